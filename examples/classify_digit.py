@@ -6,10 +6,8 @@ python examples/classify_digit.py [PICTURE]
 import sys
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from recaffe.predictor import Predictor, make_predictor_config
+from recaffe.predictor.tools import PictureFormat, read_picture
 
 FOLDER = Path(__file__).parent / "digits"
 
@@ -17,8 +15,7 @@ FOLDER = Path(__file__).parent / "digits"
 def main(picture: Path) -> None:
     predictor = Predictor(make_predictor_config(FOLDER / "model.pb"))
 
-    grey = Image.open(picture).convert("L").resize((16, 16), Image.Resampling.BILINEAR)
-    batch = np.asarray(grey, np.float32).reshape(1, 1, 16, 16)
+    batch = read_picture(picture, PictureFormat(size=(16, 16), grey=True))  # float32[1, 1, 16, 16]
     [probabilities] = predictor({"picture": batch})["probabilities"]
 
     labels = (FOLDER / "labels.txt").read_text().split()

@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 from model_builder import ModelBuilder
-from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 
-from recaffe.predictor import load
+from recaffe.predictor import InputError, load
+from recaffe.predictor.tools import PictureFormat, read_picture
 
 WEIGHTS_REPO = "timm/resnet18.a1_in1k"
 LABELS_REPO = "microsoft/resnet-50"  # has the same ImageNet classes, and names them in its configuration
-SIDE = 224
+PHOTO = PictureFormat(size=(224, 224), crop=True)
 
 
 class ResNet18:
@@ -79,22 +79,15 @@ def write_model(folder: Path) -> list[str]:
     return labels
 
 
-def read_photo(path: Path) -> np.ndarray:
-    """The upright photograph's central square, as a batch of one."""
-    with Image.open(path) as photo:
-        square = ImageOps.fit(ImageOps.exif_transpose(photo).convert("RGB"), (SIDE, SIDE))
-    return np.asarray(square, np.float32).transpose(2, 0, 1)[np.newaxis]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photo", type=Path)
     parser.add_argument("--folder", type=Path, default=Path("resnet18"), help="where to write the model")
     arguments = parser.parse_args()
     try:
-        inputs = {"data": read_photo(arguments.photo)}
-    except OSError as error:
-        parser.error(f"cannot read the photograph: {error}")
+        inputs = {"data": read_picture(arguments.photo, PHOTO)}
+    except InputError as error:
+        parser.error(str(error))
 
     labels = write_model(arguments.folder)
     print(f"Wrote {arguments.folder / 'model.pb'}. The first run on a machine also compiles kernels.")

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
@@ -30,8 +31,20 @@ app.command(no_args_is_help=True)(pack)
 app.command()(devices)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import distributions
+
+        installed = next(iter(distributions(name="recaffe")), None)
+        console.stdout.print(f"recaffe {installed.version if installed else '(not installed)'}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
+
+
 @app.callback()
-def _recaffe(extensions: options.Extensions = None) -> None:
+def _recaffe(extensions: options.Extensions = None, version: Version = False) -> None:
     """A fast inference runtime for Caffe2 and ONNX models."""
     for file in extensions or ():
         from ..extend import load_extension
@@ -45,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.warn(str(message))
             app(arguments, prog_name="recaffe")
-    except RecaffeError as error:
+    except (RecaffeError, OSError) as error:
         console.error(str(error))
         sys.exit(1)
     except MemoryError as error:

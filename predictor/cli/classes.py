@@ -37,7 +37,8 @@ def class_scores(outputs: Mapping[str, np.ndarray], labels: Sequence[str] | None
     labelled = {name: scores for name, scores in rows.items() if scores.shape[1] == len(labels)}
     if not labelled:
         shapes = listing(f"{name} {list(array.shape)}" for name, array in outputs.items())
-        raise InputError(f"there are {len(labels)} labels, but no output has that many classes: {shapes}")
+        blank = f", counting {labels.count('')} blank lines" if "" in labels else ""
+        raise InputError(f"there are {len(labels)} labels{blank}, but no output has that many classes: {shapes}")
     return labelled
 
 

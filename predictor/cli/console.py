@@ -3,22 +3,33 @@
 from rich.console import Console
 from rich.text import Text
 
+from .remedies import for_command_line
+
 FOUND_FAULTS = 3
 """The exit status of a command that did its job, and found blobs that differ or rows that cannot be scored."""
+
+_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 
 def plain(text: str, style: str = "") -> Text:
-    """`text` with escapes for control characters and for whatever the terminal's encoding lacks."""
-    visible = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    """`text` on one line, with escapes for control characters and for whatever the terminal's encoding lacks."""
+    visible = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     return Text(visible.encode(stdout.encoding, "backslashreplace").decode(stdout.encoding), style)
 
 
+def notice(kind: str, message: str) -> Text:
+    """Further lines are indented, so that no name with a line break in it passes for a notice of its own."""
+    first, *rest = for_command_line(message).split("\n")
+    lines = [plain(first), *(plain("  " + line.removeprefix("  ")) for line in rest)]
+    return Text.assemble((f"{kind}:", _STYLES[kind]), " ", Text("\n").join(lines))
+
+
 def warn(message: str) -> None:
-    stderr.print(Text("warning:", "bold yellow"), plain(message))
+    stderr.print(notice("warning", message))
 
 
 def error(message: str) -> None:
-    stderr.print(Text("error:", "bold red"), plain(message))
+    stderr.print(notice("error", message))

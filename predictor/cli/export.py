@@ -8,10 +8,13 @@ import typer
 from .. import load
 from . import options
 from .console import plain, stdout
+from .destinations import FileKind, check_destination
 from .groups import ExampleOptions
 
+_ONNX = FileKind("an ONNX model", (), lambda path: True)  # export_onnx judges the content itself
+
 Destination = Annotated[Path, typer.Option("--output", "-o", metavar="OUT.onnx", help="The file to write.")]
-Outputs = Annotated[
+LastBlobs = Annotated[
     list[str] | None,
     typer.Option("--outputs", "--blob", metavar="NAMES", help="Export up to these blobs, with commas between them."),
 ]
@@ -22,9 +25,10 @@ def export(
     destination: Destination,
     example: ExampleOptions,
     predict_net: options.PredictNet = None,
-    outputs: Outputs = None,
+    outputs: LastBlobs = None,
 ) -> None:
     """Convert a model to ONNX. The inputs are examples, of which only the types and shapes matter."""
+    check_destination(destination, _ONNX, example.paths())
     predictor = load(model, predict_net, device="reference", outputs=options.blob_names(outputs))
     for file in predictor.export_onnx(destination, example.arrays(predictor.config)):
         stdout.print(plain(f"Wrote {file}"))

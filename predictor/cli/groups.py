@@ -5,10 +5,12 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...ops.model import full_name
 from ...ops.types import TensorType
 from ...proto.errors import InputError
 from .. import Predictor, PredictorConfig, make_predictor_config
@@ -16,7 +18,7 @@ from ..tools.examples import example_inputs
 from ..tools.pictures import PictureFormat
 from . import options
 from .console import plain, stderr
-from .inputs import read_inputs
+from .inputs import Given, InputFile, read_inputs
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class ModelOptions:
     device: options.Device = "auto"
     threads: options.Threads = None
     precision: options.Precision = "float32"
-    outputs: options.Outputs = None
+    outputs: options.OutputNames = None
+    any_shape: options.AnyShape = None
     disabled_passes: options.DisabledPasses = None
 
     def keywords(self) -> dict[str, Any]:
@@ -37,6 +40,7 @@ class ModelOptions:
             "threads": self.threads,
             "precision": self.precision,
             "outputs": options.blob_names(self.outputs),
+            "input_shapes": dict.fromkeys(self.any_shape or ()),
             "disabled_passes": self.disabled_passes or [],
         }
 
@@ -62,15 +66,25 @@ class PictureOptions:
 
 
 @dataclass(frozen=True)
-class ExampleOptions(PictureOptions):
-    inputs: options.Inputs = None
+class InputOptions(PictureOptions):
+    inputs: options.InputFiles = None
+
+    def paths(self) -> list[Path]:
+        return [InputFile.parse(text).path for text in self.inputs or ()]
+
+    def read(self, config: PredictorConfig) -> Given:
+        return read_inputs([InputFile.parse(text) for text in self.inputs or ()], config.net.interface, self.format())
+
+
+@dataclass(frozen=True)
+class ExampleOptions(InputOptions):
     shapes: options.Shapes = None
 
     def arrays(self, config: PredictorConfig) -> dict[str, np.ndarray]:
         """The inputs from files, and made-up ones for the rest."""
         names = config.net.interface.inputs
-        given = read_inputs(self.inputs, names, self.format()) if self.inputs else {}
-        if twice := [shape.name for shape in self.shapes or () if shape.name in given]:
+        given = self.read(config).arrays
+        if twice := [shape.name for shape in self.shapes or () if full_name(shape.name, names) in given]:
             raise InputError(f"input {twice[0]!r} has both -i and --shape; give one of them")
         shapes = {name: shape for shape in self.shapes or () if not shape.name for name in names}
         shapes |= {shape.name: shape for shape in self.shapes or () if shape.name}

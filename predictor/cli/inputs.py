@@ -1,82 +1,89 @@
 """The `-i NAME=FILE` options as a predictor's inputs."""
 
+import io
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
+from ...ops.model import Interface, full_name
 from ...proto.errors import InputError
 from ...proto.wording import listing
-from ..tools.pictures import PictureFormat, read_picture
-
-_NPY_MAGIC = b"\x93NUMPY"
-_NPZ_MAGIC = b"PK"
+from ..tools.array_files import NPY_MAGIC, NPZ_MAGIC, read_arrays
+from ..tools.pictures import PictureFormat, as_declared, read_picture
 
 
-def read_inputs(specs: Sequence[str], input_names: Sequence[str], pictures: PictureFormat) -> dict[str, np.ndarray]:
-    inputs: dict[str, np.ndarray] = {}
-    for spec in specs:
-        given_name, path = _split(spec)
-        content = _read(path, pictures)
-        for name, array in _assign(content, given_name, path, input_names).items():
-            if name in inputs:
+class InputFile(NamedTuple):
+    name: str | None
+    path: Path
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        name, equals, file = text.partition("=")
+        # A path may have "=" in it, and a blob name may have "/".
+        if not equals or os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+            return cls(None, Path(text))
+        if not name or not file:
+            raise InputError(f"-i {text}: write NAME=FILE, or FILE alone")
+        return cls(name, Path(os.path.expanduser(file)))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+
+
+class Given(NamedTuple):
+    arrays: dict[str, np.ndarray]
+    has_pictures: bool
+
+
+def read_inputs(files: Sequence[InputFile], interface: Interface, pictures: PictureFormat) -> Given:
+    arrays: dict[str, np.ndarray] = {}
+    has_pictures = False
+    for file in files:
+        content, is_picture = _read(file.path, pictures)
+        has_pictures |= is_picture
+        for spelled, array in _assign(content, file, interface.inputs).items():
+            name = full_name(spelled, interface.inputs)
+            if name in arrays:
                 raise InputError(f"input {name!r} is given twice")
-            inputs[name] = array
-    if input_names and not specs:
-        raise InputError(f"the model needs its inputs: {' '.join(f'-i {name}=FILE' for name in input_names)}")
-    return inputs
+            arrays[name] = as_declared(array, interface.declared.get(name)) if is_picture else array
+    if not has_pictures:
+        pictures.require_default()
+    return Given(arrays, has_pictures)
 
 
-def _split(spec: str) -> tuple[str | None, Path]:
-    name, equals, file = spec.partition("=")
-    # A path may have "=" in it, and a blob name may have "/".
-    if not equals or os.path.exists(spec):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        return None, Path(spec)
-    if not name or not file:
-        raise InputError(f"-i {spec}: write NAME=FILE, or FILE alone")
-    return name, Path(file).expanduser()  # not every shell expands "~" after "="
-
-
-def _read(path: Path, pictures: PictureFormat) -> np.ndarray | dict[str, np.ndarray]:
+def _read(path: Path, pictures: PictureFormat) -> tuple[np.ndarray | dict[str, np.ndarray], bool]:
+    """The file's content, and whether it is a picture."""
     try:
-        with path.open("rb") as file:
-            magic = file.read(len(_NPY_MAGIC))
+        with path.open("rb") as opened:
+            stream: BinaryIO = opened if opened.seekable() else io.BytesIO(opened.read())  # a pipe
+            magic = stream.read(len(NPY_MAGIC))
+            stream.seek(0)
+            if magic.startswith((NPY_MAGIC, NPZ_MAGIC)):
+                return _arrays(path, stream), False
+            return read_picture(path, pictures, stream), True
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if not magic.startswith((_NPY_MAGIC, _NPZ_MAGIC)):
-        return read_picture(path, pictures)
+
+
+def _arrays(path: Path, stream: BinaryIO) -> np.ndarray | dict[str, np.ndarray]:
     try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                if file.read(1):
-                    raise ValueError("it is longer than its header says, as after a text-mode copy or a second np.save")
-                return _for_predictor(loaded)
-            return {name: _for_predictor(loaded[name]) for name in loaded.files if not name.startswith("__MACOSX/")}
+        return read_arrays(stream)
     except Exception as error:  # numpy passes on whatever zipfile, its codecs and the header's parser raise
         raise InputError(f"{path} is truncated, damaged or not made of plain arrays: {error}") from None
 
 
-def _for_predictor(stored: object) -> np.ndarray:
-    """Files hold strings at a fixed width; a predictor takes object arrays of bytes."""
-    if not isinstance(stored, np.ndarray):
-        raise ValueError("the archive holds other files than .npy")
-    array = np.strings.encode(stored, "utf-8") if stored.dtype.kind == "U" else stored
-    return array.astype(object) if array.dtype.kind == "S" else array
-
-
 def _assign(
-    content: np.ndarray | dict[str, np.ndarray], name: str | None, path: Path, input_names: Sequence[str]
-) -> dict[str, np.ndarray]:
+    content: np.ndarray | Mapping[str, np.ndarray], file: InputFile, input_names: Sequence[str]
+) -> Mapping[str, np.ndarray]:
     """Which input each array of a file goes to."""
+    name, path = file
     if isinstance(content, np.ndarray):
         if name is None and len(input_names) != 1:
             raise InputError(
                 f"say which input {path} is for, as -i NAME={path}. The inputs are: {listing(input_names)}"
             )
         return {name or input_names[0]: content}
-    if name in content:
+    if name is not None and name in content:
         return {name: content[name]}
     if len(content) == 1 and (name or len(input_names) == 1):
         return {name or input_names[0]: next(iter(content.values()))}

@@ -11,12 +11,10 @@ from ...proto.errors import InputError
 from .. import tools
 from ..tools.inspection import Blob, Inspection, PassEvent, Placed
 from . import options
-from .console import plain, stdout
+from .console import notice, plain, stdout
 from .groups import ExampleOptions, ModelOptions
 from .progress import compile_progress
 from .tables import print_json, print_table, scaled
-
-_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 
 Blobs = Annotated[
     list[str] | None,
@@ -50,7 +48,7 @@ def inspect(
     if result.findings:
         stdout.print()
     for finding in result.findings:
-        stdout.print(plain(f"{finding.kind}:", _STYLES[finding.kind]), plain(finding.message))
+        stdout.print(notice(finding.kind, finding.message))
 
 
 def _matching(blobs: Sequence[Blob], pattern: str) -> list[Blob]:

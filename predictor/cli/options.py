@@ -5,16 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
 
 from ..config import PRECISIONS
-from ..tools.pictures import PerChannel, Size
 
 _RUNTIME = "Runtime"
 _PICTURES = "Pictures"
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+
+class PerChannel(tuple[float, ...]):
+    """A list with commas. typer would read a plain tuple as several words."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ Model = Annotated[
 PredictNet = Annotated[
     Path | None, typer.Argument(metavar="PREDICT_NET", help="The predict net, if MODEL is an init net.")
 ]
-Inputs = Annotated[
+InputFiles = Annotated[
     list[str] | None,
     typer.Option(
         "--input",
@@ -124,12 +132,21 @@ Threads = Annotated[
 Precision = Annotated[
     str, typer.Option("--precision", metavar="TYPE", help=f"One of {', '.join(PRECISIONS)}.", rich_help_panel=_RUNTIME)
 ]
-Outputs = Annotated[
+OutputNames = Annotated[
     list[str] | None,
     typer.Option(
         "--outputs",
         metavar="NAMES",
         help="Blobs to compute in place of the model's own outputs, with commas between them.",
+        rich_help_panel=_RUNTIME,
+    ),
+]
+AnyShape = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--any-shape",
+        metavar="NAME",
+        help="Let this input have another shape than the model declares. May be repeated.",
         rich_help_panel=_RUNTIME,
     ),
 ]

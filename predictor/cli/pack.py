@@ -11,9 +11,11 @@ from ...proto import MetaNetDef, keys
 from ...proto.errors import InputError, ModelError, UnsupportedError
 from ...proto.packing import add_blob_lists, to_metanet
 from ...proto.saved import SavedModel, read_model
+from ...proto.sources import read_source
 from .. import make_predictor_config
 from ..tools.files import drafted
 from . import console, options
+from .destinations import FileKind, check_destination, is_among
 
 MESSAGE_LIMIT = 2**31 - 1
 
@@ -25,13 +27,21 @@ def pack(model: options.Model, predict_net: options.PredictNet = None, *, destin
     saved = read_model(model, predict_net)
     if not isinstance(saved, SavedModel):
         raise InputError(f"{saved.label} is an ONNX model. Only a Caffe2 model can be written as a MetaNetDef.")
-    meta = to_metanet(saved)
+    meta = to_metanet(saved)  # this reads the files of weights, too
+    if is_among(destination, saved.files_read):
+        raise InputError(f"-o {destination}: that file is part of the model being packed. Choose another name.")
+    check_destination(destination, FileKind("a MetaNetDef", (), _is_metanet))
+    add_blob_lists(meta, _blob_lists(model, predict_net, saved))
     with drafted(destination) as draft:
-        if destination.exists() and any(map(destination.samefile, saved.files_read)):
-            raise InputError(f"-o {destination}: that file is part of the model being packed. Choose another name.")
-        add_blob_lists(meta, _blob_lists(model, predict_net, saved))
         size = draft.write_bytes(_encoded(meta))
     console.stdout.print(console.plain(f"Wrote {destination} ({size:,} bytes)"))
+
+
+def _is_metanet(path: Path) -> bool:
+    try:
+        return isinstance(read_source(path).content, MetaNetDef)
+    except ModelError:
+        return False
 
 
 def _blob_lists(model: Path, predict_net: Path | None, saved: SavedModel) -> dict[str, list[str] | None]:

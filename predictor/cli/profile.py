@@ -13,11 +13,13 @@ from .. import tools
 from ..tools.profiling import Profile, StepProfile
 from . import options
 from .console import stdout
+from .destinations import FileKind, check_destination, marked_by
 from .groups import ExampleOptions, ModelOptions
-from .outputs import check_destination, save_text
+from .outputs import save_text
 from .progress import compile_progress
 from .tables import milliseconds, print_json, print_table, scaled
 
+_TRACE = FileKind("a Chrome trace", (".json",), marked_by(b'{"traceEvents"'))
 _FIGURES = (">ms", ">lost ms", ">FLOPs", ">bytes", ">GFLOP/s", ">GB/s", ">of limit")
 
 
@@ -46,7 +48,7 @@ def profile(
 ) -> None:
     """Time each step, and set it against the machine's peak FLOP/s or memory bandwidth."""
     if trace:
-        check_destination(trace, ".json")
+        check_destination(trace, _TRACE)
     with compile_progress():
         predictor = model.predictor()
         result = tools.profile(predictor, example.arrays(predictor.config), runs=runs)

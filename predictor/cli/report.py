@@ -8,10 +8,14 @@ import typer
 from .. import tools
 from . import options
 from .console import plain, stderr
+from .destinations import FileKind, check_destination, marked_by
 from .groups import ExampleOptions, ModelOptions
-from .outputs import check_destination, save_text
+from .outputs import save_text
 from .progress import compile_progress
 from .tables import print_json
+
+_PAGE = FileKind("a recaffe report", (".html", ".htm"), marked_by(b"<title>recaffe report</title>"))
+_GRAPH = FileKind("a model's graph", (".dot", ".gv"), marked_by(b"digraph model {"))
 
 Page = Annotated[
     Path | None,
@@ -28,9 +32,9 @@ def report(
     """Write one page with the graph before and after optimization, devices, times and the layout of memory."""
     if not (page or dot or as_json):
         page = Path("report.html")
-    for path, suffixes in (page, (".html", ".htm")), (dot, (".dot", ".gv")):
+    for path, kind in (page, _PAGE), (dot, _GRAPH):
         if path:
-            check_destination(path, *suffixes)
+            check_destination(path, kind)
     with compile_progress():
         predictor = model.predictor()
         title = "/".join(model.model.absolute().parts[-1 if model.model.is_dir() else -2 :])

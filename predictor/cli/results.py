@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ...ops.types import quantization_of
 from .classes import are_probabilities, best_classes
 from .console import plain, stdout
 
@@ -11,10 +12,14 @@ _ITEMS_SHOWN = 8
 
 
 def print_shapes(outputs: Mapping[str, np.ndarray]) -> None:
-    width = max(map(len, outputs), default=0)
-    for name, array in outputs.items():
+    names = [plain(name, "bold") for name in outputs]
+    width = max((name.cell_len for name in names), default=0)
+    for name, array in zip(names, outputs.values(), strict=True):
+        name.align("left", width)
         dtype = "string" if array.dtype == object else array.dtype.name
-        stdout.print(plain(name.ljust(width), "bold"), f" {dtype}{list(array.shape)}")
+        meaning = quantization_of(array)
+        scaling = f", scale {meaning.scale:.9g}, zero point {meaning.zero_point}" if meaning else ""
+        stdout.print(name, f" {dtype}{list(array.shape)}{scaling}")
 
 
 def print_top_classes(name: str, scores: np.ndarray, labels: Sequence[str] | None, count: int) -> None:

@@ -1,17 +1,22 @@
 """`recaffe run`: one call of a model."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
-from . import options
+from ...proto.errors import InputError
+from .. import Predictor
 from .classes import class_scores, read_labels
-from .groups import ModelOptions, PictureOptions
-from .inputs import read_inputs
-from .outputs import check_destination, save_outputs
+from .destinations import FileKind, check_destination, marked_by
+from .groups import InputOptions, ModelOptions
+from .outputs import save_outputs
 from .progress import compile_progress
 from .results import print_shapes, print_top_classes
+
+_NPZ = FileKind("an .npz file", (".npz",), marked_by(b".npy"))
 
 Destination = Annotated[Path | None, typer.Option("--output", "-o", metavar="OUT.npz", help="Save the outputs here.")]
 Labels = Annotated[Path | None, typer.Option("--labels", metavar="FILE", help="Class names, one a line.")]
@@ -20,21 +25,17 @@ Top = Annotated[int, typer.Option("--top", min=0, metavar="K", help="How many of
 
 def run(
     model: ModelOptions,
-    pictures: PictureOptions,
-    inputs: options.Inputs = None,
+    inputs: InputOptions,
     destination: Destination = None,
     labels_file: Labels = None,
     top: Top = 5,
 ) -> None:
     """Run a model once. Print the outputs' shapes and, for a classifier, the top classes."""
-    picture_format = pictures.format()
     labels = read_labels(labels_file) if labels_file else None
     if destination:
-        check_destination(destination, ".npz")
-
+        check_destination(destination, _NPZ, inputs.paths())
     with compile_progress():
-        predictor = model.predictor()
-        outputs = predictor(read_inputs(inputs or [], predictor.input_names, picture_format))
+        outputs = _call(model.predictor(), inputs)
 
     ranked = class_scores(outputs, labels) if top else {}
     if destination:
@@ -42,3 +43,16 @@ def run(
     print_shapes(outputs)
     for name, scores in ranked.items():
         print_top_classes(name, scores, labels, top)
+
+
+def _call(predictor: Predictor, inputs: InputOptions) -> dict[str, np.ndarray]:
+    if predictor.input_names and not inputs.inputs:
+        needed = (f"-i {shlex.quote(name)}=FILE" for name in predictor.input_names)
+        raise InputError(f"the model needs its inputs: {' '.join(needed)}")
+    given = inputs.read(predictor.config)
+    try:
+        return predictor(given.arrays)
+    except InputError as error:
+        if given.has_pictures:
+            raise InputError(f"{error}\nA picture's shape is set by --size, --grey and --nhwc.") from None
+        raise

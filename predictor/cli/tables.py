@@ -25,7 +25,8 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
         table.add_row(*(plain(str(cell)) for cell in row))
     if not table.row_count:
         return
-    stdout.print(plain(f"\n{title}", "bold"))
+    stdout.print()
+    stdout.print(plain(title, "bold"))
     if stdout.is_terminal:
         stdout.print(table, soft_wrap=False)
     else:

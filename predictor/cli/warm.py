@@ -1,5 +1,7 @@
 """`recaffe warm`: compile a model's kernels ahead of its first use."""
 
+from pathlib import Path
+
 from ...ops.cpu import cache_folder, on_compile
 from ...proto.errors import DeviceError
 from .. import Predictor
@@ -10,13 +12,19 @@ from .progress import compile_progress
 
 def warm(model: ModelOptions, example: ExampleOptions) -> None:
     """Fill the kernel cache for a model, as when building a container image. One input serves for all sizes."""
+    folder = cache_folder()
+    before = _kernel_files(folder)
     compiled: list[str] = []
     with compile_progress(), on_compile(compiled.append):
         config = model.config()
         Predictor(config)(example.arrays(config))
-    folder = cache_folder()
-    if lost := [name for name in compiled if not any(folder.glob(f"{name}_*.o"))]:
+    if (lost := len(compiled) - len(_kernel_files(folder) - before)) > 0:
         raise DeviceError(
-            f"{len(lost)} kernels could not be saved in {folder}. Set RECAFFE_CACHE_DIR to a writable folder."
+            f"{lost} kernels could not be saved in {folder}. Set RECAFFE_CACHE_DIR to a writable folder with room."
         )
     stdout.print(plain(f"{len(compiled)} kernels compiled. The cache is {folder}"))
+
+
+def _kernel_files(folder: Path) -> set[tuple[Path, int]]:
+    """With their times, since a damaged file is written again under its name."""
+    return {(file, file.stat().st_mtime_ns) for file in folder.glob("*.o")}

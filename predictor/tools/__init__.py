@@ -4,8 +4,20 @@ from .benchmarking import bench
 from .comparison import check_steps, compare
 from .examples import example_inputs
 from .inspection import inspect
+from .pictures import PictureFormat, read_picture
 from .profiling import profile
 from .report import report
 from .tracing import trace
 
-__all__ = ["bench", "check_steps", "compare", "example_inputs", "inspect", "profile", "report", "trace"]
+__all__ = [
+    "PictureFormat",
+    "bench",
+    "check_steps",
+    "compare",
+    "example_inputs",
+    "inspect",
+    "profile",
+    "read_picture",
+    "report",
+    "trace",
+]

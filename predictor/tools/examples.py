@@ -1,12 +1,14 @@
 """Made-up inputs, for tools that need shapes and not meaning."""
 
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ...ops.model import Declared, full_name
-from ...ops.types import FLOAT32, STRING
+from ...ops.schema import OpError, require_room
+from ...ops.types import FLOAT32, STRING, TensorType
 from ...proto.errors import InputError
 from ...proto.wording import listing
 from ..config import PredictorConfig
@@ -38,9 +40,10 @@ def example_inputs(
     given = {full_name(name, names) for name in without}
     wanted = {name: config.declared.get(name, Declared()) for name in names if name not in given}
     if missing := [name for name, declared in wanted.items() if name not in shapes and declared.shape is None]:
+        name = shlex.quote(missing[0])
         raise UnknownShapeError(
             f"the model does not declare the shape of {listing(missing)}. "
-            f"Give an example, as in -i {missing[0]}=FILE, or a shape, as in --shape {missing[0]}=1,3,224,224"
+            f"Give an example, as in -i {name}=FILE, or a shape, as in --shape {name}=1,3,224,224"
         )
     random = np.random.default_rng(0)
     return {
@@ -58,6 +61,10 @@ def _closed(declared: Declared) -> list[int]:
 
 
 def _filled(shape: Sequence[int], dtype: np.dtype, random: np.random.Generator) -> np.ndarray:
+    try:
+        require_room(TensorType(dtype, tuple(shape)), "a made-up input")
+    except OpError as error:
+        raise InputError(str(error)) from None
     if dtype.kind == "f":
         return random.random(tuple(shape), np.float32).astype(dtype)
     return np.full(shape, b"1" if dtype == STRING else 1, dtype)

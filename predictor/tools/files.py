@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,13 +14,23 @@ _PREFIX = ".recaffe-"
 
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` if the block succeeds."""
-    try:
-        target = path.resolve()  # write through a link, not over it
+    """A path to write to, which takes the place and the permissions of `path` if the block succeeds."""
+    with writing(path):
+        target = Path(os.path.realpath(path))  # write through a link, not over it
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=_PREFIX) as scratch:
             draft = Path(scratch, "draft")
             yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file)  # some file systems report a full disk only now, and a crash must not empty the file
+            if target.exists():
+                shutil.copymode(target, draft)
             draft.replace(target)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
 

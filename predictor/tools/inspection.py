@@ -12,7 +12,7 @@ from ...ops.graph import Node, Origin
 from ...ops.model import Declared, Outline
 from ...ops.types import STRING, TensorType
 from ...opt import Decline, Event
-from ...proto.errors import RecaffeError
+from ...proto.errors import InputError, RecaffeError
 from ...proto.wording import listing
 from ..config import PredictorConfig, make_predictor_config, read_outline
 from ..predictor import Predictor
@@ -100,6 +100,8 @@ def inspect(
     del workspace  # the config gets weights of its own
     try:
         config = make_predictor_config(model, predict_net, **options)
+    except InputError:  # a fault of the options, and not of the model
+        raise
     except RecaffeError as error:
         result.findings.insert(0, Finding("error", str(error)))
         return result

@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
+from ...ops.model import Declared
 from ...proto.errors import InputError
+from ...proto.limits import TENSOR_BYTES
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-
-class Size(NamedTuple):
-    width: int
-    height: int
-
-
-class PerChannel(tuple[float, ...]):
-    """One number for all channels, or one for each."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PictureFormat:
     """How a model wants its pictures."""
 
-    size: Size | None = None
+    size: tuple[int, int] | None = None
+    """Width and height."""
     crop: bool = False
-    mean: PerChannel | None = None
-    scale: PerChannel | None = None
+    mean: tuple[float, ...] | None = None
+    """One number for all channels, or one for each. Likewise `scale`."""
+    scale: tuple[float, ...] | None = None
     bgr: bool = False
     grey: bool = False
     nhwc: bool = False
@@ -42,13 +38,25 @@ class PictureFormat:
         for option, numbers in (("--mean", self.mean), ("--scale", self.scale)):
             if numbers and len(numbers) not in (1, channels):
                 raise InputError(f"{option} has {len(numbers)} numbers; give one, or one per channel ({channels})")
+        if self.size and (refusal := TENSOR_BYTES.refusal(math.prod(self.size) * channels * 4)):
+            raise InputError(f"a picture of that --size takes {refusal}")
+
+    def require_default(self) -> None:
+        """For inputs without a picture, where an option would be ignored and the answer not the one that was meant."""
+        if given := [f"--{field.name}" for field in fields(self) if getattr(self, field.name)]:
+            raise InputError(f"{', '.join(given)}: only pictures are prepared that way, and no input is a picture")
 
 
-def read_picture(path: Path, wanted: PictureFormat) -> np.ndarray:
-    """A float32 batch of one picture: `(pixel - mean) * scale`, with pixels from 0 to 255."""
+def read_picture(path: str | Path, wanted: PictureFormat, stream: BinaryIO | None = None) -> np.ndarray:
+    """A float32 batch of one picture: `(pixel - mean) * scale`, with pixels from 0 to 255.
+
+    stream: the file's content, if it is open already.
+    """
     from PIL import Image, ImageOps
 
-    picture = _open(path, "L" if wanted.grey else "RGB")
+    picture = _open(path, stream)
+    if wanted.grey:
+        picture = picture.convert("L")
     if wanted.size and wanted.crop:
         picture = ImageOps.fit(picture, wanted.size, Image.Resampling.BILINEAR)
     elif wanted.size:
@@ -60,28 +68,57 @@ def read_picture(path: Path, wanted: PictureFormat) -> np.ndarray:
     return np.ascontiguousarray(pixels if wanted.nhwc else pixels.transpose(2, 0, 1))[np.newaxis]
 
 
-def _open(path: Path, mode: str) -> Image:
-    """The picture as a viewer shows it: upright, and on white where it is transparent."""
+def as_declared(batch: np.ndarray, declared: Declared | None) -> np.ndarray:
+    """A picture in integers, if the model takes those and no value changes."""
+    if declared is None or declared.dtype is None or declared.dtype.kind not in "iu":
+        return batch
+    with np.errstate(invalid="ignore"):
+        integers = batch.astype(declared.dtype)
+    if not np.array_equal(integers, batch):
+        raise InputError(f"the model takes {declared.dtype}, which the pixels do not fit. Check --mean and --scale")
+    return integers
+
+
+def _open(path: str | Path, stream: BinaryIO | None) -> Image:
+    """The picture in RGB as a viewer shows it: upright, and on white where it is transparent."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
-        with Image.open(path) as stored:
-            if stored.mode == "F" or (stored.mode == "I" and stored.format == "TIFF"):
-                raise ValueError("its pixels are signed or 32-bit, so it does not say what white is. Save them as .npy")
-            picture = _eight_bit(ImageOps.exif_transpose(stored) or stored)
+        with Image.open(stream or path) as stored:
+            _check_meaning(stored)
+            picture = _eight_bit(ImageOps.exif_transpose(stored) or stored, _is_white_zero(stored))
             if picture.has_transparency_data:
                 picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-            return picture.convert(mode)
+            return picture.convert("RGB")
     except UnidentifiedImageError:
-        raise InputError(f"{path} is not a .npy file, a .npz file or a picture in a format that Pillow reads") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: the picture cannot be read: {error}") from None
+        raise InputError(f"{path} is not a .npy file or a picture in a format that Pillow reads") from None
+    except Exception as error:  # Pillow's decoders raise errors of many types for a damaged file
+        raise InputError(f"{path}: the picture cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _eight_bit(picture: Image) -> Image:
+def _check_meaning(stored: Image) -> None:
+    if stored.format == "EPS":  # Pillow would have Ghostscript run it
+        raise ValueError("it is a PostScript program. Save it as PNG")
+    if stored.mode == "F" or (stored.mode == "I" and stored.format == "TIFF"):
+        raise ValueError("its pixels are signed or 32-bit, so it does not say what white is. Save them as .npy")
+    # The further frames of a camera's JPEG are previews or depth, and those of a Photoshop file are layers.
+    if stored.format not in ("MPO", "PSD") and (count := getattr(stored, "n_frames", 1)) > 1:
+        raise ValueError(f"it has {count} frames or pages. Save each as a picture of its own")
+
+
+def _is_white_zero(stored: Image) -> bool:
+    from PIL.ExifTags import Base
+
+    return stored.format == "TIFF" and stored.getexif().get(Base.PhotometricInterpretation) == 0
+
+
+def _eight_bit(picture: Image, is_white_zero: bool) -> Image:
     """Pillow's own conversion clips 16-bit grey at 255, which turns nearly all of it white."""
     from PIL import Image
 
     if not picture.mode.startswith("I"):
         return picture
-    return Image.fromarray(np.rint(np.asarray(picture).clip(0, 65535) / 257).astype(np.uint8))
+    levels = np.asarray(picture).clip(0, 65535)
+    grey = np.rint((65535 - levels if is_white_zero else levels) / 257).astype(np.uint8)
+    grey[levels == picture.info.get("transparency", -1)] = 255
+    return Image.fromarray(grey)

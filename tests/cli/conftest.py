@@ -6,6 +6,8 @@ import pytest
 from nets import init_net, net, operator
 
 from recaffe.predictor.cli import main
+from recaffe.predictor.tools import profiling
+from recaffe.predictor.tools.peaks import Peak
 
 OUTPUT = "[bold]prob[/x] :smile:"  # rich would read this as markup
 
@@ -27,3 +29,19 @@ def recaffe(tmp_path, monkeypatch, capsys):
         return exit_info.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def save_onnx():
+    parser = pytest.importorskip("onnx.parser")
+
+    def save(file, graph):
+        model = parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
+        Path(file).write_bytes(model.SerializeToString())
+
+    return save
+
+
+@pytest.fixture(autouse=True)
+def known_peaks(monkeypatch):
+    monkeypatch.setattr(profiling, "measure_peak", lambda device, threads: Peak(4e9, 1e9))

@@ -1,11 +1,19 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from recaffe.ops.model import Interface
 from recaffe.predictor import InputError
 from recaffe.predictor.cli.classes import class_scores, read_labels
-from recaffe.predictor.cli.inputs import read_inputs
+from recaffe.predictor.cli.inputs import InputFile, read_inputs
 from recaffe.predictor.cli.outputs import save_outputs
 from recaffe.predictor.tools.pictures import PictureFormat
+
+
+def read(specs, names):
+    return read_inputs(list(map(InputFile.parse, specs)), Interface(tuple(names), (), ()), PictureFormat()).arrays
 
 
 @pytest.fixture
@@ -32,18 +40,18 @@ def files(tmp_path, monkeypatch):
         (["single.npz"], ["a"], {"a": [3]}),
         (["b=single.npz", "a=both.npz"], ["a", "b"], {"b": [3], "a": [4]}),
         (["both.npz"], ["a", "b"], {"a": [4], "b": [5]}),
-        (["words.npy"], ["a"], {"a": ["é".encode(), b"ab"]}),
+        (["words.npy"], ["a"], {"a": ["é", "ab"]}),
     ],
 )
 def test_inputs_find_their_names(specs, names, expected):
-    assert {name: array.tolist() for name, array in read_inputs(specs, names, PictureFormat()).items()} == expected
+    assert {name: array.tolist() for name, array in read(specs, names).items()} == expected
 
 
 @pytest.mark.usefixtures("files")
 @pytest.mark.parametrize(
     ("specs", "words"),
     [
-        ([], "-i a=FILE -i b=FILE"),
+        (["a=~nobody-at-all/x.npy"], "No such file"),
         (["one.npy"], "which input.*a, b"),
         (["a=one.npy", "both.npz"], "'a' is given twice"),
         (["c=both.npz"], "no array named 'c'.*a, b"),
@@ -57,7 +65,16 @@ def test_inputs_find_their_names(specs, names, expected):
 )
 def test_wrong_inputs_are_explained(specs, words):
     with pytest.raises(InputError, match=words):
-        read_inputs(specs, ["a", "b"], PictureFormat())
+        read(specs, ["a", "b"])
+
+
+@pytest.mark.usefixtures("files")
+def test_an_input_may_come_through_a_pipe():
+    reader, writer = os.pipe()
+    with os.fdopen(reader, "rb"):
+        with os.fdopen(writer, "wb") as pipe:
+            pipe.write(Path("one.npy").read_bytes())
+        assert read([f"/dev/fd/{reader}"], ["a"])["a"].tolist() == [1]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -80,12 +97,17 @@ def test_any_output_is_saved_without_pickle(tmp_path):
         assert {name: saved[name].tolist() for name in saved} == {"file": 2, "gpu_0/keys": [b"a", b"bc"]}
 
 
-def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def disk_full(*_, **__):
-        raise OSError(28, "No space left on device")
-
-    (path := tmp_path / "out.npz").write_bytes(b"old")
-    monkeypatch.setattr(np.lib.format, "write_array", disk_full)
-    with pytest.raises(InputError, match="No space left"):
-        save_outputs(path, {"y": np.ones(3)})
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        {"a\0b": np.ones(1)},
+        {"../up": np.ones(1)},
+        {"a\\..\\..\\up": np.ones(1)},
+        {"a": np.ones(1), "a.npy": np.zeros(1)},
+        {"a": np.array([b"ends\0"], object)},
+    ],
+)
+def test_what_an_npz_file_would_change_is_refused(outputs, tmp_path):
+    with pytest.raises(InputError, match=r"an \.npz file"):
+        save_outputs(tmp_path / "out.npz", outputs)
+    assert not any(tmp_path.iterdir())

@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from recaffe.predictor import InputError
-from recaffe.predictor.tools.pictures import PerChannel, PictureFormat, Size, read_picture
+from recaffe.predictor.tools.pictures import PictureFormat, read_picture
 
 
 @pytest.fixture
@@ -34,12 +34,26 @@ def palette_picture():
         (Image.new("CMYK", (3, 2), (255, 0, 0, 0)), "tiff", {}, [0, 255, 255]),
         (Image.new("I;16", (3, 2), 100 * 257), "png", {}, [100] * 3),
         (Image.new("I", (3, 2), 100 * 257), "pgm", {}, [100] * 3),
+        (Image.new("I;16", (3, 2), 500), "png", {"transparency": 500}, [255] * 3),
+        (Image.new("I;16", (3, 2), 100 * 257), "tiff", {"tiffinfo": {262: 0}}, [155] * 3),  # zero is white
+        (Image.new("L", (3, 2), 77), "mpo", {"save_all": True, "append_images": [Image.new("L", (3, 2))]}, [77] * 3),
     ],
 )
 def test_every_kind_of_picture_gives_what_a_viewer_shows(picture, suffix, saving, colour, read):
     batch = read(picture, suffix, saving)
     assert (batch.dtype, batch.shape) == (np.float32, (1, 3, 2, 3))
     assert batch[0, :, 1, 2].tolist() == colour
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp", "tiff"])
+def test_no_frame_or_page_is_dropped_in_silence(suffix, read):
+    with pytest.raises(InputError, match="2 frames or pages"):
+        read(Image.new("L", (3, 2), 200), suffix, {"save_all": True, "append_images": [Image.new("L", (3, 2))]})
+
+
+def test_postscript_is_not_run(read):
+    with pytest.raises(InputError, match="PostScript program"):
+        read(Image.new("L", (3, 2)), "eps")
 
 
 def test_a_photograph_is_turned_upright(read):
@@ -51,16 +65,16 @@ def test_a_photograph_is_turned_upright(read):
 
 def test_mean_and_scale_follow_the_models_channel_order(read):
     picture = Image.new("RGB", (1, 1), (10, 20, 30))
-    batch = read(picture, bgr=True, nhwc=True, mean=PerChannel([2, 4, 6]), scale=PerChannel([0.5]))
+    batch = read(picture, bgr=True, nhwc=True, mean=(2, 4, 6), scale=(0.5,))
     assert batch.tolist() == [[[[14, 8, 2]]]]
 
 
 def test_resizing_stretches_unless_asked_to_crop(read):
     white_centre = Image.fromarray(np.pad(np.full((8, 12), 255, np.uint8), [(0, 0), (10, 10)]))
-    stretched = read(white_centre, size=Size(width=4, height=6))
+    stretched = read(white_centre, size=(4, 6))
     assert stretched.shape == (1, 3, 6, 4)
     assert stretched[..., 0].max() < 20  # the black edge is still there
-    assert read(white_centre, size=Size(4, 4), crop=True).min() == 255
+    assert read(white_centre, size=(4, 4), crop=True).min() == 255
 
 
 def test_a_truncated_picture_is_refused(tmp_path):

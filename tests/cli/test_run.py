@@ -48,6 +48,10 @@ def test_picture_options_reach_the_model(recaffe):
         (". -i x.npy --disable-pass guesswork", 1, "guesswork"),
         (". -i x.npy --labels two.txt", 1, "2 labels"),
         (". -i x.npy --mean 1,2", 1, "per channel"),
+        (". -i x.npy --labels spaced.txt", 1, "counting 2 blank lines"),
+        (". -i x.npy --mean 3 --bgr", 1, "--mean, --bgr: only pictures"),
+        (". -i picture.png", 1, "set by --size, --grey and --nhwc"),
+        (". -i picture.png --size 99999", 1, "RECAFFE_MAX_TENSOR_BYTES"),
         (". -i x.npy -o absent/out.npz", 1, "does not exist"),
         (". -i x.npy -o init.pb", 1, "must end in .npz"),
         (". -i x.npy -O 3", 2, "Invalid"),
@@ -57,10 +61,47 @@ def test_picture_options_reach_the_model(recaffe):
 )
 def test_a_mistake_gives_a_message_and_no_file(line, expected_status, words, recaffe):
     Path("two.txt").write_text("cat\ndog\n")
+    Path("spaced.txt").write_text("cat\n\ndog\n\nfox\n")
+    Image.new("L", (2, 2)).save("picture.png")
     status, out, err = recaffe(f"run -o out.npz {line}")
     assert (status, out) == (expected_status, "")
     assert words in err
     assert not Path("out.npz").exists()
+
+
+def test_a_model_of_integer_pixels_gets_its_picture_as_those(recaffe, save_onnx):
+    save_onnx("bytes.onnx", "(uint8[1,1,1,3] x) => (uint8[1,1,1,3] y) { y = Add(x, x) }")
+    Image.new("RGB", (1, 1), (10, 20, 30)).save("picture.png")
+    assert recaffe("run bytes.onnx -i picture.png --nhwc -o out.npz")[0] == 0
+    with np.load("out.npz") as saved:
+        assert saved["y"].tolist() == [[[[20, 40, 60]]]]
+    assert "Check --mean and --scale" in recaffe("run bytes.onnx -i picture.png --nhwc --mean 15")[2]
+
+
+def test_a_quantized_output_is_shown_with_its_scale(recaffe):
+    Path("q.model").write_text(str(net(operator("Int8Quantize", "x", "y", Y_scale=0.25, Y_zero_point=3))))
+    assert recaffe("run q.model -i x.npy --device reference")[1] == "y  uint8[1, 3], scale 0.25, zero point 3\n"
+
+
+@pytest.mark.parametrize("command", ["run", "inspect --blob '*' --steps", "trace", "compare --all", "run --outputs z"])
+def test_a_name_cannot_forge_a_line_or_steer_the_terminal(command, recaffe):
+    Path("odd.model").write_text(str(net(operator("Negative", "x", "y\nforged\x1b[2J\r\u202e"))))
+    _, out, err = recaffe(f"{command} odd.model -i x.npy --device reference")
+    assert "forged\\x1b[2J\\r\\u202e" in out + err
+    assert "\nforged" not in out + err
+
+
+@pytest.mark.parametrize("command", ["run", "trace"])
+def test_a_suggested_option_is_safe_to_paste(command, recaffe):
+    Path("odd.model").write_text(str(net(operator("Negative", ["$(date);x"], "y"))))
+    assert "-i '$(date);x'=FILE" in recaffe(f"{command} odd.model")[2]
+
+
+def test_the_version(recaffe, tmp_path, monkeypatch):
+    Path("recaffe-9.8.dist-info").mkdir()
+    Path("recaffe-9.8.dist-info/METADATA").write_text("Name: recaffe\nVersion: 9.8\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert recaffe("--version") == (0, "recaffe 9.8\n", "")
 
 
 def test_compiling_is_announced_once_and_only_if_it_happens(monkeypatch, capsys):

@@ -5,15 +5,7 @@ import numpy as np
 import pytest
 from nets import net, operator
 
-from recaffe.predictor.tools import profiling
-from recaffe.predictor.tools.peaks import Peak
-
 OUTPUT = "[bold]prob[/x] :smile:"
-
-
-@pytest.fixture(autouse=True)
-def known_peaks(monkeypatch):
-    monkeypatch.setattr(profiling, "measure_peak", lambda device, threads: Peak(4e9, 1e9))
 
 
 @pytest.mark.parametrize(
@@ -71,6 +63,9 @@ def test_batch_reports_what_it_skips(recaffe):
         ("profile . -i x.npy -o init.pb", 1, "must end in .json"),
         ("report . -i x.npy -o init.pb", 1, "must end in .html"),
         ("inspect . -i x.npy --blob nothing", 1, "no blob named 'nothing'"),
+        ("inspect . --device abacus", 1, "not 'abacus'"),
+        ("trace . --shape 99999999999,99999999999", 1, "RECAFFE_MAX_TENSOR_BYTES"),
+        ("trace . --shape 1,3 --size 224", 1, "no input is a picture"),
         ("bench . -i x.npy --levels 7", 1, "must be 0, 1 or 2"),
         ("--extension absent.py devices", 1, "is not a file"),
     ],

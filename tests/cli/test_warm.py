@@ -18,6 +18,9 @@ def test_warming_twice_compiles_once_and_a_lost_cache_is_an_error(tmp_path):
     first, second = (warm(tmp_path, tmp_path / "cache").stdout for _ in range(2))
     assert int(first.split()[0]) > 0
     assert second.startswith("0 kernels compiled")
-    refused = warm(tmp_path, tmp_path / "x.npy")
+    for file in list((tmp_path / "cache").rglob("*.o")):
+        file.rename(file.with_stem(f"{file.stem}0"))  # another variant of the same kernel
+        file.mkdir()  # in the way, even for root
+    refused = warm(tmp_path, tmp_path / "cache")
     assert refused.returncode == 1
     assert "RECAFFE_CACHE_DIR" in refused.stderr

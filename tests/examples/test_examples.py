@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from recaffe.predictor import load
 
@@ -30,8 +30,11 @@ def test_the_digit_command_line():
     assert python("-m", "recaffe.predictor.cli", "run", DIGITS, *options).endswith("class 7  seven\n")
 
 
-def test_the_digit_script():
+def test_the_digit_script(tmp_path):
     assert python(EXAMPLES / "classify_digit.py").startswith("seven.png: seven")
+    ink = ImageOps.invert(Image.open(DIGITS / "seven.png"))
+    Image.merge("LA", [Image.new("L", ink.size), ink]).save(tmp_path / "transparent.png")
+    assert python(EXAMPLES / "classify_digit.py", tmp_path / "transparent.png").startswith("transparent.png: seven")
 
 
 def test_the_python_in_the_readme(monkeypatch):

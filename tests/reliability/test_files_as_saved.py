@@ -12,9 +12,10 @@ import pytest
 from nets import init_net, net, operator
 from PIL import ExifTags, Image, ImageOps
 
+from recaffe.ops.model import Interface
 from recaffe.predictor import InputError, load
 from recaffe.predictor.cli.classes import read_labels
-from recaffe.predictor.cli.inputs import read_inputs
+from recaffe.predictor.cli.inputs import InputFile, read_inputs
 from recaffe.predictor.tools.pictures import PictureFormat
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
@@ -31,8 +32,8 @@ def doubling():
 @pytest.fixture
 def read(tmp_path):
     def from_bytes(data):
-        (tmp_path / "Input (1).DAT").write_bytes(data)
-        return read_inputs([str(tmp_path / "Input (1).DAT")], ["x"], PictureFormat(nhwc=True))["x"]
+        (path := tmp_path / "Input (1).DAT").write_bytes(data)
+        return read_inputs([InputFile(None, path)], Interface(("x",), (), ()), PictureFormat()).arrays["x"]
 
     return from_bytes
 
@@ -88,7 +89,7 @@ def test_every_exif_orientation_is_undone(form, orientation, read):
     stored = Image.fromarray(PIXELS)
     stored.info["exif"] = turned({6: 8, 8: 6}.get(orientation, orientation)).tobytes()
     data = saved(ImageOps.exif_transpose(stored).save, form, exif=turned(orientation), lossless=True)
-    np.testing.assert_array_equal(read(data)[0], PIXELS)
+    np.testing.assert_array_equal(read(data)[0], PIXELS.transpose(2, 0, 1))
 
 
 @pytest.mark.parametrize("form", ["npy", "npz", "png", "jpeg", "gif", "tiff", "bmp", "webp"])
@@ -129,12 +130,16 @@ def test_a_comment_in_a_text_net_ends_with_its_line(end):
 
 def parquet_twins(pa):
     rows, reals = X.tolist(), pa.float32()
+    tensors = pa.fixed_shape_tensor(reals, [3])
     yield pa.table({"x": pa.array(rows, pa.list_(reals))})
     yield pa.table({"features": pa.array(rows, pa.large_list(pa.float64()))})
     yield pa.table({"x": pa.array(rows, pa.list_(reals, 3)), "note": [None, "b"]})
     yield pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(X)})
     yield pa.table({"features": rows, "__index_level_0__": [7, 9]})  # pandas, after a filter
     yield pa.table({"x": [[decimal.Decimal(value) for value in row] for row in rows]})  # a database
+    yield pa.table({"features": rows, "id": ["a", "b"]}, metadata={"pandas": '{"index_columns": ["id"]}'})
+    yield pa.table({"x": pa.array(rows, pa.list_view(reals))})
+    yield pa.table({"x": pa.array([rows[0], [1, None, 2], rows[1]], pa.list_(reals, 3)).cast(tensors)})
     yield pa.table({"x": [rows[0], None, [], [1.0, None, 2.0], rows[1]]})
 
 
@@ -146,6 +151,7 @@ def test_parquet_works_like_its_clean_twin(doubling, tmp_path):
         (data := tmp_path / f"data{index}").mkdir()
         pq.write_table(table, data / "part-0.PQ", compression=("gzip", "zstd", "none")[index % 3])
         pq.write_table(table[:0], data / "part-1.PQ")
+        pq.write_table(pa.table({}), data / "part-2.PQ")
         outcome = score(doubling.config, data, tmp_path / f"out{index}")
         assert pq.read_table(tmp_path / f"out{index}")["y"].to_pylist() == (2 * X).tolist()
         assert outcome.skipped == len(table) - 2

@@ -1,6 +1,4 @@
-import json
 import os
-import signal
 import tracemalloc
 
 import numpy as np
@@ -8,37 +6,7 @@ import pytest
 from nets import init_net, net, operator
 from PIL import Image
 
-from recaffe.predictor import InputError, make_predictor_config
-
-
-@pytest.fixture
-def pq(need):
-    need("pyarrow")
-    return need("pyarrow.parquet")
-
-
-@pytest.fixture
-def score(pq, need, tmp_path):
-    """Scores the folder `data`, and gives the rows and the skipped ones."""
-    (tmp_path / "data").mkdir()
-
-    def run(config, output="out", **options):
-        folder = tmp_path / output
-        outcome = need("recaffe.predictor.tools.batch").score(config, tmp_path / "data", folder, **options)
-        rows, log = pq.read_table(folder).to_pylist(), folder / "_skipped.jsonl"
-        skipped = list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
-        assert (outcome.scored, outcome.skipped, (folder / "_SUCCESS").exists()) == (len(rows), len(skipped), True)
-        return rows, skipped
-
-    return run
-
-
-@pytest.fixture
-def save(pq, need, tmp_path):
-    def write(file, rows_in_group, **columns):
-        pq.write_table(need("pyarrow").table(columns), tmp_path / "data" / file, rows_in_group)
-
-    return write
+from recaffe.predictor import InputError, Predictor, make_predictor_config
 
 
 def negation(**options):
@@ -93,6 +61,88 @@ def test_a_model_that_mixes_rows_gets_them_one_at_a_time(score, tmp_path, predic
     assert [row["y"] for row in score(make_predictor_config(net(predict)))[0]] == expected
 
 
+@pytest.mark.parametrize(
+    "rows", [[[9, 9], [1, 2], [3, 4]], [[0, 0]] * 150 + [[1, 2], [3, 4]]], ids=["the first is largest", "equal rows"]
+)
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_rows_are_kept_apart_though_the_first_ones_would_not_show_the_need(score, tmp_path, rows, dtype):
+    np.save(tmp_path / "data/x.npy", np.array(rows, dtype))
+    below_peak = net(
+        operator("Cast", "x", "real", to=1),
+        operator("ReduceFrontMax", "real", "peak"),
+        operator("Sub", ["real", "peak"], "y", broadcast=1),
+    )
+    scored, _ = score(make_predictor_config(below_peak, device="reference"))
+    assert [row["y"] for row in scored] == [[0, 0]] * len(rows)
+
+
+@pytest.mark.parametrize("x", [np.ones((40, 2), "f4"), np.arange(80, dtype="i4").reshape(40, 2)])
+def test_a_model_that_keeps_rows_apart_gets_whole_batches(score, tmp_path, monkeypatch, x):
+    np.save(tmp_path / "data/x.npy", x)
+    sizes, call = [], Predictor.__call__
+    monkeypatch.setattr(Predictor, "__call__", lambda self, feeds: sizes.append(len(feeds["x"])) or call(self, feeds))
+    score(negation(device="reference"))
+    assert sizes[-2:] == [32, 8]
+
+
+def test_files_of_other_types_do_not_spoil_the_table(score, save):
+    save("a.parquet", 9, x=np.float32([1]), id=[None])
+    save("b.parquet", 9, x=np.float32([2]), id=["007"])
+    save("c.parquet", 9, x=[1e300], id=["c"])
+    save("d.parquet", 9, x=[{"bytes": b""}], id=["d"])
+    rows, skipped = score(negation(device="reference"), key="id")
+    assert [(row["id"], row["y"]) for row in rows] == [(None, -1), ("007", -2)]
+    assert "is double, but that of the first row is float" in skipped[0]["reason"]
+    assert "holds struct" in skipped[1]["reason"]
+    save("e.parquet", 9, x=np.float32([3]), id=[7])
+    with pytest.raises(InputError, match=r"string in d\.parquet, int64 in e\.parquet"):
+        score(negation(device="reference"), "other", key="id")
+
+
+def test_a_folder_as_people_keep_it(score, tmp_path):
+    data = tmp_path / "data"
+    for name in "_DSC1.PNG", "cats/a.jpg", "._DSC1.PNG", ".thumbnails/a.png", "Thumbs.db", "_temporary/0/a.png":
+        (data / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (1, 1)).save(data / name, "png")
+    (data / "cats/up").symlink_to("..")
+    (data / "empty.png").touch()
+    os.mkfifo(data / "pipe")
+    rows, skipped = score(negation(device="reference"))
+    assert [row["file"] for row in rows] == ["_DSC1.PNG", "cats/a.jpg"]
+    assert ["0 bytes" in skipped[0]["reason"], "a pipe" in skipped[1]["reason"], len(skipped)] == [True, True, 2]
+
+
+def test_an_array_that_changes_during_the_job_is_reported(score, tmp_path):
+    for name in "abc":
+        np.save(tmp_path / "data" / name, np.arange(8, dtype="f4"))
+
+    def change(progress):
+        np.save(tmp_path / "data/b", np.ones(3, "f4"))
+        (tmp_path / "data/c.npy").unlink(missing_ok=True)
+
+    rows, skipped = score(negation(device="reference"), on_progress=change)
+    assert (len(rows), len(skipped)) == (8, 16)
+    assert "has changed" in skipped[0]["reason"]
+
+
+def test_no_job_adds_to_the_results_of_another(score, tmp_path):
+    for name in "ab":
+        np.save(tmp_path / "data" / name, np.arange(8, dtype="f4"))
+
+    def start_another_and_stop(progress):
+        (tmp_path / "out/part-000000.parquet").rename(part := tmp_path / "part")  # as before the first is written
+        with pytest.raises(InputError, match="running or was cut short"):
+            score(negation(device="reference"))
+        part.rename(tmp_path / "out/part-000000.parquet")
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        score(negation(device="reference"), on_progress=start_another_and_stop)
+    with pytest.raises(InputError, match="running or was cut short"):
+        score(negation(device="reference"))
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["_UNFINISHED", "part-000000.parquet"]
+
+
 def test_a_job_that_cannot_work_stops_before_writing(score, convnet, tmp_path):
     with pytest.raises(InputError, match="no rows"):
         score(negation())
@@ -113,24 +163,3 @@ def test_memory_does_not_grow_with_the_rows(pq, need, tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
-
-
-def test_ray_gives_the_same_rows_though_a_worker_dies(score, save, need, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    need("ray")
-    for index in range(40):
-        save(f"{index:02}.parquet", 300, x=[None if row == 77 else [index + row / 8] for row in range(300)])
-    processes = []
-
-    def kill_the_first_worker(progress):
-        processes.append(progress.part.process)
-        if len(processes) == 1:
-            os.kill(processes[0], signal.SIGKILL)
-
-    local_rows, local_skipped = score(negation(device="reference"))
-    rows, skipped = score(
-        negation(device="reference"), "ray", batch_size=1, ray="local", on_progress=kill_the_first_worker
-    )
-    assert processes[0] != processes[-1]
-    assert (len(rows), rows) == (40 * 299, local_rows)
-    assert sorted(skipped, key=lambda row: row["file"]) == local_skipped

@@ -7,27 +7,29 @@ import pyarrow as pa  # type: ignore[import-untyped]
 
 from ....proto.errors import InputError
 
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+
 
 def to_tensor(column: pa.Array) -> np.ndarray:
     """Each level of lists becomes an axis."""
-    shape = [len(column)]
-    while True:
-        if column.null_count:
-            raise InputError("a value is null")
-        if isinstance(column, pa.FixedShapeTensorArray):
-            return column.to_numpy_ndarray()
-        if isinstance(column, pa.DictionaryArray):
-            column = column.dictionary_decode()
-        if not isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-            break
-        lengths = column.value_lengths().unique().to_pylist()
+    if column.null_count:
+        raise InputError("a value is null")
+    if isinstance(column, pa.FixedShapeTensorArray):
+        to_tensor(column.storage)  # Arrow's own conversion reads a null element as a number
+        return column.to_numpy_ndarray()
+    if isinstance(column, pa.DictionaryArray):
+        return to_tensor(column.dictionary_decode())
+    if isinstance(column.type, _LISTS):
+        lengths = column.value_lengths().unique().to_pylist() or [0]
         if len(lengths) > 1:
             raise InputError("its lists differ in length")
-        shape.append(lengths[0] if lengths else 0)
-        column = column.flatten()
+        elements = to_tensor(column.flatten())
+        return elements.reshape(len(column), lengths[0], *elements.shape[1:])
     if pa.types.is_decimal(column.type):
-        column = column.cast(pa.float64())
-    return column.to_numpy(zero_copy_only=False).reshape(shape)
+        return to_tensor(column.cast(pa.float64()))
+    if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type) or pa.types.is_null(column.type):
+        raise InputError(f"it holds {column.type}, and not numbers or strings")
+    return column.to_numpy(zero_copy_only=False)
 
 
 def to_column(tensor: np.ndarray) -> pa.Array:

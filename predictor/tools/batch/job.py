@@ -1,22 +1,24 @@
 """A batch job from its arguments to its last file."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ....ops.model import full_name
 from ....proto.errors import InputError
 from ....proto.wording import listing
 from ...config import PredictorConfig
-from ..files import remove_drafts
+from ..files import remove_drafts, writing
 from ..pictures import PictureFormat
+from .probe import probe
 from .rows import Reading
 from .scorer import Part, Scorer, fixed_batch_size
 from .sources import find_chunks
 
-SKIPPED_FILE, SUCCESS_FILE = "_skipped.jsonl", "_SUCCESS"
+SKIPPED_FILE, UNFINISHED_FILE, SUCCESS_FILE = "_skipped.jsonl", "_UNFINISHED", "_SUCCESS"
 
 
 class Progress(NamedTuple):
@@ -51,38 +53,59 @@ def score(
     key: a Parquet column to carry over to the results.
     ray: the address of a Ray cluster, or "local" to start one.
     """
-    folder, inputs = Path(output).absolute(), config.net.interface.inputs
-    _check_arguments(inputs, batch_size, columns or {}, folder)
-    reading = Reading(inputs, fixed_batch_size(config) or batch_size, pictures or PictureFormat(), columns or {}, key)
+    folder, names = Path(output).absolute(), config.net.interface.inputs
+    columns = {full_name(name, names): chosen for name, chosen in (columns or {}).items()}
+    _check_arguments(names, batch_size, columns)
+    _check_folder(folder)
+    inputs = {name: config.declared.get(name) for name in names}
+    reading = Reading(inputs, fixed_batch_size(config) or batch_size, pictures or PictureFormat(), columns, key)
     chunks = find_chunks(Path(data).absolute(), reading)
     scorer = Scorer(config, reading)
-    batching = scorer.probe(chunks)
+    batching = probe(scorer, chunks)
     if ray is None:
         parts = (scorer.write_part(number, chunk, batching, folder) for number, chunk in enumerate(chunks))
     else:
         from .on_ray import write_parts
 
         parts = write_parts(ray, config, reading, chunks, batching, folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"the folder {folder} cannot be made: {error.strerror}") from None
-    with closing(parts):
-        outcome = _collect(parts, sum(map(len, chunks)), folder, on_progress)
-    remove_drafts(folder)
-    (folder / SUCCESS_FILE).touch()
-    return outcome
+    with _claimed(folder), closing(parts):
+        return _collect(parts, sum(map(len, chunks)), folder, on_progress)
 
 
-def _check_arguments(inputs: Sequence[str], batch_size: int, columns: Iterable[str], folder: Path) -> None:
+def _check_arguments(inputs: Sequence[str], batch_size: int, columns: Iterable[str]) -> None:
     if not inputs:
         raise InputError("the model has no inputs, so there is nothing to feed the rows to.")
     if batch_size < 1:
         raise InputError(f"the batch size must be at least 1, not {batch_size}.")
     if unknown := [name for name in columns if name not in inputs]:
         raise InputError(f"the model has no input named {unknown[0]!r}. Its inputs are: {listing(inputs)}.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an empty folder. Results go into a new or empty one.")
+
+
+def _check_folder(folder: Path) -> None:
+    with writing(folder):
+        if (folder / UNFINISHED_FILE).exists():
+            raise InputError(f"{folder} holds a job that is running or was cut short. Remove it, or choose another.")
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} exists and is not an empty folder. Results go into a new or empty one.")
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """Of jobs that start together, only one gets the folder."""
+    mark = folder / UNFINISHED_FILE
+    _check_folder(folder)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        mark.touch(exist_ok=False)
+    try:
+        yield
+    except BaseException:
+        if list(folder.iterdir()) == [mark]:  # nothing was written, so the job can simply be started again
+            mark.unlink()
+        raise
+    with writing(folder):
+        remove_drafts(folder)
+        mark.rename(folder / SUCCESS_FILE)
 
 
 def _collect(parts: Iterable[Part], total: int, folder: Path, on_progress: Callable[[Progress], None]) -> Outcome:
@@ -91,7 +114,7 @@ def _collect(parts: Iterable[Part], total: int, folder: Path, on_progress: Calla
         outcome.scored += part.scored
         outcome.skipped += len(part.skipped)
         if part.skipped:
-            with (folder / SKIPPED_FILE).open("a", encoding="utf-8") as log:
+            with writing(folder / SKIPPED_FILE), (folder / SKIPPED_FILE).open("a", encoding="utf-8") as log:
                 log.writelines(json.dumps(vars(row)) + "\n" for row in part.skipped)
         on_progress(Progress(outcome.scored + outcome.skipped, total, part))
     return outcome

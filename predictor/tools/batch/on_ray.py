@@ -3,12 +3,14 @@
 import logging
 import os
 import pickle
+import socket
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from ... import extend
 from ...config import PredictorConfig
 from .rows import Chunk, Reading
 from .scorer import Batching, Part, Scorer
+
+_CONNECT_SECONDS = 10
 
 
 class _Actor:
@@ -88,10 +92,18 @@ def connected(address: str) -> Iterator[Any]:
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
     import ray
+    from ray._private.services import canonicalize_bootstrap_address
 
+    if not address.strip() or "://" in address:  # given none, Ray would start a cluster that listens everywhere
+        raise InputError(f"a Ray cluster's address is HOST:PORT or auto, not {address!r}.")
     try:
+        if (found := canonicalize_bootstrap_address(address)) is None:
+            raise ValueError("none is running")
+        head = urlsplit(f"//{found}")
+        # Where nothing answers, Ray itself keeps trying for many minutes.
+        socket.create_connection((head.hostname, head.port or 0), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.WARNING)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise DeviceError(f"there is no Ray cluster at {address}: {error}") from None
     yield
 

@@ -1,5 +1,6 @@
 """What passes between a data set and the scorer: batches of rows, and the rows that were skipped."""
 
+import tokenize
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -7,13 +8,18 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
+from ....ops.model import Declared
 from ..pictures import PictureFormat
+
+CHUNK_ROWS = 4096
+DAMAGE = (OSError, ValueError, EOFError, SyntaxError, tokenize.TokenError, pa.ArrowException)
+"""What numpy and Arrow raise for a file that they cannot read."""
 
 
 class Reading(NamedTuple):
     """How stored rows become a model's inputs."""
 
-    inputs: Sequence[str]
+    inputs: Mapping[str, Declared | None]
     batch_size: int
     pictures: PictureFormat
     columns: Mapping[str, Sequence[str]]
@@ -52,6 +58,10 @@ class Chunk(Protocol):
 
     def read(self, reading: Reading) -> Iterator[Rows | Skipped]:
         """Each row once: in a batch, or as the reason why it cannot be read."""
+
+
+def row_keys(files: Sequence[str], rows: Sequence[int]) -> pa.Table:
+    return pa.table({"file": pa.array(files, pa.string()), "row": pa.array(rows, pa.int64())})
 
 
 def free_name(name: str, table: pa.Table) -> str:

@@ -1,0 +1,49 @@
+"""Each of the library's remedies, provoked for real, so that a change to its words is noticed."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from nets import net, operator
+
+
+@pytest.fixture
+def models(recaffe, save_onnx):
+    save_onnx("nchw.onnx", "(float[N,3,2,2] x) => (float[N,3,2,2] y) { y = Neg(x) }")
+    save_onnx("nhwc.onnx", "(float[N,2,2,3] x) => (float[N,2,2,3] y) { y = Neg(x) }")
+    save_onnx("grey.onnx", "(float[N,1,2,2] x) => (float[N,1,2,2] y) { y = Neg(x) }")
+    save_onnx("two.onnx", "(float[1,3] x, float[1,3] z) => (float[1,3] y) { y = Add(x, z) }")
+    Path("unknown.txt").write_text(str(net(operator("Mystery", "x", "y"))))
+    np.save("column.npy", np.ones((3, 1), "f4"))
+
+
+@pytest.mark.usefixtures("models")
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("run unknown.txt", "Give --outputs NAMES"),
+        ("inspect unknown.txt", "Give --outputs NAMES"),
+        ("trace nchw.onnx --shape 1,3,4,4", "--any-shape NAME overrides"),
+        ("trace nchw.onnx --any-shape z", "--any-shape names 'z'"),
+        ("trace nchw.onnx --shape 1,2,2,3", "Leave out --nhwc"),
+        ("trace nhwc.onnx --shape 1,3,2,2", "Give --nhwc"),
+        ("trace grey.onnx --shape 1,3,2,2", "Give --grey"),
+        ("trace nchw.onnx --shape 1,3,2,2:int32", "Save it as float32 (in --shape, add :float32)"),
+        ("run two.onnx -i x=x.npy", "no -i NAME=FILE gives z"),
+        ("run init.pb predict.pb -i z=x.npy", "-i may also override"),
+        ("run two.onnx -i x=column.npy -i z=x.npy", "Save the array x as x.T"),
+        ("run nchw.onnx --device abacus", "a device must be 'auto', 'cpu'"),
+        ("run nchw.onnx --device vulkan:99,", "Add cpu to the list of --device"),
+        ("run nchw.onnx --threads 5000", "from 1 to 1024, not 5000"),
+        ("bench nchw.onnx --levels 7", "a level must be"),
+    ],
+)
+def test_a_remedy_names_an_option(recaffe, line, remedy):
+    _, out, err = recaffe(line)
+    assert remedy in out + err
+
+
+@pytest.mark.usefixtures("models")
+def test_any_shape_lifts_the_declared_one(recaffe):
+    status, out, _ = recaffe("trace nchw.onnx --shape 1,3,4,4 --any-shape x --device reference")
+    assert (status, "float32[1,3,4,4]" in out) == (0, True)
