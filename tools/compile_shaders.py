@@ -8,7 +8,6 @@ import argparse
 import hashlib
 import json
 import re
-import runpy
 import subprocess
 import sys
 import tempfile
@@ -30,10 +29,11 @@ VARIANTS = {
 
 def builds() -> Iterator[tuple[str, Path, list[str]]]:
     """Each binary's name, its source and the compiler's options."""
-    opcodes = [f"-DOP_{name}={code}" for name, code in runpy.run_path(str(SHADERS / "opcodes.py"))["OPCODES"].items()]
     for source in sorted(SHADERS.glob("*.comp")):
+        # Nothing calls the elementwise ops until the host chooses among them.
+        keeping = ["--keep-uncalled"] if "map_Identity" in with_includes(source) else []
         for variant in VARIANTS.get(source.stem, FLOATS):
-            options = ["-V", "--target-env", "vulkan1.1", f"-D{variant.upper()}", *opcodes]
+            options = ["-V", "--target-env", "vulkan1.1", f"-D{variant.upper()}", *keeping]
             yield f"{source.stem}.{variant}.spv", source, options
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..memory import Place
 from ..types import TensorType
-from .driver import Allocation, Commands, Device, Range
+from .driver import Allocation, Device, Range, read
 
 
 class Arena:
@@ -16,9 +16,8 @@ class Arena:
     def staging(self, nbytes: int) -> Allocation:
         """Host memory for copies to and from this arena. Its programs take turns, so they can share it."""
         if self._staging is None or self._staging.nbytes < nbytes:
-            self._staging = Allocation(
-                self._device, nbytes + nbytes // 2 + 1 if self._staging else nbytes + 1, "staging"
-            )
+            headroom = nbytes // 2 if self._staging else 0  # earlier programs keep the old memory
+            self._staging = Allocation(self._device, nbytes + headroom, "staging")
         return self._staging
 
     def range(self, place: Place, type_: TensorType) -> Range:
@@ -28,11 +27,6 @@ class Arena:
         """A copy of a value, in its own dtype."""
         if type_.size == 0:
             return np.empty(type_.sizes, type_.dtype)
-        source, stored = self.range(place, type_), place.buffer.dtype
-        target = Range(Allocation(self._device, source.nbytes, "staging"), 0, source.nbytes)
-        commands = Commands(self._device)
-        commands.copy(source, target)
-        commands.finish()
-        commands.run()
+        stored = read(self._device, self.range(place, type_), place.buffer.dtype)
         strides = [stride * stored.itemsize for stride in place.strides(type_.sizes)]
-        return np.lib.stride_tricks.as_strided(target.view(stored), type_.sizes, strides).astype(type_.dtype)
+        return np.lib.stride_tricks.as_strided(stored, type_.sizes, strides).astype(type_.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..backend import Backend, Kernel, Site, Step, Storage
+from ..backend import Backend, Kernel, Run, Site, Step, Storage
 from ..declined import Declined
 from ..graph import Node, Value
 from ..types import FLOAT32
@@ -13,7 +13,7 @@ from .arena import Arena
 from .constants import Constants
 from .driver import Device
 from .nodes import Target, answer
-from .program import Program
+from .program import link
 from .tensors import FLOAT16, stored_dtype
 from .work import Dispatch, Work
 
@@ -54,9 +54,9 @@ class VulkanBackend(Backend):
 
         return Kernel(build, accepted.in_place, accepted.pitched)
 
-    def link(self, steps: Sequence[Step], storage: Storage) -> Program:
+    def link(self, steps: Sequence[Step], storage: Storage) -> Run:
         self.device.require_usable()
-        return Program(self.device, steps, storage, storage.arena(self.memory))
+        return link(self.device, steps, storage, storage.arena(self.memory))
 
     def allocate(self, nbytes: int) -> Arena:
         return Arena(self.device, nbytes)

@@ -7,7 +7,7 @@ from ...proto.errors import warn_once
 from ..backend import Backend, Step, Storage, UnavailableError
 from ..declined import Declined
 from ..graph import Graph, Node
-from .gains import GPU_SPEEDS, gainful_nodes, may_gain
+from .gains import gainful_nodes, gpu_speed, may_gain
 
 if TYPE_CHECKING:
     from .backend import VulkanBackend
@@ -15,13 +15,17 @@ if TYPE_CHECKING:
 
 def open_vulkan(index: int | None, precision: str) -> Backend:
     """Device number `index`, or the best one."""
+    backend = _opened(index, precision)
+    if backend.floats != precision:
+        warn_once("no float16", f"{backend.device.adapter.name} cannot store float16, so the model runs in float32.")
+    return backend
+
+
+def _opened(index: int | None, precision: str) -> "VulkanBackend":
     from .backend import VulkanBackend
     from .driver import shared_device
 
-    device = shared_device(index)
-    if precision == "float16" and not device.adapter.has_float16:
-        warn_once("no float16", f"{device.adapter.name} cannot store float16, so the model runs in float32.")
-    return VulkanBackend(device, precision)
+    return VulkanBackend(shared_device(index), precision)
 
 
 class OptionalVulkan(Backend):
@@ -37,20 +41,16 @@ class OptionalVulkan(Backend):
     def offer(self, graph: Graph) -> Backend | None:
         if not may_gain(graph, self._cpu_threads):  # so small models never load a driver
             return None
-        from .driver import shared_device, shared_instance
+        from .driver import shared_instance
 
         try:
-            speed = GPU_SPEEDS.get(shared_instance().choose(None).kind)
+            speed = gpu_speed(shared_instance().choose(None))
             if speed is None:
                 return None
-            device = shared_device(None)
+            backend = self._backend = self._backend or _opened(None, self._precision)
+            backend.device.require_usable()
         except UnavailableError:
             return None
-        from .backend import VulkanBackend
-
-        if self._backend is None or self._backend.device is not device:
-            self._backend = VulkanBackend(device, self._precision)
-        backend = self._backend
         wanted = gainful_nodes(
             graph, lambda node: not isinstance(backend.answer(node), Declined), speed, self._cpu_threads
         )

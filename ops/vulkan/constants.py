@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .driver import Allocation, Commands, Device, Range
+from .driver import Allocation, Device, Range, write
 from .tensors import round_up
 
 SMALLEST_BLOCK = 2**16
@@ -37,16 +37,7 @@ class Constants:
         return constant
 
     def _uploaded(self, array: np.ndarray) -> Range:
-        target = self._reserve(array.nbytes)
-        if target.allocation.mapped is not None:
-            target.view(array.dtype)[:] = array.ravel()
-            return target
-        staging = Range(Allocation(self._device, array.nbytes, "staging"), 0, array.nbytes)
-        staging.view(array.dtype)[:] = array.ravel()
-        commands = Commands(self._device)
-        commands.copy(staging, target)
-        commands.finish()
-        commands.run()
+        write(self._device, target := self._reserve(array.nbytes), array)
         return target
 
     def _reserve(self, nbytes: int) -> Range:

@@ -1,11 +1,15 @@
 """A rough model of where a GPU saves time. Its speeds are round, cautious guesses, not measurements."""
 
 import itertools
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..costs import flops, traffic
 from ..graph import Graph, Node
+
+if TYPE_CHECKING:
+    from .driver import Adapter
 
 
 class Speed(NamedTuple):
@@ -13,18 +17,27 @@ class Speed(NamedTuple):
     bytes: float
     """Per second, as are the flops."""
     step_seconds: float = 0.0
+    sequence_flops: float = math.inf
+    """For one sequence of a recurrent layer, which gets only one workgroup."""
 
     def seconds(self, node: Node) -> float:
         if node.definition.kind == "view":
             return 0.0
-        return self.step_seconds + max(flops(node) / self.flops, traffic(node) / self.bytes)
+        sequences = math.prod(node.outputs[0].type.sizes[1:3]) if node.op == "Recurrence" else math.inf
+        pace = min(self.flops, max(sequences, 1) * self.sequence_flops)
+        return self.step_seconds + max(flops(node) / pace, traffic(node) / self.bytes)
 
 
-GPU_SPEEDS = {"discrete": Speed(3e12, 200e9, 8e-6), "integrated": Speed(300e9, 25e9, 15e-6)}
+GPU_SPEEDS = {"discrete": Speed(3e12, 200e9, 8e-6, 10e9), "integrated": Speed(300e9, 25e9, 15e-6, 5e9)}
 """By the adapter's kind. A software driver only competes with the CPU for its cores."""
 COPY_BYTES_PER_SECOND = 4e9
 ROUND_TRIP_SECONDS = 300e-6
 """For submitting work and waking up when it is done."""
+
+
+def gpu_speed(adapter: "Adapter") -> Speed | None:
+    """None for a device that is used only on request."""
+    return GPU_SPEEDS.get(adapter.kind) if adapter.keeps_nans else None
 
 
 def _cpu_speed(threads: int) -> Speed:

@@ -4,20 +4,34 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..backend import Step, Storage
+from ..backend import Run, Step, Storage
 from ..graph import NodeError, Value
 from ..memory import Place
 from ..schema import OpError
 from ..types import INT32, INT64
 from .arena import Arena
 from .constants import Constant
-from .driver import Commands, Device, Range
+from .driver import RECEIPT_BYTES, Commands, Device, Range
 from .tensors import round_up, store
-from .work import REPORT, Binding, Dispatch
+from .work import REPORT, TURNS_PER_SUBMISSION, Binding, Dispatch
 
-FLOPS_PER_SUBMISSION = 20 * 10**9
-"""A fifth of a second on a slow GPU, and so far from the two seconds after which a driver may reset it."""
 _REPORT_BYTES = REPORT.size * REPORT.dtype.itemsize
+
+
+def link(device: Device, steps: Sequence[Step], storage: Storage, arena: Arena) -> Run:
+    """A program copies in before it copies out. So an Upload of what a Download has written begins another."""
+    stretches: list[list[Step]] = []
+    for step in steps:
+        if not stretches or (step.op == "Upload" and step.read_fence >= stretches[-1][0].index):
+            stretches.append([])
+        stretches[-1].append(step)
+    programs = [Program(device, stretch, storage, arena) for stretch in stretches]
+
+    def run_in_turn() -> None:
+        for program in programs:
+            program()
+
+    return programs[0] if len(programs) == 1 else run_in_turn
 
 
 class Program:
@@ -30,10 +44,10 @@ class Program:
         self._reports: list[tuple[np.ndarray, Step, Callable[[int, int], None]]] = []
         dispatches = [dispatch for step in steps if not _is_transfer(step) for dispatch in step.work]
         staged = [step.work.extent(step.node.output.type) for step in steps if _is_transfer(step)]
-        staged += [_REPORT_BYTES for dispatch in dispatches if dispatch.explain]
+        staged += [RECEIPT_BYTES, *(_REPORT_BYTES for dispatch in dispatches if dispatch.explain)]
         self._staging = arena.staging(sum(round_up(nbytes, device.adapter.limits.alignment) for nbytes in staged))
-        self._staged = self._flops = 0
-        self._commands = Commands(device, len(dispatches), timed=len(steps) == 1)
+        self._staged, self._turns = 0, 0.0
+        self._commands = Commands(device, self._stage(RECEIPT_BYTES), len(dispatches), timed=len(steps) == 1)
         self._record(steps)
         self._commands.finish()
 
@@ -83,10 +97,10 @@ class Program:
             self._downloads.append((staged, self._storage.array(target)))
 
     def _record_dispatch(self, step: Step, dispatch: Dispatch) -> None:
-        if self._flops and self._flops + dispatch.flops > FLOPS_PER_SUBMISSION:
+        if self._turns and self._turns + dispatch.turns > TURNS_PER_SUBMISSION:
             self._commands.cut()
-            self._flops = 0
-        self._flops += dispatch.flops
+            self._turns = 0
+        self._turns += dispatch.turns
         ranges = [self._range(binding, step, dispatch) for binding in dispatch.bindings]
         self._commands.dispatch(dispatch.pipeline, ranges, dispatch.push, dispatch.groups)
 

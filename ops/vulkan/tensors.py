@@ -48,7 +48,7 @@ class Tensor:
     """Its views are spelled like numpy's, so that one function can lay weights out on either side."""
 
     home: Any
-    """A planner's Buffer, or the Range of a constant."""
+    """A planner's Buffer or a Constant."""
     dtype: np.dtype
     offset: int
     shape: tuple[int, ...]

@@ -12,12 +12,18 @@ from ..types import FLOAT32, INT32
 from .constants import Constant, Constants
 from .driver import BINDINGS, Device, Pipeline
 from .shaders import load_shader
-from .tensors import FLOAT16, Tensor, ceil_div, store, stored_dtype
+from .tensors import FLOAT16, Tensor, ceil_div, round_up, store, stored_dtype
 
 THREADS = 128
 """The size of a workgroup, unless a kernel chooses its own. Every device allows it."""
 MAX_ITERATIONS = 16_000
 """For one loop of one thread. Mesa 22 silently stops a thread's loops after 65,535 turns in all."""
+TURNS_PER_SUBMISSION = 32_000
+"""A turn is the time in which each thread of a busy device loads four numbers from memory.
+
+These take about a fifth of a second on a slow GPU, which is far from the two seconds after which a driver may reset it.
+"""
+_VECTOR_BYTES = 16
 
 REPORT = Tensor.dense(None, INT32, (4,))
 """Host memory in which a shader reports bad data: a code that is not zero, and a 64-bit number in the last two."""
@@ -36,7 +42,7 @@ class Dispatch(NamedTuple):
     bindings: Sequence[Binding]
     push: bytes
     groups: int
-    flops: int
+    turns: float
     explain: Callable[[int, int], None] | None
     """Raises the OpError that a reported code and number stand for."""
 
@@ -89,37 +95,46 @@ class Work:
         threads: int,
         *,
         group_size: int = THREADS,
-        flops: int = 0,
+        turns: float = 4,
+        maps: tuple[str, ...] = (),
         explain: Callable[[int, int], None] | None = None,
         **parameters: Any,
     ) -> None:
         """Run at least `threads` threads. `tensors` are the four bindings, of which the last is the result.
 
+        `turns` is roughly how long each thread works. Long work is cut into several dispatches.
+        `maps` are the elementwise ops that the shader applies, in order.
         `parameters` are the shader's specialization and push constants, by their names in its source.
         """
         assert len(tensors) == BINDINGS
-        bound = [self._binding(x or self.table(np.zeros(4), FLOAT32)) for x in tensors]
+        bindings, offsets = zip(*(self._binding(x or self.table(np.zeros(4), FLOAT32)) for x in tensors), strict=True)
         present = {1 << index: x for index, x in enumerate(tensors) if x}
         has_halves = any(x.dtype == FLOAT16 for x in present.values())
         has_floats = any(x.dtype == FLOAT32 for x in present.values())
-        program = load_shader(shader, "float16" if has_halves else "float32" if has_floats else "words")
+        variant = "float16" if has_halves else "float32" if has_floats else "words"
+        program = load_shader(shader, variant, self.adapter.keeps_nans)
+        code = program.with_maps(maps)
         parameters = {
             "THREADS": group_size,
             "VECTORIZED": sum(bit for bit, x in present.items() if x.is_vectorized),
             "NARROW": sum(bit for bit, x in present.items() if x.dtype == FLOAT16),
-            "offsets": [offset for _, offset in bound],
+            "offsets": offsets,
         } | parameters
-        constants, push = program.encode(parameters)
-        pipeline = self._device.pipeline(program.code, constants, program.needs_full_subgroups)
-        groups = ceil_div(threads, group_size)
-        self.dispatches.append(Dispatch(pipeline, [binding for binding, _ in bound], push, groups, flops, explain))
+        groups, side_by_side = ceil_div(threads, group_size), ceil_div(self.adapter.parallel_threads, group_size)
+        at_once = min(side_by_side * max(int(TURNS_PER_SUBMISSION / turns), 1), self.adapter.limits.groups)
+        for first in range(0, groups, at_once):
+            constants, push = program.encode(parameters | {"first_group": first})
+            pipeline = self._device.pipeline(code, constants, program.needs_full_subgroups)
+            count = min(at_once, groups - first)
+            duration = turns * max(count / side_by_side, 1)
+            self.dispatches.append(Dispatch(pipeline, bindings, push, count, duration, explain))
 
     def _binding(self, x: Tensor) -> tuple[Binding, int]:
         """The least range that holds `x` and may be bound, and the offset of `x` in it."""
         limits, itemsize = self.adapter.limits, x.dtype.itemsize
         first, stop = x.bounds()
         start = first * itemsize // limits.alignment * limits.alignment
-        nbytes = stop * itemsize - start
+        nbytes = round_up(stop * itemsize, _VECTOR_BYTES) - start  # some devices check bounds by whole words
         if nbytes > limits.binding_bytes:
             fact = f"a step needs {nbytes:,} bytes at once, and it binds {limits.binding_bytes:,}"
             raise UnavailableError(f"{self.adapter.name} has too little memory: {fact}")

@@ -10,12 +10,22 @@ from graphs import graph_of, on_reference
 
 from recaffe.ops.vulkan import driver
 from recaffe.ops.vulkan.backend import VulkanBackend
-from recaffe.ops.vulkan.driver import Device, Instance, Limits
+from recaffe.ops.vulkan.driver import Device, Instance, Limits, Range
 from recaffe.predictor import DeviceError
 from recaffe.predictor.planning import Engine, Executor
 from recaffe.proto import errors
 
 _messages = []
+
+
+class DirtyBackend(VulkanBackend):
+    """A software driver's memory begins as zeros, and a GPU's need not. These bytes are NaN, or -1."""
+
+    def allocate(self, nbytes):
+        arena = super().allocate(nbytes)
+        whole = Range(arena.allocation, 0, arena.allocation.nbytes)
+        driver.write(self.device, whole, np.full(whole.nbytes, 255, np.uint8))
+        return arena
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +52,7 @@ def native(adapter):
 @pytest.fixture(scope="session")
 def minimal(adapter):
     """Only what Vulkan guarantees, with staged weights, and planned for like a graphics card."""
-    return Device(replace(adapter, limits=Limits(), kind="discrete", matrices=None), staged=True)
+    return Device(replace(adapter, limits=Limits(), kind="discrete", keeps_nans=False, matrices=None))
 
 
 @pytest.fixture(params=["native", "minimal"])
@@ -65,7 +75,7 @@ def use_device(adapter, monkeypatch):
 
 @pytest.fixture
 def on_vulkan():
-    return lambda graph, device, precision="float32": Executor(graph, Engine([VulkanBackend(device, precision)]))
+    return lambda graph, device, precision="float32": Executor(graph, Engine([DirtyBackend(device, precision)]))
 
 
 @pytest.fixture

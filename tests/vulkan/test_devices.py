@@ -9,17 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from graphs import fixed, graph_of, noise
+from graphs import noise
 from nets import init_net, net, operator
 
-from recaffe.ops.vulkan import program
-from recaffe.ops.vulkan.driver import Commands, Limits
+from recaffe.ops.vulkan.driver import Limits, shared
 from recaffe.ops.vulkan.driver.api import VK, vk
 from recaffe.predictor import DeviceError, FallbackWarning, InputError, UnsupportedError, load
 from recaffe.predictor.cli import main
 
 W, X = noise(8, 8), noise(2, 8)
 LAYER = init_net(w=W, b=np.zeros(8, "f4")), net(operator("FC", ["x", "w", "b"], "fc"), operator("Relu", "fc", "y"))
+HEAVY = init_net(w=noise(64, 64, 5, 5), b=np.ones(64, "f4")), net(operator("Conv", ["x", "w", "b"], "y", kernel=5))
+PICTURE = np.zeros((1, 64, 64, 64), "f4")
 MIXED = (
     init_net(),
     net(
@@ -89,28 +90,41 @@ def test_without_float16_storage_the_model_runs_in_float32(use_device):
 
 
 def test_auto_takes_only_a_real_gpu_and_only_where_it_gains(use_device):
-    heavy = init_net(w=noise(64, 64, 5, 5), b=noise(64)), net(operator("Conv", ["x", "w", "b"], "y", kernel=5))
-    picture = np.zeros((1, 64, 64, 64), "f4")
     use_device(kind="discrete")
-    assert devices_of(load(*heavy, threads=1), picture) == {"vulkan"}
+    assert devices_of(load(*HEAVY, threads=1), PICTURE) == {"vulkan"}
     assert devices_of(load(*LAYER, threads=1)) == {"cpu"}
     assert devices_of(load(init_net(), net(operator("Relu", "x", "y"))), np.zeros(2**24, "f4")) == {"cpu"}
     use_device(kind="discrete", limits=Limits(allocation_bytes=1))
-    assert devices_of(load(*heavy, threads=1), picture) == {"cpu"}
+    assert devices_of(load(*HEAVY, threads=1), PICTURE) == {"cpu"}
+    use_device(kind="discrete", keeps_nans=False)
+    assert devices_of(load(*HEAVY, threads=1), PICTURE) == {"cpu"}
     use_device(kind="software")
-    assert devices_of(load(*heavy, threads=1), picture) == {"cpu"}
+    assert devices_of(load(*HEAVY, threads=1), PICTURE) == {"cpu"}
 
 
-def test_a_lost_device_raises_and_leaves_the_process_usable(adapter, monkeypatch):
-    predictor = load(*LAYER, device="vulkan")
+@pytest.mark.parametrize("is_told", [True, False], ids=["the driver says so", "the wait succeeds"])
+def test_a_lost_device_is_missing_until_a_new_predictor_opens_it(adapter, monkeypatch, is_told):
+    predictor, exact = load(*LAYER, device="vulkan"), load(*LAYER, device=["vulkan"])
     assert_right(predictor)
-    with monkeypatch.context() as patch:
-        patch.setattr(vk, "QueueSubmit", lambda *_: VK.ERROR_DEVICE_LOST)
-        with pytest.raises(DeviceError, match="was lost"):
-            predictor([X])
-    with pytest.warns(FallbackWarning, match="was lost earlier"):
-        assert_right(predictor)
+    assert_right(exact)
+    with monkeypatch.context() as patch, pytest.warns(FallbackWarning, match="was lost while"):
+        patch.setattr(vk, "QueueSubmit", lambda *_: VK.SUCCESS)
+        patch.setattr(vk, "WaitForFences", lambda *_: VK.ERROR_DEVICE_LOST if is_told else VK.SUCCESS)
+        assert_right(predictor, -X)
+    with pytest.raises(DeviceError, match="was lost earlier"):
+        exact([X])
     assert_right(load(*LAYER, device=["vulkan"]))
+
+
+def test_auto_finishes_on_the_cpu_when_the_device_is_lost_and_stays_there(use_device, monkeypatch):
+    use_device(kind="discrete")
+    predictor = load(*HEAVY, threads=1)
+    with monkeypatch.context() as patch, warnings.catch_warnings(action="error"):
+        assert devices_of(predictor, PICTURE) == {"vulkan"}
+        patch.setattr(vk, "QueueSubmit", lambda *_: VK.ERROR_DEVICE_LOST)
+        np.testing.assert_allclose(predictor([PICTURE])[0], 1)
+    use_device(kind="discrete")
+    assert devices_of(predictor, np.tile(PICTURE, (2, 1, 1, 1))) == {"cpu"}
 
 
 def test_an_interrupted_call_leaves_the_predictor_usable(use_device, monkeypatch):
@@ -147,6 +161,13 @@ def test_in_a_forked_child_the_device_is_missing(adapter):
     assert_right(pickle.loads(pickle.dumps(exact)))
 
 
+def test_a_child_that_is_forked_while_vulkan_starts_does_not_enter_the_loader(monkeypatch):
+    monkeypatch.setattr(shared, "_starter", os.getppid())
+    monkeypatch.delattr(shared, "_instance_or_reason")
+    with pytest.raises(DeviceError, match="fork"):
+        load(*LAYER, device=["vulkan"])
+
+
 def test_threads_call_one_predictor_at_once(use_device):
     use_device()
     predictor = load(*LAYER, device=["vulkan"])
@@ -165,7 +186,7 @@ def test_plans_share_weights_and_memory_goes_with_the_predictor(use_device):
         del weights
         assert_right(predictor)
         assert "Memory" in held()
-    lasting = {"DescriptorSetLayout", "PipelineLayout", "ShaderModule", "Pipeline"}
+    lasting = {"DescriptorSetLayout", "PipelineLayout", "Pipeline"}
     assert held() == lasting
     assert_right(predictor)
     del predictor
@@ -181,31 +202,6 @@ def test_observers_get_device_times_and_device_values(use_device):
     np.testing.assert_allclose(seen["Dense"][1], X @ W.T, rtol=1e-5, atol=1e-5)
     np.testing.assert_array_equal(seen["Relu"][1], seen["Download"][1])
     assert (seen["Dense"][0] > 0) if device.adapter.clock_bits else seen["Dense"][0] is None
-
-
-def test_independent_steps_have_no_barrier_between_them(on_vulkan, native, monkeypatch):
-    recorded = []
-    for name in "barrier", "dispatch":
-        method = getattr(Commands, name)
-        monkeypatch.setattr(Commands, name, lambda *xs, n=name, m=method: recorded.append(n) or m(*xs))
-    graph = graph_of(lambda b, x: b.add("Concat", *(b.add(op, x) for op in ("Abs", "Neg", "Relu")), axis=0), noise(64))
-    on_vulkan(graph, native)([noise(64)])
-    assert recorded[-5:] == ["barrier", "dispatch", "dispatch", "dispatch", "barrier"]
-
-
-def test_validation_notices_a_missing_barrier(on_vulkan, native, monkeypatch, messages):
-    monkeypatch.setattr(Commands, "barrier", lambda self: None)
-    on_vulkan(graph_of(lambda b, x: b.add("Relu", x), X), native)([X])
-    assert "SYNC-HAZARD" in messages[0] or "hazard" in messages[0]
-    messages.clear()
-
-
-def test_long_work_is_cut_into_submissions(agree_on, native, monkeypatch):
-    submit, submissions = vk.QueueSubmit, []
-    monkeypatch.setattr(vk, "QueueSubmit", lambda *xs: submissions.append(xs) or submit(*xs))
-    monkeypatch.setattr(program, "FLOPS_PER_SUBMISSION", 1)
-    agree_on(native, lambda b, x: b.add("Dense", b.add("Dense", x, fixed(W)), fixed(W)), X)
-    assert len(submissions) >= 4
 
 
 def test_the_devices_command_lists_what_was_found(adapter, capsys):

@@ -52,7 +52,7 @@ def test_a_deep_product_with_few_results_is_cut_and_summed(agree_on, minimal):
 
 
 def test_weights_beyond_one_binding_are_bound_in_pieces(agree_on, adapter):
-    small = Device(replace(adapter, limits=Limits(binding_bytes=2**14)), staged=True)
+    small = Device(replace(adapter, limits=Limits(binding_bytes=2**14), kind="discrete"))
     agree_on(small, layer("Dense", noise(150, 100), noise(150), activation=prelu(150)), noise(2, 100), noise(2, 150))
 
 

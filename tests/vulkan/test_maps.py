@@ -10,7 +10,7 @@ from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.window import Window
 from recaffe.ops.vulkan.driver import Device, Limits
-from recaffe.ops.vulkan.shaders.opcodes import MAPS
+from recaffe.ops.vulkan.shaders.maps import MAPS
 
 NUMBERS = np.array([0, 1e-8, 1e-3, 0.2, 0.39, 0.5, 1, 2, 2.5, 3, 9, 20, 80], np.float32)
 NUMBERS = np.concatenate([NUMBERS, -NUMBERS[1:]])
@@ -32,6 +32,15 @@ def test_each_function_is_accurate_element_by_element(on_vulkan, native, op):
     [got], [want] = on_vulkan(graph, native)(arrays), on_reference(graph)(arrays)
     cancels = op in ("Gelu", "GeluTanh", "Log")
     np.testing.assert_allclose(got, want, rtol=3e-5, atol=5e-7 if cancels else 1e-37)
+
+
+@pytest.mark.parametrize("op", sorted(set(MAPS) - LOGIC))
+def test_each_function_passes_nan_and_infinity_on(on_vulkan, native, op):
+    extremes = np.float32([np.nan, np.inf, -np.inf, 3e38, -3e38, 0, -0.0, 0.25, -1, 1, 2, -3])
+    arrays = np.meshgrid(extremes, extremes) if op in BINARY | COMPARISONS else [extremes]
+    graph = graph_of(lambda b, *xs: b.add(op, *xs, **ATTRS.get(op, {})), *arrays)
+    [got], [want] = on_vulkan(graph, native)(arrays), on_reference(graph)(arrays)
+    np.testing.assert_allclose(got, want, rtol=3e-5, atol=2e-38 if op in ("Div", "Pow", "Reciprocal") else 5e-7)
 
 
 @pytest.mark.parametrize("op", ["Sin", "Cos", "Atan"])
@@ -72,7 +81,7 @@ def test_broadcasts_over_many_axes(agree):
     agree(lambda b, x, y: b.add("Add", x, y), noise(2, 1, 2, 1, 2, 1, 3), noise(3, 1, 2, 1, 2, 1))
 
 
-def test_a_grid_beyond_one_axis_is_folded(agree_on, adapter):
+def test_more_workgroups_than_one_dispatch_takes(agree_on, adapter):
     narrow = Device(replace(adapter, limits=Limits(groups=7)))
     agree_on(narrow, lambda b, x: b.add("Softmax", b.add("Relu", b.add("Transpose", x, perm=(1, 0)))), noise(61, 130))
 

@@ -6,6 +6,7 @@ from graphs import fixed, graph_of, noise
 
 from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.graph import NodeError
+from recaffe.predictor import UnsupportedError
 
 MOVES = {
     "transpose": lambda b, x: b.add("Transpose", x, perm=(0, 2, 1)),
@@ -48,6 +49,13 @@ def test_neighbours_in_one_buffer_do_not_race(agree):
 def test_resize(agree, mode):
     sampling = Sampling(mode, "asymmetric")
     agree(lambda b, x: b.add("Resize", x, fixed([2.5, 0.6], "f4"), axes=(1, 2), sampling=sampling), noise(2, 5, 9, 3))
+
+
+def test_a_filter_beyond_the_limit_on_loops_is_declined(on_vulkan, native):
+    sampling, x = Sampling("linear", "half_pixel", antialias=True), noise(40_000)
+    graph = graph_of(lambda b, x: b.add("Resize", x, fixed([1]), axes=(0,), sampling=sampling), x)
+    with pytest.raises(UnsupportedError, match="at most 16,000 taps"):
+        on_vulkan(graph, native)([x])
 
 
 @pytest.mark.parametrize("reduction", ["sum", "mean", "max"])

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from graphs import fixed, noise
+from graphs import fixed, graph_of, noise, on_reference
 
 from recaffe.ops.defs.recurrence import GATES
+from recaffe.ops.graph import Graph
+from recaffe.ops.vulkan.gains import may_gain
 
 
 def layer(cell, steps, batch, units, backwards):
@@ -23,6 +25,15 @@ def test_cells(agree, cell):
 
 def test_a_long_sequence_takes_several_dispatches(agree_on, native):
     agree_on(native, *layer("gru", 300, 1, 130, (True,)))
+
+
+def test_few_sequences_cannot_fill_a_gpu_and_stay_on_the_cpu():
+    def gains(batch):
+        body, *arrays = layer("lstm", 30, batch, 512, (False,))
+        plan = on_reference(graph_of(body, *arrays)).plan(arrays)
+        return may_gain(Graph(plan.inputs, plan.outputs, plan.nodes), cpu_threads=1)
+
+    assert (gains(1), gains(64)) == (False, True)
 
 
 def test_half_precision(agree_on, native):

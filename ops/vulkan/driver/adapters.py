@@ -1,6 +1,5 @@
 """The Vulkan instance, and what its physical devices can do."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,8 +11,10 @@ _VERSION_1_1 = 1 << 22 | 1 << 12
 _KINDS = ("other", "integrated", "discrete", "virtual", "software")
 """By VkPhysicalDeviceType."""
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
+_PARALLEL_THREADS = {"discrete": 16_384, "software": 128}
 _VALIDATION_LAYER = "VK_LAYER_KHRONOS_validation"
 
+FLOAT_CONTROLS = "VK_KHR_shader_float_controls"
 MATRIX_EXTENSIONS = (
     "VK_KHR_cooperative_matrix",
     "VK_KHR_vulkan_memory_model",
@@ -37,6 +38,7 @@ class Limits(NamedTuple):
     groups: int = 65_535
     binding_bytes: int = 2**27
     allocation_bytes: int = 2**30
+    allocations: int = 4_096
     alignment: int = 256
 
 
@@ -62,6 +64,8 @@ class Adapter:
     """Why it cannot be used. If there is one, the fields below say nothing."""
     memory_bytes: int = 0
     limits: Limits = field(default_factory=Limits)
+    keeps_nans: bool = False
+    """Whether a shader can demand that NaN and infinity work. Otherwise the driver may assume there are none."""
     has_float16: bool = False
     matrices: Matrices | None = None
     extensions: frozenset[str] = field(default=frozenset(), repr=False)
@@ -69,6 +73,11 @@ class Adapter:
     clock_bits: int = 0
     clock_period: float = 0.0
     """Seconds between two values of a timestamp."""
+
+    @property
+    def parallel_threads(self) -> int:
+        """How many threads keep it busy. Vulkan does not say, so this goes by its kind."""
+        return _PARALLEL_THREADS.get(self.kind, 4_096)
 
 
 class Instance:
@@ -78,7 +87,6 @@ class Instance:
     """
 
     def __init__(self, on_message: Callable[[str], None] | None = None) -> None:
-        self.process = os.getpid()
         self._handle = _create_instance(validated=on_message is not None)
         if on_message is not None:
             self._listen(on_message)
@@ -135,36 +143,31 @@ class Instance:
         if family is None:
             return Adapter(*identity, problem="it runs no compute shaders")
 
-        subgroups, sizes = struct("PhysicalDeviceSubgroupProperties"), struct("PhysicalDeviceMaintenance3Properties")
-        vk.GetPhysicalDeviceProperties2(handle, chained(struct("PhysicalDeviceProperties2"), subgroups, sizes))
         vk.GetPhysicalDeviceMemoryProperties(handle, memory := struct("PhysicalDeviceMemoryProperties"))
-        heaps = memory.memoryHeaps[0 : memory.memoryHeapCount]
+        own_heaps = [heap.size for heap in memory.memoryHeaps if heap.flags & VK.MEMORY_HEAP_DEVICE_LOCAL_BIT]
         offered = listed(vk.EnumerateDeviceExtensionProperties, "ExtensionProperties", handle, ffi.NULL)
         extensions = frozenset(text(extension.extensionName) for extension in offered)
         has_float16 = _has_features(handle, FLOAT16_FEATURES)
         has_matrices = has_float16 and extensions >= set(MATRIX_EXTENSIONS) and _has_features(handle, MATRIX_FEATURES)
         return Adapter(
             *identity,
-            memory_bytes=max(heap.size for heap in heaps if heap.flags & VK.MEMORY_HEAP_DEVICE_LOCAL_BIT),
-            limits=Limits(
-                threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
-                shared_bytes=limits.maxComputeSharedMemorySize,
-                groups=min(limits.maxComputeWorkGroupCount[0:2]),
-                # Shaders count elements in 32-bit signed integers.
-                binding_bytes=min(limits.maxStorageBufferRange, sizes.maxMemoryAllocationSize, 2**31),
-                allocation_bytes=sizes.maxMemoryAllocationSize,
-                alignment=max(limits.minStorageBufferOffsetAlignment, 64),
-            ),
+            memory_bytes=max(own_heaps, default=0),
+            limits=_limits(handle, limits, extensions),
+            keeps_nans=FLOAT_CONTROLS in extensions
+            and bool(_properties(handle, "FloatControls").shaderSignedZeroInfNanPreserveFloat32),
             has_float16=has_float16,
-            matrices=self._matrices(handle, subgroups.subgroupSize) if has_matrices else None,
+            matrices=self._matrices(handle) if has_matrices else None,
             extensions=extensions,
             queue_family=family,
             clock_bits=families[family].timestampValidBits,
             clock_period=limits.timestampPeriod * 1e-9,
         )
 
-    def _matrices(self, handle: Any, subgroup_size: int) -> Matrices | None:
+    def _matrices(self, handle: Any) -> Matrices | None:
         function = self._extension_function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
+        if not function:  # the loader or a layer is older than the driver
+            return None
+        subgroup_size = _properties(handle, "Subgroup").subgroupSize
         usable = [
             Matrices(offer.MSize, offer.NSize, offer.KSize, subgroup_size)
             for offer in listed(function, "CooperativeMatrixPropertiesKHR", handle)
@@ -178,6 +181,30 @@ class Instance:
 
 _listening: list[Instance] = []
 """The layer may call these back at any time."""
+
+
+def _properties(handle: Any, kind: str) -> Any:
+    answer = struct(f"PhysicalDevice{kind}Properties")
+    vk.GetPhysicalDeviceProperties2(handle, chained(struct("PhysicalDeviceProperties2"), answer))
+    return answer
+
+
+def _limits(handle: Any, stated: Any, extensions: frozenset[str]) -> Limits:
+    largest = _properties(handle, "Maintenance3").maxMemoryAllocationSize
+    if "VK_KHR_maintenance4" in extensions:
+        largest = min(largest, _properties(handle, "Maintenance4").maxBufferSize)
+    alignment = max(stated.minStorageBufferOffsetAlignment, 64)
+    # Shaders count elements in 32-bit signed integers.
+    binding_bytes = min(stated.maxStorageBufferRange, largest, 2**31)
+    return Limits(
+        threads=min(stated.maxComputeWorkGroupInvocations, stated.maxComputeWorkGroupSize[0]),
+        shared_bytes=stated.maxComputeSharedMemorySize,
+        groups=stated.maxComputeWorkGroupCount[0],
+        binding_bytes=binding_bytes // alignment * alignment,
+        allocation_bytes=largest,
+        allocations=stated.maxMemoryAllocationCount,
+        alignment=alignment,
+    )
 
 
 def _has_features(handle: Any, features: dict[str, list[str]]) -> bool:

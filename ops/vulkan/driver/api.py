@@ -1,6 +1,7 @@
 """The raw C API. The binding's wrappers are not used: they are slow, and let nested structs dangle."""
 
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -76,7 +77,7 @@ def text(characters: Any) -> str:
 
 def chained(*structs: Any) -> Any:
     """The first struct, with the others linked to it. The caller keeps them all."""
-    for earlier, later in zip(structs, structs[1:], strict=False):  # noqa: RUF007
+    for earlier, later in itertools.pairwise(structs):
         earlier.pNext = later
     return structs[0]
 
@@ -88,14 +89,10 @@ def listed(function: Callable[..., int | None], kind: str, *arguments: Any) -> A
     blank = fields(kind)
     items = ffi.new(f"Vk{kind}[]", [blank] * count[0] if blank else count[0])
     check(function(*arguments, count, items), f"listing Vk{kind}")
-    return items
-
-
-def result_name(result: int) -> str:
-    error = _binding().exception_codes.get(result)
-    return error.__name__ if error else f"result {result}"
+    return ffi.new(f"Vk{kind}[]", list(items[0 : count[0]]))  # a layer may leave out some that it has counted
 
 
 def check(result: int | None, action: str) -> None:
     if result is not None and result < 0:
-        raise UnavailableError(f"{action} failed with {result_name(result)}")
+        error = _binding().exception_codes.get(result)
+        raise UnavailableError(f"{action} failed with {error.__name__ if error else f'result {result}'}")

@@ -3,24 +3,29 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .api import VK, array, ffi, fields, struct, vk
-from .device import BINDINGS, PUSH_BYTES, Device, Pipeline
+from .device import BINDINGS, PUSH_BYTES, Device, Pipeline, Submission
 from .memory import Range
+
+RECEIPT_BYTES = 4
 
 
 class Commands:
     """Record up to `dispatches` dispatches, `finish`, then `run` from one thread at a time.
 
     They begin after all earlier work on the device, and keep alive whatever they refer to.
+    Their last act is to mark the `receipt`, which is host memory: a wait may succeed although the device was lost.
     """
 
-    def __init__(self, device: Device, dispatches: int = 0, timed: bool = False) -> None:
+    def __init__(self, device: Device, receipt: Range, dispatches: int = 0, timed: bool = False) -> None:
         device.require_usable()
-        self._device = device
+        self._device, self._receipt = device, receipt
+        self._is_received = receipt.view(np.dtype(np.uint32))
         self._used: list[object] = []
-        self._submissions: list[Any] = []
+        self._submissions: list[Submission] = []
         self._pool = device.create(self, "CommandPool", queueFamilyIndex=device.adapter.queue_family)
-        self._fence = array("VkFence", [device.create(self, "Fence")])
         self._sets = self._allocate_sets(dispatches) if dispatches else []
         self._clock = None
         self._begin()
@@ -46,8 +51,7 @@ class Commands:
         vk.CmdBindPipeline(buffer, compute, pipeline.handle)
         vk.CmdBindDescriptorSets(buffer, compute, device.pipeline_layout, 0, 1, [descriptors], 0, ffi.NULL)
         vk.CmdPushConstants(buffer, device.pipeline_layout, VK.SHADER_STAGE_COMPUTE_BIT, 0, PUSH_BYTES, push)
-        rows = -(groups // -device.adapter.limits.groups)  # shaders number their groups row by row
-        vk.CmdDispatch(buffer, -(groups // -rows), rows, 1)
+        vk.CmdDispatch(buffer, groups, 1, 1)
 
     def copy(self, source: Range, target: Range) -> None:
         self._used += [source, target]
@@ -67,13 +71,18 @@ class Commands:
     def finish(self) -> None:
         if self._clock is not None:
             vk.CmdWriteTimestamp(self._buffer, VK.PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, self._clock, 1)
+        self.barrier()
+        vk.CmdFillBuffer(self._buffer, self._receipt.allocation.handle, self._receipt.start, RECEIPT_BYTES, 1)
         self._barrier(VK.PIPELINE_STAGE_HOST_BIT, VK.ACCESS_HOST_READ_BIT)
         self._end()
 
     def run(self) -> float | None:
         """Returns the seconds that the device took by its own clock, if the commands are timed."""
         device = self._device
-        device.run(self._submissions, self._fence)
+        self._is_received[0] = 0
+        device.run(self._submissions)
+        if not self._is_received[0]:
+            device.check(VK.ERROR_DEVICE_LOST, "running a model")
         if self._clock is None:
             return None
         ticks, flags = ffi.new("uint64_t[2]"), VK.QUERY_RESULT_64_BIT | VK.QUERY_RESULT_WAIT_BIT
@@ -89,7 +98,8 @@ class Commands:
         info = struct("CommandBufferAllocateInfo", commandPool=self._pool, commandBufferCount=1)
         device.check(vk.AllocateCommandBuffers(device.handle, info, buffers), "allocating commands")
         self._buffer = buffers[0]
-        self._submissions.append(struct("SubmitInfo", commandBufferCount=1, pCommandBuffers=buffers))
+        fence = array("VkFence", [device.create(self, "Fence")])
+        self._submissions.append(Submission(struct("SubmitInfo", commandBufferCount=1, pCommandBuffers=buffers), fence))
         device.check(vk.BeginCommandBuffer(self._buffer, struct("CommandBufferBeginInfo")), "recording commands")
 
     def _end(self) -> None:

@@ -6,11 +6,10 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from ....proto.errors import DeviceError
 from ...backend import UnavailableError
-from .adapters import FLOAT16_FEATURES, MATRIX_EXTENSIONS, MATRIX_FEATURES, Adapter
+from .adapters import FLOAT16_FEATURES, FLOAT_CONTROLS, MATRIX_EXTENSIONS, MATRIX_FEATURES, Adapter
 from .api import VK, array, chained, check, ffi, fields, strings, struct, vk
 
 BINDINGS = 4
@@ -23,12 +22,15 @@ _WAIT_NANOSECONDS = 100_000_000
 """A wait is cut into short ones, so that Ctrl-C gets through."""
 
 
-class Device:
-    """With `staged`, weights are copied through host memory even where the device's own can be mapped."""
+class Submission(NamedTuple):
+    info: Any
+    fence: Any
+    """Pointers to a VkSubmitInfo, and to the VkFence that signals its end."""
 
-    def __init__(self, adapter: Adapter, staged: bool = False) -> None:
+
+class Device:
+    def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
-        self.shares_host_memory = adapter.kind in ("integrated", "software") and not staged
         self.is_lost = False
         self.live: Counter[str] = Counter()
         """How many objects of each kind exist."""
@@ -52,7 +54,7 @@ class Device:
         if result == VK.ERROR_DEVICE_LOST:
             self.is_lost = True
             self.pipeline.cache_clear()
-            raise DeviceError(f"{self.adapter.name} was lost while {action}. Its driver was reset or has crashed.")
+            raise UnavailableError(f"{self.adapter.name} was lost while {action}; its driver was reset or has crashed")
         check(result, action)
 
     def create(self, owner: object, kind: str, **values: Any) -> Any:
@@ -67,21 +69,28 @@ class Device:
         weakref.finalize(owner, self._destroy, kind, destroy, handle).atexit = False
         return handle
 
-    def run(self, submissions: Sequence[Any], fence: Any) -> None:
-        """Submit each VkSubmitInfo and wait for all. Whatever is raised, the device has stopped working on them."""
-        self.check(vk.ResetFences(self.handle, 1, fence), "resetting a fence")
+    def run(self, submissions: Sequence[Submission]) -> None:
+        """Submit each and wait for all. Whatever is raised, the device has stopped working on them.
+
+        Only one is queued behind the one that runs, so neither Ctrl-C nor another thread waits for the rest.
+        """
         try:
-            with self._submitting:
-                for submission in submissions:
-                    signal = fence[0] if submission is submissions[-1] else ffi.NULL
-                    self.check(vk.QueueSubmit(self._queue, 1, submission, signal), "submitting work")
-            while (result := vk.WaitForFences(self.handle, 1, fence, True, _WAIT_NANOSECONDS)) == VK.TIMEOUT:
-                pass
-            self.check(result, "running a model")
+            for index, (info, fence) in enumerate(submissions):
+                self.check(vk.ResetFences(self.handle, 1, fence), "resetting a fence")
+                with self._submitting:
+                    self.check(vk.QueueSubmit(self._queue, 1, info, fence[0]), "submitting work")
+                if index:
+                    self._wait(submissions[index - 1])
+            self._wait(submissions[-1])
         except BaseException:
             with self._submitting:
                 vk.QueueWaitIdle(self._queue)
             raise
+
+    def _wait(self, submission: Submission) -> None:
+        while (result := vk.WaitForFences(self.handle, 1, submission.fence, True, _WAIT_NANOSECONDS)) == VK.TIMEOUT:
+            pass
+        self.check(result, "running a model")
 
     def _destroy(self, kind: str, destroy: Any, handle: Any) -> None:
         if self._process == os.getpid():  # what a forked child inherits is still its parent's
@@ -114,9 +123,9 @@ class Pipeline:
     def __init__(
         self, device: Device, code: bytes, constants: tuple[tuple[int, bytes], ...], full_subgroups: bool
     ) -> None:
-        module = device.create(
-            self, "ShaderModule", codeSize=len(code), pCode=array("uint32_t", [*memoryview(code).cast("I")])
-        )
+        words = ffi.from_buffer("uint32_t[]", code)
+        # A pipeline does not need its module once it exists, so that goes along with `words`.
+        module = device.create(words, "ShaderModule", codeSize=len(code), pCode=words)
         entries = [(number, 4 * position, 4) for position, (number, _) in enumerate(constants)]
         stage = fields(
             "PipelineShaderStageCreateInfo",
@@ -141,7 +150,8 @@ class Pipeline:
 def _create_device(adapter: Adapter) -> Any:
     wanted = (FLOAT16_FEATURES if adapter.has_float16 else {}) | (MATRIX_FEATURES if adapter.matrices else {})
     features = [struct(kind, **dict.fromkeys(names, True)) for kind, names in wanted.items()]
-    extensions = [*adapter.extensions & {"VK_KHR_portability_subset"}, *(MATRIX_EXTENSIONS if adapter.matrices else ())]
+    extensions = [*adapter.extensions & {"VK_KHR_portability_subset", FLOAT_CONTROLS}]
+    extensions += MATRIX_EXTENSIONS if adapter.matrices else ()
     info = struct(
         "DeviceCreateInfo",
         queueCreateInfoCount=1,

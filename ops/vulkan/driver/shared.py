@@ -10,6 +10,8 @@ from .device import FORKED, Device
 
 _opening = Lock()
 _devices: dict[int, Device] = {}
+_starter: int | None = None
+"""The process that began to start Vulkan. A child that is forked meanwhile inherits the loader's locks as held."""
 
 
 @functools.cache
@@ -21,12 +23,12 @@ def _instance_or_reason() -> Instance | str:
 
 
 def shared_instance() -> Instance:
+    global _starter
     with _opening:
-        instance = _instance_or_reason()
+        _starter = _starter or os.getpid()
+        instance = _instance_or_reason() if _starter == os.getpid() else FORKED
     if isinstance(instance, str):
         raise UnavailableError(instance)
-    if instance.process != os.getpid():
-        raise UnavailableError(FORKED)
     return instance
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..shaders.opcodes import OPCODES
 from ..tensors import Tensor, collapsed, padded, quads
 from ..work import Work
 
@@ -74,27 +73,29 @@ def _dispatch(work: Work, inputs: list[Tensor], links: list[Link], stored: dict[
     slots.update({link: slot for slot, link in enumerate(links, MAX_INPUTS)})
     program: list[float] = []
     for link in links:
-        operands = (slots[_resolved(x, stored)] << 8 * position for position, x in enumerate(link.operands, 1))
-        program += [OPCODES[link.op] + sum(operands), *link.attrs]
-    _run(work, program, collapsed(*(x.broadcast(y.shape) for x in inputs), y))
+        operands = (slots[_resolved(x, stored)] << 8 * position for position, x in enumerate(link.operands))
+        program += [sum(operands), *link.attrs]
+    _run(work, tuple(link.op for link in links), program, collapsed(*(x.broadcast(y.shape) for x in inputs), y))
 
 
-def _run(work: Work, program: list[float], tensors: list[Tensor]) -> None:
+def _run(work: Work, ops: tuple[str, ...], program: list[float], tensors: list[Tensor]) -> None:
     if tensors[-1].strides[-1:] != (1,) or any(x.strides[-1] not in (0, 1) for x in tensors):
         tensors = [x.with_unit_axis() for x in tensors]
     *inputs, y = tensors
     if len(y.shape) > RANK:
         for index in range(y.shape[0]):
-            _run(work, program, [x[index] for x in tensors])
+            _run(work, ops, program, [x[index] for x in tensors])
         return
     bound = [*inputs, *[None] * (MAX_INPUTS - len(inputs)), y]
     work.dispatch(
         "chain",
         bound,
         math.prod(y.shape[:-1]) * quads(y.shape[-1]),
+        turns=len(tensors) + len(ops),
+        maps=ops,
         USED=len(inputs),
         REPEATED=sum(1 << slot for slot, x in enumerate(inputs) if x.strides[-1] == 0),
-        LENGTH=len(program) // 3,
+        LENGTH=len(ops),
         LINK_0=program,
         sizes=padded(y.shape, RANK, 1),
         strides=[stride for x in bound for stride in padded(x.strides[:-1] if x else (), RANK - 1, 0)],

@@ -36,6 +36,7 @@ def conv(node: Node, target: Target) -> Accepted | Declined:
     axes = node.attrs["window"].axes(spatial(source.sizes, node.attrs["channels_last"]), kernel)
     groups, taps = node.attrs["group"], math.prod(kernel)
     outputs = channels // groups
+    span = (_DEPTHWISE_PIXELS - 1) * axes[-1].stride + axes[-1].span
     is_pointwise = all(axis.kernel == axis.stride == 1 and axis.head == 0 and axis.count == axis.size for axis in axes)
 
     def as_product(work: Work, x: Tensor, y: Tensor, epilogue: Epilogue) -> None:
@@ -56,7 +57,7 @@ def conv(node: Node, target: Target) -> Accepted | Declined:
             "depthwise",
             [x, w, epilogue.residual, y],
             y.shape[0] // width * ceil_div(width, _DEPTHWISE_PIXELS) * quads(channels),
-            flops=2 * y.size * taps,
+            turns=taps // kernel[-1] * (kernel[-1] + span),
             PIXELS=_DEPTHWISE_PIXELS,
             images=source.sizes[0],
             channels=channels,
@@ -68,9 +69,7 @@ def conv(node: Node, target: Target) -> Accepted | Declined:
             **epilogue.parameters(),
         )
 
-    is_depthwise = (
-        inputs == outputs == 1 and (_DEPTHWISE_PIXELS - 1) * axes[-1].stride + axes[-1].span <= _DEPTHWISE_SPAN
-    )
+    is_depthwise = inputs == outputs == 1 and span <= _DEPTHWISE_SPAN
     return unfit_window(axes) or layer(node, depthwise if is_depthwise else as_product)
 
 
@@ -105,6 +104,7 @@ def conv_transpose(node: Node, target: Target) -> Accepted | Declined:
             "overlap",
             [shares, vectors, residual, by_group(y, groups)],
             y.shape[0] * groups * quads(outputs),
+            turns=taps,
             images=source.type.sizes[0],
             groups=groups,
             channels=outputs,

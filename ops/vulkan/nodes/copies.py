@@ -27,15 +27,16 @@ def copy(work: Work, source: Tensor, target: Tensor) -> None:
     if y.strides[-1:] == (1,) and 1 in x.strides[:-1] and min(x.shape[row := x.strides.index(1)], x.shape[-1]) >= 8:
         x, y = (side.transpose(*range(row), *range(row + 1, last), row, last) for side in (x, y))
         tiles = math.prod(x.shape[:-2]) * math.prod(ceil_div(size, TRANSPOSE_TILE) for size in x.shape[-2:])
-        shader, threads = "transpose", tiles * THREADS
+        shader, threads, turns = "transpose", tiles * THREADS, TRANSPOSE_TILE**2 // THREADS
     else:
         if not x.strides[-1:] == y.strides[-1:] == (1,):
             x, y = x.with_unit_axis(), y.with_unit_axis()
-        shader, threads = "copy", math.prod(x.shape[:-1]) * quads(x.shape[-1])
+        shader, threads, turns = "copy", math.prod(x.shape[:-1]) * quads(x.shape[-1]), 4
     work.dispatch(
         shader,
         [x, None, None, y],
         threads,
+        turns=turns,
         sizes=padded(x.shape, COPY_RANK, 1),
         x_strides=padded(x.strides, COPY_RANK, 0),
         y_strides=padded(y.strides, COPY_RANK, 0),

@@ -6,7 +6,7 @@ from ...declined import Declined
 from ...defs.elementwise import Instruction
 from ...graph import Node, Value
 from ...types import BOOL
-from ..shaders.opcodes import MAPS, attr_pair
+from ..shaders.maps import MAPS, attr_pair
 from ..tensors import AS_FLOATS, AS_WORDS
 from ..work import Work
 from .chains import Expression, Link, evaluate, scalar

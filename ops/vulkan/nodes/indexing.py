@@ -1,4 +1,4 @@
-"""Gathers and embedding sums. Their shaders check the indices, and report the first bad one."""
+"""Gathers and embedding sums. Their shaders check the indices, and report a bad one."""
 
 import math
 
@@ -9,10 +9,9 @@ from ...defs.indexing import check_indices
 from ...graph import Node, Value
 from ...schema import require
 from ...types import INT32
-from ..shaders.opcodes import OPCODES
 from ..tensors import ceil_div, quads
 from ..work import MAX_ITERATIONS, REPORT, THREADS, Work
-from .lines import LONGEST_LINE, around, lane_count
+from .lines import LONGEST_LINE, MAX, SUM, around, lane_count
 from .registry import MOVABLE, Accepted, Target, answers
 
 _BAD_INDEX, _BAD_LENGTH = 1, 2
@@ -88,9 +87,10 @@ def segment_reduce(node: Node, target: Target) -> Accepted | Declined:
             "segment_reduce",
             [work.operand(table).reshape(rows, width), bounds, scales, y],
             lines * lanes,
+            turns=2 * ceil_div(entries + 1, segments * lanes),
             LANES=lanes,
             LINES_ARE_ROWS=False,
-            OPERATION=OPCODES["Max" if reduction == "max" else "Add"],
+            OPERATION=MAX if reduction == "max" else SUM,
             IS_MEAN=reduction == "mean",
             IS_WEIGHTED=weights is not None,
             segments=segments,

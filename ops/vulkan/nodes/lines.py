@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..shaders.opcodes import OPCODES
 from ..tensors import Tensor, ceil_div, quads, round_up
 from ..work import MAX_ITERATIONS, THREADS, Work
-from .tiles import parallel_threads
 
+SUM, MAX, MIN = range(3)
+"""As in lanes.glsl."""
 QUADS_PER_LANE = 4
 """Fewer are not worth the barriers at which lanes combine their results."""
 LONGEST_LINE = MAX_ITERATIONS * THREADS
@@ -24,12 +24,9 @@ def around(x: Tensor, axis: int) -> Tensor:
 
 def lane_count(work: Work, lines: int, items: int, are_rows: bool) -> int:
     """How many threads share a line. Neighbouring threads should read neighbouring memory."""
-    if work.adapter.kind == "software":
-        wanted = ceil_div(parallel_threads(work.adapter), lines)
-    elif are_rows:
-        wanted = max(32, ceil_div(parallel_threads(work.adapter), lines))
-    else:
-        wanted = min(ceil_div(parallel_threads(work.adapter), lines), THREADS // min(lines, 8))
+    wanted = ceil_div(work.adapter.parallel_threads, lines)
+    if work.adapter.kind != "software":
+        wanted = max(wanted, 32) if are_rows else min(wanted, THREADS // min(lines, 8))
     lanes = max(min(wanted, items // QUADS_PER_LANE), ceil_div(items, PART_QUADS))
     return min(1 << (lanes - 1).bit_length(), THREADS)
 
@@ -42,11 +39,13 @@ def dispatch_lines(
     outer, extent, inner = tensors[0].shape
     part_extent, are_rows = part_extent or extent, inner == 1
     lines = outer * ceil_div(extent, part_extent) * quads(inner)
-    lanes = lane_count(work, lines, quads(part_extent) if are_rows else part_extent, are_rows)
+    items = quads(part_extent) if are_rows else part_extent
+    lanes = lane_count(work, lines, items, are_rows)
     work.dispatch(
         shader,
         [x[:, :, 0] if x and are_rows and len(x.shape) == 3 else x for x in tensors],
         lines * lanes,
+        turns=4 * ceil_div(items, lanes),
         LANES=lanes,
         LINES_ARE_ROWS=are_rows,
         outer=outer,
@@ -57,7 +56,7 @@ def dispatch_lines(
     )
 
 
-def reduce_lines(work: Work, x: Tensor, y: Tensor, op: str, scale: float = 1.0, means: Tensor | None = None) -> None:
+def reduce_lines(work: Work, x: Tensor, y: Tensor, op: int, scale: float = 1.0, means: Tensor | None = None) -> None:
     """y[outer, inner] = scale * `op` over x[outer, extent, inner], or over its squared deviations from `means`."""
     outer, extent, inner = x.shape
     longest = PART_QUADS * (4 if inner == 1 else 1)
@@ -69,7 +68,7 @@ def reduce_lines(work: Work, x: Tensor, y: Tensor, op: str, scale: float = 1.0, 
         "reduce",
         [x, means, None, target],
         part_extent,
-        OPERATION=OPCODES[op],
+        OPERATION=op,
         OF_SQUARED_DEVIATIONS=means is not None,
         scalar=scale if parts == 1 else 1.0,
     )

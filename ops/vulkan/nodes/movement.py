@@ -1,6 +1,5 @@
 """Transposes, concatenations, slices, tiles, pads, shuffles and resizing."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,8 +11,9 @@ from ...defs.resize import resize_taps
 from ...graph import Node
 from ...types import FLOAT32, INT32, INT64
 from ..tensors import Tensor, quads
-from ..work import Work
+from ..work import MAX_ITERATIONS, Work
 from .copies import TAKE_RANK, copy, take
+from .lines import around
 from .registry import MOVABLE, Accepted, Target, answers, everything
 
 
@@ -105,8 +105,10 @@ def resize(node: Node, target: Target) -> Accepted | Declined:
     source = node.operands[0]
     geometry: list[Any] = [x and x.array for x in node.inputs[1:]]
     taps = resize_taps(source.type.sizes, *geometry, **node.attrs)
-    if all(weights.shape[1] == 1 and (weights == 1).all() for _, weights in taps.values()):
+    if not taps or node.attrs["sampling"].mode == "nearest":
         return _taken(node, {axis: positions[:, 0] for axis, (positions, _) in taps.items()})
+    if any(positions.shape[1] > MAX_ITERATIONS for positions, _ in taps.values()):
+        return Declined(f"the shader takes a filter of at most {MAX_ITERATIONS:,} taps")
     # Axes that shrink go first, so that nothing in between is larger than the input or the result.
     order = sorted(taps, key=lambda axis: len(taps[axis][0]) / source.type.sizes[axis])
 
@@ -116,22 +118,19 @@ def resize(node: Node, target: Target) -> Accepted | Declined:
             positions, weights = taps[axis]
             shape = (*x.shape[:axis], len(positions), *x.shape[axis + 1 :])
             y = work.operand(node.output) if axis == order[-1] else work.temporary(shape, x.dtype)
-            outer, size, count, inner = (
-                math.prod(shape[:axis]),
-                x.shape[axis],
-                shape[axis],
-                math.prod(shape[axis + 1 :]),
-            )
+            lines, results = around(x, axis), around(y, axis)
+            (outer, size, inner), (count, width) = lines.shape, positions.shape
             tables = work.table(positions, INT32), work.table(weights, FLOAT32)
             work.dispatch(
                 "blend",
-                [x.reshape(outer, size, inner), *tables, y.reshape(outer, count, inner)],
+                [lines, *tables, results],
                 outer * count * quads(inner),
+                turns=width + 1,
                 outer=outer,
                 size=size,
                 count=count,
                 inner=inner,
-                taps=positions.shape[1],
+                taps=width,
             )
             x = y
 

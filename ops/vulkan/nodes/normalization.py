@@ -6,11 +6,11 @@ from ...declined import Declined
 from ...defs.epilogue import RESIDUAL
 from ...graph import Node
 from ...types import FLOAT32
-from ..shaders.opcodes import attr_pair
+from ..shaders.maps import attr_pair
 from ..tensors import Tensor
 from ..work import MAX_ITERATIONS, Work
 from .chains import Link, evaluate, scalar
-from .lines import LONGEST_LINE, around, dispatch_lines, reduce_lines
+from .lines import LONGEST_LINE, SUM, around, dispatch_lines, reduce_lines
 from .registry import Accepted, Target, answers
 
 _TOO_LONG = Declined(f"the shader takes an axis of at most {LONGEST_LINE:,} elements")
@@ -60,8 +60,8 @@ def instance_norm(node: Node, target: Target) -> Accepted:
     def build(work: Work) -> None:
         x, scale = map(work.operand, node.operands[:2])
         mean, gain = work.temporary((outer, inner)), work.temporary((outer, inner))
-        reduce_lines(work, x.reshape(outer, pixels, inner), mean, "Add", 1 / pixels)
-        reduce_lines(work, x.reshape(outer, pixels, inner), gain, "Add", 1 / pixels, means=mean)
+        reduce_lines(work, x.reshape(outer, pixels, inner), mean, SUM, 1 / pixels)
+        reduce_lines(work, x.reshape(outer, pixels, inner), gain, SUM, 1 / pixels, means=mean)
         mean, gain = by_channel(mean), by_channel(gain)
         deviation = Link("Sqrt", [Link("Add", [gain, scalar(node.attrs["epsilon"])])])
         evaluate(work, Link("Div", [by_channel(scale), deviation]), gain)
@@ -91,6 +91,7 @@ def lrn(node: Node, target: Target) -> Accepted | Declined:
             "lrn",
             [x, None, None, y],
             x.size,
+            turns=min(size, x.shape[1]),
             SCALE_ONLY=node.op == "LRNScale",
             count=x.size,
             channels=x.shape[1],

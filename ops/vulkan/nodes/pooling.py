@@ -1,5 +1,7 @@
 """Pooling over windows."""
 
+import math
+
 import numpy as np
 
 from ...declined import Declined
@@ -31,6 +33,7 @@ def pool(node: Node, target: Target) -> Accepted | Declined:
             "pool",
             [x, counted, None, y],
             y.shape[0] * quads(channels),
+            turns=math.prod(node.attrs["kernel"]),
             IS_AVERAGE=counted is not None,
             images=images,
             channels=channels,

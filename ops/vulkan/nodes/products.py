@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...defs.epilogue import Activation
 from ...defs.window import Axis
-from ..shaders.opcodes import OPCODES, attr_pair
+from ..shaders.maps import attr_pair
 from ..tensors import FLOAT16, Tensor, padded, quads, round_up
 from ..work import Work
 from .copies import copy
@@ -27,7 +27,8 @@ class Epilogue(NamedTuple):
         return {
             "HAS_BIAS": self.has_bias,
             "HAS_RESIDUAL": self.residual is not None,
-            "ACTIVATION": OPCODES[activation.op],
+            "HAS_SLOPES": bool(activation.slopes),
+            "maps": (activation.op,),
             "attrs": attr_pair(activation.attrs),
         }
 
@@ -89,11 +90,11 @@ def multiply(
         x,
         sums,
         epilogue if is_whole else PLAIN,
-        flops=2 * y.size * depth,
+        turns=tiling.turns,
         scale=scale,
         group_size=tile.threads,
         **dict(tile.constants),
         **({"IS_CONVOLUTION": True} | window_parameters(window) if window else {}),
     )
     if not is_whole:
-        dispatch("sum_parts", batches * rows * quads(columns), sums, y, epilogue, scale=1.0)
+        dispatch("sum_parts", batches * rows * quads(columns), sums, y, epilogue, turns=tiling.parts, scale=1.0)

@@ -22,7 +22,8 @@ def recurrence(node: Node, target: Target) -> Accepted | Declined:
     if units > MAX_UNITS:
         return Declined(f"the shader takes at most {MAX_UNITS:,} units")
     width = GATES[cell] * units
-    turns = max(MAX_ITERATIONS // (ceil_div(units, THREADS) * (units + 4) * (2 if cell == "gru" else 1)), 1)
+    step_turns = ceil_div(units, THREADS) * (units + 4) * (2 if cell == "gru" else 1)
+    steps_at_once = min(max(MAX_ITERATIONS // step_turns, 1), steps)
 
     def build(work: Work) -> None:
         x, weights, bias, *initial = (work.operand(value) for value in node.inputs[:5] if value)
@@ -35,12 +36,12 @@ def recurrence(node: Node, target: Target) -> Accepted | Declined:
             [weights.transpose(0, 2, 1), bias, *initial], [layer[:, :units], layer[:, units], *states], strict=True
         ):
             copy(work, source, place)
-        for first in range(0, steps, turns):
+        for first in range(0, steps, steps_at_once):
             work.dispatch(
                 "recurrence",
                 [x, layer, lengths, tape],
                 batch * sides * THREADS,
-                flops=2 * turns * batch * sides * width * units,
+                turns=steps_at_once * step_turns,
                 UNITS=units,
                 GATES=GATES[cell],
                 RESETS_FIRST=cell == "gru",
@@ -48,8 +49,8 @@ def recurrence(node: Node, target: Target) -> Accepted | Declined:
                 batch=batch,
                 sides=sides,
                 backwards=sum(is_reversed << side for side, is_reversed in enumerate(backwards)),
-                first_turn=first,
-                turns=min(turns, steps - first),
+                first=first,
+                last=min(first + steps_at_once, steps),
             )
         for source, result in zip([tape[:steps], *states], [y, *last], strict=True):
             copy(work, source, result)

@@ -7,10 +7,10 @@ from ...graph import Node
 from ..tensors import ceil_div
 from ..work import MAX_ITERATIONS, THREADS, Work
 from .copies import dense_copy
-from .lines import around, lane_count, reduce_lines
+from .lines import MAX, MIN, SUM, around, lane_count, reduce_lines
 from .registry import Accepted, Target, answers
 
-_OPERATIONS = {"ReduceSum": "Add", "ReduceMean": "Add", "ReduceMax": "Max", "ReduceMin": "Min"}
+_OPERATIONS = {"ReduceSum": SUM, "ReduceMean": SUM, "ReduceMax": MAX, "ReduceMin": MIN}
 
 
 @answers(*_OPERATIONS, attrs="axes keepdims")
@@ -49,6 +49,7 @@ def rank(node: Node, target: Target) -> Accepted | Declined:
             "rank",
             [x, None, values, indices.words()],
             outer * inner * lanes,
+            turns=k * (ceil_div(extent, lanes) + 1),
             LANES=lanes,
             LINES_ARE_ROWS=inner == 1,
             IS_FALLING=node.op != "ArgMin",

@@ -9,17 +9,15 @@ from ..driver.adapters import Matrices
 from ..tensors import ceil_div, round_up
 from ..work import THREADS
 
-_PARALLEL_THREADS = {"discrete": 16_384, "software": 128}
-"""How many threads keep a device busy. Vulkan does not say, so this goes by its kind."""
 _SLICE = 16
 _DEPTH_STEP = 32
 """A part's depth is a multiple of every shader's step."""
 _SHALLOWEST_PART, _DEEPEST_PART = 128, 16_384
 _MOST_PARTS = 64
 # Costs for one thread, in multiply-adds.
-_SHARED_LOAD, _FETCH, _DISPATCH = 1.5, 8, 4_000
+_SHARED_LOAD, _FETCH, _TURN, _DISPATCH = 1.5, 8, 80, 4_000
 
-FEW_ROWS = 4
+_FEW_ROWS = 4
 
 
 class Tile(NamedTuple):
@@ -40,21 +38,22 @@ class Tiling(NamedTuple):
     part_depth: int
     parts: int
 
-
-def parallel_threads(adapter: Adapter) -> int:
-    return _PARALLEL_THREADS.get(adapter.kind, 4_096)
+    @property
+    def turns(self) -> float:
+        """As `Work.dispatch` counts them."""
+        return self.tile.cost * round_up(self.part_depth, _SLICE) / _TURN
 
 
 def choose_tiling(adapter: Adapter, batches: int, rows: int, columns: int, depth: int, halves: bool) -> Tiling:
     """The quickest by a simple model: large tiles load least, but small ones and a cut depth fill the device."""
-    if rows <= FEW_ROWS:
+    if rows <= _FEW_ROWS:
         tiles = [_few_rows(rows)]
     elif halves and adapter.matrices and min(rows, columns, depth) >= 32 and _fits(adapter.matrices, adapter.limits):
         tiles = [_on_matrix_hardware(adapter.matrices)]
     else:
         tiles = _register_tiles(adapter.limits)
     results = batches * rows * round_up(columns, 4)
-    capacity = parallel_threads(adapter)
+    capacity = adapter.parallel_threads
 
     def time(tiling: Tiling) -> float:
         tile = tiling.tile

@@ -2,37 +2,54 @@
 
 import functools
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..driver import PUSH_BYTES
+from .binary import (
+    DECORATE,
+    FUNCTION_CALL,
+    MEMBER_DECORATE,
+    MEMBER_NAME,
+    NAME,
+    OFFSET,
+    SPEC_ID,
+    instructions,
+    keeping_nans,
+)
 
 FOLDER = Path(__file__).parent
-
-# From the SPIR-V specification: opcodes, then decorations.
-_NAME, _MEMBER_NAME, _FUNCTION, _DECORATE, _MEMBER_DECORATE = 5, 6, 54, 71, 72
-_SPEC_ID, _OFFSET = 1, 35
+_CHOICES_OF_MAPS_KEPT = 256
 
 
 class Shader:
     """SPIR-V, and where its parameters go. They keep the names that they have in the source."""
 
     def __init__(self, code: bytes) -> None:
-        self.code = code
+        self._code = code
         self.needs_full_subgroups = b"SPV_KHR_cooperative_matrix" in code
+        self.with_maps = functools.lru_cache(_CHOICES_OF_MAPS_KEPT)(self._with_maps)
         names: dict[tuple[int, ...], str] = {}
         numbers: dict[tuple[int, ...], int] = {}
-        for opcode, operands in _declarations(code):
-            length = 2 if opcode in (_MEMBER_NAME, _MEMBER_DECORATE) else 1
-            subject, rest = tuple(operands[:length]), operands[length:]
-            if opcode in (_NAME, _MEMBER_NAME):
-                names[subject] = bytes(rest).rstrip(b"\0").decode()
-            elif (opcode, *rest[:1]) in ((_DECORATE, _SPEC_ID), (_MEMBER_DECORATE, _OFFSET)):
-                numbers[subject] = rest[1]
+        callees: dict[int, int] = {}
+        for start, opcode, operands in instructions(code):
+            if opcode == FUNCTION_CALL:
+                callees[start + 12] = operands[2]
+            elif opcode in (NAME, MEMBER_NAME, DECORATE, MEMBER_DECORATE):
+                length = 2 if opcode in (MEMBER_NAME, MEMBER_DECORATE) else 1
+                subject, rest = tuple(operands[:length]), operands[length:]
+                if opcode in (NAME, MEMBER_NAME):
+                    names[subject] = bytes(rest).rstrip(b"\0").decode()
+                elif (opcode, rest[0]) in ((DECORATE, SPEC_ID), (MEMBER_DECORATE, OFFSET)):
+                    numbers[subject] = rest[1]
         named = [(subject, names[subject], number) for subject, number in numbers.items() if subject in names]
         self._ids = {name: number for subject, name, number in named if len(subject) == 1}
         self._offsets = {name: n for subject, name, n in named if len(subject) == 2 and names[subject[:1]] == "Push"}
+        self._functions = {name.partition("(")[0]: subject[0] for subject, name in names.items() if "(" in name}
+        self._map_calls = [at for at, callee in callees.items() if callee == self._functions.get("map_Identity")]
 
     def encode(self, parameters: Mapping[str, Any]) -> tuple[tuple[tuple[int, bytes], ...], bytes]:
         """The specialization constants and the push constants. A sequence fills consecutive ones."""
@@ -45,19 +62,19 @@ class Shader:
                 push[self._offsets[name] : self._offsets[name] + 4 * len(words)] = b"".join(words)
         return tuple(sorted(constants)), bytes(push)
 
+    def _with_maps(self, ops: tuple[str, ...]) -> bytes:
+        """The code, in which the first calls of map_Identity call these elementwise ops instead."""
+        code = bytearray(self._code)
+        for at, op in zip(self._map_calls[: len(ops)], ops, strict=True):
+            struct.pack_into("I", code, at, self._functions[f"map_{op}"])
+        return bytes(code)
+
 
 @functools.cache
-def load_shader(name: str, variant: str) -> Shader:
-    return Shader((FOLDER / "spirv" / f"{name}.{variant}.spv").read_bytes())
+def load_shader(name: str, variant: str, keeps_nans: bool) -> Shader:
+    code = (FOLDER / "spirv" / f"{name}.{variant}.spv").read_bytes()
+    return Shader(keeping_nans(code) if keeps_nans else code)
 
 
 def _word(value: float) -> bytes:
-    return struct.pack("f" if isinstance(value, float) else "i", value)
-
-
-def _declarations(code: bytes) -> Iterator[tuple[int, memoryview]]:
-    words, position = memoryview(code).cast("I"), 5
-    while (opcode := words[position] & 0xFFFF) != _FUNCTION:
-        length = words[position] >> 16
-        yield opcode, words[position + 1 : position + length]
-        position += length
+    return np.float32(value).tobytes() if isinstance(value, float) else struct.pack("i", value)

@@ -3,7 +3,7 @@
 // Resamples one axis: y[outer, count, inner] is a weighted sum of a few positions of x[outer, size, inner].
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int outer, size, count, inner, taps;
 };
 

@@ -1,25 +1,26 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// A chain of elementwise ops on up to three broadcast inputs. The chain is a program in specialization constants, so
-// the driver compiles only the ops that it names, and its values stay in registers.
+// A chain of elementwise ops on up to three broadcast inputs. The chain is fixed before the driver compiles it, so its
+// values stay in registers.
 
 const int RANK = 5, INPUTS = 3, MAX_LINKS = 12;
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int sizes[RANK];
     int strides[4 * (RANK - 1)];  // for each binding, of all axes but the last
 };
 
 #include "tensors.glsl"
-#include "functions.glsl"
+#include "activations.glsl"
+#include "arithmetic.glsl"
 #include "trigonometry.glsl"
 
 layout(constant_id = 3) const int USED = 1;      // how many of the inputs
 layout(constant_id = 4) const int REPEATED = 0;  // a bit for each input that is broadcast along the last axis
 layout(constant_id = 5) const int LENGTH = 1;
 
-// A link is its op and its three operands, a byte each, and two attributes. Operands count inputs, then links.
+// A link has three operands, a byte each, and two attributes. Operands count inputs, then links.
 #define LINK(n, code, first, second) \
     layout(constant_id = code) const int LINK_##n = 0; \
     layout(constant_id = first) const float FIRST_##n = 0.0; \
@@ -33,56 +34,51 @@ INPUT(2, c)
 OUTPUT(3, y)
 
 // Booleans are 0.0 and 1.0.
-vec4 apply(int op, vec4 a, vec4 b, vec4 c, vec2 attrs) {
-    switch (op) {
-        case OP_Constant: return vec4(attrs.x);
-        case OP_Add: return a + b;
-        case OP_Sub: return a - b;
-        case OP_Mul: return a * b;
-        case OP_Div: return a / b;
-        case OP_Max: return maximum(a, b);
-        case OP_Min: return minimum(a, b);
-        case OP_Pow: return power(a, b);
-        case OP_Abs: return abs(a);
-        case OP_Neg: return -a;
-        case OP_Sign: return choose(is_nan(a), a, sign(a));
-        case OP_Round: return roundEven(a);
-        case OP_Ceil: return ceil(a);
-        case OP_Floor: return floor(a);
-        case OP_Exp: return exponential(a);
-        case OP_Log: return logarithm(a);
-        case OP_Expm1: return exp_minus_one(a);
-        case OP_Log1p: return log_one_plus(a);
-        case OP_Sqrt: return square_root(a);
-        case OP_Reciprocal: return 1.0 / a;
-        case OP_Erf: return error_function(a);
-        case OP_Softplus: return softplus(a);
-        case OP_Softsign: return a / (1.0 + abs(a));
-        case OP_Elu: return attrs.y * choose(below(a, 0.0), attrs.x * exp_minus_one(a), a);
-        case OP_Sin: return sine(a);
-        case OP_Cos: return cosine(a);
-        case OP_Tan: return sine(a) / cosine(a);
-        case OP_Asin: return angle_of(a, square_root((1.0 - a) * (1.0 + a)));
-        case OP_Acos: return 2.0 * angle_of(square_root(1.0 - a), square_root(1.0 + a));
-        case OP_Atan: return angle_of(a, vec4(1.0));
-        case OP_Sinh: return hyperbolic_sine(a);
-        case OP_Cosh: return hyperbolic_cosine(a);
-        case OP_Asinh: return area_sine(a);
-        case OP_Acosh: return area_cosine(a);
-        case OP_Atanh: return area_tangent(a);
-        case OP_Equal: return choose(is_nan(a), vec4(0.0), vec4(equal(a, b)));  // drivers may take x == x for granted
-        case OP_Less: return vec4(lessThan(a, b));
-        case OP_Greater: return vec4(greaterThan(a, b));
-        case OP_LessOrEqual: return vec4(lessThanEqual(a, b));
-        case OP_GreaterOrEqual: return vec4(greaterThanEqual(a, b));
-        case OP_Not: return vec4(is(a, 0.0));
-        case OP_And: return a * b;
-        case OP_Or: return max(a, b);
-        case OP_Xor: return abs(a - b);
-        case OP_Where: return choose(is(a, 0.0), c, b);
-        default: return activate(op, a, b, attrs);
-    }
-}
+MAP(Constant, vec4(attrs.x))
+MAP(Add, sum(a, b))
+MAP(Sub, sum(a, -b))
+MAP(Mul, product(a, b))
+MAP(Div, quotient(a, b))
+MAP(Max, maximum(a, b))
+MAP(Min, minimum(a, b))
+MAP(Pow, rounded_power(a, b))
+MAP(Abs, abs(a))
+MAP(Neg, -a)
+MAP(Sign, choose(is_nan(a), a, sign(a)))
+MAP(Round, roundEven(a))
+MAP(Ceil, ceil(a))
+MAP(Floor, floor(a))
+MAP(Exp, exponential(a))
+MAP(Log, logarithm(a))
+MAP(Expm1, exp_minus_one(a))
+MAP(Log1p, log_one_plus(a))
+MAP(Sqrt, rounded_root(a))
+MAP(Reciprocal, quotient(vec4(1.0), a))
+MAP(Erf, error_function(a))
+MAP(Softplus, softplus(a))
+MAP(Softsign, a / (1.0 + abs(a)))
+MAP(Elu, attrs.y * choose(below(a, 0.0), attrs.x * exp_minus_one(a), a))
+MAP(Sin, sine(a))
+MAP(Cos, cosine(a))
+MAP(Tan, sine(a) / cosine(a))
+MAP(Asin, angle_of(a, square_root((1.0 - a) * (1.0 + a))))
+MAP(Acos, 2.0 * angle_of(square_root(1.0 - a), square_root(1.0 + a)))
+MAP(Atan, angle_of(a, vec4(1.0)))
+MAP(Sinh, hyperbolic_sine(a))
+MAP(Cosh, hyperbolic_cosine(a))
+MAP(Asinh, area_sine(a))
+MAP(Acosh, area_cosine(a))
+MAP(Atanh, area_tangent(a))
+MAP(Equal, choose(is_nan(a), vec4(0.0), vec4(equal(a, b))))  // drivers may take x == x for granted
+MAP(Less, vec4(lessThan(a, b)))
+MAP(Greater, vec4(greaterThan(a, b)))
+MAP(LessOrEqual, vec4(lessThanEqual(a, b)))
+MAP(GreaterOrEqual, vec4(greaterThanEqual(a, b)))
+MAP(Not, vec4(is(a, 0.0)))
+MAP(And, a * b)
+MAP(Or, max(a, b))
+MAP(Xor, abs(a - b))
+MAP(Where, choose(is(a, 0.0), c, b))
 
 #define LOAD(slot, x) \
     if (slot < USED) values[slot] = HAS_BIT(REPEATED, slot) ? vec4(get_##x(at[slot])) : load_##x(at[slot] + column, valid);
@@ -90,7 +86,7 @@ vec4 apply(int op, vec4 a, vec4 b, vec4 c, vec2 attrs) {
 #define OPERAND(n, position) values[(LINK_##n >> 8 * position) & 255]
 #define RUN(n) \
     if (n < LENGTH) \
-        values[INPUTS + n] = apply(LINK_##n & 255, OPERAND(n, 1), OPERAND(n, 2), OPERAND(n, 3), vec2(FIRST_##n, SECOND_##n));
+        values[INPUTS + n] = map_Identity(OPERAND(n, 0), OPERAND(n, 1), OPERAND(n, 2), vec2(FIRST_##n, SECOND_##n));
 
 void main() {
     int index = thread_index();

@@ -4,7 +4,7 @@
 // pixels, and loads each input cell that they share once.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int images, channels, x_pitch, w_pitch, residual_pitch, y_pitch;
     int sizes[3], counts[3];
     float attrs[2];

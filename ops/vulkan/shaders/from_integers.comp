@@ -3,7 +3,7 @@
 // Integers to the nearest floats, or to booleans.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int count;
 };
 

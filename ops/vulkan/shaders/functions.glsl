@@ -19,11 +19,21 @@ vec4 with_sign_of(vec4 x, vec4 magnitude) {
     return uintBitsToFloat(floatBitsToUint(magnitude) ^ (floatBitsToUint(x) & 0x80000000u));
 }
 
-vec4 exponential(vec4 x) { return choose(is_nan(x), x, choose(above(x, 88.72283), vec4(INFINITY), exp(x))); }
+vec4 exponential(vec4 x) {
+    return choose(is_nan(x), x, choose(above(x, 88.72283), vec4(INFINITY), choose(below(x, -104.0), vec4(0.0), exp(x))));
+}
 
+// log((1 + s) / (1 - s)), for s up to a third in size.
+vec4 log_of_ratio(vec4 s) {
+    const vec4 s2 = s * s, tail = 1.0 / 7 + s2 * (1.0 / 9 + s2 * (1.0 / 11 + s2 / 13));
+    return 2.0 * s * (1.0 + s2 * (1.0 / 3 + s2 * (1.0 / 5 + s2 * tail)));
+}
+
+// Between 0.5 and 2, a driver's own may be off by 5e-7, however small the result.
 vec4 logarithm(vec4 x) {
+    const vec4 finite = choose(below(abs(x - 1.25), 0.76), log_of_ratio((x - 1.0) / (x + 1.0)), log(x));
     const vec4 outside = choose(is(x, 0.0), vec4(-INFINITY), vec4(NAN));
-    return choose(above(x, 0.0), choose(is(x, INFINITY), x, log(x)), outside);
+    return choose(above(x, 0.0), choose(is(x, INFINITY), x, finite), outside);
 }
 
 vec4 square_root(vec4 x) { return choose(below(x, 0.0), vec4(NAN), choose(is(x, INFINITY), x, sqrt(x))); }
@@ -34,9 +44,7 @@ vec4 exp_minus_one(vec4 x) {
 }
 
 vec4 log_one_plus(vec4 x) {
-    const vec4 s = x / (2.0 + x), s2 = s * s;  // log(1 + x) = 2 atanh(s)
-    const vec4 series = 2.0 * s * (1.0 + s2 * (1.0 / 3 + s2 * (1.0 / 5 + s2 * (1.0 / 7 + s2 / 9))));
-    return choose(below(abs(x), 0.4), series, logarithm(1.0 + x));
+    return choose(below(abs(x), 0.5), log_of_ratio(x / (2.0 + x)), logarithm(1.0 + x));
 }
 
 vec4 sigmoid(vec4 x) {
@@ -62,25 +70,6 @@ vec4 error_function(vec4 x) {
 vec4 power(vec4 base, vec4 exponent) {
     const vec4 magnitude = choose(is(abs(base), 1.0), vec4(1.0), exponential(exponent * logarithm(abs(base))));
     const vec4 of_whole = choose(is(fract(0.5 * exponent), 0.5), with_sign_of(base, magnitude), magnitude);
-    const vec4 of_fraction = choose(below(base, 0.0), vec4(NAN), magnitude);
-    const vec4 general = choose(equal(floor(exponent), exponent), of_whole, of_fraction);
-    return choose(is(exponent, 0.0), vec4(1.0), choose(is(exponent, 2.0), base * base, general));
-}
-
-// The ops that a layer can apply to its result. `attrs` are an op's attributes, ordered by name.
-vec4 activate(int op, vec4 x, vec4 slopes, vec2 attrs) {
-    switch (op) {
-        case OP_Relu: return choose(below(x, 0.0), vec4(0.0), x);
-        case OP_Clip: return clipped(x, attrs.y, attrs.x);
-        case OP_LeakyRelu: return choose(below(x, 0.0), attrs.x * x, x);
-        case OP_PRelu: return choose(below(x, 0.0), slopes * x, x);
-        case OP_Sigmoid: return sigmoid(x);
-        case OP_Tanh: return hyperbolic_tangent(x);
-        case OP_HardSigmoid: return clipped(attrs.x * x + attrs.y, 0.0, 1.0);
-        case OP_HardSwish: return x * clipped(x / 6.0 + 0.5, 0.0, 1.0);
-        case OP_Silu: return x * sigmoid(x);
-        case OP_Gelu: return 0.5 * x * (1.0 + error_function(0.70710678119 * x));
-        case OP_GeluTanh: return x * sigmoid(1.59576912161 * (x + 0.044715 * x * x * x));
-        default: return x;
-    }
+    const vec4 of_fraction = choose(is(base, -INFINITY), magnitude, choose(below(base, 0.0), vec4(NAN), magnitude));
+    return choose(is(exponent, 0.0), vec4(1.0), choose(equal(floor(exponent), exponent), of_whole, of_fraction));
 }

@@ -3,7 +3,7 @@
 // y[outer, count, inner] = x[outer, indices[count], inner].
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int outer, count, inner, size, lowest;
     int indices_stride;  // from one outer position to the next; 0 if they share their indices
 };

@@ -9,8 +9,10 @@ const int LINES = THREADS / LANES, LANE_DISTANCE = LINES_ARE_ROWS ? 1 : LINES;
 int lane() { return LINES_ARE_ROWS ? thread() % LANES : thread() / LINES; }
 int line_index() { return group_index() * LINES + (LINES_ARE_ROWS ? thread() / LANES : thread() % LINES); }
 
-vec4 neutral(int op) { return vec4(op == OP_Max ? -INFINITY : op == OP_Min ? INFINITY : 0.0); }
-vec4 combine(int op, vec4 a, vec4 b) { return op == OP_Max ? maximum(a, b) : op == OP_Min ? minimum(a, b) : a + b; }
+const int SUM = 0, MAX = 1, MIN = 2;
+
+vec4 neutral(int op) { return vec4(op == MAX ? -INFINITY : op == MIN ? INFINITY : 0.0); }
+vec4 combine(int op, vec4 a, vec4 b) { return op == MAX ? maximum(a, b) : op == MIN ? minimum(a, b) : a + b; }
 
 shared vec4 shares[THREADS];
 

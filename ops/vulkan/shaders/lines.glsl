@@ -2,7 +2,7 @@
 // A line is read in quads: four elements of one row if inner is 1, and otherwise one element each of four columns.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int outer, extent, inner, part_extent;
     float scalar;  // its meaning is the shader's
 };

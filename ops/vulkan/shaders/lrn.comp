@@ -3,7 +3,7 @@
 // Local response normalization along the middle axis of x[outer, channels, inner], or only its scale.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int count, channels, inner, before, after;  // all elements; the neighbours on each side
     float gain, bias, beta;
 };

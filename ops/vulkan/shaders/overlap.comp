@@ -4,7 +4,7 @@
 // through each tap, and an output pixel sums those that fall on it.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int images, groups, channels, residual_pitch, y_pitch;  // channels per group
     int sizes[3], counts[3];
     float attrs[2];

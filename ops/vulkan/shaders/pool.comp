@@ -3,7 +3,7 @@
 // The maximum or the average of each window, for four channels at a time.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int images, channels, x_pitch, y_pitch;
     int sizes[3], counts[3];
 };

@@ -4,7 +4,7 @@
 // A long depth is cut into parts for separate workgroups. Each stores its sums, and sum_parts.comp adds them.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int batches, inner_batches, rows, columns, depth, part_depth;
     int x_strides[3], w_strides[3], residual_strides[3], y_strides[3];  // of the batch axes, then of rows
     int sizes[3], counts[3];
@@ -25,8 +25,8 @@ struct Job {
 
 #define AT(strides, job, row) (job.batch.x * strides[0] + job.batch.y * strides[1] + (row) * strides[2])
 
-// False for a workgroup beyond the last.
-bool find_job(int tile_rows, int tile_columns, out Job job) {
+Job find_job(int tile_rows, int tile_columns) {
+    Job job;
     int index = group_index();
     job.column = peel(index, ceil_div(columns, tile_columns)) * tile_columns;
     job.row = peel(index, ceil_div(rows, tile_rows)) * tile_rows;
@@ -34,7 +34,7 @@ bool find_job(int tile_rows, int tile_columns, out Job job) {
     job.first = job.part * part_depth;
     job.last = min(job.first + part_depth, depth);
     job.batch = ivec2(index / inner_batches, index % inner_batches);
-    return index < batches;
+    return job;
 }
 
 // For load_left: a window's corner and its image, or just the row. Rows beyond the last repeat it.

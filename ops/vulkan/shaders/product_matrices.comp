@@ -29,8 +29,7 @@ shared f16vec4 right[SLICE * RIGHT_PITCH];
 shared vec4 results[M * N];  // one matrix for each subgroup
 
 void main() {
-    Job job;
-    if (!find_job(TILE, TILE, job)) return;
+    const Job job = find_job(TILE, TILE);
     const int subgroup = int(gl_SubgroupID), top = subgroup / 2 * QUARTER, side = subgroup % 2 * QUARTER;
     ivec4 fetched_rows[FETCHES];
     [[unroll]] for (int i = 0; i < FETCHES; i++)

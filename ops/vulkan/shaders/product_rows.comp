@@ -11,8 +11,7 @@ const int LANES = THREADS / TILE_QUADS;
 shared vec4 shares[TILE_ROWS * THREADS];
 
 void main() {
-    Job job;
-    if (!find_job(TILE_ROWS, 4 * TILE_QUADS, job)) return;
+    const Job job = find_job(TILE_ROWS, 4 * TILE_QUADS);
     const int quad = thread() % TILE_QUADS, lane = thread() / TILE_QUADS, column = job.column + 4 * quad;
 
     vec4 sums[TILE_ROWS];

@@ -45,7 +45,7 @@ void share() {
 }
 
 void main() {
-    if (!find_job(TILE_ROWS, 4 * TILE_QUADS, job)) return;
+    job = find_job(TILE_ROWS, 4 * TILE_QUADS);
     const int across = thread() % THREADS_ACROSS, down = thread() / THREADS_ACROSS;
     [[unroll]] for (int i = 0; i < LEFT_FETCHES; i++)
         fetched_rows[i] = locate_row(job.row + (thread() + i * THREADS) / SLICE_QUADS);

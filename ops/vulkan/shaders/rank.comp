@@ -4,7 +4,7 @@
 // for the best element that comes after the last round's. Of equal ones, the first wins; NaN beats all.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int outer, extent, inner, k;
 };
 

@@ -3,9 +3,9 @@
 // Some steps of a recurrent layer. A workgroup takes one sequence on one side, and its threads share the units.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int steps, batch, sides, backwards;  // a bit for each side
-    int first_turn, turns;
+    int first, last;                     // of the steps, in the order in which they are taken
 };
 
 #include "tensors.glsl"
@@ -61,10 +61,9 @@ float next_state(int step, int unit) {
 }
 
 void main() {
-    if (group_index() >= batch * sides) return;
     const int side = group_index() % sides, own_steps = get_lengths(group_index() / sides);
-    for (int turn = first_turn; turn < first_turn + turns; turn++) {
-        const int step = HAS_BIT(backwards, side) ? steps - 1 - turn : turn;
+    for (int taken = first; taken < last; taken++) {
+        const int step = HAS_BIT(backwards, side) ? steps - 1 - taken : taken;
         FOR_EACH_UNIT h[unit] = TAPE(steps);
         barrier();
         if (RESETS_FIRST) {

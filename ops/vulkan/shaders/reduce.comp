@@ -4,7 +4,7 @@
 
 #include "lines.glsl"
 
-layout(constant_id = 10) const int OPERATION = OP_Add;
+layout(constant_id = 10) const int OPERATION = SUM;
 layout(constant_id = 11) const bool OF_SQUARED_DEVIATIONS = false;
 
 INPUT(1, means)  // [outer, inner]

@@ -5,7 +5,7 @@
 // The first workgroup adds up the lengths, and the others take the indices.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int segments, entries, table_rows;
 };
 

@@ -3,14 +3,14 @@
 // The sum, mean or maximum of each segment's rows of a table. A line is four columns of one segment.
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int segments, width, y_pitch;
 };
 
 #include "tensors.glsl"
 #include "lanes.glsl"
 
-layout(constant_id = 10) const int OPERATION = OP_Add;
+layout(constant_id = 10) const int OPERATION = SUM;
 layout(constant_id = 11) const bool IS_MEAN = false;
 layout(constant_id = 12) const bool IS_WEIGHTED = false;
 

@@ -3,7 +3,7 @@
 const int RANK = 6;
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int sizes[RANK], x_strides[RANK], y_strides[RANK];
 };
 

@@ -5,7 +5,7 @@
 const int RANK = 8;
 
 layout(push_constant) uniform Push {
-    int offsets[4];
+    int offsets[4], first_group;
     int sizes[RANK], x_strides[RANK];
     int tables[RANK];  // where each axis's sources begin, or -1 if it keeps its positions
     int inner, fill_bits;

@@ -1,6 +1,7 @@
 // What every shader shares: its workgroup, and access to the tensors at its four bindings.
 //
-// Include this after a push block that begins with `int offsets[4]`: where each tensor starts within its binding.
+// Include this after a push block that begins with `int offsets[4], first_group`: where each tensor starts within its
+// binding, and how many workgroups have run in earlier dispatches of the same work.
 // Arithmetic is on Scalar and Quad, whatever the storage. Those are floats, except in the variant WORDS.
 
 #extension GL_EXT_control_flow_attributes : require
@@ -27,8 +28,7 @@ layout(constant_id = 2) const int NARROW = 0;      // a bit for each binding tha
 
 int ceil_div(int a, int b) { return (a + b - 1) / b; }
 int thread() { return int(gl_LocalInvocationID.x); }
-// A large grid is folded into two axes, and may then have a few groups too many.
-int group_index() { return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x); }
+int group_index() { return first_group + int(gl_WorkGroupID.x); }
 int thread_index() { return group_index() * THREADS + thread(); }
 
 // Takes the last coordinate, which runs up to `size`, off a flat index.

@@ -14,7 +14,7 @@ void main() {
     const int column = TILE * peel(index, ceil_div(sizes[COLUMNS], TILE));
     const int row = TILE * peel(index, ceil_div(sizes[ROWS], TILE));
     ivec2 at;
-    if (!locate(index, RANK - 2, at)) return;
+    locate(index, RANK - 2, at);
 
     const int near = thread() % TILE;
     for (int far = thread() / TILE; far < TILE; far += THREADS / TILE)

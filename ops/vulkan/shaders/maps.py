@@ -1,17 +1,16 @@
-"""The numbers by which shaders know elementwise ops. They are compiled in as OP_Add and so on."""
+"""The elementwise ops that shaders have, as functions named map_Add and so on."""
 
 from collections.abc import Iterable
 from typing import Any
 
-_ACTIVATIONS = "Relu Clip LeakyRelu PRelu Sigmoid Tanh HardSigmoid HardSwish Silu Gelu GeluTanh"
+from ...defs.epilogue import ACTIVATIONS
+
 _ARITHMETIC = "Add Sub Mul Div Max Min Pow Abs Neg Sign Ceil Floor Round Reciprocal"
 _FUNCTIONS = "Exp Expm1 Log Log1p Sqrt Erf Softplus Softsign Elu"
 _TRIGONOMETRY = "Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh"
 _LOGIC = "Equal Less LessOrEqual Greater GreaterOrEqual Not And Or Xor Where"
 
-FUSED_ACTIVATIONS = _ACTIVATIONS.split()
-MAPS = [*FUSED_ACTIVATIONS, *_ARITHMETIC.split(), *_FUNCTIONS.split(), *_LOGIC.split(), *_TRIGONOMETRY.split()]
-OPCODES = {name: code for code, name in enumerate(["Identity", "Constant", *MAPS])}
+MAPS = [*sorted(ACTIVATIONS), *_ARITHMETIC.split(), *_FUNCTIONS.split(), *_LOGIC.split(), *_TRIGONOMETRY.split()]
 
 
 def attr_pair(attrs: Iterable[tuple[str, Any]]) -> tuple[float, float]:
