@@ -1,5 +1,6 @@
 """Nets in protobuf's binary format, which does not say what message it holds."""
 
+import codecs
 from contextlib import suppress
 from itertools import islice
 
@@ -8,7 +9,7 @@ from google.protobuf.message import DecodeError
 from . import keys, wire
 from .caffe2_pb2 import MetaNetDef, NetDef
 from .errors import ModelError
-from .foreign import CAFFE1
+from .foreign import CAFFE1, SAVED_AS_TEXT
 from .wording import FETCH_AGAIN
 
 _METANET_KEYS = (
@@ -19,6 +20,7 @@ _METANET_KEYS = (
     keys.INPUTS_BLOB_TYPE,
     keys.OUTPUTS_BLOB_TYPE,
 )
+_REPLACEMENT_CHARACTER = "\N{REPLACEMENT CHARACTER}".encode()
 _LARGEST_MESSAGE = 2**31 - 1
 _ONNX_GRAPH_FIELD = 7
 _ONNX_INTEGER_FIELDS = (1, 5)  # ir_version and model_version
@@ -56,13 +58,11 @@ def check_complete(data: bytes) -> None:
 
 
 def parse_binary(data: bytes) -> NetDef | MetaNetDef:
-    # Parsing proves little, and a MetaNetDef also parses as a NetDef, so it is asked for first.
-    with suppress(DecodeError, UnicodeError):
-        if _is_metanet(meta := MetaNetDef.FromString(data)):
-            return meta
-    with suppress(DecodeError, UnicodeError):
-        if _is_net(net := NetDef.FromString(data), len(data)):
-            return net
+    for added in b"", b"\n", b"\r\n":  # editors and commit hooks add a last line end
+        if data.endswith(added) and (message := _parsed(data.removesuffix(added))) is not None:
+            return message
+    if data.startswith((codecs.BOM_UTF8, b"\r\n")) or data.count(_REPLACEMENT_CHARACTER) > len(data) // 100:
+        raise ModelError(SAVED_AS_TEXT)
     if not may_be_binary_model(data):
         raise ModelError("it is not a Caffe2 model: neither a NetDef, a MetaNetDef, a minidb nor an ONNX file")
     if any(field.number == _CAFFE1_LAYER_FIELD for field in islice(wire.fields(data), _LEADING_FIELDS)):
@@ -71,6 +71,17 @@ def parse_binary(data: bytes) -> NetDef | MetaNetDef:
     if len(data) > _LARGEST_MESSAGE:
         raise ModelError("it is larger than the 2 GB that a protobuf message can hold. Save the weights as a minidb.")
     raise ModelError("it is damaged, or a protobuf message of another kind than NetDef and MetaNetDef")
+
+
+def _parsed(data: bytes) -> NetDef | MetaNetDef | None:
+    """Parsing proves little, and a MetaNetDef also parses as a NetDef, so it is asked for first."""
+    with suppress(DecodeError, UnicodeError):
+        if _is_metanet(meta := MetaNetDef.FromString(data)):
+            return meta
+    with suppress(DecodeError, UnicodeError):
+        if data and _is_net(net := NetDef.FromString(data), len(data)):
+            return net
+    return None
 
 
 def _is_metanet(meta: MetaNetDef) -> bool:

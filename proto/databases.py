@@ -8,11 +8,14 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from . import keys
-from .caffe2_pb2 import Argument, OperatorDef
+from .arguments import find_argument, text_argument, texts_argument
+from .caffe2_pb2 import OperatorDef
 from .errors import ModelError, UnsupportedError
 from .minidb import MiniDb
 from .sources import identify, read_file
 from .wording import listing, located
+
+DATABASE_OPERATORS = ("CreateDB", "Load")
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,13 @@ def open_databases(
 ) -> list[Database]:
     """The databases that `load` reads, given the operators that run before it and the model's own minidb."""
     if not load.input:
-        paths = _texts(load, "dbs") or [_text(load, "db")]
-        return [_open(path, _text(load, "db_type"), find) for path in paths]
+        paths = texts_argument(load, "dbs") or [text_argument(load, "db")]
+        return [_open(path, text_argument(load, "db_type"), find) for path in paths]
     makers = {name: op for op in earlier if op.type == "CreateDB" for name in op.output}
     databases = []
     for reader in load.input:
         if reader in makers:
-            databases.append(_open(_text(makers[reader], "db"), _text(makers[reader], "db_type"), find))
+            databases.append(_open(text_argument(makers[reader], "db"), text_argument(makers[reader], "db_type"), find))
         elif reader != keys.PREDICTOR_DBREADER:
             raise ModelError(f"Blob not found: {reader}. Load reads it as a database, but no CreateDB makes it.")
         elif own is None:
@@ -52,16 +55,16 @@ def open_databases(
 
 def load_blobs(load: OperatorDef, databases: list[Database]) -> dict[str, np.ndarray]:
     """The blobs that `load` writes, by output name."""
-    stored_names = _texts(load, "source_blob_names") or list(load.output)
+    stored_names = texts_argument(load, "source_blob_names") or list(load.output)
     if len(stored_names) != len(load.output):
         raise ModelError(f"Load has {len(load.output)} outputs but {len(stored_names)} source_blob_names")
     records = _records_by_name(load, databases)
     wanted = dict(zip(load.output, stored_names, strict=True))
     missing = [name for name in stored_names if name not in records]
-    if missing and not _argument(load, "allow_incomplete").i:
+    if missing and not find_argument(load, "allow_incomplete").i:
         where = " and ".join(database.label for database in databases)
         raise ModelError(f"Blob not found: {listing(missing)}. The blobs in {where} are: {listing(records)}.")
-    if _argument(load, "load_all").i:
+    if find_argument(load, "load_all").i:
         # A checkpoint also holds mutexes, counters and readers, which no predict net can use.
         wanted = {name: name for name, places in records.items() if _is_tensor(*places[0])} | wanted
     return {output: _read(name, records[name]) for output, name in wanted.items() if name in records}
@@ -69,7 +72,7 @@ def load_blobs(load: OperatorDef, databases: list[Database]) -> dict[str, np.nda
 
 def _records_by_name(load: OperatorDef, databases: list[Database]) -> dict[str, list[tuple[Database, str]]]:
     """Every blob's database and key, under the name that the prefix options give it."""
-    strip, add = _text(load, "strip_prefix"), _text(load, "add_prefix")
+    strip, add = text_argument(load, "strip_prefix"), text_argument(load, "add_prefix")
     records: dict[str, list[tuple[Database, str]]] = {}
     for database in databases:
         for key in database.blobs:
@@ -105,9 +108,8 @@ def _open(saved_path: str, db_type: str, find: Finder) -> Database:
     return Database(content, str(path), path)
 
 
-def find_beside(saved_path: str, model_file: Path | None) -> Path:
-    """The file in the model's folder that a saved path means. A model never reads outside that folder."""
-    folder = model_file.parent if model_file else Path.cwd()
+def find_inside(folder: Path, saved_path: str, model_file: Path | None = None) -> Path:
+    """The file in the model's `folder` that a saved path means. A model never reads outside that folder."""
     # In a download cache the folder holds only links, to files that lie together elsewhere.
     homes = [folder.resolve(), *([model_file.resolve().parent] if model_file else [])]
     file_name = PureWindowsPath(saved_path).name  # this class splits at both kinds of slash
@@ -119,15 +121,3 @@ def find_beside(saved_path: str, model_file: Path | None) -> Path:
         f"the model loads its weights from {saved_path!r}, but its folder {folder} holds no such file. "
         f"A model reads nothing outside its own folder, so copy {file_name} there."
     )
-
-
-def _argument(op: OperatorDef, name: str) -> Argument:
-    return next((argument for argument in op.arg if argument.name == name), Argument())
-
-
-def _text(op: OperatorDef, name: str) -> str:
-    return _argument(op, name).s.decode(errors="replace")
-
-
-def _texts(op: OperatorDef, name: str) -> list[str]:
-    return [value.decode(errors="replace") for value in _argument(op, name).strings]

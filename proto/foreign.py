@@ -2,6 +2,8 @@
 
 import re
 
+from .wording import FETCH_AGAIN
+
 _UNPACK = "Unpack it and pass the model inside."
 _EXPORT = "Export the model to Caffe2 or ONNX."
 _INPUT = "It may be an input for one."
@@ -12,6 +14,8 @@ _SIGNATURES: list[tuple[bytes, str, str]] = [
     (rb"[./]*(\.git/)?annex/objects/", "a git-annex pointer", "Run `git annex get`."),
     (rb"(?i)\s*<(!doctype html|html|head|body|!--)", "an HTML page", "Download the raw file, not the page about it."),
     (rb"\s*<(\?xml|Error>)", "an XML document", "If it is a server's error message, download the model again."),
+    (rb"[45]\d\d\b|Not Found|Entry not found", "a server's error message", FETCH_AGAIN),
+    (rb"[\w./-]*/[\w.-]+\Z", "only the path of another file", "Git leaves that in place of a link. Pass that file."),
     (rb"\x1f\x8b", "a gzip archive", _UNPACK),
     (rb"BZh[1-9]", "a bzip2 archive", _UNPACK),
     (rb"\xfd7zXZ\x00", "an xz archive", _UNPACK),
@@ -22,7 +26,7 @@ _SIGNATURES: list[tuple[bytes, str, str]] = [
     (rb"(?s)PK\x03\x04.{26}[^\x00]*?/(data\.pkl|version)", "a PyTorch zip archive", _EXPORT),
     (rb"PK\x03\x04|PK\x05\x06", "a zip archive", _UNPACK),
     (
-        rb"\x80[\x02-\x05]|\(dp\d+\r?\n|ccopy_reg\r?\n",
+        rb"\x80[\x02-\x05]|\(dp\d+\r?\n|\}q[\x00\x01][(UX]|ccopy_reg\r?\n",
         "a Python pickle",
         f"It holds no net, and recaffe does not open pickles because that runs code. {_EXPORT}",
     ),
@@ -34,10 +38,20 @@ _SIGNATURES: list[tuple[bytes, str, str]] = [
     (rb"GGUF", "a GGUF model", _EXPORT),
     (rb"(?s).{16}\xde\xc0\xef\xbe", "an LMDB database", "Save the model with db_type minidb."),
     (rb'\s*\{\s*"', "a JSON document", "Pass the model's .pb, .pbtxt or minidb files."),
+    (
+        rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff|\x00?([\t-~]\x00){8}",
+        "text in UTF-32, or in UTF-16 without a byte order mark",
+        "If it is a net, save it as UTF-8.",
+    ),
+    (rb"\x00\x05\x16\x07", "macOS's notes about another file", 'Pass the file without "._" before its name.'),
     (rb"\x00{64}", "filled with zeros", "A download that never finished looks like this. Download it again."),
 ]
 
 CAFFE1 = "it is a model for the original Caffe, not for Caffe2. Convert it with Caffe2's caffe_translator or to ONNX."
+SAVED_AS_TEXT = (
+    "it is a binary file that was saved as text, which changed its line ends or its encoding. "
+    "Download or copy it again in binary mode; in Git, mark it as `binary` in .gitattributes."
+)
 
 
 def describe_foreign(head: bytes) -> str | None:

@@ -1,5 +1,6 @@
 """What reading a model gives, whatever format it was saved in."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -9,7 +10,7 @@ import numpy as np
 
 from . import keys
 from .caffe2_pb2 import MetaNetDef, NetDef, OperatorDef
-from .databases import Database, find_beside, load_blobs, open_databases
+from .databases import Database, find_inside, load_blobs, open_databases
 
 
 @dataclass
@@ -40,14 +41,16 @@ class SavedModel:
     def load(self, op: OperatorDef) -> dict[str, np.ndarray]:
         """The blobs that a Load operator writes, by output name, as new arrays."""
         # A reader's name can be used again for another file, so only what runs before `op` counts.
-        earlier = takewhile(lambda other: other.type != "Load" or other != op, self._operators())
+        # Equal Loads may then read different files.
+        is_same = operator.is_ if any(other is op for other in self._operators()) else operator.eq
+        earlier = takewhile(lambda other: not is_same(other, op), self._operators())
         databases = open_databases(op, earlier, self.own_database, self.find)
         self.files_read += [database.path for database in databases if database.path]
         return load_blobs(op, databases)
 
     def find(self, saved_path: str) -> Path:
         """The file that a path in an operator means."""
-        return find_beside(saved_path, self.file)
+        return find_inside(self.folder or Path.cwd(), saved_path, self.file)
 
     def _operators(self) -> Iterator[OperatorDef]:
         return (op for net in [*self.init_nets, self.predict_net] for op in net.op)

@@ -1,9 +1,10 @@
 """A model as one MetaNetDef that needs no other file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from . import keys
 from .caffe2_pb2 import MetaNetDef, NetDef, OperatorDef
+from .databases import DATABASE_OPERATORS
 from .model import SavedModel
 from .wording import located
 from .writing import fills
@@ -19,10 +20,7 @@ def to_metanet(model: SavedModel) -> MetaNetDef:
     }
     meta = MetaNetDef()
     for key, net in nets.items():
-        entry = meta.nets.add(key=key)
-        entry.value.SetInParent()
-        entry.value.CopyFrom(net)
-        _replace_loads(entry.value, model)
+        _copy_without_loads(net, meta.nets.add(key=key).value, model)
     if model.meta is not None:
         meta.applicationSpecificInfo.extend(model.meta.applicationSpecificInfo)
         if model.meta.HasField("modelInfo"):
@@ -36,27 +34,27 @@ def add_blob_lists(meta: MetaNetDef, lists: Mapping[str, Sequence[str] | None]) 
             meta.blobs.add(key=key, value=names)
 
 
-def _replace_loads(net: NetDef, model: SavedModel) -> None:
-    for op in net.op:
-        for argument in op.arg:
+def _copy_without_loads(net: NetDef, copy: NetDef, model: SavedModel) -> None:
+    copy.SetInParent()
+    copy.CopyFrom(net)
+    operators: list[OperatorDef] = []
+    for op, op_copy in zip(net.op, copy.op, strict=True):
+        for argument, argument_copy in zip(op.arg, op_copy.arg, strict=True):
             if argument.HasField("n"):
-                _replace_loads(argument.n, model)
-    if any(op.type in ("Load", "CreateDB") for op in net.op):
-        operators = list(_without_loads(net, model))
-        del net.op[:]
-        net.op.extend(operators)
+                _copy_without_loads(argument.n, argument_copy.n, model)
+        if op.type == "Load":
+            operators += _fills_for(op, model)
+        elif op.type != "CreateDB":
+            operators.append(op_copy)
+    if any(op.type in DATABASE_OPERATORS for op in net.op):
+        del copy.op[:]
+        copy.op.extend(operators)
     readers = model.reader_blobs
-    for names in (net.external_input, net.external_output):
+    for names in (copy.external_input, copy.external_output):
         names[:] = [name for name in names if name not in readers]
 
 
-def _without_loads(net: NetDef, model: SavedModel) -> Iterator[OperatorDef]:
-    for op in net.op:
-        if op.type == "Load":
-            with located("Load"):
-                arrays = model.load(op)
-            for name, array in arrays.items():
-                if name != keys.META_NET_DEF:
-                    yield from fills(name, array)
-        elif op.type != "CreateDB":
-            yield op
+def _fills_for(load: OperatorDef, model: SavedModel) -> list[OperatorDef]:
+    with located("Load"):
+        arrays = model.load(load)
+    return [op for name, array in arrays.items() if name != keys.META_NET_DEF for op in fills(name, array)]

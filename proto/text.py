@@ -8,11 +8,12 @@ from google.protobuf import text_format
 
 from .caffe2_pb2 import MetaNetDef, NetDef
 from .errors import ModelError
-from .foreign import CAFFE1
+from .foreign import CAFFE1, SAVED_AS_TEXT, describe_foreign
 
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _FIRST_WORD = re.compile(r"(?:\s|#[^\n]*)*+(\w*)")
 _CAFFE1_FIELD = re.compile(r"^\s*(layers?\s*:?\s*\{|input_dim\s*:|input_shape\s*:?\s*\{)", re.MULTILINE)
+_FIELDS = {*NetDef.DESCRIPTOR.fields_by_name, *MetaNetDef.DESCRIPTOR.fields_by_name}
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -31,7 +32,7 @@ def decode_text(data: bytes) -> str:
 def may_be_text_model(head: bytes) -> bool:
     """False if the start of a text shows that it is no model."""
     word = _first_word(decode_text(head))
-    return not word or word in NetDef.DESCRIPTOR.fields_by_name or word in MetaNetDef.DESCRIPTOR.fields_by_name
+    return not word or word in _FIELDS
 
 
 def parse_text(data: bytes) -> NetDef | MetaNetDef:
@@ -42,10 +43,13 @@ def parse_text(data: bytes) -> NetDef | MetaNetDef:
     except (text_format.ParseError, UnicodeError, RecursionError) as error:
         if _CAFFE1_FIELD.search(text):
             raise ModelError(CAFFE1) from None
-        verdict = (
-            "it is a truncated or damaged text net" if may_be_text_model(data) else "it is text, but no Caffe2 net"
-        )
-        raise ModelError(f"{verdict}: {textwrap.shorten(ascii(str(error))[1:-1], 200)}") from None
+        if description := describe_foreign(text.encode(errors="replace")):  # a byte order mark has hidden its start
+            raise ModelError(description) from None
+        if _CONTROL_BYTE.search(text.encode(errors="replace")) and text.startswith(("\n", "\x12")):
+            raise ModelError(SAVED_AS_TEXT) from None
+        verdict = "a truncated or damaged text net" if _first_word(text) in _FIELDS else "text, but no Caffe2 net"
+        detail = str(error).encode("unicode_escape").decode()
+        raise ModelError(f"it is {verdict}: {textwrap.shorten(detail, 200)}") from None
     if not message.ListFields():
         raise ModelError("it is empty but for spaces and comments")
     return message

@@ -47,7 +47,13 @@ CAUSES = {
     "zeros": bytes(1000),
     "original Caffe": b'name: "LeNet"\nlayer {\n  type: "Convolution"\n}\n',
     "caffe_translator": b"\x0a\x05LeNet\xa2\x06\x07\x0a\x05conv1",
-    "no Caffe2 net": b"404: Not Found",
+    "no Caffe2 net": b"Dear user,",
+    "server's error": b"404: Not Found",
+    "LFS pointer": "version https://git-lfs.github.com/spec/v1\r\n".encode("utf-16"),
+    "HTML page": "<html></html>".encode("utf-8-sig"),
+    "path of another file": b"../models/init_net.pb",
+    "UTF-32": 'name: "init"'.encode("utf-32"),
+    "without a byte order mark": 'name: "init"'.encode("utf-16-be"),
     "truncated or damaged text net: 2": b'op {\n  input: "x',
     "not a Caffe2 model": b"\x7fELF\x02\x01\x01\x00",
 }
@@ -71,6 +77,28 @@ def test_a_cut_anywhere_in_an_operator_is_called_truncated(init_net, predict_net
     for lost in range(1, init_net.op[-1].ByteSize() + 2):
         with pytest.raises(ModelError, match="truncated"):
             read_model(data[:-lost], predict_net)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.decode(errors="replace").encode(),
+        lambda data: data.decode("latin-1").encode("utf-8-sig"),
+        lambda data: data.decode("latin-1").encode("utf-16"),
+    ],
+    ids=["CRLF", "UTF-8", "UTF-8 with a mark", "UTF-16"],
+)
+def test_a_binary_net_that_was_saved_as_text_is_called_that(init_net, predict_net, change):
+    with pytest.raises(ModelError, match="saved as text"):
+        read_model(change(init_net.SerializeToString()), predict_net)
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+def test_a_line_end_after_a_binary_model_does_no_harm(init_net, predict_net, meta, end):
+    for files in (init_net, predict_net), (meta,):
+        model = read_model(*(message.SerializeToString() + end for message in files))
+        assert (model.init_nets, model.predict_net) == ([init_net], predict_net)
 
 
 def test_no_cut_of_a_minidb_goes_unnoticed(minidb, exported_records):
