@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from ...proto import OperatorDef
-from .steps import Step
+from .steps import NetStep
 
 _ALIASES = frozenset({"Alias", "AliasWithName"})
 
 
-def with_shared_writes(steps: Iterable[Step]) -> list[Step]:
+def with_shared_writes(steps: Iterable[NetStep]) -> list[NetStep]:
     """After each in-place write, add steps that show the new elements under the storage's other names.
 
     Any other write gives the blob storage of its own. (Caffe2 reuses the old one if the result happens to fit.)
@@ -29,6 +29,6 @@ def with_shared_writes(steps: Iterable[Step]) -> list[Step]:
     return result
 
 
-def _echo(writer: Step, source: str, target: str) -> Step:
+def _echo(writer: NetStep, source: str, target: str) -> NetStep:
     """Each name keeps its own shape, which an in-place Reshape of the other does not change."""
-    return Step(OperatorDef(type="ResizeLike"), writer.origin, (source, target), (target,))
+    return NetStep(OperatorDef(type="ResizeLike"), writer.origin, (source, target), (target,))

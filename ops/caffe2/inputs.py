@@ -6,7 +6,7 @@ import numpy as np
 
 from ...proto import NetDef
 from ..types import FLOAT32
-from .steps import Step, written
+from .steps import NetStep, written
 from .table import OPERATORS
 
 
@@ -19,7 +19,9 @@ def infer_inputs(
     return list(in_order or external[:1])
 
 
-def find_placeholders(steps: Sequence[Step], blobs: Mapping[str, np.ndarray], init_nets: Iterable[NetDef]) -> set[str]:
+def find_placeholders(
+    steps: Sequence[NetStep], blobs: Mapping[str, np.ndarray], init_nets: Iterable[NetDef]
+) -> set[str]:
     """The dummies that exporters write for inputs: a [1, 1] zero, or a ConstantFill of shape [1] without a value."""
     makers = {name: definition for net in init_nets for definition in net.op for name in definition.output}
 
@@ -33,7 +35,7 @@ def find_placeholders(steps: Sequence[Step], blobs: Mapping[str, np.ndarray], in
     return set(filter(is_dummy, read - written(steps).keys() - find_weights(steps)))
 
 
-def find_weights(steps: Iterable[Step]) -> set[str]:
+def find_weights(steps: Iterable[NetStep]) -> set[str]:
     """The blobs from outside that some operator uses as a weight or a bias."""
     weights: set[str] = set()
     made: set[str] = set()

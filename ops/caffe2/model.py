@@ -6,7 +6,7 @@ import numpy as np
 
 from ...proto.errors import ModelError
 from ...proto.model import SavedModel
-from ...proto.wording import listing
+from ...proto.wording import FETCH_AGAIN, listing
 from ..model import Interface, Model, Net, Outline
 from . import operators  # noqa: F401  (fills the table)
 from .aliases import with_shared_writes
@@ -15,7 +15,8 @@ from .net import Caffe2Net
 from .outline import outline_of
 from .outputs import check_requested, cut_down, find_state, infer_outputs
 from .reading import may_optimize, steps_of
-from .steps import Step, downstream_of, needed_for, outside_reads, written
+from .scopes import with_empty_blobs
+from .steps import NetStep, downstream_of, needed_for, outside_reads, written
 from .support import check_support, is_unsupported
 from .training import fed_by_readers, forward_steps
 
@@ -25,7 +26,7 @@ class Caffe2Model(Model):
         self._saved = saved
         readers = saved.reader_blobs
         self._external = [name for name in dict.fromkeys(saved.predict_net.external_input) if name not in readers]
-        self._init_steps: dict[int, list[Step]] = {}  # of the init nets that have been asked for
+        self._init_steps: dict[int, list[NetStep]] = {}  # of the init nets that have been asked for
 
     def outline(self) -> Outline:
         return outline_of(self._saved)
@@ -35,7 +36,8 @@ class Caffe2Model(Model):
 
     def init_net(self, index: int, blobs: Mapping[str, np.ndarray]) -> Net:
         """Unsupported operators are left out here, so that `predict_net` can list them together with its own."""
-        steps = self._init_steps[index] = with_shared_writes(steps_of(self._saved.init_nets[index], self._saved))
+        as_saved = with_empty_blobs(steps_of(self._saved.init_nets[index], self._saved), blobs)
+        steps = self._init_steps[index] = with_shared_writes(as_saved)
         blocked = downstream_of(is_unsupported, self._initialization())
         outputs = [name for name, writer in written(steps).items() if writer not in blocked]
         needed = needed_for(outputs, steps)
@@ -51,15 +53,18 @@ class Caffe2Model(Model):
         extra_outputs: Sequence[str],
     ) -> Net:
         net = self._saved.predict_net
-        as_saved = steps_of(net, self._saved)
+        supplied = {*blobs, *written(self._initialization())}
+        # The exporter fills a MetaNetDef's outputs with float zeros, whatever the net makes of them.
+        existing = {*supplied.difference(self._saved.outputs or ()), *net.external_input, *(self._saved.inputs or ())}
+        as_saved = with_empty_blobs(steps_of(net, self._saved), existing)
         if outputs is not None:
             self._external += [
                 name for name in fed_by_readers(as_saved) if name not in self._external and self._external
             ]
             as_saved = forward_steps(as_saved)
         steps = with_shared_writes(as_saved)
-        supplied = {*blobs, *written(self._initialization())}
-        own_outputs = self._saved.outputs or list(net.external_output) or infer_outputs(as_saved)
+        declared_outputs = self._saved.outputs or list(net.external_output)
+        own_outputs = declared_outputs or infer_outputs(as_saved)
         all_inputs, parameters = self._inputs(steps, own_outputs, blobs, supplied)
 
         known = dict.fromkeys([*written(steps), *outside_reads(steps), *all_inputs, *blobs])
@@ -78,6 +83,8 @@ class Caffe2Model(Model):
         if not chosen and not state:
             raise ModelError(f"{self._saved.label} has no outputs: it declares none, and leaves no blob unread.")
         self._check_sources(steps, chosen, supplied)
+        if outputs is None and self._saved.file and not (net.external_input or declared_outputs):
+            self._check_whole(steps, [name for name in initialized if blobs[name].size > 1])
         if self._saved.inputs is not None:
             self._check_supplied([name for name in read if name not in supplied and name not in inputs])
         elif initialized or (self._saved.file and not self._saved.init_nets):
@@ -88,11 +95,11 @@ class Caffe2Model(Model):
         interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), tuple(state), tuple(unused))
         return Caffe2Net(needed, interface, may_optimize(net))
 
-    def _initialization(self) -> list[Step]:
+    def _initialization(self) -> list[NetStep]:
         return [step for steps in self._init_steps.values() for step in steps]
 
     def _inputs(
-        self, steps: Sequence[Step], outputs: Sequence[str], blobs: Mapping[str, np.ndarray], supplied: set[str]
+        self, steps: Sequence[NetStep], outputs: Sequence[str], blobs: Mapping[str, np.ndarray], supplied: set[str]
     ) -> tuple[list[str], set[str]]:
         """The whole net's inputs, and the other blobs that it gets from the workspace."""
         read = _read_from_outside(steps, outputs)
@@ -103,7 +110,7 @@ class Caffe2Model(Model):
             inputs = infer_inputs(read, self._external, supplied, placeholders)
         return inputs, set(read).difference(inputs)
 
-    def _check_sources(self, steps: Sequence[Step], outputs: Sequence[str], supplied: set[str]) -> None:
+    def _check_sources(self, steps: Sequence[NetStep], outputs: Sequence[str], supplied: set[str]) -> None:
         """Catch misspelt names, which would otherwise pass for inputs."""
         listed = {*supplied, *self._external, *(self._saved.inputs or ())}
         readers = outside_reads(steps)
@@ -113,6 +120,15 @@ class Caffe2Model(Model):
         if lost := [name for name in outputs if name not in available]:
             raise ModelError(
                 f"{self._saved.label} declares the output {listing(map(repr, lost))}, which nothing writes"
+            )
+
+    def _check_whole(self, steps: Sequence[NetStep], weights: Sequence[str]) -> None:
+        """A file that is cut between two operators is a valid net, without the declarations that follow them."""
+        used = {name for step in (*self._initialization(), *steps) for name in step.reads} | written(steps).keys()
+        if unused := sorted(name for name in weights if name not in used):
+            raise ModelError(
+                f"{self._saved.label} looks truncated: it declares no inputs or outputs, and no operator reads "
+                f"the weights {listing(unused)}. {FETCH_AGAIN} If it is whole, pass outputs=[...]."
             )
 
     def _mistaken_for_inputs(self, inputs: Sequence[str], weights: set[str], parameters: set[str]) -> list[str]:
@@ -129,13 +145,13 @@ class Caffe2Model(Model):
             )
 
 
-def _read_from_outside(steps: Sequence[Step], outputs: Sequence[str]) -> list[str]:
+def _read_from_outside(steps: Sequence[NetStep], outputs: Sequence[str]) -> list[str]:
     """What the steps read from outside, and the outputs that just pass through."""
     made = written(steps)
     return list(dict.fromkeys([*outside_reads(steps), *(name for name in outputs if name not in made)]))
 
 
-def _check_links(readers: Mapping[str, Step], sources: Collection[str], reason: str) -> None:
+def _check_links(readers: Mapping[str, NetStep], sources: Collection[str], reason: str) -> None:
     if broken := [name for name in readers if name not in sources]:
         others = f" The same goes for {listing(broken[1:])}." if broken[1:] else ""
         raise ModelError(f"{readers[broken[0]].origin} reads '{broken[0]}', but {reason}.{others}")

@@ -9,7 +9,7 @@ from ..graph import NodeError, Origin, Value
 from ..model import Interface, Net
 from ..schema import OpError
 from .arguments import arguments_of, bind
-from .steps import Scope, Step, needed_for
+from .steps import NetStep, Scope, needed_for
 from .table import OPERATORS
 
 
@@ -24,7 +24,7 @@ class Call(NamedTuple):
     arguments: dict[str, Any]
 
     @classmethod
-    def of(cls, step: Step, needed: Collection[str]) -> "Call":
+    def of(cls, step: NetStep, needed: Collection[str]) -> "Call":
         entry = OPERATORS[step.type]
         with located(str(step.origin)):
             entry.check_arity(len(step.reads), len(step.writes))
@@ -55,7 +55,7 @@ class Call(NamedTuple):
 class Block:
     """Steps that run one after the other, as a net or as a body of control flow."""
 
-    def __init__(self, steps: Mapping[Step, Collection[str]]) -> None:
+    def __init__(self, steps: Mapping[NetStep, Collection[str]]) -> None:
         """`steps` are those to run, each with the outputs that matter."""
         self._calls = [Call.of(step, needed) for step, needed in steps.items()]
 
@@ -68,7 +68,7 @@ class Block:
         return current
 
 
-def _control_facts(step: Step, needed: Collection[str]) -> dict[str, Any]:
+def _control_facts(step: NetStep, needed: Collection[str]) -> dict[str, Any]:
     """The bodies without what nothing needs, and the scope that they run in."""
     scope: Scope = step.facts["scope"]
     wanted = [own for own, name in zip(scope.writes, step.writes, strict=True) if name in needed]
@@ -78,7 +78,9 @@ def _control_facts(step: Step, needed: Collection[str]) -> dict[str, Any]:
 
 
 class Caffe2Net(Net):
-    def __init__(self, steps: Mapping[Step, Collection[str]], interface: Interface, may_optimize: bool = True) -> None:
+    def __init__(
+        self, steps: Mapping[NetStep, Collection[str]], interface: Interface, may_optimize: bool = True
+    ) -> None:
         self.interface = interface
         self.may_optimize = may_optimize
         self._block = Block(steps)

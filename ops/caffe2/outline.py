@@ -7,17 +7,18 @@ from ...proto.wording import listing
 from ..model import Outline, Written
 from .outputs import infer_outputs
 from .reading import may_optimize, steps_of
-from .steps import outside_reads
+from .steps import optional_reads, outside_reads
 
 
 def outline_of(saved: SavedModel) -> Outline:
     net = saved.predict_net
     steps = steps_of(net, saved)
+    optional = optional_reads(steps)
     container = "minidb" if saved.own_database else "NetDef" if saved.inputs is None else "MetaNetDef"
     return Outline(
         f"Caffe2 {container}",
-        [Written(step.origin, step.reads, step.writes) for step in steps],
-        saved.inputs or list(net.external_input) or list(outside_reads(steps)),
+        [Written(step.origin, [x for x in step.reads if x not in step.optional], step.writes) for step in steps],
+        saved.inputs or list(net.external_input) or [name for name in outside_reads(steps) if name not in optional],
         saved.outputs or list(net.external_output) or infer_outputs(steps),
         notes=list(_notes(saved)),
     )

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 from ...proto.errors import InputError
 from ...proto.wording import listing
-from .steps import PRIVATE, Step, downstream_of, needed_for, outside_reads, written
+from .steps import PRIVATE, NetStep, downstream_of, needed_for, outside_reads, written
 from .table import OPERATORS
 from .training import is_training
 
 
-def infer_outputs(steps: Iterable[Step]) -> list[str]:
+def infer_outputs(steps: Iterable[NetStep]) -> list[str]:
     """The final values that no operator reads, less side outputs."""
     unread: dict[str, None] = {}
     for step in steps:
@@ -30,13 +30,13 @@ def check_requested(names: Iterable[str], known: Collection[str], outputs: Seque
         )
 
 
-def find_state(steps: Sequence[Step], inputs: Collection[str]) -> list[str]:
+def find_state(steps: Sequence[NetStep], inputs: Collection[str]) -> list[str]:
     """The workspace blobs that the steps read and then write."""
     updated = written(steps)
     return [name for name in outside_reads(steps) if name in updated and name not in inputs]
 
 
-def cut_down(steps: Sequence[Step], outputs: Sequence[str], inputs: Collection[str]) -> list[Step]:
+def cut_down(steps: Sequence[NetStep], outputs: Sequence[str], inputs: Collection[str]) -> list[NetStep]:
     """The steps that `outputs` need, now or in a later call through state. Updates by training are left out."""
     needed = needed_for(outputs, steps)
     # Plain SGD is a WeightedSum, which only its inputs mark as training.

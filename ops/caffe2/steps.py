@@ -12,7 +12,7 @@ PRIVATE = " (private)"
 
 
 @dataclass(eq=False, frozen=True)
-class Step:
+class NetStep:
     """One operator of a net, with every tensor that it touches."""
 
     definition: OperatorDef
@@ -21,8 +21,10 @@ class Step:
     writes: tuple[str, ...]
     facts: Mapping[str, Any] = field(default_factory=dict)
     """What lowering needs that is not among the arguments."""
-    bodies: Mapping[str, Sequence["Step"]] = field(default_factory=dict)
+    bodies: Mapping[str, Sequence["NetStep"]] = field(default_factory=dict)
     """The nets that control flow runs, by argument."""
+    optional: tuple[str, ...] = ()
+    """What control flow reads only because it may not get to overwrite it. Such a blob need not exist yet."""
 
     @property
     def type(self) -> str:
@@ -40,14 +42,14 @@ class Scope(NamedTuple):
     """The writes that matter."""
 
 
-def written(steps: Iterable[Step]) -> dict[str, Step]:
+def written(steps: Iterable[NetStep]) -> dict[str, NetStep]:
     """Each blob that is written, with its last writer."""
     return {name: step for step in steps for name in step.writes}
 
 
-def outside_reads(steps: Iterable[Step]) -> dict[str, Step]:
+def outside_reads(steps: Iterable[NetStep]) -> dict[str, NetStep]:
     """Each blob that is read before it is written, with its first reader."""
-    readers: dict[str, Step] = {}
+    readers: dict[str, NetStep] = {}
     made: set[str] = set()
     for step in steps:
         for name in step.reads:
@@ -57,7 +59,12 @@ def outside_reads(steps: Iterable[Step]) -> dict[str, Step]:
     return readers
 
 
-def needed_for(blobs: Iterable[str], steps: Sequence[Step]) -> dict[Step, frozenset[str]]:
+def optional_reads(steps: Iterable[NetStep]) -> dict[str, NetStep]:
+    """Those of the outside reads that need not exist."""
+    return {name: reader for name, reader in outside_reads(steps).items() if name in reader.optional}
+
+
+def needed_for(blobs: Iterable[str], steps: Sequence[NetStep]) -> dict[NetStep, frozenset[str]]:
     """The steps that make the final values of `blobs`, in order, each with those of its outputs that matter."""
     live = set(blobs)
     needed = {}
@@ -69,7 +76,7 @@ def needed_for(blobs: Iterable[str], steps: Sequence[Step]) -> dict[Step, frozen
     return dict(reversed(needed.items()))
 
 
-def downstream_of(is_source: Callable[[Step], object], steps: Iterable[Step]) -> set[Step]:
+def downstream_of(is_source: Callable[[NetStep], object], steps: Iterable[NetStep]) -> set[NetStep]:
     """The source steps, and every step that depends on one."""
     reached = set()
     affected: set[str] = set()

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator
 
 from ...proto.errors import UnsupportedError
 from ..refusals import describe_uses
-from .steps import Step
+from .steps import NetStep
 from .table import OPERATORS
 from .training import is_training
 
 
-def is_unsupported(step: Step) -> bool:
+def is_unsupported(step: NetStep) -> bool:
     return any(_unsupported_forms(step))
 
 
-def check_support(steps: Iterable[Step], label: str) -> None:
-    uses: dict[str, list[Step]] = defaultdict(list)
+def check_support(steps: Iterable[NetStep], label: str) -> None:
+    uses: dict[str, list[NetStep]] = defaultdict(list)
     for step in steps:
         for form in _unsupported_forms(step):
             uses[form].append(step)
@@ -29,16 +29,16 @@ def check_support(steps: Iterable[Step], label: str) -> None:
     raise UnsupportedError("\n".join(lines))
 
 
-def _unsupported_forms(step: Step) -> Iterator[str]:
+def _unsupported_forms(step: NetStep) -> Iterator[str]:
     entry = OPERATORS.get(step.type)
     if entry is None:
         yield step.type or "an operator without a type"
-    elif entry.refusal and (form := entry.refusal({argument.name: argument for argument in step.definition.arg})):
+    elif entry.refusal and (form := entry.refusal(step.definition)):
         yield f"{step.type} {form}"
     for body in step.bodies.values():
         for inner in body:
             yield from _unsupported_forms(inner)
 
 
-def _describe(form: str, users: list[Step]) -> str:
+def _describe(form: str, users: list[NetStep]) -> str:
     return "  " + describe_uses(form, [step.origin for step in users], () if is_training(users[0]) else OPERATORS)

@@ -8,18 +8,18 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
-from ...proto import Argument
+from ...proto import OperatorDef
 from ..builder import Builder
 from ..graph import Value
 from ..refusals import check_count
 from ..schema import require_dtype
-from ..types import BOOL, FLOAT32, INDICES, INT32, INT64
+from ..types import BOOL, FLOAT32, FLOAT64, INDICES, INT32, INT64
 from .arguments import alternatives
 
 Output = Value | Callable[[], Value]
 """An output that few nets read is a function, which is called only if this net does."""
 
-Refusal = Callable[[Mapping[str, Argument]], str | None]
+Refusal = Callable[[OperatorDef], str | None]
 Function = TypeVar("Function", bound=Callable[..., Output | Sequence[Output]])
 
 
@@ -30,7 +30,7 @@ class Role(NamedTuple):
     is_weight: bool = False
 
 
-REALS = (FLOAT32, np.dtype(np.float64))
+REALS = (FLOAT32, FLOAT64)
 NUMBERS = (*REALS, INT32, INT64)
 
 Float = Annotated[Value, Role((FLOAT32,))]
@@ -85,7 +85,7 @@ def operator(
     inputs: their annotations, for a function that serves operators with different ones.
     outputs: how many results there can be.
     side_outputs: how many more may follow, which a net returns only if it declares them.
-    refusal: says which valid form the arguments ask for, if it is one that we do not run.
+    refusal: says which valid form a saved operator asks for, if it is one that we do not run.
     """
 
     def register(function: Function) -> Function:

@@ -7,8 +7,6 @@ computed when someone asks for it.
 
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -17,30 +15,21 @@ from ...ops.caffe2.inputs import find_weights
 from ...ops.caffe2.net import Caffe2Net
 from ...ops.caffe2.outputs import infer_outputs
 from ...ops.caffe2.reading import may_optimize, steps_of
-from ...ops.caffe2.steps import PRIVATE, Step, needed_for, outside_reads, written
+from ...ops.caffe2.scopes import with_empty_blobs
+from ...ops.caffe2.steps import PRIVATE, NetStep, needed_for, optional_reads, outside_reads, written
 from ...ops.caffe2.support import check_support
 from ...ops.caffe2.table import OPERATORS
 from ...ops.model import Interface
 from ...proto import NetDef
-from ...proto.model import SavedModel
 from ..config import PredictorConfig, run_init_net
 from ..predictor import Predictor
 from ..workspace import Workspace
 from ._errors import ClassicError
+from ._files import ScriptModel
 from ._store import Blob, Store
 
 PREDICTORS_KEPT = 6
 _RANDOM = frozenset({"GaussianFill", "MSRAFill", "UniformFill", "UniformIntFill", "WeightedSample", "XavierFill"})
-
-
-@dataclass
-class _ScriptModel(SavedModel):
-    """A script chooses its own files, so its paths may lead anywhere."""
-
-    root_folder: Path = Path()
-
-    def find(self, saved_path: str) -> Path:
-        return self.root_folder / saved_path
 
 
 class CreatedNet:
@@ -48,28 +37,41 @@ class CreatedNet:
         self._store = store
         self.operator_count = len(net.op)
         self._openers = {name: Blob(opener=op) for op in net.op if op.type == "CreateDB" for name in op.output}
-        self._steps = steps = _checked_steps(net, store)
         self._may_optimize = may_optimize(net)
+        self._declared_outputs = set(net.external_output)
+        self._as_saved = _checked_steps(net, store)
+        self._link()
+
+    def _link(self) -> None:
+        """Work out what the net reads from the store as it is now, and what it writes there."""
+        store, optional = self._store, optional_reads(self._as_saved)
+        existing = set(filter(store.holds_tensor, optional))
+        self._steps = steps = with_shared_writes(with_empty_blobs(self._as_saved, existing))
+        # Once such a blob has a value, a run in which control flow does not write it must keep that value.
+        used = self._declared_outputs.union(*({*step.reads} - {*step.optional} for step in steps))
+        self._awaited = used.intersection(optional) - existing
         self._reads = list(outside_reads(steps))
         self._weights = find_weights(steps)
         writers = {name: step for name, step in written(steps).items() if not name.endswith(PRIVATE)}
-        self._writes = list(writers)
+        self.writes = list(writers)
         self._results = frozenset(name for name, step in writers.items() if not _is_side_output(name, step))
-        final = {*net.external_output, *infer_outputs(steps), *self._reads}
+        final = {*self._declared_outputs, *infer_outputs(steps), *self._reads}
         # Random numbers cannot be drawn again later, and an init net's blobs are all wanted.
         is_eager = _draws_random_numbers(steps) or not self._reads
         self._always = frozenset(final.intersection(writers)) | (self._results if is_eager else frozenset())
         self._program: _Program | None = None
         self._asked: set[str] = set()
         self._just_changed: set[str] = set()
-        for name in self._writes:
+        for name in self.writes:
             store.create(name)
 
     def run(self) -> None:
         store = self._store
         store.blobs.update(self._openers)
+        if any(map(store.holds_tensor, self._awaited)):
+            self._link()
         if not self._reads:
-            net = Caffe2Net(needed_for(self._writes, self._steps), Interface((), tuple(self._writes), ()))
+            net = Caffe2Net(needed_for(self.writes, self._steps), Interface((), tuple(self.writes), ()))
             for name, array in run_init_net(net, {}).items():
                 store.keep(name, array, is_parameter=True)
             return
@@ -77,7 +79,7 @@ class CreatedNet:
         feeds = {name: store.array(name) for name in program.inputs}
         run = _Run(program, feeds, program.compute(self._always | self._asked, feeds), self._results)
         self._asked = run.asked
-        store.blobs.update(dict.fromkeys(self._writes, Blob(run.read)))
+        store.blobs.update(dict.fromkeys(self.writes, Blob(run.read)))
 
     def _current_program(self) -> "_Program":
         """A blob that changes becomes an input. A weight is folded in afresh instead, unless it keeps changing."""
@@ -107,7 +109,7 @@ class _Program:
     """A net over fixed constants, with a predictor for each set of blobs that is wanted from it."""
 
     def __init__(
-        self, steps: Sequence[Step], reads: Sequence[str], inputs: Collection[str], store: Store, optimizes: bool
+        self, steps: Sequence[NetStep], reads: Sequence[str], inputs: Collection[str], store: Store, optimizes: bool
     ) -> None:
         self.inputs = own_inputs = tuple(name for name in reads if name in inputs)
         self.constants = {name: store.find(name) for name in reads if name not in inputs}
@@ -152,24 +154,23 @@ class _Run:
         return self._known[name]
 
 
-def _checked_steps(net: NetDef, store: Store) -> list[Step]:
+def _checked_steps(net: NetDef, store: Store) -> list[NetStep]:
     blobs = store.visible()
     openers = NetDef(op=[blob.opener for blob in blobs.values() if blob.opener])
-    model = _ScriptModel([openers], net, root_folder=store.root_folder)
-    existing = [*net.external_input, *(name for name, blob in blobs.items() if blob.read)]
-    steps = with_shared_writes(steps_of(net, model, existing))
+    model = ScriptModel([openers], net, root_folder=store.root_folder)
+    steps = steps_of(net, model)
     check_support(steps, f"net '{net.name}'")
     for name, reader in outside_reads(steps).items():
-        if name not in blobs:
+        if name not in blobs and name not in reader.optional:
             raise ClassicError(
                 f"{reader.origin} encountered a non-existing input blob: {name}. Feed it, or run the init net, first."
             )
     return steps
 
 
-def _is_side_output(name: str, writer: Step) -> bool:
+def _is_side_output(name: str, writer: NetStep) -> bool:
     return writer.writes.index(name) >= OPERATORS[writer.type].outputs
 
 
-def _draws_random_numbers(steps: Iterable[Step]) -> bool:
+def _draws_random_numbers(steps: Iterable[NetStep]) -> bool:
     return any(step.type in _RANDOM or any(map(_draws_random_numbers, step.bodies.values())) for step in steps)

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from ...proto import NetDef
+from ...proto.databases import DATABASE_OPERATORS
 from ...proto.roles import is_init_net
 from ...proto.sources import read_source
 from ._errors import ClassicError, classic_errors
@@ -96,7 +97,7 @@ class Session:
         """A net that was seen before keeps its plans. Later changes to `net` do not reach it."""
         data = net.SerializePartialToString()
         # These hold weights, which should not be kept twice, or read files, which may have changed.
-        if is_init_net(net) or any(op.type in ("Load", "CreateDB") for op in net.op):
+        if is_init_net(net) or any(op.type in DATABASE_OPERATORS for op in net.op):
             return CreatedNet(NetDef.FromString(data), self.store)
         return self._recent(data)
 

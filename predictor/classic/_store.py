@@ -1,12 +1,13 @@
 """The blobs of a classic workspace. Arrays in it are never changed, only replaced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...proto import OperatorDef
+from ...proto import OperatorDef, TensorProto
+from ...proto.tensors import decode_tensor
 from ..arrays import as_tensor
 from ._errors import ClassicError
 
@@ -23,7 +24,7 @@ class Blob(NamedTuple):
 
 
 class Store:
-    """The blobs of the `parent` show through, and writes never reach it."""
+    """The blobs of the `parent` show through, and writes do not reach it."""
 
     def __init__(self, root_folder: Path, parent: "Store | None" = None) -> None:
         self.root_folder = root_folder
@@ -33,6 +34,10 @@ class Store:
     def find(self, name: str) -> Blob | None:
         return self.blobs.get(name) or (self._parent.find(name) if self._parent else None)
 
+    def holds_tensor(self, name: str) -> bool:
+        blob = self.find(name)
+        return blob is not None and blob.read is not None
+
     def visible(self) -> dict[str, Blob]:
         return (self._parent.visible() if self._parent else {}) | self.blobs
 
@@ -40,10 +45,18 @@ class Store:
         if self.find(name) is None:
             self.blobs[name] = Blob()
 
+    def show_to_parent(self, names: Iterable[str]) -> None:
+        """Those of the blobs that the parent has too get these values there."""
+        if self._parent:
+            shared = filter(self._parent.blobs.__contains__, names)
+            self._parent.blobs.update({name: self.blobs[name] for name in shared})
+
     def keep(self, name: str, array: np.ndarray, is_parameter: bool = False) -> None:
         self.blobs[name] = Blob(lambda _: array, is_parameter)
 
     def feed(self, name: str, value: Any) -> None:
+        if isinstance(value, TensorProto):
+            value = decode_tensor(value)
         if not isinstance(value, np.ndarray | bytes | str):
             raise ClassicError(f"blob '{name}' can be fed a numpy array or a string, but not a {type(value).__name__}.")
         self.keep(name, as_tensor(name, value).copy())

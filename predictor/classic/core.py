@@ -11,6 +11,7 @@ from ...ops.caffe2.table import OPERATORS
 from ...proto import Argument, NetDef, OperatorDef, TensorProto, caffe2_pb2
 from ...proto.writing import make_operator
 from ._absent import absent
+from ._files import allow_files_of
 from .scope import CurrentDeviceScope, CurrentNameScope, DeviceScope, NameScope
 from .workspace import GlobalInit
 
@@ -146,6 +147,7 @@ def CreateOperator(
         debug_info=debug_info,
     )
     operator.MergeFrom(make_operator(operator_type, _names(inputs), _names(outputs), **kwargs))
+    allow_files_of(operator)
     if seed is not None:
         operator.device_option.random_seed = seed
     return operator
@@ -194,13 +196,13 @@ class Net:
         return self._handed_back(map(str, inputs))
 
     def AddExternalOutput(self, *outputs: Any) -> None:
-        self._net.external_output.extend(str(blob) for blob in outputs if str(blob) not in self._net.external_output)
+        self._net.external_output.extend(map(str, outputs))
 
     AddExternalInputs, AddExternalOutputs = AddExternalInput, AddExternalOutput
 
     def AppendNet(self, net: "Net") -> Self:
         self._net.external_input.extend([name for name in net.Proto().external_input if not self.BlobIsDefined(name)])
-        self.AddExternalOutput(*net.Proto().external_output)
+        self.AddExternalOutput(*(name for name in net.Proto().external_output if name not in self._net.external_output))
         self._net.op.extend(net.Proto().op)
         return self
 

@@ -2,4 +2,4 @@
 
 
 def InitOpsLibrary(name: str, trigger_lazy: bool = True) -> None:
-    """Loads nothing. Detectron's operators are built in, and a net that needs any other is refused by name."""
+    """Loads nothing. A net that needs an operator which is not built in is refused by name."""

@@ -79,6 +79,17 @@ def RootFolder() -> str:
     return str(_sessions[_current].store.root_folder)
 
 
+@contextmanager
+def rooted_at(folder: Path) -> Iterator[None]:
+    """Not one of Caffe2's names. The nets that are created meanwhile take `folder` for the root folder."""
+    store = _sessions[_current].store
+    before, store.root_folder = store.root_folder, folder
+    try:
+        yield
+    finally:
+        store.root_folder = before
+
+
 def Blobs() -> list[str]:
     return _sessions[_current].Blobs()
 
@@ -178,7 +189,10 @@ def BenchmarkNet(name: Any, warmup: int, runs: int, per_op: bool) -> list[float]
 
 
 class Predictor:
-    """Two nets in a workspace of their own, which also reads the blobs of the current one."""
+    """Two nets in a workspace of their own, which also reads the blobs of the current one.
+
+    As in Caffe2, what the net writes to a blob that the current workspace has too can be fetched from there.
+    """
 
     @classic_errors
     def __init__(self, init_net: Any, predict_net: Any) -> None:
@@ -204,4 +218,5 @@ class Predictor:
                     raise ClassicError(f"Blob does not exist: {name}. The net's first inputs are {self._inputs[:3]}.")
                 self._store.feed(str(name), value)
             self._net.run()
+            self._store.show_to_parent(self._net.writes)
             return [self._store.fetch(name) for name in self._outputs]

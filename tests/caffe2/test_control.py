@@ -125,3 +125,34 @@ def test_the_second_direction_of_an_lstm_reads_backwards(run, normal):
     backward, last, _ = run("InferenceLSTM", x[::-1], *states[:, 1:], *weights, has_biases=0, outputs=3)
     assert_allclose(both[::-1, :, 5:], backward, atol=1e-6)
     assert_allclose(last[0], backward[-1])
+
+
+def test_a_branch_that_is_not_taken_keeps_what_the_init_net_made(build):
+    branch = operator("If", "c", [], then_net=net(operator("Relu", "x", "kept")))
+    predictor = build(branch, operator("Add", ["kept", "x"], "y"), outputs="y", kept=np.ones((2, 2), np.float32))
+    assert_allclose(predictor({"x": X, "c": False})["y"], 1 + X)
+    assert_allclose(predictor({"x": X, "c": True})["y"], X.clip(0) + X)
+    assert_allclose(predictor({"x": -X, "c": False})["y"], X.clip(0) - X)
+
+
+@pytest.mark.parametrize("x", [X, X[0], X.astype(np.int64)], ids=["matrix", "vector", "integers"])
+def test_what_a_branch_writes_in_one_round_lasts_into_the_next(build, x):
+    body = net(
+        operator("Add", ["i", "one"], "i"),
+        operator("EQ", ["i", "one"], "is_first"),
+        operator("If", "is_first", [], then_net=net(operator("Negative", "x", "first"))),
+        operator("Add", ["x", "first"], "x"),
+    )
+    loop = operator("While", "go", [], loop_net=body, cond_net=net(operator("LT", ["i", "n"], "go")))
+    predictor = build(operator("ConstantFill", [], "i", value=0), loop, outputs=["x", "first"], one=np.array(1))
+    assert [y.tolist() for y in predictor({"x": x, "n": 3}).values()] == [(-2 * x).tolist(), (-x).tolist()]
+
+
+def test_a_quantized_blob_keeps_its_scale_through_a_branch(build):
+    def model(**branches):
+        nets = {name: net(operator("Int8Quantize", "x", "q", Y_scale=scale)) for name, scale in branches.items()}
+        return build(operator("If", "c", [], **nets), operator("Int8Dequantize", "q", "y"), outputs="y")
+
+    assert_allclose(model(else_net=0.5)({"x": X, "c": False})["y"], X.clip(0))
+    with pytest.raises(UnsupportedError, match="the scale or the zero point of 'q' depends on"):
+        model(then_net=0.5, else_net=0.25)({"x": X, "c": False})

@@ -71,3 +71,9 @@ def test_weights_that_the_init_net_quantizes():
 def test_bad_arguments(args, words):
     with pytest.raises(RecaffeError, match=words):
         run(operator("Int8AveragePool", "q", "r", **{"kernel": 2, "order": "NHWC", **args}))
+
+
+def test_a_sample_outside_the_image_is_the_byte_zero():
+    init = init_net(regions=np.array([[0, 50, 50, 60, 60]], np.float32))
+    y = run(operator("Int8RoIAlign", ["q", "regions"], "r", Y_scale=0.25, Y_zero_point=100, order="NHWC"), init=init)
+    assert y.tolist() == [[[[-25] * 4]]]

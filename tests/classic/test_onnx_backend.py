@@ -44,6 +44,7 @@ def test_outputs_go_by_position_and_by_name_for_any_batch_size():
         'k = Constant<value=int64[8] {0,0,1,2,0,0,0,1}>() y = Pad<mode="reflect">(x, k)',
         "k = Constant<value=float[4] {1,1,2,3}>() y = Resize(x, , k)",
         "k = Constant<value=int64[1] {-1}>() r = ReduceSum(x, k) s = Squeeze(r, k) y = Unsqueeze(s, k)",
+        "k = Constant<value=int64[1] {-1}>() v = Reshape(x, k) y = MatMul(v, v)",
         "n = LRN<size=3>(x) y = PRelu(n, slopes)",
     ],
 )
@@ -58,6 +59,19 @@ def test_what_cannot_be_converted_is_listed():
     model = model_of("a = Mish(x) y = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(a)", opset=18)
     with pytest.raises(RuntimeError, match="Mish, MaxPool with dilation"):
         backend.Caffe2Backend.onnx_graph_to_caffe2_net(model)
+
+
+def test_same_padding_that_would_crop_is_not_converted():
+    model = model_of('y = MaxPool<kernel_shape=[1,1], strides=[3,3], auto_pad="SAME_UPPER">(x)')
+    with pytest.raises(RuntimeError, match="MaxPool with auto_pad=SAME_UPPER"):
+        backend.Caffe2Backend.onnx_graph_to_caffe2_net(model)
+
+
+def test_an_omitted_input_keeps_the_value_that_it_had_when_it_was_fed():
+    rep, x = backend.prepare(model_of("y = Neg(x)")), X.copy()
+    rep.run(x)
+    x[:] = 0
+    np.testing.assert_array_equal(rep.run({}), [-X])
 
 
 def test_a_prepared_model_is_exported_for_mobile():

@@ -198,3 +198,26 @@ def test_training_names_import_and_say_so_when_used(name):
 def test_a_misspelt_module_does_not_import():
     with pytest.raises(ImportError):
         importlib.import_module("recaffe.predictor.classic.workspaces")
+
+
+def test_a_blob_that_a_branch_skips_keeps_its_value_from_an_earlier_run():
+    branch = operator("If", "c", [], then_net=net(operator("Negative", "x", "kept")))
+    model = net(branch, operator("Add", ["kept", "x"], "y"))
+    for x, is_taken, y in (2, True, 0), (5, False, 3), (7, True, 0), (1, False, -6):
+        workspace.FeedBlob("x", np.array([x]))
+        workspace.FeedBlob("c", np.array(is_taken))
+        workspace.RunNetOnce(model)
+        assert workspace.FetchBlob("y").tolist() == [y]
+
+
+def test_a_predictor_updates_the_blobs_that_the_workspace_has_too():
+    model = net(operator("Negative", "x", "inner"), operator("Sqr", "inner", "y"), inputs="x", outputs="y")
+    workspace.FeedBlob("inner", np.float32([9]))
+    workspace.Predictor(net(), model).run([np.float32([2])])
+    assert workspace.FetchBlob("inner").tolist() == [-2]
+    assert workspace.Blobs() == ["inner"]
+
+
+def test_a_stored_tensor_can_be_fed():
+    workspace.FeedBlob("x", caffe2_pb2.TensorProto(dims=[1, 2], float_data=[1, 2]))
+    assert workspace.FetchBlob("x").tolist() == [[1, 2]]

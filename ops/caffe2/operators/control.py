@@ -5,12 +5,16 @@ import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
+from ....proto.errors import UnsupportedError
+from ....proto.tensors import QuantizedArray
 from ...builder import Builder
 from ...fragments import END
-from ...graph import NodeError, Value
+from ...graph import NodeError, Value, constant
 from ...schema import require, require_dtype
 from ...subgraphs import add_if, add_loop
-from ...types import BOOL, FLOAT32, INT64
+from ...types import BOOL, INT64
 from ..steps import Scope
 from ..table import Output, operator
 
@@ -21,11 +25,20 @@ Body = Callable[[Builder, Blobs], Blobs]
 _MAX_PEELED_ROUNDS = 3
 
 
-def _fitted(b: Builder, x: Value | None, alternatives: Sequence[Value | None]) -> Value:
-    """`x` with a type that the values on other paths share. A blob that was never written is empty."""
-    types = [other.type for other in (x, *alternatives) if other]
-    rank = max((type_.rank for type_ in types), default=1)
-    x = x or b.constant([], types[0].dtype if types else FLOAT32)
+def _is_blank(x: Value) -> bool:
+    """A blob that was never written is an empty vector, whose dtype says nothing."""
+    return x.type.shape == (0,)
+
+
+def _fitted(b: Builder, x: Value, alternatives: Sequence[Value]) -> Value:
+    """`x` with a type that the values on other paths share."""
+    types = [other.type for other in (x, *alternatives) if not _is_blank(other)] or [x.type]
+    if len({type_.quantization for type_ in types}) > 1:
+        raise UnsupportedError(f"the scale or the zero point of '{x.name}' depends on the way that the net takes")
+    if _is_blank(x):
+        empty, quantization = np.empty(0, types[0].dtype), types[0].quantization
+        x = constant(QuantizedArray(empty, *quantization) if quantization else empty)
+    rank = max(type_.rank for type_ in types)
     return x if x.type.rank == rank else b.add("AnyRank", x, rank=rank)
 
 
@@ -39,7 +52,7 @@ def _either(b: Builder, condition: Value, names: Sequence[str], *paths: Callable
 
     def branch(path: Callable[[], Blobs]) -> list[Value]:
         after = path()
-        return [_fitted(b, after.get(name), [trial.get(name) for trial in trials]) for name in names]
+        return [_fitted(b, after[name], [trial[name] for trial in trials]) for name in names]
 
     return dict(zip(names, add_if(b, condition, *(functools.partial(branch, path) for path in paths)), strict=True))
 
@@ -57,6 +70,12 @@ def if_(b: Builder, condition: Value, *others: Value, scope: Scope, then_net: Bo
     )
 
 
+def _changes_form(old: Value, new: Value) -> bool:
+    if _is_blank(old) and old.type.dtype != new.type.dtype:
+        return True
+    return (old.type.rank, old.type.quantization) != (new.type.rank, new.type.quantization)
+
+
 @operator("While", outputs=math.inf)
 def while_(b: Builder, *inputs: Value, scope: Scope, loop_net: Body, cond_net: Body) -> list[Output]:
     condition, carried = scope.kept[0], list(dict.fromkeys([*scope.kept, *scope.wanted]))
@@ -65,11 +84,9 @@ def while_(b: Builder, *inputs: Value, scope: Scope, loop_net: Body, cond_net: B
         return cond_net(b, loop_net(b, blobs))
 
     def repeated(before: Blobs, peeled: int) -> Blobs:
-        """A Loop's values keep their ranks, so a round that first writes a blob or changes its rank goes before it."""
+        """A Loop's values keep their form, so a round that changes it, as by first writing a blob, goes before it."""
         trial = one_round(before)
-        if changed := [
-            name for name in carried if name not in before or before[name].type.rank != trial[name].type.rank
-        ]:
+        if changed := [name for name in carried if _changes_form(before[name], trial[name])]:
             require(peeled < _MAX_PEELED_ROUNDS, f"the rank of '{changed[0]}' keeps changing from round to round")
             return _either(
                 b, before[condition], scope.wanted, lambda: repeated(one_round(before), peeled + 1), lambda: before

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from ...builder import Builder
+from ...defs.quantized import UINT8
 from ...fragments import require_rank
 from ...graph import Value
 from ...schema import require_dtype
-from ...types import FLOAT32, INT32
+from ...types import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Lengths, Role, Weight, operator
 from .common import (
@@ -30,11 +31,10 @@ from .common import (
 )
 from .runs import masked_lengths, runs_in
 
-_HALF, _BYTE = np.dtype(np.float16), np.dtype(np.uint8)
 _LEAST_SPAN = 1e-10
 
-Table = Annotated[Value, Role((FLOAT32, _HALF), is_weight=True)]
-Codes = Annotated[Value, Role((_BYTE,), is_weight=True)]
+Table = Annotated[Value, Role((FLOAT32, FLOAT16), is_weight=True)]
+Codes = Annotated[Value, Role((UINT8,), is_weight=True)]
 
 
 def _register(name: str, inputs: dict[str, Any], lower: Callable[..., Value], **attrs: Any) -> None:
@@ -94,7 +94,7 @@ def _by_unsorted_ids(
     weights: Value | None = None,
 ) -> Value:
     ids = one_per_row(b, ids, indices or rows)
-    lengths, order, _ = b.node("Group", ids, b.constant(count, np.int64) if count >= 0 else None).outputs
+    lengths, order, _ = b.node("Group", ids, b.constant(count, INT64) if count >= 0 else None).outputs
     weights = weights and rows_at(b, one_per_row(b, weights, ids), order)
     return _by_lengths(b, rows, lengths, rows_at(b, indices, order) if indices else order, weights, reduction=reduction)
 
@@ -156,7 +156,7 @@ def _register_codec(name: str, dtype: np.dtype, bits: int) -> None:
 
 for _bits in 2, 4, 8:
     _register_codec("Float", FLOAT32, _bits)
-    _register_codec("HalfFloat" if _bits == 8 else "Half", _HALF, _bits)
+    _register_codec("HalfFloat" if _bits == 8 else "Half", FLOAT16, _bits)
 
 
 @operator("FloatToRowwiseQuantized8Bits", outputs=2)
@@ -167,8 +167,8 @@ def encode_with_scales(b: Builder, x: Float) -> tuple[Value, Value]:
     spans = b.add("Sub", reduced(b, "ReduceMax", rows, 1), biases)
     scales = calculate(b, "Where", calculate(b, "Less", spans, _LEAST_SPAN), 1, calculate(b, "Div", spans, 255))
     bias, inverse = (with_trailing_axes(b, vector, x.type.rank - 1) for vector in (biases, b.add("Reciprocal", scales)))
-    steps = converted(b, b.add("Mul", b.add("Sub", x, bias), inverse), np.dtype(np.float64))
-    return converted(b, calculate(b, "Add", steps, 0.5), _BYTE), stacked(b, scales, biases)
+    steps = converted(b, b.add("Mul", b.add("Sub", x, bias), inverse), FLOAT64)
+    return converted(b, calculate(b, "Add", steps, 0.5), UINT8), stacked(b, scales, biases)
 
 
 @operator("Rowwise8BitQuantizedToFloat")

@@ -8,7 +8,7 @@ from ...builder import Builder
 from ...fragments import require_rank
 from ...graph import Value
 from ...schema import require, require_dtype
-from ...types import BOOL, FLOAT32, INDICES, INT32, INT64, STRING
+from ...types import BOOL, FLOAT32, FLOAT64, INDICES, INT32, INT64, STRING
 from ..arguments import Floats, Ints, require_argument
 from ..table import Float, Index, Lengths, Number, operator
 from .common import (
@@ -33,7 +33,7 @@ _NOTHING = np.empty(0, INT64)
 @operator("Bucketize")
 def bucketize(b: Builder, x: Number, *, boundaries: Floats = ()) -> Value:
     require_argument(sorted(boundaries) == list(boundaries), "the boundaries must be sorted")
-    column = reshaped(b, converted(b, x, np.dtype(np.float64) if x.type.dtype == np.float64 else FLOAT32), (-1, 1))
+    column = reshaped(b, converted(b, x, FLOAT64 if x.type.dtype == FLOAT64 else FLOAT32), (-1, 1))
     buckets = b.add("Buckets", column, b.constant(boundaries, column.type.dtype), size_vector(b, [len(boundaries)]))
     return b.add("Reshape", converted(b, buckets, INT32), b.add("Shape", x))
 
@@ -114,9 +114,7 @@ def combine_categories(b: Builder, x: Float, *, col_ids: Ints, categorical_limit
     require_argument(fits and min(categorical_limits, default=0) > 0, "each column needs a limit, and so many values")
     columns = b.add("Gather", as_matrix(b, x, 1), b.constant(col_ids, INT64), axis=1, wrap=False)
     halves = calculate(b, "Mul", b.add("Sign", columns), 0.5)
-    categories = converted(
-        b, b.add("Add", *(converted(b, term, np.dtype(np.float64)) for term in (columns, halves))), INT64
-    )
+    categories = converted(b, b.add("Add", *(converted(b, term, FLOAT64) for term in (columns, halves))), INT64)
     number = b.constant(0, INT64)
     for column, known in reversed(list(enumerate(np.split(np.array(vals, INT64), np.cumsum(categorical_limits)[:-1])))):
         digit = calculate(b, "Max", b.add("Find", b.constant(known), at(b, categories, column)), 0)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ...builder import Builder
+from ...defs.quantized import UINT8
 from ...defs.resize import Sampling
 from ...fragments import require_rank
 from ...graph import Value
@@ -29,8 +30,6 @@ from .common import (
     spatial_axes,
 )
 from .geometry import Geometry
-
-_UINT8 = np.dtype(np.uint8)
 
 
 @operator("PadImage")
@@ -159,7 +158,7 @@ def _colour_means(b: Builder, mean: Value) -> Value:
 def stylizer_preprocess(
     b: Builder, pixels: Value, mean: Weight, *, noise_std: float = 10.0, noise_size: int = 491
 ) -> Value:
-    require_dtype((_UINT8,), pixels.type)
+    require_dtype((UINT8,), pixels.type)
     pixels = expect_shape(b, pixels, size_vector(b, (ANY, ANY, ANY, 4)), "to be BGRA images in NHWC order")
     colours = b.add("Slice", pixels, size_vector(b, [0]), size_vector(b, [3]), axes=(3,), steps=(1,))
     x = b.add("Sub", to_channels_first(b, b.add("Cast", colours, to=FLOAT32)), _colour_means(b, mean))
@@ -178,4 +177,4 @@ def stylizer_deprocess(b: Builder, x: Float, mean: Weight) -> Value:
     x = expect_shape(b, x, size_vector(b, (ANY, 3, ANY, ANY)), "to be BGR images in NCHW order")
     colours = to_channels_last(b, b.add("Clip", b.add("Add", x, _colour_means(b, mean)), low=0.0, high=255.0))
     opaque = b.add("Pad", colours, size_vector(b, (0, 0, 0, 0), (0, 0, 0, 1)), value=255.0)
-    return b.add("Cast", opaque, to=_UINT8)
+    return b.add("Cast", opaque, to=UINT8)

@@ -160,7 +160,10 @@ def softmax(b: Builder, x: Int8, *, result: Result) -> Value:
 
 @operator("Int8RoIAlign")
 def align_regions(b: Builder, x: Int8, regions: Float, *, result: Result, pooling: Pooling) -> Value:
-    return quantize(b, pooling.align(b, dequantize(b, x), regions, "NHWC"), result=result)
+    """A sample outside the image is the byte 0, not the real 0, so the zero point is taken off afterwards."""
+    scale, zero_point = _source(x)
+    y = pooling.align(b, b.add("Dequantize", x, source=Quantization(scale, 0)), regions, "NHWC")
+    return quantize(b, calculate(b, "Sub", y, zero_point * scale) if zero_point else y, result=result)
 
 
 @operator("Int8Concat", side_outputs=1)

@@ -1,12 +1,12 @@
 """Reductions along axes, and searches for the largest elements."""
 
 import itertools
-from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 
-from ....proto import Argument
+from ....proto import OperatorDef
+from ....proto.arguments import find_argument, text_argument
 from ...builder import Builder
 from ...defs.reduction import lowest
 from ...fragments import count_to, require_rank
@@ -171,9 +171,10 @@ def arg_min(b: Builder, x: Number, *, axis: int = -1, keepdims: bool = True) -> 
     return b.add("ArgMin", x, axis=checked_axis(axis, x.type), keepdims=keepdims)
 
 
-def _other_function(arguments: Mapping[str, Argument]) -> str | None:
-    name = arguments.get("operator", Argument()).s.decode(errors="replace")
-    return None if name in ("max", "min") and "dim" in arguments else f"with the PyTorch function '{name}'"
+def _other_function(definition: OperatorDef) -> str | None:
+    name = text_argument(definition, "operator")
+    is_known = name in ("max", "min") and find_argument(definition, "dim").HasField("i")
+    return None if is_known else f"with the PyTorch function '{name}'"
 
 
 @operator("ATen", outputs=2, refusal=_other_function)

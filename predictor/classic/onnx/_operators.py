@@ -45,7 +45,6 @@ CONVERTERS |= {
     "InstanceNormalization": _renamed("InstanceNorm", "epsilon"),
     "LRN": _renamed("LRN", "size", "alpha", "beta", "bias", alpha=1e-4, beta=0.75),
     "LeakyRelu": _renamed("LeakyRelu", "alpha"),
-    "MatMul": _renamed("BatchMatMul", broadcast=1),
     "Neg": _renamed("Negative"),
 }
 
@@ -66,12 +65,16 @@ def conv(
 ) -> None:
     require(kernel_shape or filters in w.constants, "without kernel_shape")
     kernels = kernel_shape or w.constants[filters].shape[2:]
-    padding = _padding(auto_pad, pads, dilations)
+    padding = _padding(auto_pad, pads, kernels, strides, dilations)
     w.add("Conv", x, filters, bias, group=group, kernels=kernels, strides=strides, dilations=dilations, **padding)
 
 
-def _padding(auto_pad: bytes, pads: Ints | None, dilations: Ints | None = None) -> dict[str, Any]:
-    if auto_pad == b"SAME_UPPER" and max(dilations or [1]) == 1:
+def _padding(
+    auto_pad: bytes, pads: Ints | None, kernels: Ints, strides: Ints | None, dilations: Ints | None = None
+) -> dict[str, Any]:
+    # With a longer stride the padding can be negative, and Caffe2 then crops the start where ONNX does not.
+    never_crops = all(stride <= size + 1 for stride, size in zip(strides or (), kernels, strict=False))
+    if auto_pad == b"SAME_UPPER" and max(dilations or [1]) == 1 and never_crops:
         return {"legacy_pad": _SAME}
     require(auto_pad in (b"NOTSET", b"VALID"), f"with auto_pad={auto_pad.decode()}")
     return {"pads": pads}
@@ -107,7 +110,7 @@ def _pool(kind: str) -> Callable[..., None]:
         storage_order: int = 0,
     ) -> None:
         require(max(dilations) == 1, "with dilation")
-        padding = _padding(auto_pad, pads)
+        padding = _padding(auto_pad, pads, kernel_shape, strides)
         if ceil_mode and auto_pad == b"NOTSET":
             is_plain = not any(pads or ()) and not count_include_pad and max(strides or [1]) <= min(kernel_shape)
             require(is_plain, "with ceil_mode and padding")
@@ -171,6 +174,14 @@ def gemm(
 
 
 @_converts
+def mat_mul(w: Writer, a: str, b: str) -> None:
+    if w.ranks.get(a) == w.ranks.get(b) == 1:  # Caffe2's product of two vectors keeps an axis
+        w.add("Squeeze", w.inner("BatchMatMul", a, b, broadcast=1), dims=[0])
+    else:
+        w.add("BatchMatMul", a, b, broadcast=1)
+
+
+@_converts
 def softmax(w: Writer, x: str, *, axis: int | None = None) -> None:
     if w.opset < 13 or axis in (None, -1):
         w.add("Softmax", x, axis=axis if w.opset < 13 else -1)
@@ -215,6 +226,7 @@ def cast(w: Writer, x: str, *, to: int) -> None:
 @_converts
 def constant(w: Writer, *, value: onnx.TensorProto) -> None:
     w.constants[w.outputs[0]] = decode(value, None)
+    w.ranks[w.outputs[0]] = len(value.dims)
 
 
 @_converts

@@ -22,11 +22,12 @@ def require(condition: object, form: str) -> None:
 class Writer:
     def __init__(self, model: onnx.ModelProto) -> None:
         graph = onnx.shape_inference.infer_shapes(model).graph
-        self.opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+        self.opset = max((x.version for x in model.opset_import if x.domain in ("", "ai.onnx")), default=1)
         self.net = NetDef(name=f"{graph.name}_predict")
         self.constants = {tensor.name: decode(tensor, None) for tensor in graph.initializer}
         types = {info.name: info.type.tensor_type for info in (*graph.input, *graph.value_info, *graph.output)}
         self.ranks = {name: len(kind.shape.dim) for name, kind in types.items() if kind.HasField("shape")}
+        self.ranks |= {name: array.ndim for name, array in self.constants.items()}
         self.outputs: Sequence[str] = ()
         """Those of the node that is being converted."""
 
@@ -48,7 +49,5 @@ class Writer:
         return self.constants[name].tolist() if name else attribute
 
     def rank(self, name: str) -> int:
-        rank = self.constants[name].ndim if name in self.constants else self.ranks.get(name)
-        if rank is None:
-            raise NoEquivalentError(f"on '{name}', whose rank is unknown")
-        return rank
+        require(name in self.ranks, f"on '{name}', whose rank is unknown")
+        return self.ranks[name]

@@ -49,7 +49,7 @@ class Caffe2Rep:
         """One array, a list or a dict. What a dict leaves out keeps its last value."""
         predictor = self._predictor
         given = inputs if isinstance(inputs, Mapping) else named(predictor.config.net.interface, inputs)
-        feeds = {**self._feeds, **given}
+        feeds = self._feeds | deepcopy(dict(given))
         outputs = predictor(feeds)
         self._feeds = feeds
         return Outputs.of(predictor.output_names, outputs)

@@ -1,10 +1,13 @@
 """caffe2.python.predictor.predictor_exporter: reading the minidb that it wrote."""
 
+from pathlib import Path
 from typing import Any
 
-from ....proto import DeviceOption, MetaNetDef, keys
+from ....proto import DeviceOption, MetaNetDef, NetDef, keys
+from ....proto.wording import listing
 from .. import core, workspace
 from .._absent import absent_names
+from .._errors import ClassicError
 from ..predictor_constants import predictor_constants
 from . import predictor_py_utils as utils
 
@@ -23,8 +26,16 @@ def load_from_db(filename: Any, db_type: str, device_option: DeviceOption | None
 def prepare_prediction_net(filename: Any, db_type: str, device_option: DeviceOption | None = None) -> core.Net:
     """Load the weights into the current workspace, and create the net there."""
     meta = load_from_db(filename, db_type)
-    for key in (keys.GLOBAL_INIT_NET_TYPE, keys.PREDICT_INIT_NET_TYPE):
-        workspace.RunNetOnce(utils.GetNet(meta, key))
-    net = core.Net(utils.GetNet(meta, keys.PREDICT_NET_TYPE))
-    workspace.CreateNet(net)
+    with workspace.rooted_at(Path(filename).parent):
+        for key in (keys.GLOBAL_INIT_NET_TYPE, keys.PREDICT_INIT_NET_TYPE):
+            workspace.RunNetOnce(_net(meta, key))
+        net = core.Net(_net(meta, keys.PREDICT_NET_TYPE))
+        workspace.CreateNet(net)
+    return net
+
+
+def _net(meta: MetaNetDef, key: str) -> NetDef:
+    net: NetDef | None = utils.GetNet(meta, key)
+    if net is None:
+        raise ClassicError(f"Net not found: {key}. The model's nets are: {listing(x.key for x in meta.nets)}.")
     return net
