@@ -54,7 +54,7 @@ class Caffe2Model(Model):
     ) -> Net:
         net = self._saved.predict_net
         supplied = {*blobs, *written(self._initialization())}
-        # The exporter fills a MetaNetDef's outputs with float zeros, whatever the net makes of them.
+        # The exporter fills a MetaNetDef's outputs with zeros, which are no state.
         existing = {*supplied.difference(self._saved.outputs or ()), *net.external_input, *(self._saved.inputs or ())}
         as_saved = with_empty_blobs(steps_of(net, self._saved), existing)
         if outputs is not None:

@@ -7,7 +7,7 @@ import pytest
 from nets import init_net, net, operator
 from numpy.testing import assert_allclose
 
-from recaffe.predictor import ModelError, UnsupportedError, load
+from recaffe.predictor import ModelError, RecaffeError, UnsupportedError, load
 
 X = np.array([[1, -2], [3, 4]], np.float32)
 
@@ -156,3 +156,12 @@ def test_a_quantized_blob_keeps_its_scale_through_a_branch(build):
     assert_allclose(model(else_net=0.5)({"x": X, "c": False})["y"], X.clip(0))
     with pytest.raises(UnsupportedError, match="the scale or the zero point of 'q' depends on"):
         model(then_net=0.5, else_net=0.25)({"x": X, "c": False})
+
+
+def test_zeros_that_stand_for_an_output_take_the_dtype_that_a_branch_writes(build):
+    branch = operator("If", "c", [], then_net=net(operator("Cast", "x", "y", to="int32")))
+    predictor = build(branch, outputs="y", y=np.zeros((1, 2), np.float32))
+    results = [predictor({"x": X, "c": is_taken})["y"] for is_taken in (False, True)]
+    assert [(y.dtype, y.tolist()) for y in results] == [(np.int32, [[0, 0]]), (np.int32, X.tolist())]
+    with pytest.raises(RecaffeError, match="the dtype of 'y' depends on"):
+        build(branch, outputs="y", y=np.full(2, 0.5, np.float32))({"x": X, "c": False})

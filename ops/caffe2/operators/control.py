@@ -14,9 +14,10 @@ from ...fragments import END
 from ...graph import NodeError, Value, constant
 from ...schema import require, require_dtype
 from ...subgraphs import add_if, add_loop
-from ...types import BOOL, INT64
+from ...types import BOOL, INT64, STRING
 from ..steps import Scope
 from ..table import Output, operator
+from .common import calculate, converted, verified
 
 Blobs = Mapping[str, Value]
 Body = Callable[[Builder, Blobs], Blobs]
@@ -42,7 +43,20 @@ def _fitted(b: Builder, x: Value, alternatives: Sequence[Value]) -> Value:
     return x if x.type.rank == rank else b.add("AnyRank", x, rank=rank)
 
 
-def _either(b: Builder, condition: Value, names: Sequence[str], *paths: Callable[[], Blobs]) -> Blobs:
+def _is_of_another_kind(old: Value, new: Value) -> bool:
+    return old.type.dtype.kind != new.type.dtype.kind and STRING not in (old.type.dtype, new.type.dtype)
+
+
+def _left_as_it_was(b: Builder, old: Value, written: Sequence[Value]) -> Value:
+    """Exporters fill outputs with float zeros, whatever the net writes to them. Only zeros may change their kind."""
+    new = next((x for x in written if not _is_blank(x)), old)
+    if _is_blank(old) or not _is_of_another_kind(old, new):
+        return old
+    fact = f"the dtype of '{old.name}' depends on the way that the net takes"
+    return verified(b, converted(b, old, new.type.dtype), calculate(b, "Equal", old, 0), fact)
+
+
+def _either(b: Builder, before: Blobs, condition: Value, names: Sequence[str], *paths: Callable[[], Blobs]) -> Blobs:
     """The blobs after the first path if the condition holds, and otherwise after the second."""
     require_dtype((BOOL,), condition.type)
     trials = []  # they only tell the types, and nothing reads their nodes
@@ -50,9 +64,15 @@ def _either(b: Builder, condition: Value, names: Sequence[str], *paths: Callable
         with contextlib.suppress(NodeError):  # `add_if` decides whether this path has to fit
             trials.append(path())
 
+    def result(name: str, x: Value) -> Value:
+        alternatives = [trial[name] for trial in trials]
+        if x is before.get(name):
+            x = _left_as_it_was(b, x, [other for other in alternatives if other is not x])
+        return _fitted(b, x, alternatives)
+
     def branch(path: Callable[[], Blobs]) -> list[Value]:
         after = path()
-        return [_fitted(b, after[name], [trial[name] for trial in trials]) for name in names]
+        return [result(name, after[name]) for name in names]
 
     return dict(zip(names, add_if(b, condition, *(functools.partial(branch, path) for path in paths)), strict=True))
 
@@ -66,12 +86,12 @@ def _in_order(scope: Scope, results: Blobs) -> list[Output]:
 def if_(b: Builder, condition: Value, *others: Value, scope: Scope, then_net: Body, else_net: Body) -> list[Output]:
     before = dict(zip(scope.reads, (condition, *others), strict=True))
     return _in_order(
-        scope, _either(b, condition, scope.wanted, lambda: then_net(b, before), lambda: else_net(b, before))
+        scope, _either(b, before, condition, scope.wanted, lambda: then_net(b, before), lambda: else_net(b, before))
     )
 
 
 def _changes_form(old: Value, new: Value) -> bool:
-    if _is_blank(old) and old.type.dtype != new.type.dtype:
+    if _is_of_another_kind(old, new) or (_is_blank(old) and old.type.dtype != new.type.dtype):
         return True
     return (old.type.rank, old.type.quantization) != (new.type.rank, new.type.quantization)
 
@@ -89,7 +109,12 @@ def while_(b: Builder, *inputs: Value, scope: Scope, loop_net: Body, cond_net: B
         if changed := [name for name in carried if _changes_form(before[name], trial[name])]:
             require(peeled < _MAX_PEELED_ROUNDS, f"the rank of '{changed[0]}' keeps changing from round to round")
             return _either(
-                b, before[condition], scope.wanted, lambda: repeated(one_round(before), peeled + 1), lambda: before
+                b,
+                before,
+                before[condition],
+                scope.wanted,
+                lambda: repeated(one_round(before), peeled + 1),
+                lambda: before,
             )
 
         def body(_iteration: Value, values: Sequence[Value]) -> list[Value]:
