@@ -39,7 +39,8 @@ def test_an_average_counts_the_padding():
 def test_moving_operators_keep_the_quantization_or_convert_to_the_one_asked_for():
     np.testing.assert_array_equal(run(operator("Int8Transpose", "q", "r", axes=[3, 1, 2, 0])), X.transpose(3, 1, 2, 0))
     finer = operator("Int8Quantize", "x", "fine", Y_scale=0.125, Y_zero_point=60)
-    np.testing.assert_array_equal(run(finer, operator("Int8Concat", ["q", "fine"], "r")), np.concatenate([X, X], 3))
+    joined = run(finer, operator("Int8Concat", ["q", "fine"], "r", order="NHWC"))
+    np.testing.assert_array_equal(joined, np.concatenate([X, X], 3))
 
 
 @pytest.mark.parametrize("level", [0, 2])
@@ -77,3 +78,10 @@ def test_a_sample_outside_the_image_is_the_byte_zero():
     init = init_net(regions=np.array([[0, 50, 50, 60, 60]], np.float32))
     y = run(operator("Int8RoIAlign", ["q", "regions"], "r", Y_scale=0.25, Y_zero_point=100, order="NHWC"), init=init)
     assert y.tolist() == [[[[-25] * 4]]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "axis"), [({}, 0), ({"order": "NCHW"}, 1), ({"order": "NHWC"}, 3), ({"order": "NHWC", "axis": 2}, 2)]
+)
+def test_the_axis_of_a_concatenation(arguments, axis):
+    assert run(operator("Int8Concat", ["q", "q"], "r", **arguments)).tolist() == np.concatenate([X, X], axis).tolist()

@@ -167,7 +167,11 @@ def align_regions(b: Builder, x: Int8, regions: Float, *, result: Result, poolin
 
 
 @operator("Int8Concat", side_outputs=1)
-def concat(b: Builder, first: Int8, *others: Int8, result: Result, axis: int = 3) -> tuple[Value, Output]:
+def concat(
+    b: Builder, first: Int8, *others: Int8, result: Result, axis: int | None = None, order: str = ""
+) -> tuple[Value, Output]:
+    """Unlike Concat, this joins along the first axis if it has neither argument."""
+    axis = {"NHWC": 3, "NCHW": 1}.get(order, 0) if axis is None else axis
     return movement.concat(b, *(result.moved(b, x, first) for x in (first, *others)), seam=movement.Seam(axis=axis))
 
 
