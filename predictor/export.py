@@ -12,8 +12,7 @@ from google.protobuf.message import DecodeError
 from ..ops.graph import Graph, NodeError, Value, ancestry
 from ..ops.model import Declared, Net
 from ..opt import PASS_NAMES, optimize
-from ..proto.errors import InputError, ModelError, UnsupportedError
-from ..proto.sources import OnnxBytes, read_source
+from ..proto.errors import InputError, UnsupportedError
 from ..proto.wording import listing
 from .config import PredictorConfig
 from .diagnosis import explained
@@ -24,7 +23,8 @@ from .planning.shapes import with_sizes
 try:
     import onnx
 
-    from ..ops.onnx.export import Exported, NeedsSizesError, Port, export_graph
+    from ..ops.onnx.export import PRODUCER, Exported, NeedsSizesError, Port, export_graph
+    from ..ops.onnx.reading import metadata_of
 except ModuleNotFoundError as error:
     raise UnsupportedError(f'exporting to ONNX needs {error.name}. Run: pip install "recaffe[onnx]"') from None
 
@@ -42,11 +42,11 @@ def export_onnx(config: PredictorConfig, constants: Arrays, feeds: Arrays, path:
     except (NodeError, InputError) as error:
         raise explained(error, config.net, constants, feeds) from None
     try:
-        target = Path(path).resolve()  # write through a link, not over it
+        target = Path(os.path.realpath(path))  # write through a link, not over it
         _check_replaceable(target, config.net)
         return exported.save(target)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be written: {getattr(error, 'strerror', error)}") from None
 
 
 def _exported(config: PredictorConfig, constants: Arrays, feeds: Arrays) -> Exported:
@@ -139,16 +139,19 @@ def _free_axes(graph: Graph, net: Net, feeds: Arrays, axes: Collection[Axis]) ->
 
 
 def _check_replaceable(path: Path, net: Net) -> None:
-    """A predictor may outlive the names of its files, so what might be its source is told by content."""
-    if not path.exists() or (path.is_file() and path.stat().st_size == 0):
+    """Only an earlier export may go. A predictor may outlive the names of its files, so content must tell."""
+    if not os.path.lexists(path) or (path.is_file() and path.stat().st_size == 0):
         return
-    if path.suffix.lower() != ".onnx" or not path.is_file():
-        raise InputError(f"{path} exists and is no .onnx file, so it is not replaced. Choose another name.")
-    try:
-        content = read_source(path).content
-        producer = onnx.ModelProto.FromString(content.data).producer_name if isinstance(content, OnnxBytes) else None
-    except (ModelError, DecodeError):
-        return
-    is_from_onnx = net.metadata or any(declared.dtype is not None for declared in net.interface.declared.values())
-    if producer is None or (is_from_onnx and producer == net.metadata.get("producer_name", "")):
+    if path.suffix.lower() != ".onnx" or not path.is_file() or _producer(path) != PRODUCER:
+        raise InputError(
+            f"{path} exists and is no earlier export, so it is not replaced. Remove it, or choose another name."
+        )
+    if net.metadata.get("producer_name") == PRODUCER:
         raise InputError(f"{path} may be the model that is being exported, so it is not replaced. Choose another name.")
+
+
+def _producer(path: Path) -> str | None:
+    try:
+        return metadata_of(onnx.ModelProto.FromString(path.read_bytes())).get("producer_name")
+    except DecodeError:
+        return None

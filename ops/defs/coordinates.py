@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from ..schema import UndeterminedError, checked_axis, op, require, require_dtype
-from ..types import INDICES, Dim, TensorType, shapes_may_equal
+from ..types import INDICES, STRING, Dim, TensorType, shapes_may_equal
 from .indexing import check_indices
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -21,11 +21,17 @@ def _scattered(x: np.ndarray, where: tuple[np.ndarray, ...], updates: np.ndarray
         counts = _scattered(np.ones(x.shape, wide), where, np.ones(updates.shape, wide), "add")
         return (sums / counts if x.dtype.kind == "f" else sums // counts).astype(x.dtype)
     y = x.copy()
+    where, updates = tuple(positions[None] for positions in where), updates[None]  # numpy nests a lone string
     if reduction == "none":
         y[where] = updates
     else:
         _COMBINE[reduction].at(y, where, updates)
     return y
+
+
+def _scattered_type(x: TensorType, reduction: Reduction) -> TensorType:
+    require(x.dtype != STRING or reduction not in ("mul", "mean"), f"{{0}} has no reduction {reduction}", x)
+    return x.with_shape(x.shape)
 
 
 def _gather_elements_type(x: TensorType, indices: TensorType, *, axis: int) -> TensorType:
@@ -55,7 +61,7 @@ def _scatter_elements_type(
 ) -> TensorType:
     _gather_elements_type(x, indices, axis=axis)
     require(shapes_may_equal(indices.shape, updates.shape), "{0} and {1} must have the same shape", indices, updates)
-    return x.with_shape(x.shape)
+    return _scattered_type(x, reduction)
 
 
 @op("ScatterElements", infer=_scatter_elements_type, data_inputs=slice(0, 3, 2))
@@ -97,7 +103,7 @@ def gather_nd(x: np.ndarray, indices: np.ndarray, *, batch_axes: int = 0) -> np.
 def _scatter_nd_type(x: TensorType, indices: TensorType, updates: TensorType, *, reduction: Reduction) -> TensorType:
     fits = shapes_may_equal(_addressed_shape(x, indices, 0), updates.shape)
     require(fits, "updates {2} do not fit what indices {1} address in {0}", x, indices, updates)
-    return x.with_shape(x.shape)
+    return _scattered_type(x, reduction)
 
 
 @op("ScatterND", infer=_scatter_nd_type, data_inputs=slice(0, 3, 2))

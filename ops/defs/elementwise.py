@@ -133,9 +133,11 @@ def mod(a: np.ndarray, b: np.ndarray, *, truncated: bool = False, **_: Broadcast
 
 @mapping("Pow", NUMBERS)
 def power(base: np.ndarray, exponent: np.ndarray, **_: Broadcast) -> np.ndarray:
-    if base.dtype.kind != "f" and np.any(exponent < 0):  # numpy refuses these
-        return np.power(base.astype(np.float64), exponent).astype(base.dtype)
-    return np.power(base, exponent)
+    """An integer to a negative power truncates to 0, unless it is 1 or -1."""
+    if base.dtype.kind == "f":
+        return np.power(base, exponent)
+    is_inverse = exponent < 0  # numpy refuses these
+    return np.where(is_inverse & (np.abs(base) != 1), 0, np.power(base, np.where(is_inverse, exponent & 1, exponent)))
 
 
 @mapping("Erf")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..schema import checked_axes, checked_axis, op
-from ..types import BOOL, NUMBERS, TensorType
+from ..types import BOOL, INT64, NUMBERS, TensorType
 
 
 def lowest(dtype: np.dtype) -> Any:
@@ -41,9 +41,12 @@ def reduce_sum(x: np.ndarray, *, axes: tuple[int, ...], keepdims: bool = True) -
 
 @_reduction("ReduceMean")
 def reduce_mean(x: np.ndarray, *, axes: tuple[int, ...], keepdims: bool = True) -> np.ndarray:
-    """The mean of nothing is 0."""
-    count = math.prod(x.shape[axis] for axis in axes)
-    return (_wide_sum(x, axes, keepdims) / max(count, 1)).astype(x.dtype)
+    """The mean of nothing is 0, and that of integers truncates toward zero."""
+    count = max(math.prod(x.shape[axis] for axis in axes), 1)
+    if x.dtype.kind == "f":
+        return (_wide_sum(x, axes, keepdims) / count).astype(x.dtype)
+    sums = x.sum(axes, object if x.itemsize == 8 else INT64, keepdims=keepdims)  # Python's integers cannot overflow
+    return np.asarray((sums + (sums < 0) * (count - 1)) // count).astype(x.dtype)
 
 
 @_reduction("ReduceProd")

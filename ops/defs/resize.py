@@ -49,7 +49,7 @@ class Sampling(NamedTuple):
 
     def taps(self, size: int, count: int, scale: float, region: Sequence[float] = ()) -> Taps:
         """(positions, weights), each [count, taps], for an axis that goes from `size` to `count`."""
-        centres = self._centres(size, count, np.float32(scale), region)[:, None]
+        centres = self._centres(size, count, scale, region)[:, None]
         weights: np.ndarray
         if self.mode == "nearest":
             positions, weights = self._nearest(centres, scale), np.ones((count, 1), np.float32)
@@ -68,9 +68,20 @@ class Sampling(NamedTuple):
             weights *= (centres >= 0) & (centres <= size - 1)
         return positions.astype(np.int64).clip(0, size - 1), weights.astype(np.float32)
 
-    def _centres(self, size: int, count: int, scale: np.float32, region: Sequence[float]) -> np.ndarray:
-        # float32 throughout, because rounding decides which neighbour is the nearest.
-        outputs = np.arange(count, dtype=np.float32)
+    def _centres(self, size: int, count: int, scale: float, region: Sequence[float]) -> np.ndarray:
+        """Rounding decides which neighbour is the nearest, so this is float32, as in other runtimes.
+
+        Only a position that lies exactly between two neighbours is kept there, for `rounding` to choose.
+        """
+        centres = self._placed(np.arange(count, dtype=np.float32), size, np.float32(scale), region)
+        if self.mode != "nearest" or not self.rounding.startswith("round"):
+            return centres
+        precise = self._placed(np.arange(count, dtype=np.float64), size, np.float64(scale), region)
+        halfway = np.floor(precise) + 0.5
+        return np.where(np.abs(precise - halfway) < 1e-9, halfway, centres)
+
+    def _placed(self, outputs: np.ndarray, size: int, scale: np.floating, region: Sequence[float]) -> np.ndarray:
+        count = len(outputs)
         match self.coordinates:
             case "asymmetric":
                 return outputs / scale

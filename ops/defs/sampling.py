@@ -58,5 +58,6 @@ def grid_sample(
     y = np.zeros((*grid.shape[:-1], x.shape[1]), x.dtype)
     for taps in itertools.product(*axes):
         positions, weights = zip(*taps, strict=True)
-        y += pixels[images, *positions] * np.asarray(math.prod(weights))[..., None]
+        weight = np.asarray(math.prod(weights))[..., None]
+        y += np.where(weight, pixels[images, *positions] * weight, 0)  # a tap beyond the image must not read its NaNs
     return np.moveaxis(y, -1, 1)

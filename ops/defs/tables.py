@@ -8,8 +8,7 @@ import numpy as np
 
 from ..schema import op, require, require_dtype
 from ..types import FLOAT32, TensorType, shapes_may_equal
-
-_UINT8 = np.dtype(np.uint8)
+from .quantized import UINT8
 
 
 def fused_dtype(bits: int) -> np.dtype:
@@ -29,14 +28,14 @@ def decoded_type(table: TensorType, scales: TensorType | None = None, *, bits: i
     return TensorType(FLOAT32, (*table.shape[:-1], None if row_bytes is None else (row_bytes - tail) * 8 // bits))
 
 
-@op("DecodeRows", infer=decoded_type, dtypes=(_UINT8,), data_inputs=slice(1))
+@op("DecodeRows", infer=decoded_type, dtypes=(UINT8,), data_inputs=slice(1))
 def decode_rows(table: np.ndarray, scales: np.ndarray | None = None, *, bits: int = 8) -> np.ndarray:
     if scales is not None:
         scale, bias = scales.T.reshape(2, len(table), *[1] * (table.ndim - 1))
         return table * scale + bias
     packed, tail = np.split(table, [-2 * fused_dtype(bits).itemsize], -1)
     scale, bias = np.split(tail.copy().view(fused_dtype(bits)).astype(FLOAT32), 2, -1)
-    codes = (packed[..., None] >> np.arange(0, 8, bits, dtype=_UINT8)) & (1 << bits) - 1
+    codes = (packed[..., None] >> np.arange(0, 8, bits, dtype=UINT8)) & (1 << bits) - 1
     return codes.reshape(*packed.shape[:-1], packed.shape[-1] * 8 // bits) * scale + bias
 
 
@@ -44,7 +43,7 @@ def _encoded_type(x: TensorType, *, bits: int) -> TensorType:
     require(x.rank >= 1 and x.shape[-1] != 0, "{0} must have rows that are not empty", x)
     width, per_byte = x.shape[-1], 8 // bits
     require((width or 0) % per_byte == 0, f"the rows of {{0}} must have a multiple of {per_byte} values", x)
-    return TensorType(_UINT8, (*x.shape[:-1], width and width // per_byte + 2 * fused_dtype(bits).itemsize))
+    return TensorType(UINT8, (*x.shape[:-1], width and width // per_byte + 2 * fused_dtype(bits).itemsize))
 
 
 @op("EncodeRows", infer=_encoded_type, dtypes=(FLOAT32,))
@@ -59,7 +58,7 @@ def encode_rows(x: np.ndarray, *, bits: int) -> np.ndarray:
     else:
         scale[scale == 0] = 1
         inverse = 1 / scale.astype(FLOAT32)
-    codes = np.rint((x - bias) * inverse).clip(0, top).astype(_UINT8)
+    codes = np.rint((x - bias) * inverse).clip(0, top).astype(UINT8)
     by_byte = codes.reshape(*x.shape[:-1], x.shape[-1] * bits // 8, 8 // bits)
-    packed = (by_byte << np.arange(0, 8, bits, dtype=_UINT8)).sum(-1, _UINT8)
-    return np.concatenate([packed, np.ascontiguousarray(np.concatenate([scale, bias], -1)).view(_UINT8)], -1)
+    packed = (by_byte << np.arange(0, 8, bits, dtype=UINT8)).sum(-1, UINT8)
+    return np.concatenate([packed, np.ascontiguousarray(np.concatenate([scale, bias], -1)).view(UINT8)], -1)

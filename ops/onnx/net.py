@@ -17,7 +17,7 @@ from ..types import FLOAT16, FLOAT32, INT64
 from .operators.common import cast
 from .program import Call, Decoder, Program
 from .schemas import definition
-from .table import OPERATORS, Operator
+from .table import OPERATORS, Operator, Subgraph
 from .tensors import computable
 
 Scope = Mapping[str, Any]
@@ -60,14 +60,13 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: Scope) ->
     if call.unsupported:
         raise UnsupportedError(f"recaffe does not run {call.unsupported}")
     entry = OPERATORS.get(call.operator)
-    if entry is None or not entry.takes_anything:
-        for operand in filter(None, operands):
-            if not isinstance(operand, Value):
-                raise UnsupportedError("recaffe does not run this operator on a sequence")
-            computable(operand.type.dtype)
+    _check_operands(entry, call, operands)
     if entry is None:
         return _by_definition(builder, call, operands, scope)
-    subgraphs = {name: functools.partial(_run, builder, body, scope, None) for name, body in call.bodies.items()}
+    subgraphs = {
+        name: Subgraph(functools.partial(_run, builder, body, scope, None), body.input_ranks)
+        for name, body in call.bodies.items()
+    }
     widens = entry.widens and operands[0].type.dtype == FLOAT16
     if widens:
         operands = [cast(builder, x, FLOAT32) if x and x.type.dtype == FLOAT16 else x for x in operands]
@@ -77,6 +76,16 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: Scope) ->
     if widens:
         return {name: cast(builder, y, FLOAT16) if y.type.dtype == FLOAT32 else y for name, y in values.items()}
     return values
+
+
+def _check_operands(entry: Operator | None, call: Call, operands: list[Any]) -> None:
+    for position, (name, operand) in enumerate(zip(call.inputs, operands, strict=True)):
+        if not name or (entry and entry.takes_containers and position == 0):
+            continue
+        if not isinstance(operand, Value):
+            raise UnsupportedError("recaffe does not run this operator on a sequence or an empty optional")
+        if not (entry and entry.takes_any_dtype):
+            computable(operand.type.dtype)
 
 
 def _apply(builder: Builder, entry: Operator, operands: list[Any], arguments: dict[str, Any]) -> tuple[Any, ...]:

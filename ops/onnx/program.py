@@ -11,11 +11,11 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 from ...proto.errors import ModelError
 from ...proto.wording import check_text, listing, located
 from ..graph import Origin
-from .schemas import checked_attributes, find_schema, is_function
+from .schemas import STANDARD_DOMAINS, checked_attributes, find_schema, is_function
 from .table import OPERATORS, Operator
 from .tensors import decode
 
-STANDARD_DOMAINS = ("", "ai.onnx")
+_ANY_OPSET = 2**30
 
 
 class Call(NamedTuple):
@@ -49,6 +49,8 @@ class Program(NamedTuple):
     constants: Mapping[str, np.ndarray]
     outside_reads: Mapping[str, Origin | None]
     """The names that are neither inputs, constants nor written here, each with its first reader."""
+    input_ranks: tuple[int, ...] = ()
+    """As a subgraph declares them, with 0 where it does not."""
 
     @classmethod
     def of(
@@ -83,8 +85,10 @@ class Decoder(NamedTuple):
 
     def subgraph(self, graph: GraphProto) -> Program:
         constants = self.initializers(graph)
-        inputs, outputs = [x.name for x in graph.input if x.name not in constants], [y.name for y in graph.output]
-        return Program.of(inputs, outputs, self.calls(graph, {*inputs, *constants}), constants).cut_to(outputs)
+        declared = [x for x in graph.input if x.name not in constants]
+        inputs, outputs = [x.name for x in declared], [y.name for y in graph.output]
+        program = Program.of(inputs, outputs, self.calls(graph, {*inputs, *constants}), constants).cut_to(outputs)
+        return program._replace(input_ranks=tuple(len(x.type.tensor_type.shape.dim) for x in declared))
 
     def initializers(self, graph: GraphProto) -> dict[str, np.ndarray]:
         return {name: decode(tensor, self.file) for name, tensor in saved_initializers(graph).items()}
@@ -114,7 +118,7 @@ class Decoder(NamedTuple):
 
     def _bound(self, call: Call, entry: Operator, attributes: Iterable[AttributeProto], unchecked: bool) -> Call:
         values = {attribute.name: self._attribute(attribute) for attribute in attributes}
-        if entry.refusal and (form := entry.refusal(values)):
+        if entry.refusal and (form := entry.refusal(values | {"outputs": call.outputs})):
             return call._replace(unsupported=f"{call.operator} {form}")
         if unchecked:
             while call.inputs[-1:] == ("",):
@@ -134,9 +138,6 @@ class Decoder(NamedTuple):
         if isinstance(value, TensorProto | SparseTensorProto):
             return decode(value, self.file)
         return tuple(map(_text, value)) if isinstance(value, list) else _text(value)
-
-
-_ANY_OPSET = 2**30
 
 
 def saved_initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:

@@ -1,22 +1,23 @@
 """From the bytes of a file to its weights, its operators and what it says about itself."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, defs, inliner
+from onnx import ModelProto, TypeProto, ValueInfoProto, defs
 
 from ...proto.errors import ModelError, UnsupportedError
-from ...proto.limits import NESTING, OPERATOR_COUNT
 from ...proto.model import OnnxSource
 from ...proto.wording import FETCH_AGAIN
 from ..model import Declared
-from .program import STANDARD_DOMAINS, Call, Decoder, saved_initializers
+from .functions import all_nodes, inlined
+from .program import Call, Decoder, saved_initializers
+from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged
 from .tensors import dtype_of
 
 OLDEST_OPSET = 6
+DESCRIBING_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 
 class Contents(NamedTuple):
@@ -43,8 +44,7 @@ def read(source: OnnxSource, with_weights: bool) -> Contents:
     decoder = Decoder(_opset(model), source.folder and source.folder / Path(source.label).name)
     initializers = list(saved_initializers(model.graph))
     weights = decoder.initializers(model.graph) if with_weights else {}
-    OPERATOR_COUNT.check(_operator_count(model), "it has")
-    graph = _inlined(model).graph
+    graph = inlined(model, decoder.opset).graph
     given = dict.fromkeys(initializers)
     inputs = [name for name in dict.fromkeys(x.name for x in graph.input) if name not in given]
     ends = [*graph.output, *graph.input]
@@ -56,12 +56,14 @@ def read(source: OnnxSource, with_weights: bool) -> Contents:
         decoder.calls(graph, {*inputs, *given}),
         {info.name: _declared(info) for info in ends},
         [info.name for info in graph.input if _tensor_type(info) is None],
-        _metadata(model),
+        metadata_of(model),
     )
 
 
 def _opset(model: ModelProto) -> int:
-    opset = next((entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS), None)
+    """That of its functions, if only they use standard operators."""
+    imports = [*model.opset_import, *(entry for function in model.functions for entry in function.opset_import)]
+    opset = next((entry.version for entry in imports if entry.domain in STANDARD_DOMAINS), None)
     newest = defs.onnx_opset_version()
     if opset is None:
         if model.ir_version >= 3 and any(node.domain in STANDARD_DOMAINS for node in model.graph.node):
@@ -72,46 +74,16 @@ def _opset(model: ModelProto) -> int:
             f"it uses opset {opset}, and the onnx package knows {newest}. Run `pip install -U onnx`."
         )
     # Exporters give the oldest opset that has all their operators, so an old number does not mean old operators.
-    changed = (node.op_type for node in model.graph.node if opset < OLDEST_OPSET and _differs(node.op_type, opset))
+    names = (node.op_type for node in all_nodes(model.graph.node)) if opset < OLDEST_OPSET else ()
+    changed = (
+        name for name in names if find_schema(name, OLDEST_OPSET) and not is_unchanged(name, opset, OLDEST_OPSET)
+    )
     if name := next(changed, None):
         raise UnsupportedError(
             f"it uses {name} of opset {opset}, and recaffe reads opsets from {OLDEST_OPSET} on. "
             "Convert it with onnx.version_converter."
         )
     return max(opset, OLDEST_OPSET)
-
-
-def _differs(name: str, opset: int) -> bool:
-    return defs.has(name, OLDEST_OPSET) and defs.get_schema(name, OLDEST_OPSET).since_version > opset
-
-
-def _operator_count(model: ModelProto) -> int:
-    """As it will be after inlining, which a few functions that call each other could make endless."""
-    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    sizes: dict[tuple[str, str, str], int] = {}
-
-    def count(nodes: Iterable[NodeProto], depth: int) -> int:
-        NESTING.check(depth, "its functions and graphs are nested to at least")
-        total = 0
-        for node in nodes:
-            key = node.domain, node.op_type, node.overload
-            if key in functions and key not in sizes:
-                sizes[key] = count(functions[key].node, depth + 1)
-            inner = sum(count(a.g.node, depth + 1) for a in node.attribute if a.HasField("g"))
-            total += max(sizes.get(key, 1), 1) * (1 + inner)  # each of a function's nodes may use a graph it is given
-        return total
-
-    return count(model.graph.node, 0)
-
-
-def _inlined(model: ModelProto) -> ModelProto:
-    if not model.functions:
-        return model
-    model.graph.ClearField("initializer")  # the inliner copies the whole model
-    try:
-        return inliner.inline_local_functions(model)
-    except Exception as error:  # native code, whose exceptions share no base
-        raise ModelError(f"its functions cannot be expanded: {error}") from None
 
 
 def _tensor_type(info: ValueInfoProto) -> TypeProto.Tensor | None:
@@ -130,7 +102,6 @@ def _declared(info: ValueInfoProto) -> Declared:
     return Declared(dtype, tuple(d.dim_value if d.dim_value > 0 else d.dim_param or None for d in tensor.shape.dim))
 
 
-def _metadata(model: ModelProto) -> dict[str, str]:
-    fields = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
-    described = {field: str(getattr(model, field)) for field in fields if getattr(model, field)}
+def metadata_of(model: ModelProto) -> dict[str, str]:
+    described = {field: str(getattr(model, field)) for field in DESCRIBING_FIELDS if getattr(model, field)}
     return described | {entry.key: entry.value for entry in model.metadata_props}

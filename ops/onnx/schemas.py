@@ -10,6 +10,8 @@ from ...proto.errors import ModelError
 from ..refusals import check_count
 from ..types import TensorType
 
+STANDARD_DOMAINS = ("", "ai.onnx")
+
 
 @functools.cache
 def find_schema(name: str, opset: int) -> defs.OpSchema | None:
@@ -17,6 +19,11 @@ def find_schema(name: str, opset: int) -> defs.OpSchema | None:
         return defs.get_schema(name, opset)
     except defs.SchemaError:
         return None
+
+
+def is_unchanged(name: str, opset: int, other_opset: int) -> bool:
+    ours, theirs = find_schema(name, opset), find_schema(name, other_opset)
+    return (ours and ours.since_version) == (theirs and theirs.since_version)
 
 
 def is_function(schema: defs.OpSchema) -> bool:

@@ -13,10 +13,19 @@ from ..graph import Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Refusal = Callable[[Mapping[str, Any]], str | None]
-Subgraph = Callable[[Sequence[Value]], list[Value]]
-"""What a graph attribute becomes: it adds the graph's nodes for some inputs, and returns its outputs."""
 Lazy = Callable[[], Value]
 """An output that few models read is a function, which is called only if this one does."""
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """What a graph attribute becomes. Calling it adds the graph's nodes for some inputs, and returns its outputs."""
+
+    add_nodes: Callable[[Sequence[Value]], list[Value]]
+    input_ranks: tuple[int, ...]
+
+    def __call__(self, inputs: Sequence[Value]) -> list[Value]:
+        return self.add_nodes(inputs)
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,8 @@ class Operator:
     choices: Mapping[str, tuple[Any, ...]]
     takes_all_attributes: bool
     widens: bool
-    takes_anything: bool
+    takes_any_dtype: bool
+    takes_containers: bool
     refusal: Refusal | None
 
     def unknown_form(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str | None:
@@ -59,7 +69,11 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
-    *names: str, widens: bool = False, takes_anything: bool = False, refusal: Refusal | None = None
+    *names: str,
+    widens: bool = False,
+    takes_any_dtype: bool = False,
+    takes_containers: bool = False,
+    refusal: Refusal | None = None,
 ) -> Callable[[Function], Function]:
     """Register the decorated function, which takes a builder, the inputs, and after `*` the attributes.
 
@@ -67,8 +81,9 @@ def operator(
     input arrives as that input. Three more keywords may be asked for: `operator`, `opset` and `output_count`.
 
     widens: float16 is computed in float32, which is both faster and more accurate.
-    takes_anything: inputs may be sequences, or weights of a type that nothing computes with.
-    refusal: says which valid form the attributes ask for, if it is one that we do not run.
+    takes_any_dtype: inputs may be weights of a type that nothing computes with.
+    takes_containers: the first input may be anything, a sequence or an empty optional too.
+    refusal: says which valid form the attributes and the `outputs` ask for, if it is one that we do not run.
     """
 
     def register(function: Function) -> Function:
@@ -78,7 +93,9 @@ def operator(
         hints = get_type_hints(function)
         choices = {name: get_args(hints[name]) for name in keywords if get_origin(hints[name]) is Literal}
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        entry = Operator(function, inputs, keywords, choices, takes_all, widens, takes_anything, refusal)
+        entry = Operator(
+            function, inputs, keywords, choices, takes_all, widens, takes_any_dtype, takes_containers, refusal
+        )
         OPERATORS.update(dict.fromkeys(names, entry))
         return function
 

@@ -77,10 +77,9 @@ def _densified(tensor: SparseTensorProto, file: Path | None) -> np.ndarray:
     values, indices = decode(tensor.values, file), decode(tensor.indices, file)
     TENSOR_BYTES.check(math.prod(tensor.dims) * values.itemsize, f"sparse tensor '{tensor.values.name}' takes")
     try:
-        dense = np.zeros(tuple(tensor.dims), values.dtype)
-        dense.reshape(-1)[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = (
-            values
-        )
+        dense = np.full(tuple(tensor.dims), b"" if values.dtype == STRING else 0, values.dtype)
+        places = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)
+        dense.reshape(-1)[places] = values
     except (ValueError, IndexError, TypeError, MemoryError) as error:
         raise ModelError(f"sparse tensor '{tensor.values.name}' is inconsistent: {error}") from None
     return dense

@@ -88,9 +88,10 @@ def test_an_onnx_model_exports_again_with_its_metadata(path, session_of):
     predictor.export_onnx(path, [floats(1, 3, 8, 8)])
     labelled = onnx.load(path)
     labelled.metadata_props.add(key="labels", value="cat,dog")
+    labelled.metadata_props.add(key="graph", value="trees")
     load(labelled, device="reference").export_onnx(second, [floats(1, 3, 8, 8)])
     session = session_of(second)
-    assert session.get_modelmeta().custom_metadata_map == {"labels": "cat,dog"}
+    assert session.get_modelmeta().custom_metadata_map == {"labels": "cat,dog", "graph": "trees"}
     assert_agrees(predictor, session, x=floats(2, 3, 6, 7))
 
 
@@ -128,6 +129,33 @@ def test_a_caffe2_file_is_never_replaced(tmp_path, name):
     with pytest.raises(InputError, match="not replaced"):
         load(init_net(), source, device="reference").export_onnx(source, [floats(2)])
     assert source.read_bytes() == saved
+
+
+@pytest.mark.parametrize("saved", [b"weights of another model", onnx.ModelProto(producer_name="p").SerializeToString()])
+def test_a_file_that_recaffe_did_not_write_is_never_replaced(path, saved):
+    path.write_bytes(saved)
+    with pytest.raises(InputError, match="no earlier export"):
+        convolution().export_onnx(path, [floats(1, 3, 8, 8)])
+    assert path.read_bytes() == saved
+
+
+def test_a_source_whose_metadata_names_another_producer_is_not_replaced(path):
+    examples = [floats(1, 3, 8, 8)]
+    convolution().export_onnx(path, examples)
+    source = onnx.load(path)
+    source.metadata_props.add(key="producer_name", value="our team")
+    onnx.save(source, path)
+    with pytest.raises(InputError, match="not replaced"):
+        load(path, device="reference").export_onnx(path, examples)
+    assert onnx.load(path) == source
+
+
+def test_a_broken_link_keeps_its_name_from_the_weights(path, monkeypatch):
+    monkeypatch.setattr("recaffe.ops.onnx.export.model.MAX_INLINE_BYTES", 1000)
+    link = path.with_name("model.onnx.data")
+    link.symlink_to("unmounted/weights")
+    assert convolution().export_onnx(path, [floats(1, 3, 8, 8)])[1].name == "model.onnx.1.data"
+    assert link.is_symlink()
 
 
 def test_large_weights_go_into_a_new_file_beside_the_model(path, session_of, monkeypatch):

@@ -55,6 +55,26 @@ def test_loop_with_a_growing_value_a_condition_and_a_stacked_output(model, agree
     agrees(net, *({"x": noise(size), "limit": np.array(limit)} for size, limit in [(2, 3), (3, 100), (2, 0)]))
 
 
+def test_a_body_may_declare_its_iteration_and_condition_as_vectors(model, agrees, noise):
+    net = model(
+        """g (float[N,2] x, int64[1] n, bool[1] go) => (float[T,1,2] rows, bool[T,1] seen) {
+            rows, seen = Loop(n, go) <body = b (int64[1] i, bool[1] c) => (bool[1] more, float[1,2] row, bool[1] s) {
+                more = Identity(c)  s = Identity(c)  row = Gather(x, i) }> }"""
+    )
+    agrees(net, {"x": noise(3, 2), "n": np.int64([3]), "go": np.array([True])})
+
+
+def test_a_body_may_shadow_names_from_around_it(model, agrees, noise):
+    net = model(
+        """g (float[3] x, int64 n, bool c) => (float[3] t) {
+            w = Neg(x)
+            y = Loop(n, c, w) <body = b (int64 n, bool c, float[3] x) => (bool more, float[3] u) {
+                more = Identity(c)  u = Add(x, w) }>
+            t = Add(x, y) }"""
+    )
+    agrees(net, {"x": noise(3), "n": np.array(3), "c": np.array(True)})
+
+
 def test_nested_loops_in_a_scan(model, agrees, noise):
     net = model(
         """g (float[N,T] x, float[N] start) => (float[N] last, float[N,T] y) {

@@ -73,6 +73,8 @@ def test_resize_of_opset_10(model, agrees, noise, mode):
         ("ij,jk,kl", [(2, 3), (3, 4), (4, 5)]),
         ("...i,...i->...", [(2, 3, 4), (1, 3, 4)]),
         ("iij,k->kj", [(3, 3, 2), (4,)]),
+        ("ij,jk", [(2, 1), (3, 4)]),
+        ("aij,bij->ab", [(2, 1, 3), (2, 3, 1)]),
     ],
 )
 def test_einsum_is_made_of_products(model, noise, equation, shapes):
@@ -82,6 +84,16 @@ def test_einsum_is_made_of_products(model, noise, equation, shapes):
     arrays = [noise(*shape) for shape in shapes]
     np.testing.assert_allclose(predictor(arrays)[0], np.einsum(equation, *arrays), atol=1e-5, strict=True)
     assert "MatMul" in [step.op for step in predictor.plan(arrays).steps]
+
+
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+def test_resize_breaks_exact_ties_as_it_is_told(model, rounding):
+    graph = f'g (float[N] x, int64[1] n) => (float[M] y) {{ y = Resize<nearest_mode="{rounding}">(x, , , n) }}'
+    predictor = load(model(graph), device="reference")
+    for size, count in itertools.product(range(2, 30, 2), range(1, 30, 2)):
+        ends = (2 * np.arange(count) + 1) * size  # each position plus one half, in units of 1 / (2 * count)
+        nearest = (ends - (rounding == "round_prefer_floor")) // (2 * count)
+        np.testing.assert_array_equal(predictor([np.arange(size, dtype=np.float32), np.int64([count])])[0], nearest)
 
 
 def test_opset_6_broadcasts_from_an_axis_and_softmax_joins_axes(model, noise):

@@ -1,4 +1,4 @@
-"""Public models against ONNX Runtime. They need the extra `network-test`, and download about 900 MB."""
+"""Public models against ONNX Runtime. They need the extra `network-test`, and download about 1.2 GB."""
 
 import gc
 import json
@@ -9,6 +9,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from recaffe.predictor import load
@@ -59,8 +60,42 @@ def test_minilm(runtime):
     assert len(steps) <= 48
 
 
-def test_quantized_minilm(runtime):
-    """On prose. One byte that rounds the other way grows through the layers, and most of all in random tokens."""
+def worst_cosine(states, others):
+    return min(np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(states, others, strict=True))
+
+
+def inner_values(runtime, net, feeds, names):
+    """As ONNX Runtime computes them."""
+    net.graph.ClearField("output")
+    net.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+    return dict(zip(names, runtime(net)(feeds), strict=True))
+
+
+def test_each_operator_of_quantized_minilm_agrees_on_the_same_inputs(runtime):
+    """Bytes, their scales and their sums are the very same, and the other floats differ only by rounding."""
+    net, feeds = onnx.load(download(MINILM, "onnx/model_quantized.onnx")), tokens(3, 37, "token_type_ids")
+    values = inner_values(runtime, net, feeds, [name for node in net.graph.node for name in node.output]) | feeds
+    weights = {tensor.name: tensor for tensor in net.graph.initializer}
+    for node in net.graph.node:
+        fed = {name: values[name] for name in node.input if name in values}
+        ends = (list(map(onnx.helper.make_empty_tensor_value_info, names)) for names in (fed, node.output))
+        graph = onnx.helper.make_graph([node], "one", *ends, [weights[name] for name in node.input if name in weights])
+        share = 0 if "Quantize" in node.op_type or node.op_type == "MatMulInteger" else 5e-6
+        for name, got in load(onnx.helper.make_model(graph, opset_imports=net.opset_import), device="cpu")(fed).items():
+            atol = share * np.abs(values[name]).max() if got.dtype.kind == "f" else 0
+            np.testing.assert_allclose(got, values[name], rtol=0, atol=atol, strict=True, err_msg=name)
+
+
+def test_quantized_minilm_on_random_tokens_is_as_near_the_float_model_as_onnx_runtime_is(runtime):
+    """One byte that rounds the other way grows layer by layer, so right answers differ, to a cosine below 0.99."""
+    calls = [tokens(*size, "token_type_ids") for size in SIZES[1:]]
+    truths = [states for [states] in map(runtime(download(MINILM, "onnx/model.onnx")), calls)]
+    pairs = both_levels(runtime, download(MINILM, "onnx/model_quantized.onnx"), calls)
+    for (got, want), truth in zip(pairs, truths * 2, strict=True):
+        assert worst_cosine(got, truth) > worst_cosine(want, truth) - 0.005
+
+
+def test_quantized_minilm_on_prose(runtime):
     vocabulary = json.loads(Path(download(MINILM, "tokenizer.json")).read_bytes())["model"]["vocab"]
     words = re.findall(r"\w+|\S", (Path(__file__).parents[2] / "LICENSE").read_text().lower())
     prose = np.array([vocabulary[word] for word in words if word in vocabulary])
@@ -70,8 +105,7 @@ def test_quantized_minilm(runtime):
         ids.flat = prose[: ids.size]
         ids[:, 0], ids[np.arange(len(ids)), lengths - 1] = vocabulary["[CLS]"], vocabulary["[SEP]"]
     for got, want in both_levels(runtime, download(MINILM, "onnx/model_quantized.onnx"), calls):
-        for a, b in zip(got, want, strict=True):
-            assert np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b) > 0.99
+        assert worst_cosine(got, want) > 0.99
 
 
 def test_many_lengths_leave_memory_flat():
@@ -104,6 +138,22 @@ def test_piper_voice(runtime):
         for lengths in ([3], [40], [23, 11])
     ]
     assert_close(both_levels(runtime, path, calls), 1e-3)
+
+
+def test_kokoro_before_and_after_its_spectrum(runtime):
+    """It takes the phase of bins that hold only rounding noise, so no two runtimes give the same waveform."""
+    path = download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    style = np.random.default_rng(0).standard_normal((1, 256), np.float32) / 10
+    feeds = {"input_ids": np.int64([[0, 50, 83, 54, 156, 57, 135, 0]]), "style": style, "speed": np.float32([1])}
+    net = onnx.load(path)
+    [stft] = [node for node in net.graph.node if node.op_type == "STFT"]
+    signal, spectrum = stft.input[0], stft.output[0]
+    wanted = inner_values(runtime, net, feeds, ["waveform", signal, spectrum])
+    assert_close([(load(path, outputs=[signal], device="cpu")(feeds)[signal], wanted[signal])], 1e-2)
+    net.graph.node.remove(stft)
+    net.graph.input.append(onnx.helper.make_empty_tensor_value_info(spectrum))
+    got = load(net, outputs=["waveform"], device="cpu")(feeds | {spectrum: wanted[spectrum]})
+    assert_close([(got["waveform"], wanted["waveform"])], 1e-4)
 
 
 def exported(path, kind, name, feeds, open_axes, dynamo, **options):

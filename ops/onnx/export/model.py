@@ -1,6 +1,7 @@
 """A whole graph as an ONNX model, and that model as files."""
 
 import itertools
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ....proto.wording import listing
 from ...graph import Graph, Origin
 from ...refusals import describe_uses
 from ...types import STRING
+from ..reading import DESCRIBING_FIELDS
 from .writer import Writer, type_code, value_info
 
 PRODUCER = "recaffe"
@@ -45,7 +47,7 @@ class Exported:
         is_large = model.ByteSize() + sum(array.nbytes for array in self.weights.values()) > MAX_INLINE_BYTES
         # A file of weights is never replaced: until the last step, the old model must stay whole.
         names = (path.with_name(f"{path.name}{f'.{n}' if n else ''}.data") for n in itertools.count())
-        files = [path, next(name for name in names if not name.exists())] if is_large else [path]
+        files = [path, next(name for name in names if not os.path.lexists(name))] if is_large else [path]
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".recaffe-") as scratch:
             drafts = [Path(scratch, file.name) for file in files]
             if is_large:
@@ -101,7 +103,7 @@ def export_graph(graph: Graph, inputs: Sequence[Port], outputs: Sequence[str], m
     version = helper.find_min_ir_version_for(opsets)
     model = helper.make_model(body, opset_imports=opsets, ir_version=version, producer_name=PRODUCER)
     model.doc_string, model.domain = metadata.get("doc_string", ""), metadata.get("domain", "")
-    helper.set_model_props(model, {key: text for key, text in metadata.items() if not hasattr(model, key)})
+    helper.set_model_props(model, {key: text for key, text in metadata.items() if key not in DESCRIBING_FIELDS})
     return Exported(model, writer.weights)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...defs.quantized import UINT8, Rounding
 from ...defs.window import Window
 from ...graph import Value
-from ...types import FLOAT32, Quantization
+from ...types import FLOAT32, INT32, Quantization
 from .layers import transposed
 from .windows import geometry, kernel_of, pads_of, pooled, spread
 from .writer import Tensor, Writer, form
@@ -108,5 +108,5 @@ def pool(
     else:
         count = w.cast(w.op("ReduceProd", w.op("Shape", x, start=1, end=3)), np.float64)
         factor = w.cast(w.op("Div", w.op("Div", source.scale, count), rounding.to.scale), FLOAT32)
-        y = w.op("ReduceSum", y, [1, 2])
+        y = w.cast(w.op("ReduceSum", w.cast(y, INT32), [1, 2]), FLOAT32)  # float32 would round in a large image
     return _bytes_of(w, w.op("Mul", y, factor), rounding)

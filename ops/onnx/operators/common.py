@@ -10,7 +10,7 @@ from ...builder import Builder
 from ...fragments import END, count_to
 from ...graph import Value, constant
 from ...schema import checked_axis, require, require_dtype
-from ...types import INDICES, INT64, STRING
+from ...types import FLOAT64, INDICES, INT64, STRING
 from ..tensors import COMPUTABLE, computable
 
 
@@ -32,6 +32,11 @@ def cast(b: Builder, x: Value, to: np.dtype) -> Value:
     if x.is_constant and x.type.dtype not in COMPUTABLE:
         return constant(x.array.astype(to), x.name)
     return b.fold("Cast", x, to=to)
+
+
+def real(b: Builder, x: Value) -> Value:
+    """For a formula that the standard also applies to integers."""
+    return x if x.type.dtype.kind == "f" else cast(b, x, FLOAT64)
 
 
 def known_integers(b: Builder, x: Value) -> tuple[int, ...]:
@@ -73,6 +78,11 @@ def unsqueeze(b: Builder, x: Value, axes: Iterable[int]) -> Value:
     return b.fold("Unsqueeze", x, axes=added) if added else x
 
 
+def squeeze(b: Builder, x: Value, axes: Iterable[int]) -> Value:
+    dropped = tuple(axes)
+    return b.fold("Squeeze", x, axes=dropped) if dropped else x
+
+
 def along(b: Builder, x: Value, axis: int, rank: int) -> Value:
     """`x` with axes appended, so that its first one broadcasts against `axis` of `rank` axes."""
     return unsqueeze(b, x, range(x.type.rank, rank - axis)) if x.type.rank else x
@@ -102,6 +112,11 @@ def positions(b: Builder, x: Value, axis: int) -> Value:
     return along(b, count_to(b, size(b, x, axis)), checked_axis(axis, x.type), x.type.rank)
 
 
+def zero(x: Value) -> Value:
+    """In the dtype of `x`. For strings it is the empty one."""
+    return like(x, b"" if x.type.dtype == STRING else 0)
+
+
 def zeros(b: Builder, x: Value, *sizes: int | Value) -> Value:
     """In the dtype of `x`."""
-    return b.add("Expand", like(x, 0), vector(b, *sizes))
+    return b.add("Expand", zero(x), vector(b, *sizes))

@@ -1,6 +1,6 @@
 """If, Loop and Scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ....proto.errors import UnsupportedError
@@ -10,7 +10,7 @@ from ...graph import Value
 from ...schema import require
 from ...subgraphs import add_if, add_loop
 from ..table import Subgraph, operator
-from .common import flip, index, move_axis, scalar, size, vector
+from .common import flip, index, move_axis, scalar, size, unsqueeze, vector
 
 
 def _tensors(values: Sequence[Any]) -> Sequence[Value]:
@@ -30,12 +30,15 @@ def loop(b: Builder, *inputs: Value | None, body: Subgraph) -> tuple[Value, ...]
     start = scalar(b, condition) if condition else b.constant(True)
 
     def step(iteration: Value, carried: Sequence[Value]) -> Sequence[Value]:
-        return _tensors(body([iteration, b.constant(True), *carried]))  # the body runs only while it is true
+        counters = zip((iteration, b.constant(True)), body.input_ranks, strict=False)  # it runs only while that is true
+        return _tensors(body([*(unsqueeze(b, x, range(min(rank, 1))) for x, rank in counters), *carried]))
 
     return tuple(add_loop(b, limit or index(END), start, _tensors(initial), step))
 
 
-def scanned(b: Builder, initial: Sequence[Value], sequences: Sequence[Value], body: Subgraph) -> Sequence[Value]:
+def scanned(
+    b: Builder, initial: Sequence[Value], sequences: Sequence[Value], body: Callable[[Sequence[Value]], list[Value]]
+) -> Sequence[Value]:
     """A loop over the first axis of `sequences`. The body maps (*states, *slices) to (*states, *rows to stack)."""
     steps = size(b, sequences[0], 0)
     same = [b.add("Equal", size(b, x, 0), steps) for x in sequences[1:]]

@@ -1,23 +1,22 @@
 """Arithmetic, logic, activations and casts."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from ....proto.errors import UnsupportedError
 from ...builder import Builder
 from ...graph import Value
-from ...schema import checked_axis
-from ...types import BOOL, FLOAT64
+from ...schema import checked_axis, require_dtype
+from ...types import BOOL, FLOATS, NUMBERS
 from ..table import Lazy, operator
 from ..tensors import computable, dtype_of
-from .common import along, cast, known_number, like, scalar
+from .common import along, cast, known_number, like, real, scalar
 
 
 @operator("Abs", "Neg", "Sign", "Ceil", "Floor", "Round", "Reciprocal", "Sqrt", "Exp", "Expm1", "Log", "Log1p")
-@operator("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Erf")
+@operator("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh")
 @operator("Relu", "Sigmoid", "Softplus", "Softsign", "HardSwish", "Not", "Where")
 @operator("BitwiseNot", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
 def same_name(b: Builder, *inputs: Value, operator: str) -> Value:
@@ -32,9 +31,18 @@ def binary(b: Builder, x: Value, y: Value, *, operator: str, broadcast: int = 0,
     return b.add(operator, x, y)
 
 
+@operator("Erf")
+def erf(b: Builder, x: Value) -> Value:
+    return cast(b, b.add("Erf", real(b, x)), x.type.dtype)
+
+
 @operator("Pow")
 def power(b: Builder, x: Value, y: Value, *, broadcast: int = 0, axis: int | None = None) -> Value:
-    dtype = FLOAT64 if x.type.dtype.kind != "f" and y.type.dtype.kind == "f" else x.type.dtype
+    """In the base's dtype if that holds the exponent, since rounding would turn an odd exponent into an even one."""
+    require_dtype(NUMBERS, x.type)
+    require_dtype(NUMBERS, y.type)
+    is_held = y.is_constant and np.array_equal(like(x, y.array).array, y.array)
+    dtype = x.type.dtype if is_held else np.promote_types(x.type.dtype, y.type.dtype)
     result = binary(b, cast(b, x, dtype), cast(b, y, dtype), operator="Pow", broadcast=broadcast, axis=axis)
     return cast(b, result, x.type.dtype)
 
@@ -72,6 +80,10 @@ def is_inf(b: Builder, x: Value, *, detect_positive: int, detect_negative: int) 
 
 @operator("Clip")
 def clip(b: Builder, x: Value, min: Value | None = None, max: Value | None = None) -> Value:
+    """An absent bound is the largest finite number, so no infinity passes."""
+    if x.type.dtype in FLOATS:
+        limits = np.finfo(x.type.dtype)
+        min, max = min or like(x, limits.min), max or like(x, limits.max)
     bounds = {name: scalar(b, bound) for name, bound in (("low", min), ("high", max)) if bound}
     if x.type.dtype.kind == "f" and all(bound.is_constant for bound in bounds.values()):
         return b.add("Clip", x, **{name: float(bound.array) for name, bound in bounds.items()})
@@ -90,6 +102,22 @@ def selu(b: Builder, x: Value, *, alpha: float, gamma: float) -> Value:
     return b.add("Elu", x, alpha=alpha, gamma=gamma)
 
 
+# The standard's function bodies for Celu and Shrink depart from its formulas, for scalars and for integers.
+@operator("Celu", widens=True)
+def celu(b: Builder, x: Value, *, alpha: float) -> Value:
+    curve = b.add("Mul", b.add("Expm1", b.add("Div", x, like(x, alpha))), like(x, alpha))
+    return b.add("Add", b.add("Relu", x), b.add("Min", curve, like(x, 0)))
+
+
+@operator("Shrink", widens=True)
+def shrink(b: Builder, x: Value, *, lambd: float, bias: float) -> Value:
+    measure = real(b, x)
+    moved = x if bias.is_integer() else measure
+    below, above = b.add("Less", measure, like(measure, -lambd)), b.add("Greater", measure, like(measure, lambd))
+    raised, lowered = (b.add(op, moved, like(moved, bias)) for op in ("Add", "Sub"))
+    return cast(b, b.add("Where", below, raised, b.add("Where", above, lowered, like(moved, 0))), x.type.dtype)
+
+
 @operator("HardSigmoid")
 def hard_sigmoid(b: Builder, x: Value, *, alpha: float, beta: float) -> Value:
     return b.add("HardSigmoid", x, alpha=alpha, beta=beta)
@@ -103,15 +131,18 @@ def gelu(b: Builder, x: Value, *, approximate: Literal["none", "tanh"] = "none")
 @operator("PRelu")
 def prelu(b: Builder, x: Value, slope: Value, *, opset: int) -> Value:
     per_channel = opset < 7 and slope.type.rank == 1 and x.type.rank > 1
-    return b.add("PRelu", x, along(b, slope, 1, x.type.rank) if per_channel else slope)
+    slope = along(b, slope, 1, x.type.rank) if per_channel else slope
+    if x.type.dtype.kind == "f":
+        return b.add("PRelu", x, slope)
+    return b.add("Where", b.add("Less", x, like(x, 0)), b.add("Mul", x, slope, broadcast="second"), x)
 
 
-@operator("Cast", takes_anything=True)
+@operator("Cast", takes_any_dtype=True)
 def cast_to(b: Builder, x: Value, *, to: int) -> Value:
     return cast(b, x, dtype_of(to))
 
 
-@operator("CastLike", takes_anything=True)
+@operator("CastLike", takes_any_dtype=True)
 def cast_like(b: Builder, x: Value, target: Value) -> Value:
     return cast(b, x, target.type.dtype)
 
@@ -119,10 +150,6 @@ def cast_like(b: Builder, x: Value, target: Value) -> Value:
 @operator("BitCast")
 def bit_cast(b: Builder, x: Value, *, to: int) -> Value:
     return b.add("BitCast", x, to=computable(dtype_of(to)))
-
-
-def in_training(attributes: Mapping[str, Any]) -> str | None:
-    return "in training mode" if attributes.get("training_mode") else None
 
 
 @operator("Dropout")

@@ -28,8 +28,8 @@ def constant_(
     arrays = [x for x in (value, sparse_value) if x is not None]
     arrays += [np.array(x, FLOAT32) for x in (value_float, value_floats) if x is not None]
     arrays += [np.array(x, INT64) for x in (value_int, value_ints) if x is not None]
-    texts = [np.array(x, str) for x in (value_string, value_strings) if x is not None]
-    arrays += [np.char.encode(x, "utf-8", "surrogateescape").astype(STRING) for x in texts]
+    encode = np.vectorize(lambda text: text.encode(errors="surrogateescape"), [STRING])
+    arrays += [encode(np.array(x, STRING)) for x in (value_string, value_strings) if x is not None]
     require(len(arrays) == 1, f"it must have exactly one value, but it has {len(arrays)}")
     return constant(arrays[0])
 

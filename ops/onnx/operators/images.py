@@ -11,7 +11,7 @@ from ...graph import Value
 from ...schema import checked_axes, require
 from ...types import FLOAT32, INT64
 from ..table import operator
-from .common import cast, index, like, scalar, unsqueeze
+from .common import cast, index, like, real, scalar, unsqueeze
 
 
 @operator("Resize", widens=True)
@@ -82,7 +82,7 @@ def grid_sample(
     align_corners: int,
 ) -> Value:
     attrs = {"mode": mode.removeprefix("bi"), "padding": padding_mode, "align_corners": bool(align_corners)}
-    return b.add("GridSample", x, grid, **attrs)
+    return cast(b, b.add("GridSample", real(b, x), grid, **attrs), x.type.dtype)
 
 
 def _takes_maxima(attributes: Mapping[str, Any]) -> str | None:
@@ -112,7 +112,8 @@ def roi_align(
 @operator("MaxRoiPool", widens=True)
 def max_roi_pool(b: Builder, x: Value, regions: Value, *, pooled_shape: tuple[int, ...], spatial_scale: float) -> Value:
     require(len(pooled_shape) == 2, "pooled_shape must be a height and a width")
-    return b.add("RegionMax", x, regions, bins=Bins(pooled_shape[0], pooled_shape[1], spatial_scale))
+    bins = Bins(pooled_shape[0], pooled_shape[1], spatial_scale)
+    return cast(b, b.add("RegionMax", cast(b, x, FLOAT32), cast(b, regions, FLOAT32), bins=bins), x.type.dtype)
 
 
 @operator("NonMaxSuppression")

@@ -6,10 +6,10 @@ from ...builder import Builder
 from ...defs.coordinates import Reduction
 from ...fragments import require_rank
 from ...graph import Value
-from ...schema import checked_axis, require
-from ...types import INT64
+from ...schema import require
+from ...types import INT64, STRING
 from ..table import operator
-from .common import along, cast, index, like, move_axis, positions, scalar, size
+from .common import along, cast, index, move_axis, positions, scalar, size, zero
 
 
 @operator("Gather", "GatherElements")
@@ -52,7 +52,7 @@ def tensor_scatter(
 
 @operator("NonZero")
 def non_zero(b: Builder, x: Value) -> Value:
-    return b.add("NonZero", x)
+    return b.add("NonZero", b.add("Not", b.add("Equal", x, zero(x))) if x.type.dtype == STRING else x)
 
 
 def _flattened(b: Builder, x: Value, axis: int | None) -> tuple[Value, int]:
@@ -85,17 +85,14 @@ def one_hot(b: Builder, indices: Value, depth: Value, values: Value, *, axis: in
 def trilu(b: Builder, x: Value, k: Value | None = None, *, upper: int) -> Value:
     diagonals = b.add("Sub", positions(b, x, -1), positions(b, x, -2))
     kept = b.add("GreaterOrEqual" if upper else "LessOrEqual", diagonals, scalar(b, k) if k else index(0))
-    return b.add("Where", kept, x, like(x, 0))
+    return b.add("Where", kept, x, zero(x))
 
 
 @operator("ReverseSequence")
 def reverse_sequence(b: Builder, x: Value, lengths: Value, *, batch_axis: int, time_axis: int) -> Value:
     require({batch_axis, time_axis} == {0, 1}, "batch_axis and time_axis must be 0 and 1, in either order")
     require_rank(lengths, 1)
-    steps, ends = (
-        positions(b, x, time_axis),
-        along(b, cast(b, lengths, INT64), checked_axis(batch_axis, x.type), x.type.rank),
-    )
+    steps, ends = positions(b, x, time_axis), along(b, cast(b, lengths, INT64), batch_axis, x.type.rank)
     mirrored = b.add("Sub", b.add("Sub", ends, index(1)), steps)
     sources = b.add("Where", b.add("Less", steps, ends), mirrored, steps)
     return b.add("GatherElements", x, b.add("Expand", sources, b.add("Shape", x)), axis=time_axis)

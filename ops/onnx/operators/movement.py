@@ -9,12 +9,12 @@ from ...defs.movement import PadMode
 from ...fragments import END, require_rank
 from ...graph import Value
 from ...schema import checked_axes, require
-from ...types import INT64, STRING
+from ...types import INT64
 from ..table import operator
-from .common import cast, cut, index, known_integers, known_number, reshape, size, vector
+from .common import cast, cut, index, known_integers, known_number, reshape, size, vector, zero
 
 
-@operator("Identity", takes_anything=True)
+@operator("Identity", takes_containers=True)
 def identity(b: Builder, x: Any) -> Any:
     return x
 
@@ -102,7 +102,7 @@ def pad(
         sources[:, chosen] = np.arange(2 * len(chosen)).reshape(2, -1)
         pads = b.fold("Gather", vector(b, cast(b, pads, INT64), 0), index(sources.ravel()))
     if value is None or value.type.shape == (0,) or mode != "constant":
-        return b.add("Pad", x, pads, mode=mode, value=b"" if x.type.dtype == STRING else 0)
+        return b.add("Pad", x, pads, mode=mode, value=zero(x).array.item())
     if value.type.content is not None or value.is_constant:
         return b.add("Pad", x, pads, value=known_number(b, value))
     inside = b.add("Pad", b.add("Expand", b.constant(True), b.add("Shape", x)), pads)

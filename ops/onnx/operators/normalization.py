@@ -1,14 +1,14 @@
 """Normalizations and the softmax family."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from ...builder import Builder
 from ...graph import Value
 from ...schema import checked_axis, require
-from ...types import FLOAT16, FLOAT32, may_equal
+from ...types import FLOAT16, FLOAT32, shapes_may_equal
 from ..table import Lazy, operator
 from .common import cast, like, positions, reshape, size
-from .elementwise import in_training
 
 
 @operator("Softmax", "LogSoftmax", "Hardmax", widens=True)
@@ -27,13 +27,19 @@ def softmax(b: Builder, x: Value, *, operator: str, axis: int, opset: int) -> Va
     return b.add("Reshape", y, b.add("Shape", x)) if merges else y
 
 
-@operator("BatchNormalization", widens=True, refusal=in_training)
+def _in_training(node: Mapping[str, Any]) -> str | None:
+    """Before opset 14, a node asks for training by having outputs for the statistics, even if nothing reads them."""
+    is_training = node.get("training_mode", any(node["outputs"][1:]) and not node.get("is_test"))
+    return "in training mode" if is_training else None
+
+
+@operator("BatchNormalization", widens=True, refusal=_in_training)
 def batch_norm(
     b: Builder, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, *, epsilon: float
 ) -> Value:
     scale, bias, mean, variance = (cast(b, v, x.type.dtype) for v in (scale, bias, mean, variance))
     for other in bias, mean, variance:
-        fits = other.type.rank == scale.type.rank and all(map(may_equal, other.type.shape, scale.type.shape))
+        fits = shapes_may_equal(other.type.shape, scale.type.shape)
         require(fits, "{0} and {1} must have the same shape", scale.type, other.type)
     factor = b.fold("Div", scale, b.fold("Sqrt", b.fold("Add", variance, like(x, epsilon))))
     shift = b.fold("Sub", bias, b.fold("Mul", mean, factor))

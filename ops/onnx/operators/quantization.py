@@ -1,25 +1,21 @@
 """Quantized forms. ONNX passes scales and zero points as inputs, so these are plain arithmetic on integers."""
 
-from typing import Any
-
 import numpy as np
 
 from ....proto.errors import UnsupportedError
 from ...builder import Builder
+from ...defs.quantized import UINT8
 from ...fragments import count_to
 from ...graph import Value
 from ...schema import checked_axis, require
-from ...types import FLOAT32, FLOAT64, INT32, INTEGERS
+from ...types import FLOAT32, INTEGERS
 from ..table import operator
 from ..tensors import dtype_of
-from .common import along, cast, index, like, scalar, size
+from .common import along, cast, index, like, scalar, size, squeeze
 from .matrix import as_matrices
-from .windows import conv
-
-UINT8 = np.dtype(np.uint8)
 
 
-def _spread(b: Builder, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
+def spread(b: Builder, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
     """A scale or zero point for the whole tensor, for each position along `axis` or for each block, to fit `x`."""
     if parameter.type.shape in ((), (1,)):
         return scalar(b, parameter)
@@ -31,12 +27,12 @@ def _spread(b: Builder, parameter: Value, x: Value, axis: int, block_size: int =
     return b.fold("Gather", parameter, b.fold("Div", places, index(block_size)), axis=axis)
 
 
-def _centered(b: Builder, x: Value, zero: Value | None, axis: int, dtype: np.dtype, block_size: int = 0) -> Value:
+def centered(b: Builder, x: Value, zero: Value | None, axis: int, dtype: np.dtype, block_size: int = 0) -> Value:
     wide = cast(b, x, dtype)
-    return b.fold("Sub", wide, _spread(b, cast(b, zero, dtype), x, axis, block_size)) if zero else wide
+    return b.fold("Sub", wide, spread(b, cast(b, zero, dtype), x, axis, block_size)) if zero else wide
 
 
-def _stored(b: Builder, scaled: Value, zero: Value | None, dtype: np.dtype) -> Value:
+def stored(b: Builder, scaled: Value, zero: Value | None, dtype: np.dtype) -> Value:
     """Rounded to even, moved by the zero point and saturated."""
     if dtype not in INTEGERS:
         raise UnsupportedError(f"recaffe does not quantize to {dtype.name}")
@@ -47,7 +43,7 @@ def _stored(b: Builder, scaled: Value, zero: Value | None, dtype: np.dtype) -> V
     return cast(b, b.fold("Clip", y, low=float(limits.min), high=float(limits.max)), dtype)
 
 
-@operator("QuantizeLinear", "com.microsoft.QuantizeLinear", takes_anything=True)
+@operator("QuantizeLinear", "com.microsoft.QuantizeLinear", takes_any_dtype=True)
 def quantize(
     b: Builder,
     x: Value,
@@ -61,12 +57,12 @@ def quantize(
 ) -> Value:
     dtype = zero.type.dtype if zero else dtype_of(output_dtype) if output_dtype else UINT8
     real = dtype_of(precision) if precision else scale.type.dtype
-    scaled = b.fold("Div", cast(b, x, real), _spread(b, cast(b, scale, real), x, axis, block_size))
-    zero = zero and _spread(b, cast(b, zero, FLOAT32), x, axis, block_size)
-    return _stored(b, cast(b, scaled, FLOAT32), zero, dtype)
+    scaled = b.fold("Div", cast(b, x, real), spread(b, cast(b, scale, real), x, axis, block_size))
+    zero = zero and spread(b, cast(b, zero, FLOAT32), x, axis, block_size)
+    return stored(b, cast(b, scaled, FLOAT32), zero, dtype)
 
 
-@operator("DequantizeLinear", "com.microsoft.DequantizeLinear", takes_anything=True)
+@operator("DequantizeLinear", "com.microsoft.DequantizeLinear", takes_any_dtype=True)
 def dequantize(
     b: Builder,
     x: Value,
@@ -78,8 +74,8 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Value:
     """Weights become floats here and now, so that the layers which read them see constants."""
-    factor = _spread(b, cast(b, scale, FLOAT32), x, axis, block_size)
-    y = b.fold("Mul", _centered(b, x, zero, axis, FLOAT32, block_size), factor)
+    factor = spread(b, cast(b, scale, FLOAT32), x, axis, block_size)
+    y = b.fold("Mul", centered(b, x, zero, axis, FLOAT32, block_size), factor)
     return cast(b, y, dtype_of(output_dtype) if output_dtype else scale.type.dtype)
 
 
@@ -91,19 +87,23 @@ def dynamic_quantize(b: Builder, x: Value) -> tuple[Value, Value, Value]:
     is_flat = b.add("Sub", like(x, 1), b.add("Sign", span))  # all zeros get the scale 1 rather than 0
     scale = b.add("Add", b.add("Div", span, like(x, 255)), is_flat)
     zero = b.add("Clip", b.add("Round", b.add("Div", b.add("Neg", low), scale)), low=0.0, high=255.0)
-    return _stored(b, b.add("Div", x, scale), zero, UINT8), scale, cast(b, zero, UINT8)
+    return stored(b, b.add("Div", x, scale), zero, UINT8), scale, cast(b, zero, UINT8)
 
 
-def _by_row(b: Builder, parameter: Value) -> Value:
-    return along(b, parameter, 0, 2) if parameter.type.rank == 1 else parameter
+def _by_row(b: Builder, parameter: Value, x: Value) -> Value:
+    return spread(b, parameter, x, -2) if parameter.type.rank == 1 else parameter
+
+
+def _by_column(b: Builder, parameter: Value) -> Value:
+    return scalar(b, parameter) if parameter.type.shape == (1,) else parameter
 
 
 @operator("MatMulInteger")
 def matmul_integer(b: Builder, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None) -> Value:
     x, w, added = as_matrices(b, x, w)
-    x_zero, w_zero = (scalar(b, z) if z.type.shape == (1,) else z for z in (x_zero or like(x, 0), w_zero or like(w, 0)))
-    product = b.add("MatMulInteger", x, w, _by_row(b, x_zero), w_zero)
-    return b.add("Squeeze", product, axes=added) if added else product
+    zeros = _by_row(b, x_zero or like(x, 0), x), _by_column(b, w_zero or like(w, 0))
+    product = b.add("MatMulInteger", x, w, *zeros)
+    return squeeze(b, product, added)
 
 
 @operator("QLinearMatMul")
@@ -119,35 +119,7 @@ def qlinear_matmul(
     y_zero: Value,
 ) -> Value:
     x_scale, w_scale, y_scale = (cast(b, scale, FLOAT32) for scale in (x_scale, w_scale, y_scale))
-    factor = b.fold("Div", b.fold("Mul", _by_row(b, x_scale), w_scale), _by_row(b, y_scale))
+    x, w, added = as_matrices(b, x, w)
     sums = cast(b, matmul_integer(b, x, w, x_zero, w_zero), FLOAT32)
-    return _stored(b, b.add("Mul", sums, factor), _by_row(b, y_zero), y_zero.type.dtype)
-
-
-@operator("ConvInteger")
-def conv_integer(
-    b: Builder, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None, **attributes: Any
-) -> Value:
-    """float64 holds every such sum exactly."""
-    sums = conv(b, _centered(b, x, x_zero, 1, FLOAT64), _centered(b, w, w_zero, 0, FLOAT64), **attributes)
-    return cast(b, sums, INT32)
-
-
-@operator("QLinearConv")
-def qlinear_conv(
-    b: Builder,
-    x: Value,
-    x_scale: Value,
-    x_zero: Value,
-    w: Value,
-    w_scale: Value,
-    w_zero: Value,
-    y_scale: Value,
-    y_zero: Value,
-    bias: Value | None = None,
-    **attributes: Any,
-) -> Value:
-    operands = _centered(b, x, x_zero, 1, FLOAT32), _centered(b, w, w_zero, 0, FLOAT32)
-    sums = conv(b, *operands, bias and cast(b, bias, FLOAT32), **attributes)
-    factor = b.fold("Div", b.fold("Mul", scalar(b, x_scale), _spread(b, w_scale, sums, 1)), scalar(b, y_scale))
-    return _stored(b, b.add("Mul", sums, factor), scalar(b, y_zero), y_zero.type.dtype)
+    factor = b.fold("Div", b.fold("Mul", _by_row(b, x_scale, sums), w_scale), _by_row(b, y_scale, sums))
+    return squeeze(b, stored(b, b.add("Mul", sums, factor), _by_row(b, y_zero, sums), y_zero.type.dtype), added)

@@ -4,9 +4,8 @@ import numpy as np
 
 from ...builder import Builder
 from ...graph import Value
-from ...types import FLOAT64
 from ..table import operator
-from .common import cast, flip, index, known_integers, known_number, scalar, size, vector
+from .common import cast, flip, index, known_integers, known_number, real, scalar, size, vector
 
 
 @operator("ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", widens=True)
@@ -19,27 +18,24 @@ def reduce(
     def total(terms: Value, op: str = "ReduceSum") -> Value:
         return b.add(op, terms, axes=chosen, keepdims=bool(keepdims)) if chosen else terms
 
-    def real() -> Value:
-        return x if x.type.dtype.kind == "f" else cast(b, x, FLOAT64)
-
     match operator:
         case "ReduceL1":
             y = total(b.add("Abs", x))
         case "ReduceSumSquare":
             y = total(b.add("Mul", x, x))
         case "ReduceL2":
-            y = b.add("Sqrt", total(b.add("Mul", *[real()] * 2)))
+            y = b.add("Sqrt", total(b.add("Mul", *[real(b, x)] * 2)))
         case "ReduceLogSum":
-            y = b.add("Log", total(real()))
+            y = b.add("Log", total(real(b, x)))
         case "ReduceLogSumExp":
-            y = log_sum_exp(b, real(), chosen)
+            y = _log_sum_exp(b, real(b, x), chosen)
             y = y if keepdims else b.add("Squeeze", y, axes=chosen)
         case _:
             y = total(x, operator)
     return cast(b, y, x.type.dtype)
 
 
-def log_sum_exp(b: Builder, x: Value, axes: tuple[int, ...]) -> Value:
+def _log_sum_exp(b: Builder, x: Value, axes: tuple[int, ...]) -> Value:
     limit = float(np.finfo(x.type.dtype).max)
     peak = b.add("Clip", b.add("ReduceMax", x, axes=axes), low=-limit, high=limit)  # inf - inf would be NaN
     return b.add("Add", b.add("Log", b.add("ReduceSum", b.add("Exp", b.add("Sub", x, peak)), axes=axes)), peak)

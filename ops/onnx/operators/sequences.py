@@ -26,24 +26,24 @@ def construct(b: Builder, *items: Value) -> list[Value]:
     return list(items)
 
 
-@operator("SequenceLength", takes_anything=True)
+@operator("SequenceLength", takes_containers=True)
 def length(b: Builder, sequence: Any) -> Value:
     return index(len(_items(sequence)))
 
 
-@operator("SequenceAt", takes_anything=True)
+@operator("SequenceAt", takes_containers=True)
 def at(b: Builder, sequence: Any, position: Value) -> Value:
     return _items(sequence)[_position(b, position, len(sequence), len(sequence))]
 
 
-@operator("SequenceInsert", takes_anything=True)
+@operator("SequenceInsert", takes_containers=True)
 def insert(b: Builder, sequence: Any, item: Value, position: Value | None = None) -> list[Value]:
     count = len(_items(sequence))
     place = _position(b, position, count, count + 1) if position else count
     return [*sequence[:place], item, *sequence[place:]]
 
 
-@operator("SequenceErase", takes_anything=True)
+@operator("SequenceErase", takes_containers=True)
 def erase(b: Builder, sequence: Any, position: Value | None = None) -> list[Value]:
     count = len(_items(sequence))
     place = _position(b, position or index(-1), count, count)
@@ -63,23 +63,23 @@ def split_to_sequence(b: Builder, x: Value, split: Value | None = None, *, axis:
     return [part if split or keepdims else b.add("Squeeze", part, axes=(axis,)) for part in parts]
 
 
-@operator("ConcatFromSequence", takes_anything=True)
+@operator("ConcatFromSequence", takes_containers=True)
 def concat_from_sequence(b: Builder, sequence: Any, *, axis: int, new_axis: int) -> Value:
     require(_items(sequence), "the sequence is empty")
     return b.add("Concat", *(unsqueeze(b, x, [axis] if new_axis else []) for x in sequence), axis=axis)
 
 
-@operator("Optional", takes_anything=True)
+@operator("Optional", takes_containers=True)
 def optional(b: Builder, x: Any = None) -> Any:
     return x
 
 
-@operator("OptionalHasElement", takes_anything=True)
+@operator("OptionalHasElement", takes_containers=True)
 def has_element(b: Builder, x: Any = None) -> Value:
     return b.constant(x is not None)
 
 
-@operator("OptionalGetElement", takes_anything=True)
+@operator("OptionalGetElement", takes_containers=True)
 def get_element(b: Builder, x: Any) -> Any:
     require(x is not None, "the optional is empty")
     return x

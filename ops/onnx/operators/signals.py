@@ -5,7 +5,7 @@ import numpy as np
 from ...builder import Builder
 from ...fragments import count_to, require_rank
 from ...graph import Value
-from ...schema import checked_count, require
+from ...schema import require
 from ...types import INT64
 from ..table import operator
 from .common import along, cast, index, known_number, like, scalar, size, unsqueeze
@@ -47,8 +47,7 @@ def stft(
 def _by_product(b: Builder, frames: Value, window: Value | None, length: int, onesided: bool) -> Value:
     """The spectra of real frames, by a layer whose weights are the waves."""
     bins = length // 2 + 1 if onesided else length
-    checked_count(bins * length)
-    angles = -2 * np.pi / length * np.outer(np.arange(bins), np.arange(length))
-    waves = like(frames, np.stack([np.cos(angles), np.sin(angles)], axis=1).reshape(2 * bins, length))
+    impulses = np.fft.fft(np.eye(length))[:bins]  # unlike sines of multiples of pi, its zeros are exact
+    waves = like(frames, np.stack([impulses.real, impulses.imag], axis=1).reshape(2 * bins, length))
     spectra = b.add("Dense", frames, b.fold("Mul", waves, window) if window else waves)
     return b.add("Reshape", spectra, index([0, 0, bins, 2]), zero_copies=True)

@@ -7,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from ...builder import Builder
-from ...defs.window import Padding, Window
+from ...defs.window import Padding, Window, taps
 from ...fragments import require_rank
 from ...graph import Value
 from ...schema import checked_count, require
-from ...types import shapes_may_equal
+from ...types import INT64, product, shapes_may_equal
 from ..table import Lazy, operator
-from .common import index, known_integers, like, reshape, size, vector, zeros
+from .common import cut, index, known_integers, like, reshape, size, vector, zeros
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Numbers = tuple[int, ...]
@@ -38,7 +38,7 @@ def window_of(
     return Window(strides or unit.strides, dilations or unit.dilations, pads if is_padded else unit.pads, padding)
 
 
-def _check_kernel(w: Value, kernel_shape: Numbers) -> None:
+def check_kernel(w: Value, kernel_shape: Numbers) -> None:
     fits = not kernel_shape or shapes_may_equal(w.type.shape[2:], kernel_shape)
     require(fits, f"kernel_shape {list(kernel_shape)} does not fit weights {{0}}", w.type)
 
@@ -47,7 +47,7 @@ def _check_kernel(w: Value, kernel_shape: Numbers) -> None:
 def conv(
     b: Builder, x: Value, w: Value, bias: Value | None = None, *, group: int, kernel_shape: Numbers = (), **window: Any
 ) -> Value:
-    _check_kernel(w, kernel_shape)
+    check_kernel(w, kernel_shape)
     return b.add("Conv", x, w, bias, window=window_of(x, **window), group=group)
 
 
@@ -64,7 +64,7 @@ def conv_transpose(
     output_shape: Numbers = (),
     **attributes: Any,
 ) -> Value:
-    _check_kernel(w, kernel_shape)
+    check_kernel(w, kernel_shape)
     window, rank = window_of(x, **attributes), x.type.rank - 2
     window.check(x.type, w.type.shape[2:])
     extra = list(output_padding or (0,) * rank)
@@ -140,17 +140,17 @@ def max_unpool(
 
 @operator("Col2Im", widens=True)
 def col2im(b: Builder, x: Value, image_shape: Value, block_shape: Value, **attributes: Any) -> Value:
-    """Adding blocks into an image is a transposed convolution whose filters each have a single one."""
     require_rank(x, 3)
     sizes, block = known_integers(b, image_shape), known_integers(b, block_shape)
     image = zeros(b, x, 1, 1, *sizes)
-    window, taps = window_of(image, **attributes), math.prod(block)
-    window.output_sizes(image.type, block, channels_last=False)
-    axes = window.axes(sizes, block)
-    channels = b.fold("Div", size(b, x, 1), index(taps))
-    columns = reshape(b, x, b.fold("Mul", size(b, x, 0), channels), taps, *(axis.count for axis in axes))
-    checked_count(taps * taps)
-    filters = like(x, np.eye(taps).reshape(taps, 1, *block))
-    unreached = tuple(tail - axis.tail for axis, tail in zip(axes, window.pads[len(axes) :], strict=True))
-    y = b.add("ConvTranspose", columns, filters, window=window, output_padding=unreached)
-    return reshape(b, y, size(b, x, 0), channels, *sizes)
+    window, area = window_of(image, **attributes), math.prod(sizes)
+    checked_count(math.prod(block) * (product(window.output_sizes(image.type, block, channels_last=False)) or 0))
+    # Each element's pixel. Those on the padding go to one more pixel, which is cut off again.
+    pixels = np.arange(checked_count(area)).reshape(1, *sizes, 1)
+    places = np.stack([seen.ravel() for _, seen in taps(pixels, window.axes(sizes, block), area)])
+    batch, channels = size(b, x, 0), b.fold("Div", size(b, x, 1), index(len(places)))
+    x = b.add("ExpectShape", x, index([-1, -1, places.shape[1]]), reason="for these blocks")
+    terms = reshape(b, x, batch, channels, places.size)
+    targets = b.add("Expand", b.constant(places.ravel(), INT64), b.add("Shape", terms))
+    y = b.add("ScatterElements", zeros(b, x, batch, channels, area + 1), targets, terms, axis=2, reduction="add")
+    return reshape(b, cut(b, y, 2, 0, area), batch, channels, *sizes)
