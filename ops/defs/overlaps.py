@@ -1,4 +1,4 @@
-"""Non-maximum suppression of overlapping boxes."""
+"""Non-maximum suppression as ONNX has it: one op that gives indices. Caffe2's kinds are in `suppression`."""
 
 import numpy as np
 

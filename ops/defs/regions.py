@@ -135,9 +135,8 @@ def keypoints(heatmaps: np.ndarray, boxes: np.ndarray, *, with_probability: bool
     row, column = np.divmod(flat.argmax(2), size)
 
     def near(down: int, across: int) -> np.ndarray:
-        i, j = (
-            size - 1 - np.abs(size - 1 - np.abs(at)) for at in (row + down, column + across)
-        )  # mirrored at the edges
+        moved = row + down, column + across
+        i, j = (size - 1 - np.abs(size - 1 - np.abs(at)) for at in moved)  # mirrored at the edges
         return np.take_along_axis(flat, (i * size + j)[..., None], 2)[..., 0]
 
     peak, gx, gy = near(0, 0), (near(0, 1) - near(0, -1)) / 2, (near(1, 0) - near(-1, 0)) / 2

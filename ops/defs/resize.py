@@ -18,7 +18,7 @@ Coordinates = Literal[
     "tf_half_pixel_for_nn",
     "tf_crop_and_resize",
 ]
-Rounding = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil", "outward"]
+NearestRule = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil", "outward"]
 """How the nearest position is chosen. "outward" is "floor" when enlarging and "ceil" when shrinking."""
 Aspect = Literal["stretch", "not_larger", "not_smaller"]
 Taps = tuple[np.ndarray, np.ndarray]
@@ -36,7 +36,7 @@ class Sampling(NamedTuple):
 
     mode: Literal["nearest", "linear", "cubic"]
     coordinates: Coordinates
-    rounding: Rounding = "floor"
+    rounding: NearestRule = "floor"
     cubic_a: float = -0.75
     exclude_outside: bool = False
     """Taps beyond the ends get no weight, where otherwise they repeat the end."""

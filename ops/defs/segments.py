@@ -7,6 +7,7 @@ import numpy as np
 from ..schema import elements, op, require, require_dtype, require_room
 from ..types import FLOAT32, FLOATS, INDICES, INT32, INT64, Dim, TensorType, may_equal
 from .indexing import check_indices, gather
+from .quantized import UINT8
 from .tables import decode_rows, decoded_type
 
 MAX_ENTRIES = 2**31
@@ -54,7 +55,7 @@ def _segment_reduce_type(
     return y.with_shape((lengths.shape[0], *y.shape[1:]))
 
 
-@op("SegmentReduce", infer=_segment_reduce_type, dtypes=(*FLOATS, np.dtype(np.uint8)), data_inputs=slice(1))
+@op("SegmentReduce", infer=_segment_reduce_type, dtypes=(*FLOATS, UINT8), data_inputs=slice(1))
 def segment_reduce(
     rows: np.ndarray,
     lengths: np.ndarray,

@@ -165,6 +165,17 @@ def test_random_numbers_are_new_in_each_call(model):
     np.testing.assert_allclose([first.mean(), first.std()], [3, 0.5], atol=0.05)
 
 
+def test_bernoulli_gives_a_one_with_the_given_chance(model):
+    predictor = load(model("g (float[N,3] p) => (float[N,3] y) { y = Bernoulli(p) }"))
+    [y] = predictor(np.tile(np.float32([0, 0.9, 1]), (10_000, 1)))
+    np.testing.assert_allclose(y.mean(axis=0), [0, 0.9, 1], rtol=0.03)
+
+
+def test_mean_variance_normalization_far_from_zero(model):
+    net = model("g (float[N] x) => (float[N] y) { y = MeanVarianceNormalization<axes=[0]>(x) }", opset=13)
+    np.testing.assert_allclose(load(net)(np.float32([10_000, 10_001]))[0], [-1, 1], rtol=1e-5)
+
+
 def test_top_k_beyond_the_axis_is_refused(model, noise):
     predictor = load(model("g (float[N] x) => (float[4] y, int64[4] i) { y, i = TopK(x, k) }", k=[4]))
     with pytest.raises(InputError, match="k is larger than axis -1 of 'x'"):

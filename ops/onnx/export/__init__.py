@@ -1,6 +1,18 @@
 """From a graph to a standard ONNX model. `writer` walks the graph, and each other family module adds to its table."""
 
-from . import control, elementwise, layers, movement, quantized, recurrence, reductions, segments, windows  # noqa: F401
+from . import (  # noqa: F401
+    control,
+    elementwise,
+    layers,
+    movement,
+    normalization,
+    quantized,
+    recurrence,
+    reductions,
+    resampling,
+    segments,
+    windows,
+)
 from .model import PRODUCER, Exported, Port, export_graph
 from .writer import NeedsSizesError
 

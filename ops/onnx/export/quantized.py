@@ -10,7 +10,7 @@ from ...defs.window import Window
 from ...graph import Value
 from ...types import FLOAT32, INT32, Quantization
 from .layers import transposed
-from .windows import geometry, kernel_of, pads_of, pooled, spread
+from .windows import geometry, kernel_of, pads_of, pooled, transposed_conv
 from .writer import Tensor, Writer, form
 
 Sources = tuple[Quantization, ...]
@@ -82,7 +82,7 @@ def conv_transpose(
     w: Writer, x: Value, filters: Value, bias: Value | None, *, sources: Sources, rounding: Rounding, **attrs: Any
 ) -> Tensor:
     operands = _centred(w, w.channels_first(x, 4, True), sources[0]), _centred(w, filters, sources[1])
-    sums = spread(w, *operands, kernel_of(filters), w.cast(bias, FLOAT32) if bias else None, **attrs)
+    sums = transposed_conv(w, *operands, kernel_of(filters), w.cast(bias, FLOAT32) if bias else None, **attrs)
     return w.channels_back(_scaled(w, sums, sources, rounding), 4, True)
 
 

@@ -75,7 +75,9 @@ def conv(
     return finished(w, w.channels_back(y, x.type.rank, channels_last), residual)
 
 
-def spread(w: Writer, images: Tensor, filters: Tensor, kernel: list[int], bias: Tensor | None, **attrs: Any) -> Tensor:
+def transposed_conv(
+    w: Writer, images: Tensor, filters: Tensor, kernel: list[int], bias: Tensor | None, **attrs: Any
+) -> Tensor:
     """The transposed convolution of channels-first `images`."""
     window, extra = attrs["window"], attrs["output_padding"]
     # What is cut from the ends of the full result does not depend on the input's size.
@@ -101,7 +103,7 @@ def conv_transpose(
     channels_last: bool,
     **attrs: Any,
 ) -> Tensor:
-    y = spread(w, w.channels_first(x, x.type.rank, channels_last), filters, kernel_of(filters), bias, **attrs)
+    y = transposed_conv(w, w.channels_first(x, x.type.rank, channels_last), filters, kernel_of(filters), bias, **attrs)
     return finished(w, w.channels_back(y, x.type.rank, channels_last), residual)
 
 

@@ -73,3 +73,10 @@ def random_uniform(
     b: Builder, shape: Value, *, operator: str, low: float, high: float, dtype: int | None = None
 ) -> Value:
     return _drawn(b, "RandomUniform", shape, not operator.endswith("Like"), dtype, high - low, low)
+
+
+@operator("Bernoulli")
+def bernoulli(b: Builder, chances: Value, *, dtype: int | None = None) -> Value:
+    """The standard's function body compares the wrong way round, and gives a one with the chance of a zero."""
+    draws = b.add("RandomUniform", b.add("Shape", chances), dtype=FLOAT64)
+    return cast(b, b.add("Less", draws, cast(b, chances, FLOAT64)), dtype_of(dtype) if dtype else chances.type.dtype)

@@ -11,9 +11,10 @@ from ...schema import require_dtype
 from ...types import BYTES, FLOAT32, FLOAT64, INT32, INT64
 from ..table import operator
 from .common import cast, cut, scalar, unsqueeze
+from .convolution import check_kernel
 from .elementwise import variadic
-from .quantization import centered, spread, stored
-from .windows import check_kernel, window_of
+from .quantization import broadcastable, centered, saturated
+from .windows import window_of
 
 EXACT_LIMIT = 2**24
 """float32 holds every integer up to here."""
@@ -41,14 +42,14 @@ def qlinear_conv(
     **attributes: Any,
 ) -> Value:
     parts = _partial_sums(b, x, w, x_zero, w_zero, **attributes)
-    terms = [*parts, spread(b, bias, parts[0], 1)] if bias else parts
+    terms = [*parts, broadcastable(b, bias, parts[0], 1)] if bias else parts
     is_bias_small = bias is None or (bias.is_constant and np.all(np.abs(bias.array, dtype=FLOAT64) <= EXACT_LIMIT))
     if len(terms) <= 2 and parts[0].type.dtype == FLOAT32 and is_bias_small:  # one addition rounds as the cast would
         sums = _sealed(b, variadic(b, *(cast(b, term, FLOAT32) for term in terms), operator="Sum"))
     else:
         sums = cast(b, _total(b, terms), FLOAT32)
-    factor = b.fold("Div", b.fold("Mul", scalar(b, x_scale), spread(b, w_scale, sums, 1)), scalar(b, y_scale))
-    return stored(b, b.add("Mul", sums, factor), scalar(b, y_zero), y_zero.type.dtype)
+    factor = b.fold("Div", b.fold("Mul", scalar(b, x_scale), broadcastable(b, w_scale, sums, 1)), scalar(b, y_scale))
+    return saturated(b, b.add("Mul", sums, factor), scalar(b, y_zero), y_zero.type.dtype)
 
 
 def _total(b: Builder, terms: list[Value]) -> Value:
@@ -74,10 +75,10 @@ def _partial_sums(
     **attributes: Any,
 ) -> list[Value]:
     """Whole numbers in floats, which add up to the convolution."""
-    for operand in x, w:
-        require_dtype(BYTES, operand.type)
+    for operands in (x, x_zero), (w, w_zero):
+        require_dtype(BYTES, *(operand.type for operand in operands if operand))
     check_kernel(w, kernel_shape)
-    window_of(x, **attributes).check(x.type, w.type.shape[2:])
+    window_of(x, **attributes).output_sizes(x.type, w.type.shape[2:], channels_last=False)
     filters = centered(b, w, w_zero, 0, FLOAT32)
     bounds = _channel_bounds(filters.array, group) if filters.is_constant else None
     if bounds is None:
@@ -97,12 +98,14 @@ def _partial_sums(
 def _channel_bounds(filters: np.ndarray, group: int) -> list[int] | None:
     """Where to cut the input channels, so that no bytes can take a part's sums past the limit. None if nowhere."""
     reaches = 255 * np.abs(filters).sum(tuple(range(2, filters.ndim)), FLOAT64)
+    if np.all(reaches.sum(1) <= EXACT_LIMIT):
+        return [0, filters.shape[1]]
+    if group > 1 or np.any(reaches > EXACT_LIMIT):
+        return None
     bounds, reached = [0], np.zeros(len(filters))
     for channel, reach in enumerate(reaches.T):
         reached += reach
         if np.any(reached > EXACT_LIMIT):
-            if group > 1 or np.any(reach > EXACT_LIMIT):
-                return None
             bounds, reached = [*bounds, channel], reach.copy()
     return [*bounds, filters.shape[1]]
 

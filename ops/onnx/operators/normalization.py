@@ -105,6 +105,15 @@ def _widened(b: Builder, x: Value) -> Value:
     return cast(b, x, FLOAT32) if x.type.dtype == FLOAT16 else x
 
 
+@operator("MeanVarianceNormalization", widens=True)
+def mean_variance_norm(b: Builder, x: Value, *, axes: tuple[int, ...], epsilon: float = 1e-9) -> Value:
+    """The function bodies of older opsets subtract two mean squares, which cancel where the mean is large."""
+    axes = axes or tuple(range(x.type.rank))
+    centered = b.add("Sub", x, b.add("ReduceMean", x, axes=axes))
+    deviation = b.add("Sqrt", b.add("ReduceMean", b.add("Mul", centered, centered), axes=axes))
+    return b.add("Div", centered, b.add("Add", deviation, like(x, epsilon)))
+
+
 @operator("LpNormalization", widens=True)
 def lp_norm(b: Builder, x: Value, *, axis: int, p: Literal[1, 2]) -> Value:
     total = b.add("ReduceSum", b.add("Abs", x) if p == 1 else b.add("Mul", x, x), axes=(axis,))

@@ -15,7 +15,7 @@ from .common import along, cast, index, like, scalar, size, squeeze
 from .matrix import as_matrices
 
 
-def spread(b: Builder, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
+def broadcastable(b: Builder, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
     """A scale or zero point for the whole tensor, for each position along `axis` or for each block, to fit `x`."""
     if parameter.type.shape in ((), (1,)):
         return scalar(b, parameter)
@@ -29,10 +29,10 @@ def spread(b: Builder, parameter: Value, x: Value, axis: int, block_size: int = 
 
 def centered(b: Builder, x: Value, zero: Value | None, axis: int, dtype: np.dtype, block_size: int = 0) -> Value:
     wide = cast(b, x, dtype)
-    return b.fold("Sub", wide, spread(b, cast(b, zero, dtype), x, axis, block_size)) if zero else wide
+    return b.fold("Sub", wide, broadcastable(b, cast(b, zero, dtype), x, axis, block_size)) if zero else wide
 
 
-def stored(b: Builder, scaled: Value, zero: Value | None, dtype: np.dtype) -> Value:
+def saturated(b: Builder, scaled: Value, zero: Value | None, dtype: np.dtype) -> Value:
     """Rounded to even, moved by the zero point and saturated."""
     if dtype not in INTEGERS:
         raise UnsupportedError(f"recaffe does not quantize to {dtype.name}")
@@ -57,9 +57,9 @@ def quantize(
 ) -> Value:
     dtype = zero.type.dtype if zero else dtype_of(output_dtype) if output_dtype else UINT8
     real = dtype_of(precision) if precision else scale.type.dtype
-    scaled = b.fold("Div", cast(b, x, real), spread(b, cast(b, scale, real), x, axis, block_size))
-    zero = zero and spread(b, cast(b, zero, FLOAT32), x, axis, block_size)
-    return stored(b, cast(b, scaled, FLOAT32), zero, dtype)
+    scaled = b.fold("Div", cast(b, x, real), broadcastable(b, cast(b, scale, real), x, axis, block_size))
+    zero = zero and broadcastable(b, cast(b, zero, FLOAT32), x, axis, block_size)
+    return saturated(b, cast(b, scaled, FLOAT32), zero, dtype)
 
 
 @operator("DequantizeLinear", "com.microsoft.DequantizeLinear", takes_any_dtype=True)
@@ -74,7 +74,7 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Value:
     """Weights become floats here and now, so that the layers which read them see constants."""
-    factor = spread(b, cast(b, scale, FLOAT32), x, axis, block_size)
+    factor = broadcastable(b, cast(b, scale, FLOAT32), x, axis, block_size)
     y = b.fold("Mul", centered(b, x, zero, axis, FLOAT32, block_size), factor)
     return cast(b, y, dtype_of(output_dtype) if output_dtype else scale.type.dtype)
 
@@ -87,11 +87,11 @@ def dynamic_quantize(b: Builder, x: Value) -> tuple[Value, Value, Value]:
     is_flat = b.add("Sub", like(x, 1), b.add("Sign", span))  # all zeros get the scale 1 rather than 0
     scale = b.add("Add", b.add("Div", span, like(x, 255)), is_flat)
     zero = b.add("Clip", b.add("Round", b.add("Div", b.add("Neg", low), scale)), low=0.0, high=255.0)
-    return stored(b, b.add("Div", x, scale), zero, UINT8), scale, cast(b, zero, UINT8)
+    return saturated(b, b.add("Div", x, scale), zero, UINT8), scale, cast(b, zero, UINT8)
 
 
 def _by_row(b: Builder, parameter: Value, x: Value) -> Value:
-    return spread(b, parameter, x, -2) if parameter.type.rank == 1 else parameter
+    return broadcastable(b, parameter, x, -2) if parameter.type.rank == 1 else parameter
 
 
 def _by_column(b: Builder, parameter: Value) -> Value:
@@ -122,4 +122,4 @@ def qlinear_matmul(
     x, w, added = as_matrices(b, x, w)
     sums = cast(b, matmul_integer(b, x, w, x_zero, w_zero), FLOAT32)
     factor = b.fold("Div", b.fold("Mul", _by_row(b, x_scale, sums), w_scale), _by_row(b, y_scale, sums))
-    return squeeze(b, stored(b, b.add("Mul", sums, factor), _by_row(b, y_zero, sums), y_zero.type.dtype), added)
+    return squeeze(b, saturated(b, b.add("Mul", sums, factor), _by_row(b, y_zero, sums), y_zero.type.dtype), added)

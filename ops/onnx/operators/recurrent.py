@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from ....proto.errors import UnsupportedError
 from ...builder import Builder
+from ...defs.recurrence import GATES, Cell
 from ...fragments import count_to, require_rank
 from ...graph import Value
 from ...schema import require
@@ -33,7 +34,7 @@ _PARAMETERS: dict[str, dict[str, float]] = {
     "ScaledTanh": {"alpha": 1.0, "beta": 1.0},
 }
 _DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
-_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_CELLS: dict[str, Cell] = {"RNN": "rnn", "GRU": "gru", "LSTM": "lstm"}
 
 
 def _activate(b: Builder, name: str, parameters: dict[str, float], x: Value) -> Value:
@@ -142,7 +143,8 @@ def recurrent(
     require_rank(r, 3)
     x = move_axis(b, x, layout, 0)
     batch, hidden = size(b, x, 1), hidden_size or b.size(r, 2)
-    width = _GATES[operator] * hidden
+    kind: Cell = "linear_gru" if linear_before_reset else _CELLS[operator]
+    width = GATES[kind] * hidden
 
     def shaped(value: Value, *sizes: int | Value) -> Value:
         checked = b.add("ExpectShape", value, vector(b, count, *sizes), reason=f"for {hidden} hidden units")
@@ -161,7 +163,6 @@ def recurrent(
         x_bias, h_bias = (b.fold("Gather", biases, index(half), axis=1) for half in (0, 1))
         projected = b.add("Dense", x, *(b.fold("MergeAxes", part, start=0, stop=2) for part in (w, x_bias)))
         inputs = projected, r, h_bias, *(*initial, None)[:2], lengths and cast(b, lengths, INT32)
-        kind = "linear_gru" if linear_before_reset else operator.lower()
         y, *last = b.node("Recurrence", *inputs, cell=kind, units=hidden, backwards=tuple(backwards)).outputs
         y = transpose(b, y, (1, 0, 2, 3) if layout else (0, 2, 1, 3))
         return y, *(move_axis(b, state, 0, layout) for state in last)
