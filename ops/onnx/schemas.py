@@ -17,7 +17,7 @@ STANDARD_DOMAINS = ("", "ai.onnx")
 def find_schema(name: str, opset: int) -> defs.OpSchema | None:
     try:
         return defs.get_schema(name, opset)
-    except defs.SchemaError:
+    except (defs.SchemaError, TypeError):  # a damaged file can give a name that is no text, or an opset beyond int32
         return None
 
 

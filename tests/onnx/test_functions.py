@@ -50,3 +50,8 @@ def test_functions_that_call_each_other_are_refused():
     functions = "F (x) => (y) { y = own.G(x) }", "G (x) => (y) { y = own.F(x) }"
     with pytest.raises(ModelError, match="functions"):
         load(with_functions("g (float[N] x) => (float[N] y) { y = Neg(x) }", *functions))
+
+
+def test_a_damaged_opset_is_refused(model):
+    with pytest.raises(UnsupportedError, match="Relu of opset"):
+        load(model("g (float[N] x) => (float[N] y) { y = Relu(x) }", opset=-(2**40)))
