@@ -2,8 +2,10 @@
 
 import os
 import pickle
+import platform
 import subprocess
 import sys
+import textwrap
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -159,6 +161,24 @@ def test_in_a_forked_child_the_device_is_missing(adapter):
     assert os.waitpid(child, 0)[1] == 0
     assert_right(predictor)
     assert_right(pickle.loads(pickle.dumps(exact)))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_a_forked_child_exits_without_the_handlers_that_drivers_left(adapter):
+    script = """
+        import atexit, ctypes, os, sys
+        from recaffe.ops.vulkan.driver import shared_instance
+
+        shared_instance()
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc.abort, None, None)
+        if (child := os.fork()) == 0:
+            atexit.register(print, "Python's handlers ran")
+            sys.exit(3)
+        os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    ended = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, ended.stdout) == (3, "Python's handlers ran\n")
 
 
 def test_a_child_that_is_forked_while_vulkan_starts_does_not_enter_the_loader(monkeypatch):

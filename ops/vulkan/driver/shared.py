@@ -1,7 +1,9 @@
 """The one instance of a process and its open devices, which all predictors share along with their pipelines."""
 
+import ctypes
 import functools
 import os
+import sys
 
 from ...backend import UnavailableError
 from ...locks import Lock
@@ -17,9 +19,21 @@ _starter: int | None = None
 @functools.cache
 def _instance_or_reason() -> Instance | str:
     try:
-        return Instance()
+        instance = Instance()
     except UnavailableError as error:
         return str(error)
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        os.register_at_fork(after_in_child=functools.partial(_skip_inherited_exit_handlers, libc))
+    return instance
+
+
+def _skip_inherited_exit_handlers(libc: ctypes.CDLL) -> None:
+    """At exit, Mesa waits for its threads, which a forked child does not have. Python has shut down by then.
+
+    The latest handler runs first: so C's streams are flushed, and then the process ends with its status.
+    """
+    libc.on_exit(libc._exit, None)
+    libc.__cxa_atexit(libc.fflush, None, None)
 
 
 def shared_instance() -> Instance:
