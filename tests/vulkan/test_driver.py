@@ -1,6 +1,8 @@
-"""Memory and lists as other drivers have them."""
+"""What only other drivers would bring out: their memory, their lists, and the paths that they take."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -52,6 +54,13 @@ def test_the_number_of_allocations_stays_within_the_limit(adapter):
         Allocation(device, 4, "device")
     held.pop()
     Allocation(device, 4, "device")
+
+
+def test_the_binding_has_a_number_for_every_constant_that_is_used(adapter):
+    source = "".join(path.read_text("utf-8") for path in Path(memory.__file__).parent.glob("*.py"))
+    names = set(re.findall(r"\bVK\.(\w+)", source))
+    assert "SUCCESS" in names
+    assert [name for name in names if not isinstance(getattr(VK, name), int)] == []
 
 
 def test_a_list_may_be_shorter_than_was_announced(adapter):

@@ -124,6 +124,8 @@ def test_attention_takes_as_many_items_at_once_as_can_be_bound(agree_on, adapter
 
 
 def test_float16_halves_the_arena_and_keeps_sums_in_float32(agree_on, native):
+    if not native.adapter.has_float16:
+        pytest.skip("the device cannot store float16")
     # A float16 sum of ones stops at 2,048.
     body, x = layer("Dense", np.ones((4, 8192), "f4"), np.zeros(4, "f4")), np.ones((1, 8192), "f4")
     sizes = [agree_on(native, body, x, tolerance=0, precision=p).arena_sizes for p in ("float32", "float16")]
@@ -134,6 +136,11 @@ def test_float16_halves_the_arena_and_keeps_sums_in_float32(agree_on, native):
 def test_float16_convolution_uses_matrix_hardware_where_there_is_any(agree):
     body = layer("Conv", noise(70, 12, 3, 3), noise(70), window=window(pad=1), activation=Activation("Relu"))
     agree(body, noise(1, 12, 9, 9), noise(1, 70, 9, 9), tolerance=3e-3, precision="float16")
+
+
+def test_float16_products_with_batches_and_a_cut_depth(agree):
+    attrs = {"tolerance": 3e-3, "precision": "float16"}
+    agree(lambda b, *xs: b.add("MatMul", *xs), noise(2, 1, 33, 1030), noise(3, 1030, 67), **attrs)
 
 
 def test_float16_keeps_a_huge_mask_finite(agree):

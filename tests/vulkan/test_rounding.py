@@ -8,6 +8,7 @@ import pytest
 from graphs import fixed, graph_of, on_reference
 
 from recaffe.ops.defs.elementwise import Instruction
+from recaffe.ops.defs.window import Window
 from recaffe.ops.vulkan import work
 from recaffe.ops.vulkan.shaders import FOLDER, Shader, load_shader
 from recaffe.ops.vulkan.shaders.binary import encoded, instructions
@@ -39,8 +40,8 @@ def roughened(code, factor):
 
 
 @functools.cache
-def rough_chain(factor):
-    return Shader(roughened((FOLDER / "spirv" / "chain.float32.spv").read_bytes(), factor))
+def rough_shader(name, factor):
+    return Shader(roughened((FOLDER / "spirv" / f"{name}.float32.spv").read_bytes(), factor))
 
 
 @pytest.fixture(params=[1 - 2**-22, 1 + 2**-22], ids=["low", "high"])
@@ -49,7 +50,7 @@ def agree_closely(request, on_vulkan, native, monkeypatch):
         graph = graph_of(body, *arrays)
         np.testing.assert_allclose(on_vulkan(graph, native)(arrays)[0], on_reference(graph)(arrays)[0], rtol=rtol)
 
-    monkeypatch.setattr(work, "load_shader", lambda *_: rough_chain(request.param))
+    monkeypatch.setattr(work, "load_shader", lambda name, *_: rough_shader(name, request.param))
     return check
 
 
@@ -63,6 +64,18 @@ def test_quotients_are_exactly_rounded(agree_closely):
     agree_closely(lambda b, *xs: b.add("Div", *xs), tops, bottoms)
     agree_closely(lambda b, x: b.add("Reciprocal", x), bottoms)
     agree_closely(lambda b, x: b.add("Div", x, fixed(41, "f4")), 41 * WHOLE)
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs"),
+    [
+        ("ReduceMean", {"axes": (2,)}),
+        ("AveragePool", {"kernel": (41,), "window": Window((1,), (1,), (0, 0))}),
+        ("LayerNorm", {"epsilon": 1e-12}),
+    ],
+)
+def test_the_mean_of_ones_is_one(agree_closely, op, attrs):
+    agree_closely(lambda b, x: b.add(op, x, **attrs), np.ones((1, 2, 41), "f4"))
 
 
 def test_roots_are_exactly_rounded(agree_closely):

@@ -18,6 +18,8 @@ PUSH_BYTES = 128
 
 FORKED = "a Vulkan device does not survive fork, and this process was forked after Vulkan was started"
 _PIPELINES_KEPT = 1024
+_REQUIRE_FULL_SUBGROUPS = 2
+"""A flag of a shader stage, for which the binding has None."""
 _WAIT_NANOSECONDS = 100_000_000
 """A wait is cut into short ones, so that Ctrl-C gets through."""
 
@@ -129,7 +131,7 @@ class Pipeline:
         entries = [(number, 4 * position, 4) for position, (number, _) in enumerate(constants)]
         stage = fields(
             "PipelineShaderStageCreateInfo",
-            flags=VK.PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT if full_subgroups else 0,
+            flags=_REQUIRE_FULL_SUBGROUPS if full_subgroups else 0,
             stage=VK.SHADER_STAGE_COMPUTE_BIT,
             module=module,
             pName=array("char", b"main"),

@@ -56,8 +56,8 @@ def dispatch_lines(
     )
 
 
-def reduce_lines(work: Work, x: Tensor, y: Tensor, op: int, scale: float = 1.0, means: Tensor | None = None) -> None:
-    """y[outer, inner] = scale * `op` over x[outer, extent, inner], or over its squared deviations from `means`."""
+def reduce_lines(work: Work, x: Tensor, y: Tensor, op: int, divisor: int = 1, means: Tensor | None = None) -> None:
+    """y[outer, inner] = `op` over x[outer, extent, inner], or over its squared deviations from `means`, / `divisor`."""
     outer, extent, inner = x.shape
     longest = PART_QUADS * (4 if inner == 1 else 1)
     part_extent = round_up(ceil_div(extent, ceil_div(extent, longest)), 4)
@@ -70,7 +70,7 @@ def reduce_lines(work: Work, x: Tensor, y: Tensor, op: int, scale: float = 1.0, 
         part_extent,
         OPERATION=op,
         OF_SQUARED_DEVIATIONS=means is not None,
-        scalar=scale if parts == 1 else 1.0,
+        divisor=divisor if parts == 1 else 1,
     )
     if parts > 1:
-        reduce_lines(work, target.reshape(outer, parts, inner), y, op, scale)
+        reduce_lines(work, target.reshape(outer, parts, inner), y, op, divisor)

@@ -39,7 +39,7 @@ def layer_norm(node: Node, target: Target) -> Accepted | Declined:
             IS_CENTERED=bool(node.attrs["centered"]),
             HAS_SCALE=scale is not None,
             HAS_BIAS=bias is not None,
-            scalar=float(node.attrs["epsilon"]),
+            epsilon=float(node.attrs["epsilon"]),
         )
 
     return _TOO_LONG if node.output.type.sizes[-1] > LONGEST_LINE else Accepted(build, in_place=node.operands[:1])
@@ -60,8 +60,8 @@ def instance_norm(node: Node, target: Target) -> Accepted:
     def build(work: Work) -> None:
         x, scale = map(work.operand, node.operands[:2])
         mean, gain = work.temporary((outer, inner)), work.temporary((outer, inner))
-        reduce_lines(work, x.reshape(outer, pixels, inner), mean, SUM, 1 / pixels)
-        reduce_lines(work, x.reshape(outer, pixels, inner), gain, SUM, 1 / pixels, means=mean)
+        reduce_lines(work, x.reshape(outer, pixels, inner), mean, SUM, pixels)
+        reduce_lines(work, x.reshape(outer, pixels, inner), gain, SUM, pixels, means=mean)
         mean, gain = by_channel(mean), by_channel(gain)
         deviation = Link("Sqrt", [Link("Add", [gain, scalar(node.attrs["epsilon"])])])
         evaluate(work, Link("Div", [by_channel(scale), deviation]), gain)

@@ -26,8 +26,8 @@ def reduce(node: Node, target: Target) -> Accepted:
         if math.prod(shape[first : last + 1]) != extent:  # a kept axis lies between them
             kept = [axis for axis in range(last) if axis not in reduced]
             x = dense_copy(work, x.transpose(*kept, *reduced, *range(last + 1, len(shape))))
-        outer, scale = y.size // inner, 1 / extent if node.op == "ReduceMean" else 1.0
-        reduce_lines(work, x.reshape(outer, extent, inner), y.reshape(outer, inner), _OPERATIONS[node.op], scale)
+        outer, divisor = y.size // inner, extent if node.op == "ReduceMean" else 1
+        reduce_lines(work, x.reshape(outer, extent, inner), y.reshape(outer, inner), _OPERATIONS[node.op], divisor)
 
     return Accepted(build)
 

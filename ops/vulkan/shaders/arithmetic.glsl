@@ -4,8 +4,8 @@
 // Here those are first guesses of the 24-bit significand. The remainder is small, and so exact in wrapping integers.
 
 // `precise` keeps the driver from regrouping neighbouring ops, or joining them into one with a single rounding.
-vec4 sum(vec4 a, vec4 b) { precise vec4 y = a + b; return y; }
-vec4 product(vec4 a, vec4 b) { precise vec4 y = a * b; return y; }
+vec4 added(vec4 a, vec4 b) { precise vec4 y = a + b; return y; }
+vec4 multiplied(vec4 a, vec4 b) { precise vec4 y = a * b; return y; }
 
 ivec4 exponent_of(vec4 x) { return floatBitsToInt(x) >> 23 & 255; }
 ivec4 significand_of(vec4 x) { return floatBitsToInt(x) & 0x7fffff | 0x800000; }

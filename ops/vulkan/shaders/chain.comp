@@ -35,9 +35,9 @@ OUTPUT(3, y)
 
 // Booleans are 0.0 and 1.0.
 MAP(Constant, vec4(attrs.x))
-MAP(Add, sum(a, b))
-MAP(Sub, sum(a, -b))
-MAP(Mul, product(a, b))
+MAP(Add, added(a, b))
+MAP(Sub, added(a, -b))
+MAP(Mul, multiplied(a, b))
 MAP(Div, quotient(a, b))
 MAP(Max, maximum(a, b))
 MAP(Min, minimum(a, b))

@@ -1,6 +1,7 @@
 // Several threads, the lanes, share one line of work, and a workgroup takes as many lines as it has threads for.
 
 #include "functions.glsl"
+#include "arithmetic.glsl"
 
 layout(constant_id = 3) const int LANES = 1;
 layout(constant_id = 4) const bool LINES_ARE_ROWS = true;  // then lanes are neighbours; otherwise lines are

@@ -1,6 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// Standardizes each row, then scales and shifts it. `scalar` is epsilon.
+// Standardizes each row, then scales and shifts it.
 
 #include "lines.glsl"
 
@@ -16,13 +16,13 @@ void main() {
     vec4 mean = vec4(0.0), variance = vec4(0.0);
     if (IS_CENTERED) {
         FOR_EACH_QUAD(line, quad) mean += load_quad(line, quad);
-        mean = across_line(SUM, mean) / float(extent);
+        mean = quotient(across_line(SUM, mean), vec4(extent));
     }
     FOR_EACH_QUAD(line, quad) {
         const vec4 deviation = load_quad(line, quad) - mean;
         variance = accumulate(SUM, variance, line, quad, deviation * deviation);
     }
-    const vec4 gain = inversesqrt(across_line(SUM, variance) / float(extent) + scalar);
+    const vec4 gain = inversesqrt(across_line(SUM, variance) / float(extent) + epsilon);
     FOR_EACH_QUAD(line, quad) {
         vec4 y = (load_quad(line, quad) - mean) * gain;
         if (HAS_SCALE) y *= load_scale(4 * quad, quad_size(line, quad));

@@ -4,7 +4,8 @@
 layout(push_constant) uniform Push {
     int offsets[4], first_group;
     int outer, extent, inner, part_extent;
-    float scalar;  // its meaning is the shader's
+    int divisor;    // for reduce.comp
+    float epsilon;  // for layer_norm.comp
 };
 
 #include "tensors.glsl"

@@ -10,6 +10,7 @@ layout(push_constant) uniform Push {
 
 #include "tensors.glsl"
 #include "functions.glsl"
+#include "arithmetic.glsl"
 #include "window.glsl"
 
 layout(constant_id = 10) const bool IS_AVERAGE = false;
@@ -34,7 +35,7 @@ void main() {
     }
     if (IS_AVERAGE) {
         const ivec3 at = position + ivec3(0, counts[0], counts[0] + counts[1]);
-        y /= float(get_counted(at.x) * get_counted(at.y) * get_counted(at.z));
+        y = quotient(y, vec4(get_counted(at.x) * get_counted(at.y) * get_counted(at.z)));
     }
     store_y(pixel * y_pitch + channel, valid, y);
 }

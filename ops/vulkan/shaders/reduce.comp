@@ -1,6 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// The sum, maximum or minimum of each line, times `scalar`.
+// The sum, maximum or minimum of each line, over `divisor`.
 
 #include "lines.glsl"
 
@@ -20,5 +20,5 @@ void main() {
     }
     total = across_line(OPERATION, total);
     const int result = line.outer * ceil_div(extent, part_extent) + line.part;
-    if (lane() == 0) store_y(result * inner + line.column, line.width, total * scalar);
+    if (lane() == 0) store_y(result * inner + line.column, line.width, quotient(total, vec4(divisor)));
 }

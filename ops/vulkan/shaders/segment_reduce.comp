@@ -29,6 +29,6 @@ void main() {
         total = combine(OPERATION, total, IS_WEIGHTED ? row * get_weights(entry) : row);
     }
     total = across_lanes(OPERATION, total);
-    const vec4 y = last == first ? vec4(0.0) : IS_MEAN ? total / float(last - first) : total;
+    const vec4 y = last == first ? vec4(0.0) : IS_MEAN ? quotient(total, vec4(last - first)) : total;
     if (lane() == 0) store_y(segment * y_pitch + column, valid, y);
 }
