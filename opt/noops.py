@@ -7,9 +7,8 @@ from ..ops.graph import Node, Value
 from .broadcasting import admits_stretching, keeps_shape
 from .pattern import Const, Match, Operand
 from .rules import Outcome, Rules, Site, rule
-from .sizes import asks_for, reshape_target, sizes_of
 
-_VIEWS = ("Reshape", "MergeAxes", "Squeeze", "Unsqueeze")
+VIEWS = ("Reshape", "MergeAxes", "Squeeze", "Unsqueeze")
 _NEUTRAL_ELEMENTS = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 
 
@@ -34,12 +33,6 @@ def drop_trivial_node(site: Site, node: Node) -> Outcome:
     return node.operands[0] if _does_nothing(node) else None
 
 
-@rule(Match("Reshape", Operand("x"), name="reshape"))
-def drop_same_shape_reshape(site: Site, reshape: Node, x: Value) -> Outcome:
-    sizes = sizes_of(x)
-    return x if asks_for(reshape_target(site.view, reshape, sizes), sizes) else None
-
-
 @rule(Match("Squeeze", Match("Unsqueeze", Operand("x"), name="inner", shared=True), name="outer"))
 def cancel_unsqueeze(site: Site, outer: Node, inner: Node, x: Value) -> Outcome:
     """Removing the axes that were just added gives x."""
@@ -47,7 +40,7 @@ def cancel_unsqueeze(site: Site, outer: Node, inner: Node, x: Value) -> Outcome:
     return x if removed == added else None
 
 
-@rule(Match("Reshape", Match(_VIEWS, Operand("x"), name="inner", shared=True), Operand("shape"), name="outer"))
+@rule(Match("Reshape", Match(VIEWS, Operand("x"), name="inner", shared=True), Operand("shape"), name="outer"))
 def skip_inner_view(site: Site, outer: Node, inner: Node, x: Value, shape: Value) -> Outcome:
     """reshape(view(x), shape) == reshape(x, shape), because views keep the order of the elements."""
     if outer.attrs["zero_copies"] and not all(shape.type.content or [None]):
@@ -68,6 +61,4 @@ def drop_neutral_operand(site: Site, node: Node, x: Value, neutral: Value) -> Ou
     return x
 
 
-remove_no_ops = Rules(
-    drop_trivial_node, drop_same_shape_reshape, cancel_unsqueeze, skip_inner_view, drop_neutral_operand
-)
+remove_no_ops = Rules(drop_trivial_node, cancel_unsqueeze, skip_inner_view, drop_neutral_operand)

@@ -16,14 +16,13 @@ from ..ops.types import INT64
 from .context import Context
 from .draft import Draft
 from .folding import fold_constants
+from .noops import VIEWS
 from .symbols import Product, Size, Symbols, times
 from .transposes import swap_of
 
-_VIEWS = ("Reshape", "MergeAxes", "Squeeze", "Unsqueeze")
-
 
 def simplify_shapes(graph: Graph, context: Context) -> Graph:
-    if not any(node.op in ("Shape", "Attention") for node in graph.nodes):
+    if not any(node.op in ("Shape", "Reshape", "Attention") for node in graph.nodes):
         return graph
     simplifier = _Simplifier(graph.inputs, context)
     for node in graph.nodes:
@@ -70,7 +69,7 @@ class _Simplifier(Draft):
         for node in self.nodes[self._noted :]:
             self._symbols.note(node)
             self._producers.update(dict.fromkeys(node.outputs, node))
-            if node.op in _VIEWS and self._count(node.output) == self._count(node.operands[0]):
+            if node.op in VIEWS and self._count(node.output) == self._count(node.operands[0]):
                 self._viewed[node.output] = node.operands[0]
         self._noted = len(self.nodes)
 

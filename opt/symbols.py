@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.graph import Node, Value
+from ..ops.graph import Graph, Node, Value
 from ..ops.types import BOOL, INT64, MAX_CONTENT
 from .context import IsNonzero
 
@@ -73,6 +73,13 @@ class Symbols:
         for value in inputs:
             self._note_shape(value, [None] * value.type.rank)
 
+    @classmethod
+    def of(cls, graph: Graph, is_nonzero: IsNonzero) -> "Symbols":
+        symbols = cls(graph.inputs, is_nonzero)
+        for node in graph.nodes:
+            symbols.note(node)
+        return symbols
+
     def shape(self, value: Value) -> tuple[Size, ...]:
         return self._shapes.get(value, value.type.shape)
 
@@ -97,7 +104,9 @@ class Symbols:
         """The sizes that a Reshape gives."""
         x, vector = node.operands
         sizes, target, copies = self.shape(x), list(self.elements(vector) or ()), node.attrs["zero_copies"]
-        if copies == "unless_empty" or len(target) != node.output.type.rank:
+        if copies == "unless_empty" and all(isinstance(size, int) and size for size in target):
+            copies = False
+        if len(target) != node.output.type.rank or (copies == "unless_empty" and not self._are_nonzero(sizes)):
             return list(node.output.type.shape)
         own = [*sizes, *[None] * len(target)]
         target = [own[axis] if copies and size == 0 else size for axis, size in enumerate(target)]

@@ -79,6 +79,9 @@ class Sketch(Builder):
     def pool(self, x, op="MaxPool"):
         return getattr(self, op)(x, kernel=(3, 3), window=Window((1, 1), (1, 1), (1, 1, 1, 1)))
 
+    def is_nonzero(self, x, axis):
+        return self.feeds[x].shape[axis] > 0
+
     def whole(self, *outputs):
         return Graph(tuple(self.feeds), outputs, tuple(self.nodes))
 
@@ -89,7 +92,7 @@ class Sketch(Builder):
         if only is not None:
             disabled = set(PASS_NAMES) - set(only.split())
         self.events = []
-        self.result = optimize(graph, level, disabled=disabled, observer=self.events.append)
+        self.result = optimize(graph, level, disabled=disabled, observer=self.events.append, is_nonzero=self.is_nonzero)
         assert self.result.inputs == graph.inputs
         assert before == [(node.inputs, node.outputs, node.attrs) for node in graph.nodes]
         arrays = list(self.feeds.values())

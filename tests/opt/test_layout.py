@@ -96,11 +96,11 @@ def test_shuffle_with_computed_sizes_is_recognized(net, x):
 
 
 @pytest.mark.parametrize("batch", [0, 2])
-def test_shuffle_with_merged_rows_is_recognized(net, batch):
+def test_shuffle_with_merged_rows_is_recognized_unless_it_is_empty(net, batch):
     y = net.conv(net.input(batch, 4, 3, 5), outputs=6)
     split = net.Reshape(y, net.ints(0, 2, 3, -1), zero_copies="unless_empty")
     joined = net.Reshape(net.Transpose(split, perm=(0, 2, 1, 3)), net.Shape(y), zero_copies="unless_empty")
-    assert net.optimized(joined) == "Transpose Conv ChannelShuffle Transpose"
+    assert (net.optimized(joined) == "Transpose Conv ChannelShuffle Transpose") == (batch > 0)
 
 
 @pytest.mark.parametrize("sized", [True, False])
