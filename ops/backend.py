@@ -69,7 +69,7 @@ class Step:
 
     @property
     def op(self) -> str:
-        return "+".join(part.op for part in self.node.attrs.get("parts", [self.node]))
+        return "+".join(part.op for part in self.node.parts)
 
     @property
     def device(self) -> str:

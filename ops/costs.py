@@ -14,7 +14,7 @@ def flops(node: Node) -> int:
     results, shapes = node.outputs[0].type.size, [x.type.sizes for x in node.operands]
     match node.op:
         case "Fused":
-            return sum(map(flops, node.attrs["parts"]))
+            return sum(map(flops, node.parts))
         case "Conv" | "Dense" | "QuantizedConv" | "QuantizedDense":
             return 2 * results * math.prod(shapes[1][1:])
         case "ConvTranspose" | "QuantizedConvTranspose":

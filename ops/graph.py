@@ -114,6 +114,11 @@ class Node:
         return {name: attr for name, attr in self.attrs.items() if isinstance(attr, Graph)}
 
     @property
+    def parts(self) -> Sequence["Node"]:
+        """The nodes that a Fused one joins. Any other is its own only part."""
+        return self.attrs["parts"] if self.op == "Fused" else [self]
+
+    @property
     def is_foldable(self) -> bool:
         """Whether the outputs can be computed now, once and for all."""
         fixed = all(value is None or value.data is not None for value in self.inputs)

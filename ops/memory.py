@@ -12,7 +12,7 @@ from .types import TensorType
 HOST = "host"
 CACHE_LINE = 64
 HUGE_PAGE = 2**21
-BYTES = np.dtype(np.uint8)
+_BYTE = np.dtype(np.uint8)
 
 
 @dataclass(eq=False, slots=True)
@@ -23,7 +23,7 @@ class Buffer:
     memory: str
     first: int
     last: int
-    dtype: np.dtype = BYTES
+    dtype: np.dtype = _BYTE
     """What its elements are stored as. On a device, that may differ from its values' dtype."""
     start: int = -1
     """Its offset in the arena. This is settled after kernels are built and before they are linked."""

@@ -46,11 +46,8 @@ def open_backends(
     reasons: list[str] = []
     for name in dict.fromkeys(device):
         if name == "cpu":
-            backends += [
-                CpuBackend(threads, precision, fusions),
-                *[CustomBackend()] * bool(KERNELS),
-                ReferenceBackend(),
-            ]
+            custom = [CustomBackend()] if KERNELS else []
+            backends += [CpuBackend(threads, precision, fusions), *custom, ReferenceBackend()]
         elif name in ADDED_BACKENDS:
             backends.append(ADDED_BACKENDS[name](threads, precision))
         elif name == "reference":

@@ -61,7 +61,7 @@ def check_declared_shapes(interface: Interface, feeds: Mapping[str, np.ndarray])
             )
 
 
-class Outputs(dict[str, np.ndarray]):
+class NamedOutputs(dict[str, np.ndarray]):
     """The result of a call, in which "output" also finds "output:0"."""
 
     def __missing__(self, name: str) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..proto.wording import listing
 from .config import PredictorConfig, make_predictor_config
 from .devices import open_backends
 from .diagnosis import explained
-from .feeds import Outputs, checked_feeds, given_names, named
+from .feeds import NamedOutputs, checked_feeds, given_names, named
 from .memories import first_value
 from .planning import Engine, Plan
 from .planning.executor import PLANS_KEPT
@@ -64,7 +64,7 @@ class Predictor:
         self._weights = _Weights(None, Variants(config, {}, self._engine), {})
         self._state: dict[str, _State] = {}
         self._turn = Lock()
-        self._by_name: Any = Outputs if any(":" in name for name in self._interface.outputs) else dict
+        self._by_name: Any = NamedOutputs if any(":" in name for name in self._interface.outputs) else dict
 
     @property
     def input_names(self) -> list[str]:
@@ -108,16 +108,14 @@ class Predictor:
     @within_memory()
     def plan(self, inputs: Inputs) -> Plan:
         """Build or find the plan for these inputs. State is left as it is."""
-        weights, feeds = self._current_weights(), self._feeds(inputs)
-        feeds |= self._state_feeds(weights, feeds)
+        weights, feeds = self._weights_and_feeds(inputs)
         with self._explaining(weights, feeds):
             executor, arrays = weights.variants.prepare(feeds)
             return executor.plan(arrays)
 
     def graph(self, inputs: Inputs, observer: PassObserver | None = None) -> Graph:
         """The optimized graph for inputs of these ranks and dtypes. `observer` is told what each pass does."""
-        weights, feeds = self._current_weights(), self._feeds(inputs)
-        feeds |= self._state_feeds(weights, feeds)
+        weights, feeds = self._weights_and_feeds(inputs)
         with self._explaining(weights, feeds):
             return weights.variants.graph(feeds, observer)
 
@@ -129,8 +127,8 @@ class Predictor:
         """Write the model as ONNX, for inputs of the examples' dtypes and ranks. Returns the files written."""
         from .export import export_onnx
 
-        weights, feeds = self._current_weights(), self._feeds(example_inputs)
-        return export_onnx(self.config, weights.variants.constants, feeds | self._state_feeds(weights, feeds), path)
+        weights, feeds = self._weights_and_feeds(example_inputs)
+        return export_onnx(self.config, weights.variants.constants, feeds, path)
 
     def reset(self) -> None:
         """Forget memories and other state, so that the next call is like the first."""
@@ -166,9 +164,18 @@ class Predictor:
             except MemoryError as error:
                 raise out_of_memory(error) from None
         feeds = checked_feeds(self._interface, given)
-        outputs = self._run_checked(weights, feeds, None)
-        if None not in signature and not self._interface.state:
-            self._remember(weights, signature, given, feeds)
+        if self._interface.state or None in signature:
+            return self._run_checked(weights, feeds, None)
+        with self._explaining(weights, feeds):
+            executor, arrays = weights.variants.prepare(feeds)
+            outputs = executor(arrays)
+        spelled = given_names(self._interface, given)
+        names = [spelled[name] for name in feeds]
+        needs_no_conversion = all(array is given[name] for name, array in zip(names, arrays, strict=True))
+        if needs_no_conversion and (whole := executor.whole_plan(arrays)):
+            if len(weights.shortcuts) >= PLANS_KEPT:
+                weights.shortcuts.clear()
+            weights.shortcuts[signature] = whole, names
         return outputs
 
     def _run_checked(
@@ -201,16 +208,10 @@ class Predictor:
         except (NodeError, InputError) as error:
             raise explained(error, self.config.net, weights.variants.constants, feeds) from None
 
-    def _remember(
-        self, weights: _Weights, signature: Hashable, given: Mapping[str, Any], feeds: dict[str, np.ndarray]
-    ) -> None:
-        executor, arrays = weights.variants.prepare(feeds)
-        spelled = given_names(self._interface, given)
-        as_given = all(array is given[spelled[name]] for name, array in zip(feeds, arrays, strict=True))
-        if as_given and (plan := executor.whole_plan(arrays)):
-            if len(weights.shortcuts) >= PLANS_KEPT:
-                weights.shortcuts.clear()
-            weights.shortcuts[signature] = plan, [spelled[name] for name in feeds]
+    def _weights_and_feeds(self, inputs: Inputs) -> tuple[_Weights, dict[str, np.ndarray]]:
+        """What a call would run on, state included."""
+        weights, feeds = self._current_weights(), self._feeds(inputs)
+        return weights, feeds | self._state_feeds(weights, feeds)
 
     def _state_feeds(self, weights: _Weights, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         arrays = {}

@@ -48,11 +48,9 @@ class Variants:
 
     def graph(self, feeds: Mapping[str, np.ndarray], observer: Observer | None) -> Graph:
         executor, _ = self.prepare(feeds)
-        return (
-            executor.graph
-            if observer is None
-            else self._optimized(feeds, self._pins, self._empty_axes(feeds), observer)
-        )
+        if observer is None:
+            return executor.graph
+        return self._optimized(feeds, self._pins, self._empty_axes(feeds), observer)
 
     def _empty_axes(self, feeds: Mapping[str, np.ndarray]) -> tuple[_Axis, ...]:
         if not self._watched:

@@ -4,7 +4,6 @@ import math
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -39,21 +38,16 @@ class Work:
     """The launches of one step."""
 
     def __init__(self, site: Site, threads: int, precision: str, cache: PreparedCache) -> None:
-        self.launches: list[Launch] = []
+        self._launches: list[Launch] = []
         self.threads, self.precision = threads, precision
         self._site, self._cache = site, cache
         self._prepared: list[_Derived] = []
 
-    def launch(
-        self, kernel: Callable[..., int], params: Any, tasks: int, scratch: int = 0, follows: bool = True
-    ) -> None:
-        self.launches.append(Launch(kernel, params, tasks, scratch, follows))
-
     def add(self, launch: Launch) -> None:
-        self.launches.append(launch)
+        self._launches.append(launch)
 
     def finished(self) -> Program:
-        return Program.of(self.launches, keep=self._prepared)
+        return Program.of(self._launches, keep=self._prepared)
 
     @staticmethod
     def keep_ready(kernel: Callable[..., int], signature: Signature) -> None:
@@ -104,7 +98,7 @@ class Work:
         if value.data is not None:
             return self.derived(value.data, recipe, lambda: self.made_now(size, fill))
         target = self.temporary(size).data
-        self.launches.append(fill(target))
+        self.add(fill(target))
         return target
 
     def made_now(self, size: int, fill: Callable[[Address], Launch]) -> np.ndarray:

@@ -103,7 +103,7 @@ class Rehearsal:
 
     def is_overwritten_safely(self, x, node):
         """Whether each element is read only by the task that then replaces it."""
-        y, last = node.outputs[0], node.attrs.get("parts", [node])[-1]
+        y, last = node.outputs[0], node.parts[-1]
         if (self.places[x], x.type.shape) != (self.places[y], y.type.shape):
             return False
         if last.op in ("Conv", "ConvTranspose", "Dense"):

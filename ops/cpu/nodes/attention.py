@@ -7,7 +7,7 @@ from ..jit.machine import LINE
 from ..jit.vector import ceil_div, round_up
 from ..kernels.attention import Attention, Mask, attend
 from ..kernels.tile import Tile
-from ..launch import longs
+from ..launch import Launch, longs
 from ..operands import Operand, grid
 from ..work import Work
 from .layers import zeros
@@ -79,6 +79,6 @@ def attention(node: Node) -> Accepted:
             score_stride=score_stride,
             tile=TILE,
         )
-        work.launch(attend, params, tasks, scratch=block_rows * score_stride)
+        work.add(Launch(attend, params, tasks, scratch=block_rows * score_stride))
 
     return Accepted(build, pitched=everything(node))

@@ -11,7 +11,7 @@ from ..jit.machine import LANES
 from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up
 from ..kernels.movement import Copy, Remap, Side, copy_strided, remap
-from ..launch import longs
+from ..launch import Launch, longs
 from ..operands import Operand, collapsed, grid, outer_offsets
 from ..work import Work
 
@@ -45,7 +45,7 @@ def copy(work: Work, source: Operand, target: Operand, follows: bool = True) -> 
     per_task, tasks = work.split(blocks, 30 + block_rows * (4 + block_columns / 4))
     ends = [Side(x.data, longs(grid(planes, x.strides[:-2])), *x.strides[-2:]) for x in sides]
     params = Copy(ends[0], ends[1], rows, columns, block_rows, block_columns, blocks, per_task)
-    work.launch(copy_strided, params, tasks, follows=follows)
+    work.add(Launch(copy_strided, params, tasks, follows=follows))
 
 
 def with_axis_last(work: Work, x: Operand, axis: int) -> Operand:
@@ -88,7 +88,7 @@ def take(work: Work, x: Operand, sources: Mapping[int, np.ndarray], y: Operand, 
     runs = np.stack([cells[starts], np.diff(starts, append=len(cells)) * inner], axis=1)
     per_task, tasks = work.split(len(rows), 2 * len(runs) + len(cells) * inner / 4)
     params = Remap(x.data, y.data, longs(rows), longs(runs), len(runs), fill, len(rows), len(cells) * inner, per_task)
-    work.launch(remap, params, tasks)
+    work.add(Launch(remap, params, tasks))
 
 
 def keep_take_ready(work: Work) -> None:

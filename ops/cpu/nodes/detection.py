@@ -8,7 +8,7 @@ from ...defs.epilogue import channel_axis
 from ...defs.suppression import Suppression
 from ...graph import Node
 from ..kernels import boxes, regions, suppression
-from ..launch import floats
+from ..launch import Launch, floats
 from ..work import Work
 from .copies import with_axis_last, writing_axis_last
 from .indexing import indices_of
@@ -43,7 +43,7 @@ def refine_boxes(node: Node) -> Accepted | Declined:
             rows=rows,
             rows_per_task=per_task,
         )
-        work.launch(boxes.refine_boxes, params, tasks)
+        work.add(Launch(boxes.refine_boxes, params, tasks))
 
     return Accepted(build)
 
@@ -59,7 +59,7 @@ def propose_boxes(node: Node) -> Accepted | Declined:
         shifts = floats(np.indices((height, width), np.float32)[::-1] * np.float32(node.attrs["stride"]))
         coding, min_size = _coding(node.attrs["coding"]), node.attrs["min_size"]
         params = boxes.Proposal(anchors, anchor_count, shifts, height * width, deltas, images, y, coding, min_size)
-        work.launch(boxes.propose_boxes, params, image_count * anchor_count)
+        work.add(Launch(boxes.propose_boxes, params, image_count * anchor_count))
 
     return Accepted(build)
 
@@ -96,7 +96,7 @@ def suppress(node: Node) -> Accepted | Declined:
             method=rule.method,
             is_soft=rule.method != "hard",
         )
-        work.launch(suppression.suppress, params, tasks, scratch=suppression.COLUMNS * rows)
+        work.add(Launch(suppression.suppress, params, tasks, scratch=suppression.COLUMNS * rows))
 
     return Accepted(build)
 
@@ -133,7 +133,8 @@ def pool_regions(node: Node) -> Accepted | Declined:
                 count_per_task=per_task,
                 takes_max=node.op == "RegionMax",
             )
-            work.launch(regions.pool_regions, params, tasks, scratch=(1 + columns) * regions.taps_size(height, width))
+            scratch = (1 + columns) * regions.taps_size(height, width)
+            work.add(Launch(regions.pool_regions, params, tasks, scratch))
 
     return Accepted(build, pitched=[node.operands[0], node.output])
 
@@ -148,6 +149,6 @@ def keypoints(node: Node) -> Accepted:
         params = regions.Heatmaps(
             maps.data, maps.shape[1], size, found.data, found.shape[1], y.data, wanted, count, per_task
         )
-        work.launch(regions.find_keypoints, params, tasks)
+        work.add(Launch(regions.find_keypoints, params, tasks))
 
     return Accepted(build)

@@ -12,7 +12,7 @@ from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up
 from ..kernels.elementwise import ADDRESSES, BLOCK, Call, Chain, Link, Slot, Tensor, map_link, run_chain
 from ..kernels.maps import MAPS
-from ..launch import longs
+from ..launch import Launch, longs
 from ..operands import Operand, collapsed, grid
 from ..work import Work
 from .registry import Accepted, answers, everything
@@ -88,4 +88,4 @@ def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[O
         blocks,
         per_task,
     )
-    work.launch(run_chain, chain, tasks, scratch=first_block + len(calls) * BLOCK)
+    work.add(Launch(run_chain, chain, tasks, scratch=first_block + len(calls) * BLOCK))

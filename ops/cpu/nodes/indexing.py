@@ -4,7 +4,7 @@ import math
 
 from ...graph import Node, Value
 from ..kernels import indexing
-from ..launch import NOWHERE
+from ..launch import NOWHERE, Launch
 from ..work import Work
 from .copies import words
 from .registry import Accepted, answers
@@ -28,6 +28,6 @@ def gather(node: Node) -> Accepted:
         lowest = -size if node.attrs["wrap"] else 0
         y = work.operand(node.output).data
         params = indexing.Gather(x.data, y, indices_of(work, indices), count, size, lowest, inner, rows, per_task)
-        work.launch(indexing.gather, params, tasks)
+        work.add(Launch(indexing.gather, params, tasks))
 
     return Accepted(build)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...defs.movement import pad_sources, shuffle_sources
+from ...defs.movement import shuffle_sources
 from ...graph import Node, Value
 from ..kernels.product import Preactivation
 from ..launch import floats
@@ -12,6 +12,7 @@ from ..work import Work
 from . import winograd
 from .convolution import convolution, is_depthwise, is_narrow, is_pointwise
 from .layers import layer_output, layer_rights
+from .movement import padded_axes
 from .registry import Accepted
 from .windows import Image
 
@@ -31,16 +32,13 @@ def can_absorb(inlet: Node, conv: Node) -> bool:
 
 
 def with_inlet(node: Node) -> Accepted:
-    inlet, conv = node.attrs["parts"]
+    inlet, conv = node.parts
     source = _source(inlet)
 
     def build(work: Work) -> None:
         image = Image(work.operand(source))
         if inlet.op == "Pad":
-            widths = enumerate(inlet.operands[1].array.reshape(2, -1).T.tolist())
-            mode, shape = inlet.attrs["mode"], image.x.shape
-            borders = {a: pad_sources(shape[a], head, tail, mode) for a, (head, tail) in widths if head or tail}
-            image = image._replace(borders=borders)
+            image = image._replace(borders=padded_axes(inlet))
         elif inlet.op == "ChannelShuffle":
             image = image._replace(channel_order=shuffle_sources(image.x.shape[-1], inlet.attrs["groups"]))
         elif before := _preactivation(inlet):

@@ -11,9 +11,10 @@ from ...memory import aligned_bytes
 from ...types import BYTES
 from ..jit.integers import QUAD, WEIGHTS_ARE_SIGNED
 from ..jit.machine import LANES
+from ..jit.vector import ceil_div
 from ..kernels.integer_product import MAX_VECTORS, IntegerProduct, Weights, multiply_bytes, tile_rows
 from ..kernels.quantized import Target
-from ..launch import Address, longs
+from ..launch import Address, Launch, longs
 from ..operands import Operand
 from ..work import Work
 from .quantized import with_margins
@@ -48,8 +49,8 @@ class Matrices(NamedTuple):
 
 def packed(work: Work, b: Matrices, bias: np.ndarray) -> Weights:
     groups, columns, _, run_length = b.shape
-    needed = -(columns // -LANES)
-    vectors = min(range(MAX_VECTORS, 0, -1), key=lambda across: -(needed // -across) * (across + 0.5))
+    needed = ceil_div(columns, LANES)
+    vectors = min(range(MAX_VECTORS, 0, -1), key=lambda across: ceil_div(needed, across) * (across + 0.5))
     width = vectors * LANES
     stored = np.int8 if WEIGHTS_ARE_SIGNED else np.uint8
     shift = np.iinfo(stored).min - np.iinfo(b.source.dtype).min
@@ -93,14 +94,14 @@ class Rows(NamedTuple):
 def launch_product(work: Work, a: Rows, b: Matrices, bias: np.ndarray, y: Target, gives_bytes: bool = True) -> None:
     weights = packed(work, b, bias)
     groups, columns, run_count, run_length = b.shape
-    rows, height, run_quads = len(a.starts), tile_rows(weights.vectors), -(run_length // -QUAD)
-    panels, tiles = -(columns // -(weights.vectors * LANES)), -(rows // -height)
+    rows, height, run_quads = len(a.starts), tile_rows(weights.vectors), ceil_div(run_length, QUAD)
+    panels, tiles = ceil_div(columns, weights.vectors * LANES), ceil_div(rows, height)
     cycles = min(rows, height) * weights.vectors * (run_count * run_quads / 2 + 4)
     _, wanted = work.split(tiles * panels * groups, cycles)
-    per_group = -(wanted // -groups)
-    block_rows = min(BLOCK_TILES, -(tiles // -per_group)) * height
-    row_blocks = -(rows // -block_rows)
-    block_panels = max(panels // -(per_group // -row_blocks), 1)
+    per_group = ceil_div(wanted, groups)
+    block_rows = min(BLOCK_TILES, ceil_div(tiles, per_group)) * height
+    row_blocks = ceil_div(rows, block_rows)
+    block_panels = max(panels // ceil_div(per_group, row_blocks), 1)
     params = IntegerProduct(
         a=a.data,
         a_zero=a.zero_point,
@@ -120,7 +121,7 @@ def launch_product(work: Work, a: Rows, b: Matrices, bias: np.ndarray, y: Target
         block_panels=block_panels,
         gives_bytes=gives_bytes,
     )
-    work.launch(multiply_bytes, params, row_blocks * groups * -(panels // -block_panels), scratch=block_rows)
+    work.add(Launch(multiply_bytes, params, row_blocks * groups * ceil_div(panels, block_panels), scratch=block_rows))
 
 
 def matrix_rows(work: Work, x: Value, zero_point: Address) -> Rows:
@@ -130,14 +131,7 @@ def matrix_rows(work: Work, x: Value, zero_point: Address) -> Rows:
     if shift or depth % QUAD:  # the bytes must be unsigned, and the last row must not be read past its end
         data = with_margins(work, Operand.dense(data, (1, 1, 1, x.type.size)), (0, 0), (0, 0), zero_point, shift).data
     count = x.type.size // depth
-    return Rows(
-        data,
-        zero_point,
-        batch_grid((count,), (depth,)),
-        np.zeros(1),
-        counting(count),
-        shift=shift,
-    )
+    return Rows(data, zero_point, batch_grid((count,), (depth,)), np.zeros(1), counting(count), shift=shift)
 
 
 @answers("MatMulInteger", dtypes=BYTES)
@@ -152,8 +146,7 @@ def matmul_integer(node: Node) -> Accepted | Declined:
     def build(work: Work) -> None:
         rows, y = matrix_rows(work, a, work.operand(a_zero).data), work.operand(node.output)
         matrix = Matrices(b.array, int(b_zero.array.flat[0]), (1, columns, 1, depth), "T", lambda w: w.T[None, :, None])
-        launch_product(
-            work, rows, matrix, np.zeros(columns, np.int32), Target(y.data, y.pitch, 0, 0, 0, 0), gives_bytes=False
-        )
+        sums = Target(y.data, y.pitch, 0, 0, 0, 0)
+        launch_product(work, rows, matrix, np.zeros(columns, np.int32), sums, gives_bytes=False)
 
     return Accepted(build, pitched=node.outputs)

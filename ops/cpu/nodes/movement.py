@@ -75,23 +75,19 @@ def tile(node: Node) -> Accepted:
     return Accepted(build)
 
 
+def padded_axes(pad: Node) -> dict[int, np.ndarray]:
+    """For each axis that a Pad changes, the position that each of the new ones copies."""
+    source, pads = pad.operands
+    widths = enumerate(zip(source.type.sizes, *pads.array.reshape(2, -1).tolist(), strict=True))
+    return {axis: pad_sources(n, head, tail, pad.attrs["mode"]) for axis, (n, head, tail) in widths if head or tail}
+
+
 @answers("Pad", moves_words=True)
 def pad(node: Node) -> Accepted | Declined:
-    source, pads = node.operands
-    mode, value = node.attrs["mode"], node.attrs["value"]
+    source, value = node.operands[0], node.attrs["value"]
     if source.type.dtype != FLOAT32 and value != 0:
         return Declined("the kernel pads with a float32 value or with zero")
-
-    def build(work: Work) -> None:
-        widths = enumerate(pads.array.reshape(2, -1).T.tolist())
-        sources = {
-            axis: pad_sources(source.type.sizes[axis], head, tail, mode)
-            for axis, (head, tail) in widths
-            if head or tail
-        }
-        take(work, words(work, source), sources, words(work, node.output), value)
-
-    return Accepted(build)
+    return Accepted(lambda work: take(work, words(work, source), padded_axes(node), words(work, node.output), value))
 
 
 @answers("ChannelShuffle", moves_words=True)

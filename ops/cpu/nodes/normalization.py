@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...declined import Declined
 from ...graph import Node
 from ..jit.vector import ceil_div
 from ..kernels import instance_norm, normalization
 from ..kernels.epilogue import Output
-from ..launch import floats
+from ..launch import Launch, floats
 from ..operands import Operand
 from ..work import Work
 from .copies import with_axis_last, writing_axis_last
@@ -39,18 +40,20 @@ def _along_axis(node: Node, cycles_each: float, launch: Callable[[Work, normaliz
 
 @answers("Softmax")
 def softmax(node: Node) -> Accepted:
-    return _along_axis(node, 1, lambda work, rows, tasks: work.launch(normalization.softmax, rows, tasks))
+    return _along_axis(node, 1, lambda work, rows, tasks: work.add(Launch(normalization.softmax, rows, tasks)))
 
 
 @answers("LRN")
-def lrn(node: Node) -> Accepted:
+def lrn(node: Node) -> Accepted | Declined:
     size, alpha, beta, bias = (node.attrs[name] for name in ("size", "alpha", "beta", "bias"))
+    if not (bias > 0 and alpha >= 0 and beta > 0):
+        return Declined("the kernel takes a logarithm, so bias and beta must be positive, and alpha not negative")
 
     def launch(work: Work, rows: normalization.Rows, tasks: int) -> None:
         reach = min(size, 2 * rows.length + 1)  # a wider window only adds zeros
         params = normalization.LocalResponse(rows, reach, alpha / size, bias, -beta)
         scratch = normalization.LRN_BATCH * normalization.lrn_scratch_stride(rows.length, reach)
-        work.launch(normalization.local_response_norm, params, tasks, scratch)
+        work.add(Launch(normalization.local_response_norm, params, tasks, scratch))
 
     return _along_axis(node, 2, launch)
 
@@ -63,7 +66,7 @@ def layer_norm(node: Node) -> Accepted:
         scales = work.operand(scale).data if scale else floats(np.ones(rows.length))
         biases = work.operand(bias).data if bias else zeros(rows.length)
         params = normalization.LayerNorm(rows, scales, biases, node.attrs["epsilon"], bool(node.attrs["centered"]))
-        work.launch(normalization.layer_norm, params, tasks)
+        work.add(Launch(normalization.layer_norm, params, tasks))
 
     return _along_axis(node, 0.4, launch)
 
@@ -82,6 +85,6 @@ def _launch_instance_norm(work: Work, node: Node, x: Operand, out: Output) -> No
     moments, factors = work.temporary(count, 2, channels).data, work.temporary(images, 2, channels).data
     chunks = instance_norm.Chunks(x.data, x.pitch, channels, pixels, size, per_image, count, per_task, moments, factors)
     merger = instance_norm.Merger(chunks, work.operand(node.operands[1]).data, node.attrs["epsilon"])
-    work.launch(instance_norm.measure_chunks, chunks, tasks)
-    work.launch(instance_norm.merge_moments, merger, images)
-    work.launch(instance_norm.normalize_chunks, instance_norm.Normalizer(chunks, out), tasks)
+    work.add(Launch(instance_norm.measure_chunks, chunks, tasks))
+    work.add(Launch(instance_norm.merge_moments, merger, images))
+    work.add(Launch(instance_norm.normalize_chunks, instance_norm.Normalizer(chunks, out), tasks))

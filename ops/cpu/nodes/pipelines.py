@@ -72,7 +72,7 @@ def keep_pipeline_ready(work: Work) -> None:
 
 
 def pipeline(node: Node) -> Accepted:
-    parts: Sequence[Node] = node.attrs["parts"]
+    parts = node.parts
     middle = next(index for index, part in enumerate(parts) if slides_over_rows(part))
     source, result = parts[0].operands[0], node.output
 
@@ -97,7 +97,7 @@ def pipeline(node: Node) -> Accepted:
             stages = [_stage(launch, *rings[index : index + 2]) for index, launch in enumerate(by_row)]
             turns = _turns(by_row, middle, down, range(first, min(first + per_band, rows)))
             bands.append(Band(stages, longs(turns), len(turns)))
-        work.launch(run_pipeline, Pipeline(bands), len(bands), max(launch.scratch for launch in by_row))
+        work.add(Launch(run_pipeline, Pipeline(bands), len(bands), max(launch.scratch for launch in by_row)))
 
     weights = [x for part in parts for x in part.inputs[1:RESIDUAL]]
     return Accepted(build, pitched=[x for x in (*node.operands, result) if x not in weights])

@@ -11,10 +11,11 @@ from ...defs.quantized import UINT8, Rounding, pooled_axes
 from ...graph import Node, Value
 from ...types import BYTES, FLOAT32, Quantization
 from ..jit.machine import LANES
+from ..jit.vector import ceil_div
 from ..kernels import quantized
 from ..kernels.depthwise import Slide
 from ..kernels.quantized import Source, Target
-from ..launch import NOWHERE, Address, longs
+from ..launch import NOWHERE, Address, Launch, longs
 from ..operands import Operand
 from ..work import Work
 from .registry import Accepted, answers
@@ -38,15 +39,15 @@ def with_margins(
     per_task, tasks = work.split(sources.size, 20 + shape[2] * channels / 16)
     sizes = across[0] * channels, width * channels, shape[2] * channels, sources.size
     params = quantized.Margins(x.data, padded.data, fill, shift, longs(sources), *sizes, per_task)
-    work.launch(quantized.add_margins, params, tasks)
+    work.add(Launch(quantized.add_margins, params, tasks))
     return padded
 
 
 def _launch_conversion(work: Work, node: Node, floats: Address, first: Source, second: Source, y: Target) -> None:
     size = node.output.type.size
-    vectors, tasks = work.split(-(size // -LANES), 4)
+    vectors, tasks = work.split(ceil_div(size, LANES), 4)
     params = quantized.Conversion(floats, first, second, y, size, vectors * LANES, node.op)
-    work.launch(quantized.convert, params, tasks)
+    work.add(Launch(quantized.convert, params, tasks))
 
 
 _NO_SOURCE, _NO_TARGET = Source(NOWHERE, 0, 0), Target(NOWHERE, 0, 0, 0, 0, 0)
@@ -101,7 +102,7 @@ def quantized_pool(node: Node) -> Accepted:
         y = target(work, node.output, node.attrs["rounding"], source.scale / (1 if reduction == "max" else cells))
         per_task, tasks = work.split(rows, across.count * (20 + channels * cells / 12))
         params = quantized.BytePooling(x.data, source.zero_point, y, channels, down, across, rows, per_task, reduction)
-        work.launch(quantized.pool_bytes, params, tasks)
+        work.add(Launch(quantized.pool_bytes, params, tasks))
 
     return Accepted(build, pitched=node.outputs)
 
@@ -116,8 +117,7 @@ def shuffle_bytes(node: Node) -> Accepted | Declined:
         x, y, rows = work.operand(node.operands[0]), work.operand(node.output), math.prod(shape[:-1])
         per_task, tasks = work.split(rows, shape[-1])
         sources = longs(shuffle_sources(shape[-1], node.attrs["groups"]))
-        work.launch(
-            quantized.shuffle_bytes, quantized.Shuffle(x.data, y.data, sources, shape[-1], rows, per_task), tasks
-        )
+        params = quantized.Shuffle(x.data, y.data, sources, shape[-1], rows, per_task)
+        work.add(Launch(quantized.shuffle_bytes, params, tasks))
 
     return Accepted(build)

@@ -17,7 +17,7 @@ from ..jit.machine import LANES
 from ..jit.records import Signature
 from ..kernels.integer_depthwise import IntegerDepthwise, convolve_bytes_depthwise
 from ..kernels.quantized import Margins, Target, add_margins
-from ..launch import Address, longs
+from ..launch import Address, Launch, longs
 from ..operands import Operand, outer_offsets
 from ..work import Work
 from .integer_products import Matrices, Rows, aligned, launch_product, matrix_rows, padded_to
@@ -153,7 +153,7 @@ def _launch_depthwise(work: Work, layer: Layer, x: Operand, axes: Sequence[Axis]
         stride=across.stride,
         dilation=across.dilation,
     )
-    work.launch(convolve_bytes_depthwise, params, tasks)
+    work.add(Launch(convolve_bytes_depthwise, params, tasks))
 
 
 def _launch_transposed(work: Work, node: Node, layer: Layer) -> None:

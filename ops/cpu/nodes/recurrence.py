@@ -8,7 +8,7 @@ from ..jit.machine import REGISTERS
 from ..jit.vector import ceil_div, round_up
 from ..kernels.recurrence import Recurrence, recur
 from ..kernels.tile import Tile
-from ..launch import Address, longs
+from ..launch import Address, Launch, longs
 from ..operands import grid
 from ..work import Work
 from .panels import Matrices, packed
@@ -54,6 +54,6 @@ def recurrence(node: Node) -> Accepted:
             gates=gates,
             tile=TILE,
         )
-        work.launch(recur, params, sides * ceil_div(batch, block_rows), scratch=block_rows * gates * padded_units)
+        work.add(Launch(recur, params, sides * ceil_div(batch, block_rows), scratch=block_rows * gates * padded_units))
 
     return Accepted(build)

@@ -7,6 +7,7 @@ from ...graph import Node
 from ..jit.machine import LANES
 from ..jit.vector import ceil_div
 from ..kernels.reduction import CHAINS, Reduction, reduce_axis
+from ..launch import Launch
 from ..operands import Operand
 from ..work import Work
 from .registry import Accepted, answers
@@ -34,7 +35,7 @@ def reduce(node: Node) -> Accepted:
             params = Reduction(
                 x.data, y.data, outer, length, inner, divisor, outer_per_task, inner_per_task, _COMBINERS[node.op]
             )
-            work.launch(reduce_axis, params, tasks * ceil_div(inner, inner_per_task))
+            work.add(Launch(reduce_axis, params, tasks * ceil_div(inner, inner_per_task)))
             x = Operand.dense(y.data, (*x.shape[:start], *[1] * len(run), *x.shape[stop:]))
 
     return Accepted(build)

@@ -5,7 +5,7 @@ import math
 from ...defs.resize import resize_taps
 from ...graph import Node
 from ..kernels.resize import Blend, blend
-from ..launch import floats, longs
+from ..launch import Launch, floats, longs
 from ..operands import Operand
 from ..work import Work
 from .copies import copy, take
@@ -31,9 +31,8 @@ def resize(node: Node) -> Accepted:
                 rows, inner = math.prod(shape[: axis + 1]), math.prod(shape[axis + 1 :])
                 per_task, tasks = work.split(rows, 6 + inner / 4)
                 sizes = positions.shape[1], x.shape[axis], len(positions), inner
-                work.launch(
-                    blend, Blend(x.data, target.data, longs(positions), floats(weights), *sizes, rows, per_task), tasks
-                )
+                params = Blend(x.data, target.data, longs(positions), floats(weights), *sizes, rows, per_task)
+                work.add(Launch(blend, params, tasks))
                 x = Operand.dense(target.data, shape)
 
     return Accepted(build)

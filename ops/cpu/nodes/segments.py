@@ -8,7 +8,7 @@ from ...defs.tables import fused_dtype
 from ...graph import Node
 from ...types import FLOAT32
 from ..kernels.segments import Segments, Table, reduce_segments
-from ..launch import NOWHERE, Address
+from ..launch import NOWHERE, Address, Launch
 from ..work import Work
 from .indexing import indices_of
 from .registry import Accepted, answers
@@ -52,6 +52,6 @@ def segment_reduce(node: Node) -> Accepted:
             is_weighted=weights is not None,
             reduction=node.attrs["reduction"],
         )
-        work.launch(reduce_segments, params, tasks)
+        work.add(Launch(reduce_segments, params, tasks))
 
     return Accepted(build, pitched=node.outputs if node.output.type.rank == 2 else ())
