@@ -18,8 +18,10 @@ import warnings
 from pathlib import Path
 from random import Random
 
+import numpy as np
 from damaged_mutations import damaged
 from damaged_seeds import caffe2_nets, guessed_operator, onnx_cases
+from reliability.differential import assert_close
 
 from recaffe.predictor import DeviceError, RecaffeError, load, on_compile
 
@@ -27,6 +29,7 @@ MEMORY_CAP = 3 * 2**30
 LIMITS = {"RECAFFE_MAX_TENSOR_BYTES": 2**22, "RECAFFE_MAX_ARENA_BYTES": 2**26, "RECAFFE_MAX_OPERATORS": 5000}
 """So far below the cap that reaching it shows an allocation which no limit guards."""
 CPU_SECONDS = 4
+LARGEST_TAME = 1e9
 
 
 class Overdue(BaseException):
@@ -38,29 +41,51 @@ def _raise_overdue(*_):
 
 
 def outcome(case, **options):
-    """ "result", "refused" or "endless loop". A fault is raised."""
+    """ "result", "refused" or "endless loop", and any answer that every device must agree on. A fault is raised."""
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
     try:
         with on_compile(lambda _: signal.setitimer(signal.ITIMER_PROF, 10 * CPU_SECONDS)):
             predictor = load(*case.files, **options)
-            predictor({name: x for name, x in case.feeds.items() if name in predictor.input_names})
+            feeds = {name: x for name, x in case.feeds.items() if name in predictor.input_names}
+            answer = predictor(feeds)
     except RecaffeError as error:
         if isinstance(error, DeviceError) and "limit" not in str(error):
             raise (error.__context__ or error) from None
-        return "refused"
+        return "refused", None
     except Overdue as error:  # a loop may run for as long as its model says
         if all(frame.name != "loop" for frame in traceback.extract_tb(error.__traceback__)):
             raise
-        return "endless loop"
+        return "endless loop", None
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return "result"
+    return "result", answer if _is_tame(predictor.graph(feeds), list(feeds.values())) else None
+
+
+def _floats(x):
+    if isinstance(x, tuple | list):
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            return np.concatenate([[], *map(_floats, x)])
+    is_float = isinstance(x, float) or (isinstance(x, np.ndarray) and x.dtype.kind == "f")
+    return np.ravel(x) if is_float else []
+
+
+def _is_tame(graph, feeds=()):
+    """Whether one answer is right. Random ops, sums that may overflow, and padding times infinity allow several."""
+    weights = _floats([*feeds[1:], *(x.data for node in graph.nodes for x in node.operands)])
+    others = _floats([*feeds[:1], *(attr for node in graph.nodes for attr in node.attrs.values())])
+    return (
+        (np.abs(weights) <= LARGEST_TAME).all()
+        and (np.abs(others[np.isfinite(others)]) <= LARGEST_TAME).all()
+        and all(
+            node.definition.is_deterministic and all(map(_is_tame, node.subgraphs.values())) for node in graph.nodes
+        )
+    )
 
 
 def _fault(error):
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "/recaffe/" in frame.filename]
     places = [f"{frame.filename.rpartition('/recaffe/')[2]}:{frame.lineno}" for frame in frames[:-3:-1]]
-    return f"{type(error).__name__} at {' < '.join(places)}"
+    return f"{type(error).__name__} at {' < '.join(places)}" if places else str(error)
 
 
 def _onnx_seeds(folder):
@@ -92,12 +117,16 @@ def main(seed, count, cpu_share, folder):
             faulthandler.dump_traceback_later(300, exit=True)  # for a hang in native code
         on_cpu = random.random() < cpu_share
         try:
-            verdict = outcome(case, device="reference", optimization=index % 3)
+            verdict, expected = outcome(case, device="reference", optimization=index % 3)
             if verdict == "result" and not seeds:
                 guessed.append(case)
             counts[verdict] += 1
             if on_cpu and verdict != "endless loop":
-                counts[f"{outcome(case, device='cpu', threads=1 + index % 2)} on the CPU"] += 1
+                verdict, answer = outcome(case, device="cpu", threads=1 + index % 2)
+                counts[f"{verdict} on the CPU"] += 1
+                if expected and answer:
+                    assert_close(answer, expected.values(), "on the CPU")
+                    counts["compared"] += 1
         except (Exception, Overdue) as error:
             counts["fault"] += 1
             if _fault(error) not in faults:

@@ -27,6 +27,11 @@ print(len(compiled), "numba" in sys.modules)
 """
 DISK_FULL = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
 """Writes fail part of the way, for root too."""
+WITHOUT_PRIVILEGES = """
+import ctypes, os
+if os.geteuid() == 0:  # root ignores permissions until it gives up its capabilities
+    assert ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()) == 0
+"""
 
 
 def start(cache, prelude="", **variables):
@@ -79,6 +84,15 @@ def test_a_full_disk_leaves_nothing_behind(cache):
     entry(cache, "softmax").unlink()
     before = sorted(cache.rglob("*"))
     assert outcome(start(cache, DISK_FULL)) == (1, True)
+    assert sorted(cache.rglob("*")) == before
+
+
+def test_a_read_only_cache_serves_what_it_has(cache):
+    entry(cache, "softmax").unlink()
+    before = sorted(cache.rglob("*"))
+    for path in cache, *before:
+        path.chmod(0o555)
+    assert outcome(start(cache, WITHOUT_PRIVILEGES)) == (1, True)
     assert sorted(cache.rglob("*")) == before
 
 

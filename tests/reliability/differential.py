@@ -1,11 +1,17 @@
 """Run a random model in every way, and compare each answer with the plain one."""
 
+import contextlib
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 from reliability.guards import checked, guarded
 from reliability.random_caffe2 import random_caffe2
+from reliability.random_int8 import random_int8
 from reliability.random_onnx import random_onnx
 
-from recaffe.predictor import Workspace, load
+from recaffe.ops.graph import Graph, NodeError
+from recaffe.predictor import InputError, Workspace, load
 from recaffe.predictor.devices import open_backends
 from recaffe.predictor.planning import Engine, Executor
 
@@ -15,7 +21,7 @@ TOLERANCE = 2e-4
 
 
 def random_case(seed, moves=None, is_varied=True):
-    generate = random_onnx if seed % 3 == 0 else random_caffe2
+    generate = random_onnx if seed % 3 == 0 else random_int8 if seed % 10 == 4 else random_caffe2
     return generate(seed, moves or 1 + seed // 3 % MAX_MOVES, is_varied)
 
 
@@ -25,21 +31,50 @@ def predictor_for(case, **options):
     return load(*case.model, parent=parent, **options)
 
 
-def plain_answer(graph, feeds):
+class PlainRun(NamedTuple):
     """Each node's numpy reference on arrays of its own: no optimizer, no planner and no kernel."""
-    arrays = {x: feeds[x.name] for x in graph.inputs}
-    for node in graph.nodes:
-        results = node.evaluate([x and arrays.get(x, x.data) for x in node.inputs])
-        arrays.update(zip(node.outputs, results, strict=True))
-    return [arrays.get(y, y.data) for y in graph.outputs]
+
+    graph: Graph
+
+    def __call__(self, inputs):
+        arrays = dict(zip(self.graph.inputs, inputs, strict=True))
+        for node in self.graph.nodes:
+            runnable = replace(node, attrs=node.attrs | {name: PlainRun(g) for name, g in node.subgraphs.items()})
+            results = runnable.evaluate([x and arrays.get(x, x.data) for x in node.inputs])
+            arrays.update(zip(node.outputs, results, strict=True))
+        return [arrays.get(y, y.data) for y in self.graph.outputs]
+
+
+def plain_answer(graph, feeds):
+    return PlainRun(graph)([feeds[x.name] for x in graph.inputs])
 
 
 def assert_close(answer, expected, way):
     for (name, got), want in zip(answer.items(), expected, strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{name} {way}: {got.shape} for {want.shape}"
-        slack = TOLERANCE * np.abs(want[np.isfinite(want)]).max(initial=1)
-        is_right = np.isclose(got, want, rtol=0, atol=slack, equal_nan=True)
+        is_right = np.asarray(got == want)
+        if want.dtype.kind == "f":
+            slack = max(TOLERANCE, 4 * np.finfo(want.dtype).eps) * np.abs(want[np.isfinite(want)]).max(initial=1)
+            is_right = np.isclose(got, want, rtol=0, atol=slack, equal_nan=True)
         assert is_right.all(), f"{name} {way}: {got[~is_right][:4]} for {want[~is_right][:4]}"
+
+
+def compare_at_other_sizes(case, as_written, optimized):
+    """A graph that was optimized for one call serves the next, or refuses it if the net as written does."""
+    feeds = case.other_feeds
+    try:
+        unoptimized = as_written(feeds)
+    except InputError:
+        with contextlib.suppress(InputError):
+            optimized(feeds)
+            raise AssertionError("level 2 takes sizes that level 0 refuses") from None
+        return
+    try:
+        expected = plain_answer(as_written.graph(feeds), feeds)
+    except NodeError:  # a plan leaves out what only empty results need, and so misses a bad index there
+        expected = list(unoptimized.values())
+    assert_close(unoptimized, expected, "at level 0 in other sizes")
+    assert_close(optimized(feeds), expected, "at level 2 in other sizes")
 
 
 def compare(case, on_vulkan=False):
@@ -53,6 +88,7 @@ def compare(case, on_vulkan=False):
         answer = threaded(feeds)
         assert_close(answer, expected, "at level 2")
         steps = threaded.plan(feeds).steps
+        compare_at_other_sizes(case, as_written, threaded)
         if on_vulkan:
             for level in 0, 2:
                 on_device = predictor_for(case, optimization=level, device="vulkan")

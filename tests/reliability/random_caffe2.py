@@ -8,11 +8,13 @@ from reliability.random_nets import Blob, RandomNet, resized
 
 
 class RandomCaffe2(RandomNet):
+    orders = "NCHW", "NHWC"
+
     def __init__(self, seed, is_varied):
         """Unless `is_varied`, it keeps to few variants of the kernels, so that a cold cache fills quickly."""
         super().__init__(seed)
         self.is_varied, self.operators, self.may_reuse_names = is_varied, [], True
-        self.order = self.pick("NCHW", "NHWC")
+        self.order = self.pick(*self.orders)
         self.axis = 1 if self.order == "NCHW" else 3
         self.is_large = self.chance(0.03)
         if self.is_large:  # enough for row pipelines

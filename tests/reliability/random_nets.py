@@ -18,6 +18,8 @@ class Case(NamedTuple):
     weights: dict[str, np.ndarray]
     """For the parent workspace."""
     feeds: dict[str, np.ndarray]
+    other_feeds: dict[str, np.ndarray]
+    """In other sizes, which may or may not fit the model."""
     text: str
 
 
@@ -57,7 +59,7 @@ class RandomNet:
 
     def constant(self, array):
         name = self.name("w")
-        self.weights[name] = np.asarray(array)
+        self.weights[name] = np.asanyarray(array)
         return name
 
     def weight(self, *shape, scale=1.0):
@@ -101,9 +103,19 @@ class RandomNet:
         written = [blob.name for blob in self.blobs if blob.name not in self.feeds]
         return [name for name in written if name in self.unread or self.chance(0.07)]
 
+    def other_feeds(self):
+        """One size of the first input changes, wherever it occurs in inputs and masks."""
+        old = self.pick(*next(iter(self.feeds.values())).shape)
+        new = self.pick(0, 1, old + 1, old + 1, 2 * old)
+        return {
+            name: np.resize(x, [new if size == old else size for size in x.shape]) if name[0] in "xm" else x
+            for name, x in self.feeds.items()
+        }
+
     def case(self, *model):
-        feeds = ", ".join(f"{name}{list(x.shape)}" for name, x in self.feeds.items())
-        return Case(model, self.weights, self.feeds, "\n".join([feeds, *self.lines]))
+        calls = self.feeds, self.other_feeds()
+        shapes = [", ".join(f"{name}{list(x.shape)}" for name, x in feeds.items()) for feeds in calls]
+        return Case(model, self.weights, *calls, "\n".join([" and then ".join(shapes), *self.lines]))
 
 
 def resized(shape, axis, size):

@@ -1,16 +1,32 @@
 """Random valid ONNX models on sequences, with open sizes and arithmetic on shapes as exporters write it."""
 
+import contextlib
 import math
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import GraphProto, TensorProto, helper, numpy_helper
 from reliability.random_nets import Blob, RandomNet, resized
 
 
+def untyped(name, element=TensorProto.FLOAT):
+    return helper.make_tensor_value_info(name, element, None)
+
+
+def graph(nodes, inputs, outputs, weights=()):
+    return helper.make_graph(nodes, "random", inputs, outputs, weights)
+
+
 class RandomOnnx(RandomNet):
-    def __init__(self, seed):
+    def __init__(self, seed, is_varied):
+        """Unless `is_varied`, it keeps to few variants of the kernels, so that a cold cache fills quickly."""
         super().__init__(seed)
         self.nodes = []
+        self.moves = [self.unary, self.binary, self.binary, self.transpose, self.concat, self.concat, self.split]
+        self.moves += [self.slice, self.reshape, self.dense, self.attention, self.in_doubles, self.pad, self.shuffle]
+        self.moves += [self.stretched, self.select, self.branch]
+        if is_varied:
+            self.moves += [self.product, self.softmax, self.reduce, self.layer_norm, self.rms_norm, self.conv]
+            self.moves += [self.gated, self.gather, self.expand, self.loop]
         self.feed((self.pick(0, *[1, 2, 3] * 6), self.pick(0, *[1, 2, 5, 17] * 5), self.pick(1, 4, 6, 12, 16, 34)))
 
     def node(self, type, *inputs, count=1, **attrs):
@@ -18,7 +34,8 @@ class RandomOnnx(RandomNet):
         reads, names = [self.read(x) for x in inputs], [self.name() for _ in range(count)]
         self.nodes.append(helper.make_node(type, reads, names, **attrs))
         known = {x: self.weights[x].tolist() for x in reads if x.startswith("w") and self.weights[x].size < 9}
-        self.lines.append(f"{names} = {type}({[known.get(x, x) for x in reads]}, {attrs})")
+        shown = {name: attr for name, attr in attrs.items() if not isinstance(attr, GraphProto)}
+        self.lines.append(f"{names} = {type}({[known.get(x, x) for x in reads]}, {shown})")
         self.unread = self.unread - set(reads) | set(names)
         return names[0] if count == 1 else names
 
@@ -41,6 +58,12 @@ class RandomOnnx(RandomNet):
         constant = self.weight(*(self.pick(size, 1) for size in x.shape[self.pick(0, 1, 2, 2, 3) :]))
         operands = [x, self.partner(x) if self.chance(0.6) else constant]
         self.keep(self.node(self.pick("Add", "Sub", "Mul"), *operands[:: self.pick(1, -1)]), x.shape)
+
+    def stretched(self, x):
+        """Neither the optimizer nor the declared sizes tell which operand broadcasts."""
+        small = self.feed([self.pick(size, 1) for size in x.shape])
+        y = self.keep(self.node("Add", *[small, x][:: self.pick(1, -1)]), x.shape)
+        self.pick(self.reshape, self.shuffle, self.unary)(y)
 
     def transpose(self, x):
         perm = self.random.sample(range(3), 3)
@@ -78,7 +101,7 @@ class RandomOnnx(RandomNet):
             self.keep(self.node("Reshape", x, self.node("Concat", self.size(x, 2), [-1], [1], axis=0)), (c, n * t, 1))
 
     def dense(self, x, width=None):
-        depth, width = x.shape[2], width or self.pick(1, 3, 6, 12, 16)
+        depth, width = x.shape[2], self.pick(1, 3, 6, 12, 16) if width is None else width
         y = self.node("MatMul", x, self.weight(depth, width, scale=max(depth, 1) ** -0.5))
         return self.keep(self.node("Add", y, self.weight(width)) if self.chance(0.6) else y, (*x.shape[:2], width))
 
@@ -132,9 +155,100 @@ class RandomOnnx(RandomNet):
         self.keep(self.node("Reshape", y, [0, 0, heads * depth]), shape)
 
     def mask(self, n, t):
-        name, shape = self.name("m"), self.pick((t, t), (n, 1, 1, t), (n, 1, t, t), (t, 1))
-        (self.feeds if self.chance(0.7) else self.weights)[name] = self.numbers.random(shape) < 0.7
+        shape = self.pick((t, t), (n, 1, 1, t), (n, 1, t, t), (t, 1))
+        return self.parameter(self.name("m"), self.numbers.random(shape) < 0.7)
+
+    def gated(self, x):
+        if self.chance(0.5):
+            y = self.node("Mul", x, self.node("Sigmoid", x))
+        else:
+            gate = self.node("Add", self.node("Erf", self.node("Div", x, math.sqrt(2))), 1.0)
+            y = self.node("Mul", self.node("Mul", x, gate), 0.5)
+        self.keep(y, x.shape)
+
+    def rms_norm(self, x):
+        if width := x.shape[2]:
+            padded = self.node("Add", self.node("ReduceMean", self.node("Mul", x, x), axes=[2]), 0.1)
+            y = self.node("Mul", x, self.node("Reciprocal", self.node("Sqrt", padded)))
+            self.keep(self.node("Mul", self.weight(width), y), x.shape)
+
+    def in_doubles(self, x):
+        """These run in numpy, between kernels."""
+        wide = self.node("Cast", x, to=TensorProto.DOUBLE)
+        mixed = self.node("Concat", self.node("Abs", wide), wide, axis=2)
+        self.keep(self.node("Cast", mixed, to=TensorProto.FLOAT), resized(x.shape, 2, 2 * x.shape[2]))
+
+    def gather(self, x):
+        axis, name = self.pick(0, 1, 2), self.name("i")
+        if size := x.shape[axis]:
+            positions = self.numbers.integers(-size, size, self.pick(0, 1, 3, 6))
+            self.parameter(name, positions)
+            self.keep(self.node("Gather", x, name, axis=axis), resized(x.shape, axis, len(positions)))
+
+    def pad(self, x):
+        axis, mode = self.pick(0, 1, 2, 2), self.pick("constant", "constant", "edge", "reflect")
+        if x.shape[axis] > 2 and all(x.shape):
+            head, tail = self.pick(0, 1, 2), self.pick(0, 1, 2, *[-1] * (mode == "constant"))
+            pads = [*resized((0, 0, 0), axis, head), *resized((0, 0, 0), axis, tail)]
+            self.keep(self.node("Pad", x, pads, mode=mode), resized(x.shape, axis, x.shape[axis] + head + tail))
+
+    def expand(self, x):
+        axis = self.pick(0, 1, 2)
+        if x.shape[axis]:
+            line = self.node("Unsqueeze", self.node("ReduceMin", x, axes=[axis], keepdims=0), [axis])
+            self.keep(self.node("Expand", line, self.node("Shape", self.partner(x))), x.shape)
+
+    def shuffle(self, x):
+        n, c, length = x.shape
+        if n * c * length:
+            groups, batch = self.divisor(c), self.pick(self.size(x, 0), [0])
+            rest = self.pick(self.size(x, 2), [-1])
+            parted = self.node("Reshape", x, self.node("Concat", batch, [groups, c // groups], rest, axis=0))
+            swapped = self.node("Transpose", parted, perm=[0, 2, 1, 3])
+            self.keep(self.node("Reshape", swapped, self.node("Shape", x)), x.shape)
+
+    def select(self, x):
+        """The size of the result depends on data, so what follows is planned while the call runs."""
+        axis, name = self.pick(0, 1, 2), self.name("m")
+        self.feeds[name] = kept = self.numbers.random(x.shape[axis]) < 0.7
+        self.keep(self.node("Compress", x, name, axis=axis), resized(x.shape, axis, int(kept.sum())))
+
+    def parameter(self, name, array):
+        (self.feeds if self.chance(0.7) else self.weights)[name] = np.asarray(array)
         return name
+
+    @contextlib.contextmanager
+    def subgraph(self):
+        """Collects the nodes that the block adds. They may read every blob, and none of theirs gets out."""
+        nodes, blobs, first_line, self.nodes = self.nodes, list(self.blobs), len(self.lines), []
+        inner = self.nodes
+        yield inner
+        self.nodes, self.blobs = nodes, blobs + [blob for blob in self.blobs[len(blobs) :] if blob.name in self.feeds]
+        self.lines[first_line:] = [f"    {line}" for line in self.lines[first_line:]]
+
+    def branch(self, x):
+        is_taken, graphs, shapes = self.chance(0.5), {}, {}
+        for side in "then_branch", "else_branch":
+            with self.subgraph() as nodes:
+                self.unary(x)
+                self.grow(self.moves, self.pick(0, 1, 2))
+                result = self.node("Identity", self.blobs[-1])
+                shapes[side] = self.blobs[-1].shape
+            graphs[side] = graph(nodes, [], [untyped(result)])
+        condition = self.parameter(self.name("c"), is_taken)
+        self.keep(self.node("If", condition, **graphs), shapes["then_branch" if is_taken else "else_branch"])
+
+    def loop(self, x):
+        rounds, (count, going, carried) = self.pick(0, 1, 2, 3), (self.name("b") for _ in range(3))
+        with self.subgraph() as nodes:
+            y = self.keep(carried, x.shape)
+            for _ in range(self.pick(1, 2)):
+                self.pick(self.unary, self.binary, self.softmax, lambda y: self.dense(y, y.shape[2]))(y)
+                y = self.blobs[-1]
+            results = [self.node("Identity", going), self.node("Clip", y, -2.0, 2.0)]
+        inputs = [untyped(count, TensorProto.INT64), untyped(going, TensorProto.BOOL), untyped(carried)]
+        body = graph(nodes, inputs, [untyped(results[0], TensorProto.BOOL), untyped(results[1])])
+        self.keep(self.node("Loop", self.parameter(self.name("c"), rounds), "", x, body=body), x.shape)
 
     def declared(self, name, x):
         """Some sizes are left open."""
@@ -143,18 +257,11 @@ class RandomOnnx(RandomNet):
 
 
 def random_onnx(seed, moves, is_varied=True):
-    n = RandomOnnx(seed)
+    n = RandomOnnx(seed, is_varied)
     n.unary(n.blobs[0])
-    options = [n.unary, n.binary, n.binary, n.transpose, n.concat, n.concat, n.split, n.slice, n.reshape, n.dense]
-    n.grow([*options, n.attention, *[n.product, n.softmax, n.reduce, n.layer_norm, n.conv] * is_varied], moves)
-    graph = helper.make_graph(
-        n.nodes,
-        "random",
-        [n.declared(name, x) for name, x in n.feeds.items()],
-        [
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
-            for name in n.output_names() or [n.blobs[1].name]
-        ],
-        [numpy_helper.from_array(array, name) for name, array in n.weights.items()],
-    )
-    return n.case(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]))._replace(weights={})
+    n.grow(n.moves, moves)
+    inputs = [n.declared(name, x) for name, x in n.feeds.items()]
+    outputs = [untyped(name) for name in n.output_names() or [n.blobs[1].name]]
+    weights = [numpy_helper.from_array(array, name) for name, array in n.weights.items()]
+    model = helper.make_model(graph(n.nodes, inputs, outputs, weights), opset_imports=[helper.make_opsetid("", 17)])
+    return n.case(model)._replace(weights={})

@@ -1,4 +1,4 @@
-"""Each damaged model ends in a result or a RecaffeError. RECAFFE_DAMAGED_CASES=100000 selects the long mode."""
+"""Each damaged model ends in one answer or a RecaffeError. RECAFFE_DAMAGED_CASES=100000 selects the long mode."""
 
 import json
 import os
@@ -64,4 +64,4 @@ def test_a_batch_of_damaged_models(seed, folder):
     print(report["counts"])
     assert not report["faults"]
     assert min(report["counts"]["result"], report["counts"]["refused"]) > BATCH / 5
-    assert report["counts"]["result on the CPU"]
+    assert report["counts"]["compared"]

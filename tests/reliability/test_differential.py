@@ -23,7 +23,7 @@ GRAPHS = int(os.environ.get("RECAFFE_GRAPHS", "0"))
 FIRST_SEED = int(os.environ.get("RECAFFE_FIRST_SEED", "0"))
 BATCH = 250
 FUSED_PATHS = {
-    9: "attend",
+    6: "attend",
     13: "ChannelShuffle+Conv",
     17: "Elementwise+Conv",
     38: "convolve_by_winograd",

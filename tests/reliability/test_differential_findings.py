@@ -37,6 +37,26 @@ def test_a_size_may_become_zero_inside_the_model(level):
         load(model, optimization=level, device="cpu")(noise(2, 3, 4))
 
 
+@pytest.mark.parametrize("level", [0, 2])
+def test_a_spelled_out_shuffle_of_nothing_has_the_shape_of_its_formula(level):
+    model = parsed("""g (float[N,6,T] x) => (float[A,B,C] y) <int64[4] parts = {0, 2, 3, -1}> {
+        a = Reshape(x, parts)  b = Transpose<perm = [0, 2, 1, 3]>(a)  shape = Shape(x)  y = Reshape(b, shape) }""")
+    predictor = load(model, optimization=level, device="cpu")
+    assert ("ChannelShuffle" in [step.op for step in predictor.plan(noise(2, 6, 5)).steps]) == (level == 2)
+    assert predictor(noise(0, 6, 0))[0].shape == (0, 6, 2)
+
+
+@pytest.mark.parametrize(
+    "attributes", ["bias = -9.0, beta = 2.0", "alpha = -9.0, beta = 1.0", "bias = 0.0, beta = 0.0"]
+)
+def test_local_response_norm_may_have_a_base_that_is_not_positive(attributes):
+    model = parsed(f"g (float[1,3,2,2] x) => (float[1,3,2,2] y) {{ y = LRN<size = 1, {attributes}>(x) }}")
+    x = np.arange(12, dtype="f4").reshape(1, 3, 2, 2)
+    (expected,) = load(model, device="reference")(x)
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(load(model, device="cpu")(x)[0], expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("spoiled", [np.nan, np.inf, 1e37])
 @pytest.mark.parametrize("weights", ["Identity(raw)", "Where(bad, zero, raw)"])
 def test_fused_attention_hides_the_nans_that_the_formula_hides(weights, spoiled):

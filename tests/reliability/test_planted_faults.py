@@ -8,8 +8,9 @@ from reliability.differential import compare, random_case
 from reliability.plan_checker import BadPlanError
 
 from recaffe.ops.cpu import work
-from recaffe.ops.cpu.nodes import attention, layers, pipelines, winograd
-from recaffe.opt import epilogues, noops, weights
+from recaffe.ops.cpu.launch import NOWHERE
+from recaffe.ops.cpu.nodes import attention, layers, pipelines, quantized_layers, winograd
+from recaffe.opt import epilogues, noops, symbols, weights
 from recaffe.predictor.planning import layout, plan
 
 
@@ -51,6 +52,8 @@ def drop_a_task(split, self, *sizes):
 IN_PASSES = {
     "a bias is lost in folding": (weights, "_constant_bias", lambda f, layer: np.zeros(layer.output_channels)),
     "a Pad is taken for a no-op": (noops, "_does_nothing", lambda f, node: node.op == "Pad" or f(node)),
+    "sizes that broadcast are taken to be equal": (symbols.Symbols, "_broadcast", lambda f, self, x, *_: f(self, x)),
+    "a size is taken not to be 0": (symbols.Symbols, "_are_nonzero", lambda f, self, sizes: True),
     "an activation replaces another": (epilogues, "_takes_no_more", lambda f, layer: None),
 }
 IN_KERNELS = {
@@ -58,6 +61,7 @@ IN_KERNELS = {
     "a pipeline skips a row": (pipelines, "_turns", lambda f, *rest: f(*rest)[1:]),
     "a layer swaps the bounds of Clip": (layers, "attr_values", lambda f, attrs: f(attrs)[::-1]),
     "attention loses its scale": (attention, "Attention", lambda f, **fields: f(**fields)._replace(scale=1.0)),
+    "bytes are padded with zeros": (quantized_layers, "with_margins", lambda f, *rest: f(*rest[:-1], NOWHERE)),
     "threads leave out a task": (work.Work, "split", drop_a_task),
 }
 IN_THE_PLANNER = {
