@@ -14,7 +14,8 @@ class Lock:
     def __init__(self, delays_fork: bool = False) -> None:
         """`delays_fork` is for a holder that imports or compiles, and so takes locks that nothing would renew."""
         self._lock, self._delays_fork = threading.RLock(), delays_fork
-        _locks.add(weakref.ref(self, _locks.discard))
+        with _forking if delays_fork else contextlib.nullcontext():  # a fork under way would not wait for this one
+            _locks.add(weakref.ref(self, _locks.discard))
 
     # `with` gets the native methods themselves. Ctrl-C could strike inside a Python wrapper and leave the lock held.
     @property
@@ -29,6 +30,8 @@ class Lock:
 _locks: set[weakref.ref[Lock]] = set()
 """Unlike a WeakSet, this can be copied while other threads add to it."""
 _forking = Lock()
+BLAS = Lock()
+"""A fork waits for it last, since the holders of the other locks may need it."""
 _held_for_fork = contextlib.ExitStack()
 
 
@@ -41,6 +44,7 @@ def _before_fork() -> None:
     for lock in _living_locks():
         if lock._delays_fork:
             _held_for_fork.enter_context(lock._lock)
+    _held_for_fork.enter_context(BLAS._lock)
 
 
 def _after_fork_in_parent() -> None:

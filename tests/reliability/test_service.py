@@ -29,6 +29,13 @@ DENSE = init_net(**WEIGHTS), net(operator("FC", ["x", "w", "b"], "y"))
 WANT = X @ WEIGHTS["w"].T + WEIGHTS["b"]
 
 
+@pytest.fixture
+def model_folder(tmp_path):
+    for name, message in zip(("init.pb", "predict.pb"), DENSE, strict=True):
+        (tmp_path / name).write_bytes(message.SerializeToString())
+    return tmp_path
+
+
 def is_right(predictor, rows=256):
     return np.allclose(predictor(X[:rows])[0], WANT[:rows], atol=1e-4)
 
@@ -130,6 +137,26 @@ def test_fork_waits_for_a_thread_that_imports_or_compiles(monkeypatch):
         assert first.result()
 
 
+FORKING = """
+import os, sys, threading
+import numpy as np
+from recaffe.predictor import load
+predictor, x = load(sys.argv[1], device="reference"), np.ones((4096, 64), "f4")
+def serve():
+    while not done.is_set():
+        predictor(x)
+done, server = threading.Event(), threading.Thread(target=serve)
+server.start()
+for _ in range(100):
+    os.waitpid(os.fork() or os._exit(0), 0)
+done.set()
+"""
+
+
+def test_fork_does_not_hang_while_numpy_multiplies(model_folder):
+    subprocess.run([sys.executable, "-W", "ignore", "-c", FORKING, model_folder], check=True, timeout=PATIENCE)
+
+
 def test_a_spawned_worker_gets_a_used_predictor():
     predictor = load(*DENSE, device="cpu")
     (here,) = predictor(X)
@@ -218,10 +245,9 @@ threading.Thread(target=serve, daemon=True).start()
 """
 
 
-def test_the_exit_is_clean_while_a_daemon_thread_calls(tmp_path):
-    for name, message in zip(("init.pb", "predict.pb"), DENSE, strict=True):
-        (tmp_path / name).write_bytes(message.SerializeToString())
-    ended = subprocess.run([sys.executable, "-c", EXITING, tmp_path], capture_output=True, text=True, timeout=PATIENCE)
+def test_the_exit_is_clean_while_a_daemon_thread_calls(model_folder):
+    command = [sys.executable, "-c", EXITING, model_folder]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, "0 (256, 64)\n", "")
 
 
