@@ -6,7 +6,7 @@ import numpy as np
 
 from ...proto.errors import ModelError
 from ...proto.model import SavedModel
-from ...proto.wording import FETCH_AGAIN, listing
+from ...proto.wording import listing
 from ..model import Interface, Model, Net, Outline
 from . import operators  # noqa: F401  (fills the table)
 from .aliases import with_shared_writes
@@ -63,8 +63,7 @@ class Caffe2Model(Model):
             ]
             as_saved = forward_steps(as_saved)
         steps = with_shared_writes(as_saved)
-        declared_outputs = self._saved.outputs or list(net.external_output)
-        own_outputs = declared_outputs or infer_outputs(as_saved)
+        own_outputs = self._saved.outputs or list(net.external_output) or infer_outputs(as_saved)
         all_inputs, parameters = self._inputs(steps, own_outputs, blobs, supplied)
 
         known = dict.fromkeys([*written(steps), *outside_reads(steps), *all_inputs, *blobs])
@@ -83,8 +82,6 @@ class Caffe2Model(Model):
         if not chosen and not state:
             raise ModelError(f"{self._saved.label} has no outputs: it declares none, and leaves no blob unread.")
         self._check_sources(steps, chosen, supplied)
-        if outputs is None and self._saved.file and not (net.external_input or declared_outputs):
-            self._check_whole(steps, [name for name in initialized if blobs[name].size > 1])
         if self._saved.inputs is not None:
             self._check_supplied([name for name in read if name not in supplied and name not in inputs])
         elif initialized or (self._saved.file and not self._saved.init_nets):
@@ -120,15 +117,6 @@ class Caffe2Model(Model):
         if lost := [name for name in outputs if name not in available]:
             raise ModelError(
                 f"{self._saved.label} declares the output {listing(map(repr, lost))}, which nothing writes"
-            )
-
-    def _check_whole(self, steps: Sequence[NetStep], weights: Sequence[str]) -> None:
-        """A file that is cut between two operators is a valid net, without the declarations that follow them."""
-        used = {name for step in (*self._initialization(), *steps) for name in step.reads} | written(steps).keys()
-        if unused := sorted(name for name in weights if name not in used):
-            raise ModelError(
-                f"{self._saved.label} looks truncated: it declares no inputs or outputs, and no operator reads "
-                f"the weights {listing(unused)}. {FETCH_AGAIN} If it is whole, pass outputs=[...]."
             )
 
     def _mistaken_for_inputs(self, inputs: Sequence[str], weights: set[str], parameters: set[str]) -> list[str]:

@@ -92,14 +92,3 @@ def test_missing_weights_are_not_taken_for_inputs(tmp_path):
 def test_a_huge_fill_is_refused_rather_than_allocated():
     init = net(operator("ConstantFill", [], "huge", shape=[2**20, 2**20]))
     assert "huge" in refusal(ModelError, init, net(operator("Add", ["x", "huge"], "y")))
-
-
-def test_a_predict_net_that_is_cut_between_operators_is_called_truncated(tmp_path):
-    first, second = operator("Add", ["x", "a"], "h"), operator("Mul", ["h", "b"], "y")
-    whole = net(first, second, inputs=["x", "a", "b"], outputs="y").SerializeToString()
-    files = tmp_path / "init.pb", tmp_path / "predict.pb"
-    files[0].write_bytes(init_net(a=np.ones(2, np.float32), b=np.ones(2, np.float32)).SerializeToString())
-    files[1].write_bytes(whole[: net(first).ByteSize()])
-    with pytest.raises(ModelError, match=r"looks truncated.* the weights b\. .*outputs="):
-        load(*files)
-    assert load(*files, outputs=["h"]).output_names == ["h"]
