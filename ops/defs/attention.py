@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import blas
 from ..schema import OpError, op, require
 from ..types import FLOATS, Dim, TensorType, may_equal, product, shapes_may_equal
 from .elementwise import broadcast_shape
@@ -90,8 +91,8 @@ def attention(
     """
     shares = heads // kv_heads if heads and kv_heads else 1
     keys, values = (_heads_first(x, kv_heads).repeat(shares, axis=1) for x in (k, v))
-    scores = _heads_first(q, heads) @ keys.mT * scale
+    scores = blas.matmul(_heads_first(q, heads), keys.mT) * scale
     scores = scores if keep is None else np.where(keep, scores, 0)
     weights = softmax(scores if mask is None else scores + mask)
-    y = (np.where(np.isnan(weights), 0, weights) if zeroes_nans else weights) @ values
+    y = blas.matmul(np.where(np.isnan(weights), 0, weights) if zeroes_nans else weights, values)
     return y if q.ndim == 4 else y.swapaxes(1, 2).reshape(len(y), y.shape[2], y.shape[1] * y.shape[3])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import blas
 from ..schema import op, require
 from ..types import FLOATS, Dim, TensorType, may_equal
 from .epilogue import Activation, channel_axis, finish, finished_type
@@ -34,6 +35,7 @@ def _conv_type(
     window: Window,
     group: int,
     channels_last: bool,
+    exact_products: bool,
     **epilogue: Any,
 ) -> TensorType:
     _check_filters(x, w, window, group)
@@ -52,7 +54,7 @@ def _grouped_product(x: np.ndarray, filters: np.ndarray) -> np.ndarray:
     """x[..., group * in] times filters[group, in, out], as [..., group * out]."""
     group, depth, width = filters.shape
     pixels = int(np.prod(x.shape[:-1]))
-    y = x.reshape(pixels, group, depth).transpose(1, 0, 2) @ np.ascontiguousarray(filters)
+    y = blas.matmul(x.reshape(pixels, group, depth).transpose(1, 0, 2), np.ascontiguousarray(filters))
     return y.transpose(1, 0, 2).reshape(*x.shape[:-1], group * width)
 
 
@@ -68,8 +70,12 @@ def conv(
     channels_last: bool = False,
     activation: Activation | None = None,
     exact_residual: bool = False,
+    exact_products: bool = False,
 ) -> np.ndarray:
-    """Cross-correlation with filters [out channels, in channels / group, *kernel]."""
+    """Cross-correlation with filters [out channels, in channels / group, *kernel].
+
+    With `exact_products`, a kernel adds up the very products, and uses no transform that rounds, such as Winograd's.
+    """
     axes = window.axes(spatial(x.shape, channels_last), w.shape[2:])
     filters = _by_tap(w, group).mT
     y = np.zeros((len(x), *(axis.count for axis in axes), len(w)), np.promote_types(x.dtype, np.float32))

@@ -165,7 +165,12 @@ def relu(x: np.ndarray) -> np.ndarray:
     return np.maximum(x, 0)
 
 
-@mapping("Clip")
+def _clip_type(x: TensorType, *, low: float, high: float) -> TensorType:
+    require(not (math.isnan(low) or math.isnan(high)), "a bound is NaN")
+    return _mapped_type(x)
+
+
+@op("Clip", infer=_clip_type, dtypes=FLOATS, kind="elementwise")
 def clip(x: np.ndarray, *, low: float = -math.inf, high: float = math.inf) -> np.ndarray:
     """NaN passes through, and `high` wins where the bounds cross."""
     return np.minimum(np.maximum(x, x.dtype.type(low)), x.dtype.type(high))

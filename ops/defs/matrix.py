@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import blas
 from ..schema import op, require, require_dtype
 from ..types import BYTES, FLOATS, INT32, NUMBERS, TensorType, may_equal, shapes_may_equal
 from .elementwise import broadcast_shape
@@ -35,7 +36,7 @@ def dense(
     exact_residual: bool = False,
 ) -> np.ndarray:
     """A fully connected layer on the last axis, with weights [outputs, inputs]."""
-    return finish(x @ w.T, x.ndim - 1, bias, residual, activation)
+    return finish(blas.matmul(x, w.T), x.ndim - 1, bias, residual, activation)
 
 
 def _matmul_type(a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b: bool) -> TensorType:
@@ -50,7 +51,7 @@ def _matmul_type(a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b
 @op("MatMul", infer=_matmul_type, dtypes=NUMBERS)
 def matmul(a: np.ndarray, b: np.ndarray, *, transpose_a: bool = False, transpose_b: bool = False) -> np.ndarray:
     """Products of the matrices in the last two axes. The axes before them broadcast."""
-    return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
+    return blas.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
 
 
 def _matmul_integer_type(a: TensorType, b: TensorType, a_zero: TensorType, b_zero: TensorType) -> TensorType:
@@ -64,7 +65,7 @@ def _matmul_integer_type(a: TensorType, b: TensorType, a_zero: TensorType, b_zer
 def matmul_integer(a: np.ndarray, b: np.ndarray, a_zero: np.ndarray, b_zero: np.ndarray) -> np.ndarray:
     """(a - a_zero) @ (b - b_zero), exactly, from bytes to int32. Zero points broadcast, and are mostly scalars."""
     # float64 holds every such sum exactly, and numpy multiplies it many times faster than integers.
-    return ((a.astype(np.float64) - a_zero) @ (b.astype(np.float64) - b_zero)).astype(np.int64).astype(INT32)
+    return blas.matmul(a.astype(np.float64) - a_zero, b.astype(np.float64) - b_zero).astype(np.int64).astype(INT32)
 
 
 def _det_type(x: TensorType) -> TensorType:
@@ -74,4 +75,4 @@ def _det_type(x: TensorType) -> TensorType:
 
 @op("Det", infer=_det_type, dtypes=FLOATS)
 def det(x: np.ndarray) -> np.ndarray:
-    return np.linalg.det(x.astype(np.float64)).astype(x.dtype)
+    return blas.determinant(x.astype(np.float64)).astype(x.dtype)

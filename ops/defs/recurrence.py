@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from .. import blas
 from ..schema import op, require, require_dtype
 from ..types import FLOATS, INT32, TensorType, shapes_may_equal
 from .elementwise import sigmoid
@@ -42,7 +43,7 @@ def _recurrence_type(
 
 def _step(cell: Cell, x: np.ndarray, weights: np.ndarray, bias: np.ndarray, *states: np.ndarray) -> list[np.ndarray]:
     h = states[0]
-    product = h @ weights.T + bias
+    product = blas.matmul(h, weights.T) + bias
     gates = np.split(x + product, GATES[cell], axis=1)
     if cell == "rnn":
         return [np.tanh(gates[0])]
@@ -52,7 +53,7 @@ def _step(cell: Cell, x: np.ndarray, weights: np.ndarray, bias: np.ndarray, *sta
         return [emit * np.tanh(c), c]
     keep, reset = map(sigmoid, gates[:2])
     new = slice(2 * h.shape[1], None)
-    recalled = reset * product[:, new] if cell == "linear_gru" else (reset * h) @ weights[new].T + bias[new]
+    recalled = reset * product[:, new] if cell == "linear_gru" else blas.matmul(reset * h, weights[new].T) + bias[new]
     return [(1 - keep) * np.tanh(x[:, new] + recalled) + keep * h]
 
 

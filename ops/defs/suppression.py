@@ -47,7 +47,9 @@ def _rotated_intersections(box: np.ndarray, others: np.ndarray) -> np.ndarray:
     shares = np.sort(np.nan_to_num(np.stack([np.zeros(starts.shape), *crossings], -1)).clip(0, 1))
     points = (starts[..., None] + shares * edges[..., None]).reshape(len(others), 20)
     outline = points.real.clip(-width / 2, width / 2) + 1j * points.imag.clip(-height / 2, height / 2)
-    return np.abs((outline.conj() * np.roll(outline, -1, axis=1)).imag.sum(1) / 2).astype(FLOAT32)
+    areas = np.abs((outline.conj() * np.roll(outline, -1, axis=1)).imag.sum(1) / 2)
+    # The outline of a box that lies apart runs to and fro along the sides, and encloses only rounding errors.
+    return np.where(areas < 1e-12 * width * height, 0, areas).astype(FLOAT32)
 
 
 def _overlaps(box: np.ndarray, others: np.ndarray, plus_one: bool) -> np.ndarray:

@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from ...proto.drafts import drafted
 from ...proto.errors import InputError
-from ..tools.files import drafted
 
 
 def save_text(path: Path, text: str) -> None:

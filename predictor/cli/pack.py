@@ -8,12 +8,12 @@ import typer
 from google.protobuf.message import EncodeError
 
 from ...proto import MetaNetDef, keys
+from ...proto.drafts import drafted
 from ...proto.errors import InputError, ModelError, UnsupportedError
 from ...proto.packing import add_blob_lists, to_metanet
 from ...proto.saved import SavedModel, read_model
 from ...proto.sources import read_source
 from .. import make_predictor_config
-from ..tools.files import drafted
 from . import console, options
 from .destinations import FileKind, check_destination, is_among
 

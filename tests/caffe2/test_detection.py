@@ -93,3 +93,12 @@ def test_another_number_of_detections_compiles_nothing(normal):
     with on_compile(compiled.append):
         assert [len(masks(count)) for count in (0, 1, 40, 17)] == [0, 1, 40, 17]
     assert not compiled
+
+
+def test_rotated_boxes_that_lie_apart_do_not_overlap_at_all():
+    random, count = np.random.default_rng(0), 12
+    boxes = np.c_[np.arange(count) * 100, random.uniform(10, 30, (count, 3)), random.uniform(-80, 80, count)]
+    scores = np.c_[np.zeros(count), np.linspace(0.9, 0.5, count)]
+    step = operator("BoxWithNMSLimit", ["s", "b"], ["scores", "boxes", "classes"], rotated=1, nms=0.0)
+    kept = load(net(step), device="reference")({"s": scores.astype("f4"), "b": np.c_[boxes, boxes].astype("f4")})
+    assert len(kept["scores"]) == count

@@ -4,8 +4,9 @@ import numpy as np
 import onnx
 import pytest
 from graphs import noise
+from nets import net, operator
 
-from recaffe.predictor import InputError, load
+from recaffe.predictor import InputError, RecaffeError, load
 
 
 def parsed(graph):
@@ -71,3 +72,8 @@ def test_fused_attention_hides_the_nans_that_the_formula_hides(weights, spoiled)
     expected = load(model, optimization=0, device="reference")(feeds)["y"]
     assert np.isfinite(expected[1]).all()
     np.testing.assert_allclose(fused(feeds)["y"], expected, atol=1e-5)
+
+
+def test_a_bound_that_is_nan_is_refused():
+    with pytest.raises(RecaffeError, match="a bound is NaN"):
+        load(net(operator("Clip", "x", "y", max=np.nan)), device="cpu")(noise(3))

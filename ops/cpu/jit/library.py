@@ -6,7 +6,6 @@ import functools
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,8 @@ import llvmlite
 import platformdirs
 from llvmlite import binding
 
+from ....proto.drafts import drafted
+from ....proto.errors import InputError
 from ...locks import Lock
 from .machine import CPU_NAME, FEATURES
 from .records import Signature
@@ -101,12 +102,10 @@ def _read(path: Path) -> bytes | None:
 
 def _write(path: Path, code: bytes) -> None:
     # A cache that cannot be written only costs the next process some time.
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, InputError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
+        with drafted(path) as draft:
             draft.write_bytes(code + _checksum(path, code))
-            draft.replace(path)
 
 
 def _target_machine() -> Any:

@@ -35,7 +35,7 @@ def applies(node: Node) -> bool:
     channels, depth, *kernel = weights.type.sizes
     is_plain = len(kernel) == 2 and kernel[0] == kernel[1] and set(window.strides + window.dilations) == {1}
     is_wide = min(depth, channels // node.attrs["group"]) >= MIN_CHANNELS
-    return weights.is_constant and is_plain and is_wide and kernel[0] in OUTPUTS
+    return weights.is_constant and is_plain and is_wide and kernel[0] in OUTPUTS and not node.attrs["exact_products"]
 
 
 def _cycles(rows: int, products: int, depth: int, columns: int, weights: str = "float32") -> float:

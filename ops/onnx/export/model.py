@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ....proto.drafts import drafted
 from ....proto.errors import UnsupportedError
 from ....proto.wording import listing
 from ...graph import Graph, Origin
@@ -48,21 +48,22 @@ class Exported:
         # A file of weights is never replaced: until the last step, the old model must stay whole.
         names = (path.with_name(f"{path.name}{f'.{n}' if n else ''}.data") for n in itertools.count())
         files = [path, next(name for name in names if not os.path.lexists(name))] if is_large else [path]
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".recaffe-") as scratch:
-            drafts = [Path(scratch, file.name) for file in files]
+        with drafted(path) as draft:
             if is_large:
-                with drafts[1].open("wb") as data:
+                with draft.with_name(files[1].name).open("wb") as data:
                     model.graph.initializer.extend(_stored(name, x, data) for name, x in self.weights.items())
+                    data.flush()
+                    os.fsync(data)
             else:
                 model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in self.weights.items())
-            drafts[0].write_bytes(model.SerializeToString())
+            draft.write_bytes(model.SerializeToString())
             del model
             try:
-                onnx.checker.check_model(drafts[0])
+                onnx.checker.check_model(draft)
             except onnx.checker.ValidationError as error:
                 raise UnsupportedError(f"ONNX's checker refuses the model, so no file was written: {error}") from None
-            for draft, file in reversed(list(zip(drafts, files, strict=True))):
-                draft.replace(file)
+            if is_large:
+                draft.with_name(files[1].name).replace(files[1])
         return files
 
 

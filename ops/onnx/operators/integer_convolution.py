@@ -10,7 +10,7 @@ from ...graph import Value
 from ...schema import require_dtype
 from ...types import BYTES, FLOAT32, FLOAT64, INT32, INT64
 from ..table import operator
-from .common import cast, cut, scalar, unsqueeze
+from .common import cast, cut, scalar
 from .convolution import check_kernel
 from .elementwise import variadic
 from .quantization import broadcastable, centered, saturated
@@ -82,15 +82,15 @@ def _partial_sums(
     filters = centered(b, w, w_zero, 0, FLOAT32)
     bounds = _channel_bounds(filters.array, group) if filters.is_constant else None
     if bounds is None:
-        return [_direct(b, centered(b, x, x_zero, 1, FLOAT64), cast(b, filters, FLOAT64), group, attributes)]
+        return [_exact_conv(b, centered(b, x, x_zero, 1, FLOAT64), cast(b, filters, FLOAT64), group, attributes)]
     pixels = centered(b, x, x_zero, 1, FLOAT32)
     if len(bounds) == 2:
-        return [_direct(b, pixels, filters, group, attributes)]
+        return [_exact_conv(b, pixels, filters, group, attributes)]
     stretches = list(itertools.pairwise(bounds))
     lengths = b.constant([stop - start for start, stop in stretches], INT64)
     images = b.node("Split", pixels, lengths, axis=1, count=len(stretches)).outputs
     return [
-        _direct(b, image, cut(b, filters, 1, *stretch), group, attributes)
+        _exact_conv(b, image, cut(b, filters, 1, *stretch), group, attributes)
         for image, stretch in zip(images, stretches, strict=True)
     ]
 
@@ -110,15 +110,5 @@ def _channel_bounds(filters: np.ndarray, group: int) -> list[int] | None:
     return [*bounds, filters.shape[1]]
 
 
-def _direct(b: Builder, x: Value, filters: Value, group: int, attributes: dict[str, Any]) -> Value:
-    """A convolution that adds up the very products.
-
-    Square filters over several channels are open to Winograd's transforms, which round, so they get a third axis.
-    """
-    window, (_, depth, *kernel) = window_of(x, **attributes), filters.type.shape
-    if len(kernel) != 2 or depth == 1 or 1 in kernel:
-        return _sealed(b, b.add("Conv", x, filters, window=window, group=group))
-    pads = 0, *window.pads[:2], 0, *window.pads[2:]
-    window = window._replace(strides=(1, *window.strides), dilations=(1, *window.dilations), pads=pads)
-    y = b.add("Conv", unsqueeze(b, x, [2]), unsqueeze(b, filters, [2]), window=window, group=group)
-    return _sealed(b, b.add("Squeeze", y, axes=(2,)))
+def _exact_conv(b: Builder, x: Value, filters: Value, group: int, attributes: dict[str, Any]) -> Value:
+    return _sealed(b, b.add("Conv", x, filters, window=window_of(x, **attributes), group=group, exact_products=True))

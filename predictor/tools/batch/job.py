@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....ops.model import full_name
+from ....proto.drafts import remove_drafts, writing
 from ....proto.errors import InputError
 from ....proto.wording import listing
 from ...config import PredictorConfig
-from ..files import remove_drafts, writing
 from ..pictures import PictureFormat
 from .probe import probe
 from .rows import Reading

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
+from ....proto.drafts import drafted
 from ....proto.errors import InputError
 from ...config import PredictorConfig
 from ...predictor import Predictor
-from ..files import drafted
 from .columns import to_column
 from .rows import Chunk, Reading, Rows, Skipped, free_name
 

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ...proto.errors import InputError
+from .errors import InputError
 
 _PREFIX = ".recaffe-"
 
 
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place and the permissions of `path` if the block succeeds."""
+    """A path in a folder of its own, which takes the place and the permissions of `path` if the block succeeds."""
     with writing(path):
         target = Path(os.path.realpath(path))  # write through a link, not over it
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=_PREFIX) as scratch:
-            draft = Path(scratch, "draft")
+            draft = Path(scratch, target.name)
             yield draft
             with draft.open("r+b") as file:
                 os.fsync(file)  # some file systems report a full disk only now, and a crash must not empty the file
