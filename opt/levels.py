@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..ops.graph import Graph, Node
+from ..ops.interrupts import uninterrupted
 from ..proto.errors import InputError, warn_once
 from .constants import ConstantCache
 from .context import Context, IsNonzero, Pass, no_promises
@@ -94,11 +95,13 @@ def optimize(
     """
     if unknown := sorted(set(disabled) - set(PASS_NAMES)):
         raise InputError(f"there is no pass named '{unknown[0]}'; the passes are {', '.join(PASS_NAMES)}")
-    try:
-        passes = {stage.name: stage.load() for stage in PIPELINE if stage.level <= level and stage.name not in disabled}
-    except Exception as error:  # a damaged installation raises more than ImportError
-        warn_once("optimizer", f"the optimizer cannot be imported ({error}), so models run at level 0")
-        return graph
+    stages = [stage for stage in PIPELINE if stage.level <= level and stage.name not in disabled]
+    with uninterrupted():
+        try:
+            passes = {stage.name: stage.load() for stage in stages}
+        except Exception as error:  # a damaged installation raises more than ImportError
+            warn_once("optimizer", f"the optimizer cannot be imported ({error}), so models run at level 0")
+            return graph
     constants = constants or ConstantCache()
     for name, run in passes.items():
         context = Context(name, constants, None if observer is None else [], is_nonzero)

@@ -1,26 +1,21 @@
 """Read a model, run its init nets, and check its predict net and the options."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..ops.builder import Builder
-from ..ops.caffe2 import Caffe2Model
 from ..ops.cpu import FUSIONS
-from ..ops.graph import NodeError, constant
-from ..ops.model import Declared, Model, Net, Outline, full_name
-from ..ops.reference import ReferenceBackend
+from ..ops.model import Declared, Net
 from ..opt import PASS_NAMES
-from ..proto.errors import InputError, ModelError, UnsupportedError, within_memory
-from ..proto.saved import SavedModel, read_model
-from ..proto.wording import listing
+from ..proto.errors import InputError, within_memory
 from .cold_storage import is_worth_moving, on_disk
 from .cores import usable_cores
+from .declarations import declare_shapes
 from .devices import Device, checked_device
+from .loading import read_front_end, run_init_nets
 from .memories import Remembering, checked_pairs
-from .planning import Engine, Executor
 from .workspace import Workspace
 
 PRECISIONS = ("float32", "float16", "bfloat16")
@@ -114,88 +109,19 @@ def make_predictor_config(
     pairs = checked_pairs(memories)
 
     workspace = Workspace(parent)
-    front_end = _front_end(model, predict_net, run_init)
-    initialized = _run_init_nets(front_end, workspace) if run_init else ()
+    front_end = read_front_end(model, predict_net, run_init)
+    initialized = run_init_nets(front_end, workspace) if run_init else ()
     if release_weights:
         large = {name: workspace[name] for name in initialized if is_worth_moving(workspace[name])}
         workspace.adopt(dict(zip(large, on_disk(list(large.values())), strict=True)))
     net = front_end.predict_net(workspace, initialized, chosen, (*extra, *pairs.values()))
     if input_shapes is not None:
-        _declare_shapes(net, input_shapes)
+        declare_shapes(net, input_shapes)
     if pairs:
         net = Remembering(net, pairs, returned=(*(chosen or ()), *extra))
     return PredictorConfig(
         net, workspace, optimization, checked_device(device), threads, precision, disabled, release_weights
     )
-
-
-@within_memory()
-def read_outline(model: Any, predict_net: Any = None) -> tuple[Outline, Workspace]:
-    """What a model's file says and the weights that it makes, even if its predict net cannot run."""
-    front_end, workspace = _front_end(model, predict_net, run_init=True), Workspace()
-    _run_init_nets(front_end, workspace)
-    return front_end.outline(), workspace
-
-
-def _front_end(model: Any, predict_net: Any, run_init: bool) -> Model:
-    saved = read_model(model, predict_net, run_init=run_init)
-    if isinstance(saved, SavedModel):
-        return Caffe2Model(saved)
-    try:
-        from ..ops.onnx import OnnxModel
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(
-            f'{saved.label} is an ONNX model, and reading it needs {error.name}. Run: pip install "recaffe[onnx]"'
-        ) from None
-    return OnnxModel(saved, run_init)
-
-
-def _declare_shapes(net: Net, shapes: Mapping[str, Sequence[int | str | None] | None]) -> None:
-    if not isinstance(shapes, Mapping):
-        raise InputError(f"input_shapes must be a dict from input name to shape, not {shapes!r}.")
-    interface = net.interface
-    declared, known = dict(interface.declared), (*interface.inputs, *interface.defaults, *interface.unused)
-    for given, shape in shapes.items():
-        name = full_name(given, known)
-        if name not in known:
-            raise InputError(f"input_shapes names {given!r}, but the model's inputs are: {listing(interface.inputs)}.")
-        if not isinstance(shape, list | tuple | None) or not all(map(_is_size, shape or ())):
-            raise InputError(
-                f"input_shapes must give '{name}' a list of sizes, with None for an open one, not {shape!r}."
-            )
-        sizes = [
-            size if isinstance(size, str) else None if size is None or size < 0 else int(size) for size in shape or ()
-        ]
-        declared[name] = declared.get(name, Declared())._replace(shape=None if shape is None else tuple(sizes))
-    net.interface = replace(interface, declared=declared)
-
-
-def _is_size(size: object) -> bool:
-    return isinstance(size, str | None) or (isinstance(size, int | np.integer) and int(size) >= -1)
-
-
-def _run_init_nets(model: Model, workspace: Workspace) -> Collection[str]:
-    """Fill the workspace, and return the names of the blobs made."""
-    made: set[str] = set()
-    for index in range(model.init_count()):
-        blobs = run_init_net(model.init_net(index, workspace), workspace)
-        workspace.adopt(blobs)
-        made.update(blobs)
-    return made
-
-
-def run_init_net(net: Net, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The outputs of a net that has no inputs."""
-    engine = Engine([ReferenceBackend()])  # such a net runs once, so compiling kernels would not pay
-    builder = Builder()
-    try:
-        values = net.lower(builder, {name: constant(weights[name], name) for name in net.interface.defaults})
-        blobs: dict[str, np.ndarray] = {name: y.array for name, y in values.items() if y.is_constant}
-        computed = {name: y for name, y in values.items() if not y.is_constant}
-        blobs.update(zip(computed, Executor(builder.graph([], list(computed.values())), engine)([]), strict=True))
-    except NodeError as error:
-        raise ModelError(str(error)) from None
-    return blobs
 
 
 def _names(option: str, names: Iterable[str]) -> tuple[str, ...]:

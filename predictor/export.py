@@ -15,8 +15,8 @@ from ..opt import PASS_NAMES, optimize
 from ..proto.errors import InputError, UnsupportedError
 from ..proto.wording import listing
 from .config import PredictorConfig
+from .declarations import check_declared_shapes
 from .diagnosis import explained
-from .feeds import check_declared_shapes
 from .lowering import NeedsPinsError, Pins, lower
 from .planning.shapes import with_sizes
 

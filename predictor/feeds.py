@@ -1,4 +1,4 @@
-"""Check the names and shapes that a call feeds."""
+"""Match the names that a call uses with the model's own."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..ops.model import Interface, full_name
-from ..ops.types import TensorType, shapes_may_equal
 from ..proto.errors import InputError
 from ..proto.wording import listing
 from .arrays import as_tensor
@@ -49,16 +48,6 @@ def checked_feeds(interface: Interface, given: Mapping[str, Any]) -> dict[str, n
         weights = " If these are weights, the init net is missing or belongs to another model." * may_be_weights
         raise InputError(f"the call does not feed {listing(missing)}, which the model reads.{weights}")
     return {name: as_tensor(name, given[name]) for name in (*interface.inputs, *sorted(extra))}
-
-
-def check_declared_shapes(interface: Interface, feeds: Mapping[str, np.ndarray]) -> None:
-    for name, array in feeds.items():
-        declared = interface.declared.get(name)
-        if declared and (sizes := declared.sizes) is not None and not shapes_may_equal(array.shape, sizes):
-            raise InputError(
-                f"input '{name}' is {TensorType(array.dtype, array.shape)}, but the model declares the shape "
-                f"{declared.shape_text} (the option input_shapes overrides that)"
-            )
 
 
 class NamedOutputs(dict[str, np.ndarray]):

@@ -12,7 +12,7 @@ from ..ops.schema import DTypeError, UndeterminedError
 from ..ops.types import MAX_CONTENT, STRING, TensorType, quantization_of
 from ..proto.errors import InputError, ModelError, RecaffeError, UnsupportedError
 from .arrays import same_kind
-from .feeds import check_declared_shapes
+from .declarations import check_declared_shapes
 
 
 class Pins(NamedTuple):

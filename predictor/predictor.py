@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..ops.graph import Graph, NodeError
+from ..ops.interrupts import uninterrupted
 from ..ops.locks import Lock
 from ..opt import Observer as PassObserver
 from ..proto.errors import InputError, ModelError, out_of_memory, within_memory
@@ -125,7 +126,8 @@ class Predictor:
 
     def export_onnx(self, path: str | PathLike[str], example_inputs: Inputs) -> list[Path]:
         """Write the model as ONNX, for inputs of the examples' dtypes and ranks. Returns the files written."""
-        from .export import export_onnx
+        with uninterrupted():
+            from .export import export_onnx
 
         weights, feeds = self._weights_and_feeds(example_inputs)
         return export_onnx(self.config, weights.variants.constants, feeds, path)

@@ -11,7 +11,7 @@ from ..opt import ConstantCache, Observer, optimize
 from .arrays import converted
 from .cold_storage import with_constants_on_disk
 from .config import PredictorConfig
-from .feeds import check_declared_shapes
+from .declarations import check_declared_shapes
 from .lowering import NeedsPinsError, Pins, lower
 from .planning import Engine, Executor
 from .planning.cache import BoundedCache

@@ -21,7 +21,8 @@ from ...ops.caffe2.support import check_support
 from ...ops.caffe2.table import OPERATORS
 from ...ops.model import Interface
 from ...proto import NetDef
-from ..config import PredictorConfig, run_init_net
+from ..config import PredictorConfig
+from ..loading import run_init_net
 from ..predictor import Predictor
 from ..workspace import Workspace
 from ._errors import ClassicError

@@ -14,7 +14,8 @@ from ...ops.types import STRING, TensorType
 from ...opt import Decline, Event
 from ...proto.errors import InputError, RecaffeError
 from ...proto.wording import listing
-from ..config import PredictorConfig, make_predictor_config, read_outline
+from ..config import PredictorConfig, make_predictor_config
+from ..loading import read_outline
 from ..predictor import Predictor
 from .examples import UnknownShapeError, example_inputs
 from .graphs import as_written

@@ -16,6 +16,7 @@ from llvmlite import binding
 
 from ....proto.drafts import drafted
 from ....proto.errors import InputError
+from ...interrupts import uninterrupted
 from ...locks import Lock
 from .machine import CPU_NAME, FEATURES
 from .records import Signature
@@ -39,7 +40,7 @@ def on_compile(callback: Callable[[str], None]) -> Iterator[None]:
 
 def address_of(kernel: Callable[..., int], signature: Signature) -> int:
     if (kernel, signature) not in _addresses:
-        with _loading:
+        with _loading, uninterrupted():
             if (kernel, signature) not in _addresses:
                 _addresses[kernel, signature] = _load(kernel, signature)
     return _addresses[kernel, signature]

@@ -1,0 +1,45 @@
+"""The shapes that a model declares for its inputs: replace them, and hold a call to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..ops.model import Declared, Interface, Net, full_name
+from ..ops.types import TensorType, shapes_may_equal
+from ..proto.errors import InputError
+from ..proto.wording import listing
+
+
+def declare_shapes(net: Net, shapes: Mapping[str, Sequence[int | str | None] | None]) -> None:
+    if not isinstance(shapes, Mapping):
+        raise InputError(f"input_shapes must be a dict from input name to shape, not {shapes!r}.")
+    interface = net.interface
+    declared, known = dict(interface.declared), (*interface.inputs, *interface.defaults, *interface.unused)
+    for given, shape in shapes.items():
+        name = full_name(given, known)
+        if name not in known:
+            raise InputError(f"input_shapes names {given!r}, but the model's inputs are: {listing(interface.inputs)}.")
+        if not isinstance(shape, list | tuple | None) or not all(map(_is_size, shape or ())):
+            raise InputError(
+                f"input_shapes must give '{name}' a list of sizes, with None for an open one, not {shape!r}."
+            )
+        sizes = [
+            size if isinstance(size, str) else None if size is None or size < 0 else int(size) for size in shape or ()
+        ]
+        declared[name] = declared.get(name, Declared())._replace(shape=None if shape is None else tuple(sizes))
+    net.interface = replace(interface, declared=declared)
+
+
+def _is_size(size: object) -> bool:
+    return isinstance(size, str | None) or (isinstance(size, int | np.integer) and int(size) >= -1)
+
+
+def check_declared_shapes(interface: Interface, feeds: Mapping[str, np.ndarray]) -> None:
+    for name, array in feeds.items():
+        declared = interface.declared.get(name)
+        if declared and (sizes := declared.sizes) is not None and not shapes_may_equal(array.shape, sizes):
+            raise InputError(
+                f"input '{name}' is {TensorType(array.dtype, array.shape)}, but the model declares the shape "
+                f"{declared.shape_text} (the option input_shapes overrides that)"
+            )

@@ -1,0 +1,88 @@
+"""Wherever Ctrl-C strikes in a first call, the next call gives the right answer."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from graphs import noise
+from nets import init_net, net, operator
+
+from recaffe.predictor import Predictor, make_predictor_config
+
+INTERRUPTED_IMPORT = """
+import signal, sys, warnings
+import numpy as np
+from recaffe.predictor import FallbackWarning, load
+
+class Interrupter:
+    countdown = 20
+    def find_spec(self, name, *_):
+        self.countdown -= name.startswith(sys.argv[1] + ".")
+        if self.countdown == 0:
+            sys.meta_path.remove(self)
+            signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+warnings.simplefilter("error", FallbackWarning)
+sys.meta_path.insert(0, Interrupter())
+for _ in range(2):
+    try:
+        print(load(sys.argv[2], device=sys.argv[3])(np.ones(2, "f4"))[0])
+    except KeyboardInterrupt:
+        print("interrupted")
+"""
+
+
+@pytest.mark.parametrize(("package", "device"), [("networkx", "reference"), ("onnx", "reference"), ("numba", "cpu")])
+def test_ctrl_c_during_a_lazy_import(package, device, tmp_path):
+    from onnx import parser, save
+
+    text = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (float[2] y) {y = Neg(x)}'
+    save(parser.parse_model(text), model := tmp_path / "model.onnx")
+    command = [sys.executable, "-c", INTERRUPTED_IMPORT, package, model, device]
+    environment = os.environ | {"RECAFFE_CACHE_DIR": str(tmp_path)}
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert ended.stdout == "interrupted\n[-1. -1.]\n", ended.stderr
+
+
+def is_interrupted(call, functions):
+    """Send Ctrl-C as `call` enters or leaves its so-manieth function. False if it has fewer."""
+    events = itertools.count()
+
+    def watch(frame, event, argument):
+        if event in ("call", "c_return") and next(events) == functions:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        sys.setprofile(watch)
+        call()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        sys.setprofile(None)
+        assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
+    return next(events) > functions
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # it may strike a finalizer
+def test_ctrl_c_at_any_point_of_a_first_call():
+    weights = init_net(w=noise(16, 3, 3, 3), s=noise(16))
+    layers = net(
+        operator("Conv", ["x", "w"], "y", kernel=3, pad=1),
+        operator("Mul", ["y", "s"], "y", broadcast=1, axis=1),
+        operator("Relu", "y", "y"),
+    )
+    config, x = make_predictor_config(weights, layers, device="cpu", threads=2), noise(2, 3, 24, 24)
+    (expected,) = Predictor(config)(x)
+    for functions in itertools.count(0, int(os.environ.get("RECAFFE_INTERRUPT_STRIDE", "37"))):
+        predictor = Predictor(config)
+        if not is_interrupted(lambda: predictor(x), functions):  # noqa: B023
+            break
+        np.testing.assert_array_equal(predictor.submit(x).result(120)[0], expected)  # a lock left held would show
+    assert functions > 1000
