@@ -10,6 +10,9 @@ from ..proto.errors import InputError, RecaffeError
 from .lowering import NeedsPinsError, Pins, lower
 from .planning.shapes import with_sizes
 
+MAX_SUSPECTS = 8
+"""Inputs to try mending. Each try lowers the net again, and a model may have thousands."""
+
 
 def explained(
     error: NodeError | InputError, net: Net, constants: Mapping[str, np.ndarray], feeds: Mapping[str, np.ndarray]
@@ -19,7 +22,8 @@ def explained(
     if refusal is None:  # the shapes fit, so the fault is in the data
         return InputError(str(error))
     if isinstance(refusal, InputError):
-        for name, array in feeds.items():
+        named_first = sorted(feeds.items(), key=lambda feed: f"'{feed[0]}'" not in str(refusal))
+        for name, array in named_first[:MAX_SUSPECTS]:
             for mended, hint in _mendings(array):
                 if _refusal(net, constants, {**feeds, name: mended}) is None:
                     return InputError(f"{refusal}.\n  Input '{name}' has shape {list(array.shape)}: {hint}.")

@@ -25,7 +25,7 @@ def named(interface: Interface, inputs: Any) -> Mapping[str, Any]:
 
 def given_names(interface: Interface, given: Iterable[str]) -> dict[str, str]:
     """The names that a call uses, by the model's own."""
-    known = (*interface.inputs, *interface.memories, *interface.defaults, *interface.unused)
+    known = {*interface.inputs, *interface.memories, *interface.defaults, *interface.unused}
     names: dict[str, str] = {}
     for name in given:
         full = full_name(name, known)
@@ -37,7 +37,8 @@ def given_names(interface: Interface, given: Iterable[str]) -> dict[str, str]:
 def checked_feeds(interface: Interface, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """The arrays that the net reads: its inputs in their order, then the overridden defaults."""
     given = {full: given[name] for full, name in given_names(interface, given).items()}
-    extra = [name for name in given if name not in interface.inputs and name not in interface.unused]
+    ordinary = {*interface.inputs, *interface.unused}
+    extra = [name for name in given if name not in ordinary]
     if unknown := [str(name) for name in extra if name not in interface.defaults and name not in interface.memories]:
         overrides = f" A call may also override: {listing(interface.defaults)}." if interface.defaults else ""
         raise InputError(

@@ -87,8 +87,9 @@ class Caffe2Model(Model):
         elif initialized or (self._saved.file and not self._saved.init_nets):
             self._check_supplied(self._mistaken_for_inputs(inputs, find_weights(steps) - supplied, parameters))
 
-        defaults = [name for name in read if name not in inputs]
-        unused = [name for name in dict.fromkeys([*all_inputs, *self._external]) if name not in {*read, *inputs}]
+        fed, used = set(inputs), {*read, *inputs}
+        defaults = [name for name in read if name not in fed]
+        unused = [name for name in dict.fromkeys([*all_inputs, *self._external]) if name not in used]
         interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), tuple(state), tuple(unused))
         return Caffe2Net(needed, interface, may_optimize(net))
 
