@@ -2,11 +2,14 @@
 
 import multiprocessing
 import os
+import pickle
+import random
 import signal
 import subprocess
 import sys
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -41,10 +44,15 @@ def is_right(predictor, rows=256):
 
 
 def succeeds_in_fork(check):
-    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(not check()), daemon=True)
-    child.start()
-    child.join(PATIENCE)
-    return child.exitcode == 0
+    """Without multiprocessing, whose children fail at exit if a pool's thread forked them."""
+    if child := os.fork():
+        return os.waitpid(child, 0)[1] == 0
+    try:
+        signal.alarm(PATIENCE)
+        os._exit(0 if check() else 1)
+    finally:
+        traceback.print_exc()
+        os._exit(1)
 
 
 def interrupt(call, seconds):
@@ -135,6 +143,30 @@ def test_fork_waits_for_a_thread_that_imports_or_compiles(monkeypatch):
         is_held.wait()
         assert succeeds_in_fork(lambda: not foreign_lock.locked() and is_right(predictor))
         assert first.result()
+
+
+def test_all_of_it_at_once():
+    parent = make_predictor_config(*DENSE).workspace
+    shared = [
+        load(DENSE[1], parent=parent, run_init=False, device=device, threads=2) for device in ("cpu", "reference")
+    ]
+    disturbances = [
+        lambda predictor: parent.update(WEIGHTS),
+        lambda predictor: predictor.close(),
+        lambda predictor: succeeds_in_fork(lambda: all(map(is_right, shared))),
+        lambda predictor: is_right(pickle.loads(pickle.dumps(predictor))),
+        lambda predictor: is_right(lambda x: predictor.submit(x).result()),
+        lambda predictor: is_right(lambda x: predictor.start(x).result()),
+    ]
+
+    def act(seed):
+        dice = random.Random(seed)
+        predictor = dice.choice(shared)
+        went_well = seed % 5 or dice.choice(disturbances)(predictor) is not False
+        return went_well and is_right(predictor, dice.randint(1, 256))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(act, range(400)))
 
 
 FORKING = """
