@@ -24,7 +24,7 @@ class UnavailableError(DeviceError):
     """A device cannot take work: it is missing, full, or was lost earlier. Another back end may take it instead."""
 
 
-class Site(Protocol):
+class StepMemory(Protocol):
     """What a kernel may ask about memory while it is built."""
 
     def place(self, value: Value) -> Place:
@@ -38,7 +38,7 @@ class Site(Protocol):
 class Kernel:
     """A back end's promise to run one node."""
 
-    build: Callable[[Site], Any]
+    build: Callable[[StepMemory], Any]
     """Does the costly part, such as compiling and packing, and returns the step's `work`."""
     in_place: Collection[Value] = ()
     """The inputs that the first output may overwrite, if they have its shape and dtype."""
@@ -46,7 +46,7 @@ class Kernel:
     """The operands that may have a pitch."""
 
 
-SPENT = Kernel(lambda site: None)
+SPENT = Kernel(lambda memory: None)
 """The kernel of a step that has nothing left to build."""
 
 

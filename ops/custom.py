@@ -28,7 +28,7 @@ class CustomBackend(Backend):
         function, dtypes = KERNELS[node.op]
         if (dtype := node.operands[0].type.dtype) not in dtypes:
             return Declined(f"the input is {dtype}; the kernel takes {' or '.join(map(str, dtypes))}")
-        return Kernel(lambda site: function)
+        return Kernel(lambda memory: function)
 
     def link(self, steps: Sequence[Step], storage: Storage) -> Run:
         calls = []

@@ -12,7 +12,7 @@ class ReferenceBackend(Backend):
     id = "reference"
 
     def answer(self, node: Node) -> Kernel:
-        return Kernel(lambda site: None, pitched=[*node.operands, *node.outputs])
+        return Kernel(lambda memory: None, pitched=[*node.operands, *node.outputs])
 
     def answer_unsized(self, node: Node) -> Callable[[Sequence[np.ndarray | None]], list[np.ndarray]]:
         return lambda arrays: [y.copy() for y in node.evaluate(arrays)]

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..ops.backend import Run, Step, Storage
 from ..proto.errors import InputError
-from .planning.frame import Observer
+from .planning.frame import StepObserver
 
 _queues: weakref.WeakKeyDictionary[object, ThreadPoolExecutor] = weakref.WeakKeyDictionary()
 if hasattr(os, "register_at_fork"):
@@ -54,7 +54,7 @@ def snapshot(inputs: Any) -> Any:
 class _Turns:
     """The step loop runs on a thread of its own, but only while the caller waits in `grant`."""
 
-    def __init__(self, call: Callable[[Observer], Any]) -> None:
+    def __init__(self, call: Callable[[StepObserver], Any]) -> None:
         self.outcome: Future[Any] = Future()
         self.steps_done = self._slice_start = 0
         self._deadline = self._step_limit = 0.0
@@ -76,7 +76,7 @@ class _Turns:
         self._is_cancelled = True
         self._granted.release()
 
-    def _work(self, call: Callable[[Observer], Any]) -> None:
+    def _work(self, call: Callable[[StepObserver], Any]) -> None:
         try:
             self._await_turn()
             self.outcome.set_result(call(self._observe))
@@ -104,7 +104,7 @@ class _Turns:
 class SteppedCall:
     """A call that runs only during `advance` and `result`. Dropping it cancels it."""
 
-    def __init__(self, call: Callable[[Observer], Any]) -> None:
+    def __init__(self, call: Callable[[StepObserver], Any]) -> None:
         self._turns = _Turns(call)
         self._cancel = weakref.finalize(self, self._turns.cancel)
 

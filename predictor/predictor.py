@@ -22,7 +22,7 @@ from .feeds import NamedOutputs, checked_feeds, given_names, named
 from .memories import first_value
 from .planning import Engine, Plan
 from .planning.executor import PLANS_KEPT
-from .planning.frame import Observer
+from .planning.frame import StepObserver
 from .variants import Variants
 from .workspace import latest_change
 
@@ -99,7 +99,7 @@ class Predictor:
 
         given = snapshot(inputs)
 
-        def call(observer: Observer) -> Any:
+        def call(observer: StepObserver) -> Any:
             outputs = self.observe(given, observer)
             is_named = isinstance(given, Mapping)
             return self._by_name(zip(self._interface.outputs, outputs, strict=True)) if is_named else outputs
@@ -120,7 +120,7 @@ class Predictor:
         with self._explaining(weights, feeds):
             return weights.variants.graph(feeds, observer)
 
-    def observe(self, inputs: Inputs, observer: Observer) -> list[np.ndarray]:
+    def observe(self, inputs: Inputs, observer: StepObserver) -> list[np.ndarray]:
         """Make a call one step at a time, handing each to `observer`."""
         return self._run_checked(self._current_weights(), self._feeds(inputs), observer)
 
@@ -181,7 +181,7 @@ class Predictor:
         return outputs
 
     def _run_checked(
-        self, weights: _Weights, feeds: dict[str, np.ndarray], observer: Observer | None
+        self, weights: _Weights, feeds: dict[str, np.ndarray], observer: StepObserver | None
     ) -> list[np.ndarray]:
         interface = self._interface
         if not interface.state:
@@ -196,7 +196,9 @@ class Predictor:
             self._state = self._state | {name: _State(y, initial.get(name)) for name, y in updates if name in kept}
         return results[: len(interface.outputs)]
 
-    def _execute(self, weights: _Weights, feeds: dict[str, np.ndarray], observer: Observer | None) -> list[np.ndarray]:
+    def _execute(
+        self, weights: _Weights, feeds: dict[str, np.ndarray], observer: StepObserver | None
+    ) -> list[np.ndarray]:
         with self._explaining(weights, feeds):
             executor, arrays = weights.variants.prepare(feeds)
             return executor(arrays, observer)

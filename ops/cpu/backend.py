@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..backend import Backend, Kernel, Site, Step, Storage
+from ..backend import Backend, Kernel, Step, StepMemory, Storage
 from ..declined import Declined
 from ..graph import Graph, Node
 from ..memory import HOST, aligned_bytes
@@ -42,8 +42,8 @@ class CpuBackend(Backend):
         if isinstance(answer, Declined):
             return answer
 
-        def build(site: Site) -> Program:
-            work = Work(site, self.threads, self.precision, self._prepared)
+        def build(memory: StepMemory) -> Program:
+            work = Work(memory, self.threads, self.precision, self._prepared)
             # What is a view at one size may be a copy at the next.
             work.keep_ready(copy_strided, Signature(Copy))
             if "pipeline_rows" in self._fusions and node.op == "Conv":

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backend import Site
+from ..backend import StepMemory
 from ..graph import Value
 from ..memory import aligned_bytes
 from .encoding import Program
@@ -37,10 +37,10 @@ PreparedCache = weakref.WeakValueDictionary[Hashable, _Derived]
 class Work:
     """The launches of one step."""
 
-    def __init__(self, site: Site, threads: int, precision: str, cache: PreparedCache) -> None:
+    def __init__(self, memory: StepMemory, threads: int, precision: str, cache: PreparedCache) -> None:
         self._launches: list[Launch] = []
         self.threads, self.precision = threads, precision
-        self._site, self._cache = site, cache
+        self._memory, self._cache = memory, cache
         self._prepared: list[_Derived] = []
 
     def add(self, launch: Launch) -> None:
@@ -68,7 +68,7 @@ class Work:
         """A value in C order, apart from its pitch. Strides count elements."""
         shape = value.type.sizes
         if value.data is None:
-            place = self._site.place(value)
+            place = self._memory.place(value)
             return Operand(Address(place.buffer, place.offset), shape, place.strides(shape))
         if value.data.flags.c_contiguous and value.data.flags.aligned:
             return Operand.dense(Address(value.data), shape)
@@ -82,7 +82,7 @@ class Work:
         return Operand(Address(array), array.shape, tuple(stride // array.itemsize for stride in array.strides))
 
     def temporary(self, *shape: int) -> Operand:
-        return Operand.dense(Address(self._site.temporary(4 * math.prod(shape)).buffer), shape)
+        return Operand.dense(Address(self._memory.temporary(4 * math.prod(shape)).buffer), shape)
 
     def derived(self, source: np.ndarray, recipe: Hashable, make: Callable[[], np.ndarray]) -> Address:
         """`make()`, shared by all plans that ask for the same recipe of the same constant."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..backend import Backend, Kernel, Run, Site, Step, Storage
+from ..backend import Backend, Kernel, Run, Step, StepMemory, Storage
 from ..declined import Declined
 from ..graph import Node, Value
 from ..types import FLOAT32
@@ -39,16 +39,16 @@ class VulkanBackend(Backend):
         if node.op in ("Upload", "Download"):
             source, target = node.operands[0], node.output
             on_host, on_device = (source, target) if node.op == "Upload" else (target, source)
-            return Kernel(lambda site: site.place(on_device), pitched=[on_host])
+            return Kernel(lambda memory: memory.place(on_device), pitched=[on_host])
         accepted = answer(node, Target(self.device.adapter.limits, self.floats))
         if isinstance(accepted, Declined):
             return accepted
         if self._wanted is not None and node.outputs[0] not in self._wanted:
             return Declined("the copies would take longer than the GPU saves")
 
-        def build(site: Site) -> list[Dispatch]:
+        def build(memory: StepMemory) -> list[Dispatch]:
             self.device.require_usable()
-            work = Work(site, self.device, self._constants, self.floats)
+            work = Work(memory, self.device, self._constants, self.floats)
             accepted.build(work)
             return work.dispatches
 

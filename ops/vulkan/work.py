@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backend import Site, UnavailableError
+from ..backend import StepMemory, UnavailableError
 from ..graph import Value
 from ..memory import Buffer
 from ..types import FLOAT32, INT32
@@ -50,21 +50,21 @@ class Dispatch(NamedTuple):
 class Work:
     """The dispatches of one step. Each waits for the one before."""
 
-    def __init__(self, site: Site, device: Device, constants: Constants, floats: np.dtype) -> None:
+    def __init__(self, memory: StepMemory, device: Device, constants: Constants, floats: np.dtype) -> None:
         self.dispatches: list[Dispatch] = []
         self.adapter, self.floats = device.adapter, floats
-        self._site, self._device, self._constants = site, device, constants
+        self._memory, self._device, self._constants = memory, device, constants
 
     def operand(self, value: Value) -> Tensor:
         shape, dtype = value.type.sizes, stored_dtype(value.type.dtype, self.floats)
         if value.data is not None:
             return self.constant([value.data], "plain", shape, dtype, lambda target: store(target, value.array))
-        place = self._site.place(value)
+        place = self._memory.place(value)
         return Tensor(place.buffer, dtype, place.offset // dtype.itemsize, shape, place.strides(shape))
 
     def temporary(self, shape: Sequence[int], dtype: np.dtype = FLOAT32) -> Tensor:
         size = Tensor.dense(None, dtype, shape).size
-        return Tensor.dense(self._site.temporary(size * dtype.itemsize).buffer, dtype, shape)
+        return Tensor.dense(self._memory.temporary(size * dtype.itemsize).buffer, dtype, shape)
 
     def constant(
         self,

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ...ops.vulkan.gains import GPU_SPEEDS
+from ...ops.vulkan.gains import gpu_speed
 from ...proto.errors import DeviceError
 from .console import plain, stdout
 
@@ -23,7 +23,7 @@ def devices() -> None:
     except DeviceError as error:
         _print_row("vulkan", f"unavailable: {error}")
         return
-    use = "uses it where that is faster" if best.kind in GPU_SPEEDS else "does not use it"
+    use = "uses it where that is faster" if gpu_speed(best) else "does not use it"
     stdout.print(f'\n"vulkan" means vulkan:{best.index}. "auto" {use}.')
 
 

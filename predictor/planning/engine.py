@@ -13,7 +13,7 @@ from ...ops.memory import HOST, aligned_bytes
 from ...proto.errors import DeviceError
 from ..cold_storage import release_pages
 from ..devices import fall_back
-from .frame import Frame, Observer
+from .frame import Frame, StepObserver
 from .plan import Plan, make_plan
 
 
@@ -41,7 +41,7 @@ class Engine:
             reason = str(error)  # leaving this block frees the device memory that the traceback holds
         return make_plan(graph, fall_back(self.backends, reason))
 
-    def run(self, plan: Plan, arrays: Sequence[np.ndarray], observer: Observer | None = None) -> list[np.ndarray]:
+    def run(self, plan: Plan, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:
         """Any number of threads may call this at once: each gets an arena of its own."""
         try:
             arena = self._idle.pop()

@@ -12,7 +12,7 @@ from ...ops.schema import OpError
 from ...ops.types import MAX_CONTENT, STRING, TensorType
 from .cache import BoundedCache
 from .engine import Engine
-from .frame import Observer
+from .frame import StepObserver
 from .placement import first_to_accept
 from .plan import Plan
 from .shapes import shape_sources, with_sizes
@@ -42,7 +42,7 @@ class Executor:
         self._stages: dict[int, BoundedCache[_Stage]] = {}
         self._runnable: dict[Node, Node] = {}
 
-    def __call__(self, arrays: Sequence[np.ndarray], observer: Observer | None = None) -> list[np.ndarray]:
+    def __call__(self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:
         """The graph's outputs, as arrays that nothing else refers to."""
         live = dict(zip(self.graph.inputs, arrays, strict=True))
         stages = self._walk(live, observer)
@@ -72,7 +72,7 @@ class Executor:
         stage = self._stage(0, dict(zip(self.graph.inputs, arrays, strict=True)))
         return stage.plan if stage.stop == len(self.graph.nodes) and stage.unsized is None else None
 
-    def _walk(self, live: dict[Value, np.ndarray], observer: Observer | None) -> Iterator[_Stage]:
+    def _walk(self, live: dict[Value, np.ndarray], observer: StepObserver | None) -> Iterator[_Stage]:
         """Yield each stage, then run it, keeping in `live` what later ones read."""
         start = 0
         while True:
@@ -90,7 +90,7 @@ class Executor:
             if start == len(self.graph.nodes):
                 return
 
-    def _observe(self, stage: _Stage, arrays: Sequence[np.ndarray | None], observer: Observer) -> list[np.ndarray]:
+    def _observe(self, stage: _Stage, arrays: Sequence[np.ndarray | None], observer: StepObserver) -> list[np.ndarray]:
         (step,) = stage.plan.steps
         runnable = self._runnable[self.graph.nodes[stage.stop - 1]]
         return observe_unsized(step, {name: runnable.attrs[name] for name in step.node.subgraphs}, arrays, observer)

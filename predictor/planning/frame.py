@@ -18,7 +18,7 @@ SEGMENT_FLOPS = 2 * 10**10
 """A few tenths of a second on one core, beside which the cost of another native call vanishes."""
 FLOPS_PER_BYTE = 10
 
-Observer = Callable[[Step, Run, Storage], None]
+StepObserver = Callable[[Step, Run, Storage], None]
 """Called for each step in turn, with a function that runs it. It must call that function once.
 
 The steps of a subgraph are observed while the step that holds it runs. Where sizes depend on data, only the
@@ -75,7 +75,7 @@ class Frame:
         self._segments = [backend.link(part, storage) for backend, steps in runs for part in _interruptible(steps)]
         self._single_steps: list[Run] = []
 
-    def run(self, arrays: Sequence[np.ndarray], observer: Observer | None = None) -> list[np.ndarray]:
+    def run(self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:
         # Copying in and out frees kernels from strides and byte orders, and keeps the caller's arrays apart from ours.
         for index, view in self._inputs:
             view[...] = arrays[index]

@@ -47,7 +47,7 @@ def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
     layout = Layout(graph.inputs, placement)
     for step in layout.steps:
         # A kernel's closures are many objects, and cached plans would keep them for the garbage collector to walk.
-        step.work, step.kernel = step.kernel.build(_Site(step, layout)), SPENT
+        step.work, step.kernel = step.kernel.build(_StepMemory(step, layout)), SPENT
 
     buffers = dict.fromkeys(place.buffer for place in layout.places.values())
     buffers.update(dict.fromkeys(buffer for step in layout.steps for buffer in step.temporaries))
@@ -65,7 +65,7 @@ def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
 
 
 @dataclass
-class _Site:
+class _StepMemory:
     step: Step
     layout: Layout
 

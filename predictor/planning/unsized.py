@@ -9,7 +9,7 @@ import numpy as np
 from ...ops.backend import Step
 from ...ops.declined import Declined
 from ...ops.graph import Graph, Value
-from .frame import Observer
+from .frame import StepObserver
 
 if TYPE_CHECKING:
     from .executor import Executor
@@ -26,14 +26,14 @@ class _LooseArrays(dict[Value, np.ndarray]):
 class _ObservedSubgraph(NamedTuple):
     graph: Graph
     executor: "Executor"
-    observer: Observer
+    observer: StepObserver
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         return self.executor(arrays, self.observer)
 
 
 def observe_unsized(
-    step: Step, subgraphs: Mapping[str, "Executor"], arrays: Sequence[np.ndarray | None], observer: Observer
+    step: Step, subgraphs: Mapping[str, "Executor"], arrays: Sequence[np.ndarray | None], observer: StepObserver
 ) -> list[np.ndarray]:
     node = step.node
     observed = {name: _ObservedSubgraph(executor.graph, executor, observer) for name, executor in subgraphs.items()}

@@ -77,3 +77,11 @@ def test_fused_attention_hides_the_nans_that_the_formula_hides(weights, spoiled)
 def test_a_bound_that_is_nan_is_refused():
     with pytest.raises(RecaffeError, match="a bound is NaN"):
         load(net(operator("Clip", "x", "y", max=np.nan)), device="cpu")(noise(3))
+
+
+@pytest.mark.parametrize("norm", ["InstanceNormalization(x, one, zero)", "LayerNormalization<epsilon = 1e-12>(x, one)"])
+def test_a_flat_input_is_normalized_to_zero(norm):
+    model = parsed(
+        f"g (float[1,1,N] x) => (float[1,1,N] y) <float[1] one = {{1}}, float[1] zero = {{0}}> {{y = {norm}}}"
+    )
+    assert not load(model, device="cpu")(np.full((1, 1, 5000), 100.1, "f4"))[0].any()

@@ -105,25 +105,30 @@ def test_auto_takes_only_a_real_gpu_and_only_where_it_gains(use_device):
 
 
 @pytest.mark.parametrize("is_told", [True, False], ids=["the driver says so", "the wait succeeds"])
-def test_a_lost_device_is_missing_until_a_new_predictor_opens_it(adapter, monkeypatch, is_told):
+def test_a_lost_device_raises_and_leaves_the_process_usable(adapter, monkeypatch, is_told):
     predictor, exact = load(*LAYER, device="vulkan"), load(*LAYER, device=["vulkan"])
     assert_right(predictor)
     assert_right(exact)
-    with monkeypatch.context() as patch, pytest.warns(FallbackWarning, match="was lost while"):
+    with monkeypatch.context() as patch:
         patch.setattr(vk, "QueueSubmit", lambda *_: VK.SUCCESS)
         patch.setattr(vk, "WaitForFences", lambda *_: VK.ERROR_DEVICE_LOST if is_told else VK.SUCCESS)
+        with pytest.raises(DeviceError, match="was lost while"):
+            predictor([X])
+    with pytest.warns(FallbackWarning, match="was lost earlier"):
         assert_right(predictor, -X)
     with pytest.raises(DeviceError, match="was lost earlier"):
         exact([X])
     assert_right(load(*LAYER, device=["vulkan"]))
 
 
-def test_auto_finishes_on_the_cpu_when_the_device_is_lost_and_stays_there(use_device, monkeypatch):
+def test_auto_stays_on_the_cpu_once_the_device_was_lost(use_device, monkeypatch):
     use_device(kind="discrete")
     predictor = load(*HEAVY, threads=1)
     with monkeypatch.context() as patch, warnings.catch_warnings(action="error"):
         assert devices_of(predictor, PICTURE) == {"vulkan"}
         patch.setattr(vk, "QueueSubmit", lambda *_: VK.ERROR_DEVICE_LOST)
+        with pytest.raises(DeviceError, match="was lost while"):
+            predictor([PICTURE])
         np.testing.assert_allclose(predictor([PICTURE])[0], 1)
     use_device(kind="discrete")
     assert devices_of(predictor, np.tile(PICTURE, (2, 1, 1, 1))) == {"cpu"}

@@ -49,10 +49,12 @@ def measure_chunk(p: Chunks, chunk: int) -> None:
     moments = p.moments + chunk * 2 * p.channels
     for group in lane_groups(p.channels, CHAINS):
         sums, squares = ([Register(splat(0)) for _ in group] for _ in range(2))
+        # Summing differences keeps a large mean from swamping them, and gives a flat channel its very value.
+        pivots = [part.load(p.x + first * p.pitch) for part in group]
         for pixel in loop(first + count, first):
-            for part, total in zip(group, sums, strict=True):
-                total.value += part.load(p.x + pixel * p.pitch)
-        means = [total.value / count for total in sums]
+            for part, pivot, total in zip(group, pivots, sums, strict=True):
+                total.value += part.load(p.x + pixel * p.pitch) - pivot
+        means = [pivot + total.value / count for pivot, total in zip(pivots, sums, strict=True)]
         for pixel in loop(first + count, first):
             for part, mean, total in zip(group, means, squares, strict=True):
                 deviation = part.load(p.x + pixel * p.pitch) - mean
@@ -74,7 +76,6 @@ def merge_image(m: Merger, image: int) -> None:
     p = m.chunks
     first = image * p.per_image
     for part in lanes(p.channels):
-        # Summing differences from the first chunk's mean keeps a large mean from swamping them.
         pivot, shift = part.load(p.moments + first * 2 * p.channels), Register(splat(0))
         for chunk in loop(first + p.per_image, first):
             shift.value = fma(part.load(p.moments + chunk * 2 * p.channels) - pivot, extent(p, chunk)[1], shift.value)

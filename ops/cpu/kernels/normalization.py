@@ -46,8 +46,8 @@ class LayerNorm(NamedTuple):
 
 @intrinsic
 def standardize_row(p: LayerNorm, x: Floats, y: Floats) -> None:
-    length = p.rows.length
-    mean = reduce_row("sum", x, length) / length if p.centered else splat(0)
+    length, pivot = p.rows.length, x[0]  # summing differences gives a flat row its very value
+    mean = pivot + reduce_row("sum", x, length, lambda v: v - pivot) / length if p.centered else splat(0)
     variance = reduce_row("sum", x, length, lambda v: (v - mean) * (v - mean)) / length
     factor = 1 / (variance + p.epsilon).apply("sqrt")
     for part in lanes(length):

@@ -6,6 +6,7 @@ import os
 import sys
 
 from ...backend import UnavailableError
+from ...interrupts import uninterrupted
 from ...locks import Lock
 from .adapters import Instance
 from .device import FORKED, Device
@@ -38,7 +39,7 @@ def _skip_inherited_exit_handlers(libc: ctypes.CDLL) -> None:
 
 def shared_instance() -> Instance:
     global _starter
-    with _opening:
+    with _opening, uninterrupted():
         _starter = _starter or os.getpid()
         instance = _instance_or_reason() if _starter == os.getpid() else FORKED
     if isinstance(instance, str):
@@ -49,7 +50,7 @@ def shared_instance() -> Instance:
 def shared_device(index: int | None) -> Device:
     """Device number `index`, or the best one. One that was lost is opened anew."""
     adapter = shared_instance().choose(index)
-    with _opening:
+    with _opening, uninterrupted():
         if adapter.index not in _devices or _devices[adapter.index].is_lost:
             _devices[adapter.index] = Device(adapter)
         return _devices[adapter.index]

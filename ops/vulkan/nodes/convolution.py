@@ -30,7 +30,7 @@ def unfit_window(axes: Sequence[Axis]) -> Declined | None:
     return None
 
 
-@answers("Conv", attrs=_ATTRS)
+@answers("Conv", attrs=f"{_ATTRS} exact_products")
 def conv(node: Node, target: Target) -> Accepted | Declined:
     source, (channels, inputs, *kernel) = node.operands[0].type, node.operands[1].type.sizes
     axes = node.attrs["window"].axes(spatial(source.sizes, node.attrs["channels_last"]), kernel)
