@@ -41,7 +41,7 @@ def _raise_overdue(*_):
 
 
 def outcome(case, **options):
-    """ "result", "refused" or "endless loop", and any answer that every device must agree on. A fault is raised."""
+    """How the case ends, and any answer that every device must agree on. A fault is raised."""
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
     try:
         with on_compile(lambda _: signal.setitimer(signal.ITIMER_PROF, 10 * CPU_SECONDS)):
@@ -51,7 +51,7 @@ def outcome(case, **options):
     except RecaffeError as error:
         if isinstance(error, DeviceError) and "limit" not in str(error):
             raise (error.__context__ or error) from None
-        return "refused", None
+        return "over a limit" if "RECAFFE_MAX" in str(error) else "refused", None
     except Overdue as error:  # a loop may run for as long as its model says
         if all(frame.name != "loop" for frame in traceback.extract_tb(error.__traceback__)):
             raise
@@ -122,8 +122,11 @@ def main(seed, count, cpu_share, folder):
                 guessed.append(case)
             counts[verdict] += 1
             if on_cpu and verdict != "endless loop":
-                verdict, answer = outcome(case, device="cpu", threads=1 + index % 2)
-                counts[f"{verdict} on the CPU"] += 1
+                second_verdict, answer = outcome(case, device="cpu", threads=1 + index % 2)
+                counts[f"{second_verdict} on the CPU"] += 1
+                assert second_verdict == verdict or "over a limit" in (verdict, second_verdict), (
+                    f"{verdict} in numpy alone"
+                )
                 if expected and answer:
                     assert_close(answer, expected.values(), "on the CPU")
                     counts["compared"] += 1

@@ -17,14 +17,6 @@ ROOT = Path(__file__).resolve().parent.parent
 EXTRAS = ("onnx", "batch")
 CORE_TESTS = ("tests/proto", "tests/predictor", "tests/caffe2", "tests/cpu")
 """These need no extra, and run first, because installing one may lift a dependency above its lowest version."""
-OTHER_TESTS = (
-    "tests/opt",
-    "tests/cli",
-    "tests/onnx/test_files.py",
-    "tests/onnx/test_operators.py",
-    "tests/reliability/test_service.py",
-    "tests/reliability/test_files_as_saved.py",
-)
 
 
 def lowest_pins() -> tuple[list[str], list[str]]:
@@ -48,11 +40,14 @@ def main() -> int:
         python = f"{scratch}/venv/bin/python"
         subprocess.run([options.python, "-m", "venv", f"{scratch}/venv"], check=True)
         failures = 0
-        for packages, tests in (([".", "pytest", *pins], CORE_TESTS), ([".[test,batch]", *extra_pins], OTHER_TESTS)):
+        other_tests = [f"--ignore={folder}" for folder in CORE_TESTS]
+        for packages, tests in (([".", "pytest", *pins], CORE_TESTS), ([".[test,batch]", *extra_pins], other_tests)):
             run = functools.partial(subprocess.run, cwd=ROOT, env=environment)
             run([python, "-m", "pip", "install", "--quiet", "--no-compile", *packages], check=True)
             run([python, "-m", "pip", "freeze"], check=True)
-            failures += run([python, "-m", "pytest", "-q", "--tb=short", *tests]).returncode != 0
+            failures += (
+                run([python, "-m", "pytest", "-q", "--tb=short", f"--basetemp={scratch}/tmp", *tests]).returncode != 0
+            )
     return failures
 
 

@@ -16,7 +16,7 @@ from .outline import outline_of
 from .outputs import check_requested, cut_down, find_state, infer_outputs
 from .reading import may_optimize, steps_of
 from .scopes import with_empty_blobs
-from .steps import NetStep, downstream_of, needed_for, outside_reads, written
+from .steps import NetStep, downstream_of, needed_for, operands, optional_reads, outside_reads, written
 from .support import check_support, is_unsupported
 from .training import fed_by_readers, forward_steps
 
@@ -54,16 +54,20 @@ class Caffe2Model(Model):
     ) -> Net:
         net = self._saved.predict_net
         supplied = {*blobs, *written(self._initialization())}
-        # The exporter fills a MetaNetDef's outputs with zeros, which are no state.
-        existing = {*supplied.difference(self._saved.outputs or ()), *net.external_input, *(self._saved.inputs or ())}
-        as_saved = with_empty_blobs(steps_of(net, self._saved), existing)
+        as_saved = steps_of(net, self._saved)
+        # What control flow may skip keeps the workspace's value if anything can see that. It outlives the call
+        # only if the net itself computes with it, so that no caller gets another's output.
+        declared = {*net.external_input, *(self._saved.inputs or ())}
+        skippable = optional_reads(as_saved).keys() - operands(as_saved) - declared
+        returned = {*self._own_outputs(as_saved), *(outputs or ()), *extra_outputs}
+        as_saved = with_empty_blobs(as_saved, declared | supplied - (skippable - returned))
         if outputs is not None:
             self._external += [
                 name for name in fed_by_readers(as_saved) if name not in self._external and self._external
             ]
             as_saved = forward_steps(as_saved)
         steps = with_shared_writes(as_saved)
-        own_outputs = self._saved.outputs or list(net.external_output) or infer_outputs(as_saved)
+        own_outputs = self._own_outputs(as_saved)
         all_inputs, parameters = self._inputs(steps, own_outputs, blobs, supplied)
 
         known = dict.fromkeys([*written(steps), *outside_reads(steps), *all_inputs, *blobs])
@@ -72,7 +76,7 @@ class Caffe2Model(Model):
         chosen += [name for name in dict.fromkeys(extra_outputs) if name not in chosen]
         if outputs is not None:
             steps = cut_down(steps, chosen, all_inputs)
-        state = find_state(steps, all_inputs)
+        state = [name for name in find_state(steps, all_inputs) if name not in skippable]
         needed = needed_for([*chosen, *state], steps)
         read = _read_from_outside(steps, chosen)
         inputs = [name for name in all_inputs if outputs is None or name in read]
@@ -92,6 +96,9 @@ class Caffe2Model(Model):
         unused = [name for name in dict.fromkeys([*all_inputs, *self._external]) if name not in used]
         interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), tuple(state), tuple(unused))
         return Caffe2Net(needed, interface, may_optimize(net))
+
+    def _own_outputs(self, steps: Sequence[NetStep]) -> list[str]:
+        return self._saved.outputs or list(self._saved.predict_net.external_output) or infer_outputs(steps)
 
     def _initialization(self) -> list[NetStep]:
         return [step for steps in self._init_steps.values() for step in steps]

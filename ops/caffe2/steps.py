@@ -64,6 +64,11 @@ def optional_reads(steps: Iterable[NetStep]) -> dict[str, NetStep]:
     return {name: reader for name, reader in outside_reads(steps).items() if name in reader.optional}
 
 
+def operands(steps: Iterable[NetStep]) -> set[str]:
+    """The blobs that some operator computes with, rather than only leaves as they are."""
+    return {name for step in steps for name in step.reads if name not in step.optional}
+
+
 def needed_for(blobs: Iterable[str], steps: Sequence[NetStep]) -> dict[NetStep, frozenset[str]]:
     """The steps that make the final values of `blobs`, in order, each with those of its outputs that matter."""
     live = set(blobs)

@@ -3,7 +3,7 @@
 import graphlib
 from collections.abc import Iterable, Iterator, Mapping
 
-from onnx import FunctionProto, ModelProto, NodeProto, inliner
+from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, inliner
 
 from ...proto.errors import ModelError
 from ...proto.limits import NESTING, OPERATOR_COUNT
@@ -26,8 +26,11 @@ def inlined(model: ModelProto, opset: int) -> ModelProto:
     OPERATOR_COUNT.check(_operator_count(model, functions), "it has")
     if not functions:
         return model
-    for field in "initializer", "sparse_initializer":  # the inliner copies the whole model
+    # The inliner copies the whole model, and of the weights it needs only the names, so as not to use them.
+    names = [x.name for x in (*model.graph.initializer, *(sparse.values for sparse in model.graph.sparse_initializer))]
+    for field in "initializer", "sparse_initializer":
         model.graph.ClearField(field)
+    model.graph.initializer.extend(TensorProto(name=name) for name in names)
     model = ModelProto(ir_version=model.ir_version, graph=model.graph, opset_import=[{"domain": "", "version": opset}])
     try:
         # The inliner ignores default attributes, and whether a call needs one shows only once its caller is inlined.
@@ -38,6 +41,7 @@ def inlined(model: ModelProto, opset: int) -> ModelProto:
             model = inliner.inline_local_functions(model)
     except Exception as error:  # native code, whose exceptions share no base
         raise ModelError(f"its functions cannot be expanded: {error}") from None
+    model.graph.ClearField("initializer")
     return model
 
 

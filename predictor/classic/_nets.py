@@ -16,7 +16,7 @@ from ...ops.caffe2.net import Caffe2Net
 from ...ops.caffe2.outputs import infer_outputs
 from ...ops.caffe2.reading import may_optimize, steps_of
 from ...ops.caffe2.scopes import with_empty_blobs
-from ...ops.caffe2.steps import PRIVATE, NetStep, needed_for, optional_reads, outside_reads, written
+from ...ops.caffe2.steps import PRIVATE, NetStep, needed_for, operands, optional_reads, outside_reads, written
 from ...ops.caffe2.support import check_support
 from ...ops.caffe2.table import OPERATORS
 from ...ops.model import Interface
@@ -49,8 +49,7 @@ class CreatedNet:
         existing = set(filter(store.holds_tensor, optional))
         self._steps = steps = with_shared_writes(with_empty_blobs(self._as_saved, existing))
         # Once such a blob has a value, a run in which control flow does not write it must keep that value.
-        used = self._declared_outputs.union(*({*step.reads} - {*step.optional} for step in steps))
-        self._awaited = used.intersection(optional) - existing
+        self._awaited = (self._declared_outputs | operands(steps)).intersection(optional) - existing
         self._reads = list(outside_reads(steps))
         self._weights = find_weights(steps)
         writers = {name: step for name, step in written(steps).items() if not name.endswith(PRIVATE)}

@@ -163,5 +163,15 @@ def test_zeros_that_stand_for_an_output_take_the_dtype_that_a_branch_writes(buil
     predictor = build(branch, outputs="y", y=np.zeros((1, 2), np.float32))
     results = [predictor({"x": X, "c": is_taken})["y"] for is_taken in (False, True)]
     assert [(y.dtype, y.tolist()) for y in results] == [(np.int32, [[0, 0]]), (np.int32, X.tolist())]
+    halves = np.full(2, 0.5, np.float32)
+    assert_allclose(build(branch, outputs="y", y=halves)({"x": X, "c": False})["y"], halves)
     with pytest.raises(RecaffeError, match="the dtype of 'y' depends on"):
-        build(branch, outputs="y", y=np.full(2, 0.5, np.float32))({"x": X, "c": False})
+        predictor({"x": X, "c": False, "y": halves})
+
+
+def test_a_branchs_scratch_and_its_outputs_are_no_state(build):
+    then = net(operator("Cast", "x", "scratch", to="int32"), operator("Cast", "scratch", "y", to="float"))
+    seven = np.full((1, 1), 7, np.float32)
+    predictor = build(operator("If", "c", [], then_net=then), outputs="y", scratch=seven, y=seven)
+    answers = [predictor({"x": X, "c": is_taken})["y"].tolist() for is_taken in (False, True, False)]
+    assert answers == [[[7]], X.tolist(), [[7]]]

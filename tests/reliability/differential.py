@@ -84,13 +84,14 @@ def compare(case, on_vulkan=False):
         as_written = predictor_for(case, optimization=0, device="cpu", threads=2)
         expected = plain_answer(as_written.graph(feeds), feeds)
         assert_close(as_written(feeds), expected, "at level 0")
+        assert_close(predictor_for(case, optimization=2, device="reference")(feeds), expected, "in numpy at level 2")
         threaded = predictor_for(case, optimization=2, device="cpu", threads=3)
         answer = threaded(feeds)
         assert_close(answer, expected, "at level 2")
         steps = threaded.plan(feeds).steps
         compare_at_other_sizes(case, as_written, threaded)
         if on_vulkan:
-            for level in 0, 2:
+            for level in 0, 1, 2:
                 on_device = predictor_for(case, optimization=level, device="vulkan")
                 assert_close(on_device(feeds), expected, f"on Vulkan at level {level}")
             steps = [*steps, *on_device.plan(feeds).steps]

@@ -68,7 +68,7 @@ def test_on_vulkan():
         open_vulkan(None, "float32")
     except DeviceError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Vulkan is needed: {error}")
-    seeds = range(FIRST_SEED, FIRST_SEED + (GRAPHS // 100 or 4))
+    seeds = range(FIRST_SEED, FIRST_SEED + (GRAPHS // 100 or 20))
     assert compare_seeds(seeds, is_varied=bool(GRAPHS), on_vulkan=True)["vulkan"]
 
 

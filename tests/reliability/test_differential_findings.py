@@ -85,3 +85,10 @@ def test_a_flat_input_is_normalized_to_zero(norm):
         f"g (float[1,1,N] x) => (float[1,1,N] y) <float[1] one = {{1}}, float[1] zero = {{0}}> {{y = {norm}}}"
     )
     assert not load(model, device="cpu")(np.full((1, 1, 5000), 100.1, "f4"))[0].any()
+
+
+def test_an_inlined_function_does_not_take_the_name_of_an_unused_weight():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "own": 1]>
+        g (float[2] x) => (float[2] y) <float[2] t__1 = {5, 5}> { y = own.f(x) }
+        <domain: "own", opset_import: ["": 18]> f (a) => (b) { t = Neg(a)  b = Sub(t, a) }""")
+    assert load(model, device="reference")(np.ones(2, "f4"))[0].tolist() == [-2, -2]

@@ -76,6 +76,13 @@ def test_rows_are_kept_apart_though_the_first_ones_would_not_show_the_need(score
     assert [row["y"] for row in scored] == [[0, 0]] * len(rows)
 
 
+def test_rows_are_kept_apart_though_a_relu_hides_the_first_ones(score, tmp_path):
+    np.save(tmp_path / "data/x.npy", np.arange(-20, 4, dtype="f4").reshape(12, 2))
+    steps = operator("Relu", "x", "r"), operator("ReduceFrontMax", "r", "peak")
+    below_peak = net(*steps, operator("Sub", ["r", "peak"], "y", broadcast=1))
+    assert [row["y"] for row in score(make_predictor_config(below_peak, device="reference"))[0]] == [[0, 0]] * 12
+
+
 @pytest.mark.parametrize("x", [np.ones((40, 2), "f4"), np.arange(80, dtype="i4").reshape(40, 2)])
 def test_a_model_that_keeps_rows_apart_gets_whole_batches(score, tmp_path, monkeypatch, x):
     np.save(tmp_path / "data/x.npy", x)

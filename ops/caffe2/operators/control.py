@@ -31,11 +31,11 @@ def _is_blank(x: Value) -> bool:
     return x.type.shape == (0,)
 
 
-def _fitted(b: Builder, x: Value, alternatives: Sequence[Value]) -> Value:
+def _fitted(b: Builder, name: str, x: Value, alternatives: Sequence[Value]) -> Value:
     """`x` with a type that the values on other paths share."""
     types = [other.type for other in (x, *alternatives) if not _is_blank(other)] or [x.type]
     if len({type_.quantization for type_ in types}) > 1:
-        raise UnsupportedError(f"the scale or the zero point of '{x.name}' depends on the way that the net takes")
+        raise UnsupportedError(f"the scale or the zero point of '{name}' depends on the way that the net takes")
     if _is_blank(x):
         empty, quantization = np.empty(0, types[0].dtype), types[0].quantization
         x = constant(QuantizedArray(empty, *quantization) if quantization else empty)
@@ -47,12 +47,12 @@ def _is_of_another_kind(old: Value, new: Value) -> bool:
     return old.type.dtype.kind != new.type.dtype.kind and STRING not in (old.type.dtype, new.type.dtype)
 
 
-def _left_as_it_was(b: Builder, old: Value, written: Sequence[Value]) -> Value:
+def _left_as_it_was(b: Builder, name: str, old: Value, written: Sequence[Value]) -> Value:
     """Exporters fill outputs with float zeros, whatever the net writes to them. Only zeros may change their kind."""
     new = next((x for x in written if not _is_blank(x)), old)
     if _is_blank(old) or not _is_of_another_kind(old, new):
         return old
-    fact = f"the dtype of '{old.name}' depends on the way that the net takes"
+    fact = f"the dtype of '{name}' depends on the way that the net takes"
     return verified(b, converted(b, old, new.type.dtype), calculate(b, "Equal", old, 0), fact)
 
 
@@ -67,8 +67,8 @@ def _either(b: Builder, before: Blobs, condition: Value, names: Sequence[str], *
     def result(name: str, x: Value) -> Value:
         alternatives = [trial[name] for trial in trials]
         if x is before.get(name):
-            x = _left_as_it_was(b, x, [other for other in alternatives if other is not x])
-        return _fitted(b, x, alternatives)
+            x = _left_as_it_was(b, name, x, [other for other in alternatives if other is not x])
+        return _fitted(b, name, x, alternatives)
 
     def branch(path: Callable[[], Blobs]) -> list[Value]:
         after = path()

@@ -46,8 +46,10 @@ class LayerNorm(NamedTuple):
 
 @intrinsic
 def standardize_row(p: LayerNorm, x: Floats, y: Floats) -> None:
-    length, pivot = p.rows.length, x[0]  # summing differences gives a flat row its very value
-    mean = pivot + reduce_row("sum", x, length, lambda v: v - pivot) / length if p.centered else splat(0)
+    length, mean = p.rows.length, splat(0)
+    if p.centered:
+        rough = reduce_row("sum", x, length) / length  # what rounding leaves of a flat row would be scaled up to 1
+        mean = rough + reduce_row("sum", x, length, lambda v: v - rough) / length
     variance = reduce_row("sum", x, length, lambda v: (v - mean) * (v - mean)) / length
     factor = 1 / (variance + p.epsilon).apply("sqrt")
     for part in lanes(length):

@@ -18,7 +18,7 @@ __getattr__ = absent_names("predictor_exporter")
 def load_from_db(filename: Any, db_type: str, device_option: DeviceOption | None = None) -> MetaNetDef:
     """The nets. The database stays open in the workspace, for the global init net to load the weights from."""
     reader, record = core.BlobReference(keys.PREDICTOR_DBREADER), core.BlobReference(keys.META_NET_DEF)
-    workspace.RunOperatorOnce(core.CreateOperator("CreateDB", [], reader, db=str(filename), db_type=db_type))
+    workspace.RunOperatorOnce(core.CreateOperator("CreateDB", [], reader, db=str(_located(filename)), db_type=db_type))
     workspace.RunOperatorOnce(core.CreateOperator("Load", reader, record))
     return MetaNetDef.FromString(workspace.FetchBlob(record))
 
@@ -26,12 +26,16 @@ def load_from_db(filename: Any, db_type: str, device_option: DeviceOption | None
 def prepare_prediction_net(filename: Any, db_type: str, device_option: DeviceOption | None = None) -> core.Net:
     """Load the weights into the current workspace, and create the net there."""
     meta = load_from_db(filename, db_type)
-    with workspace.rooted_at(Path(filename).parent):
+    with workspace.rooted_at(_located(filename).parent):
         for key in (keys.GLOBAL_INIT_NET_TYPE, keys.PREDICT_INIT_NET_TYPE):
             workspace.RunNetOnce(_net(meta, key))
         net = core.Net(_net(meta, keys.PREDICT_NET_TYPE))
         workspace.CreateNet(net)
     return net
+
+
+def _located(filename: Any) -> Path:
+    return Path(workspace.RootFolder(), filename).absolute()
 
 
 def _net(meta: MetaNetDef, key: str) -> NetDef:

@@ -35,7 +35,7 @@ def probe(scorer: Scorer, chunks: Iterable[Chunk]) -> Batching:
         return Batching(False, by_row, schema)
     if len(trials) == 1:
         trials += _made_up_companion(scorer, row)
-    is_mixing = by_row != set(outputs) or not _same_together(scorer, trials)
+    is_mixing = by_row != set(outputs) or not _same_together(scorer, trials) or _nans_spread(scorer, trials[0])
     if is_mixing and fixed_size:
         raise InputError(f"the model takes {fixed_size} rows at once, and does not keep their results apart")
     return Batching(len(trials) > 1 and not is_mixing, by_row, schema)
@@ -95,6 +95,18 @@ def _same_together(scorer: Scorer, trials: Sequence[_Trial]) -> bool:
         for name, y in together.items()
         for index, trial in enumerate(trials)
     )
+
+
+def _nans_spread(scorer: Scorer, trial: _Trial) -> bool:
+    """NaN gets through what may hide the other rows' values, such as a ReLU or a maximum."""
+    arrays = trial.row.arrays
+    spoiled = {name: np.full_like(x, np.nan) if x.dtype.kind == "f" else x for name, x in arrays.items()}
+    for position, rows in enumerate([(arrays, spoiled), (spoiled, arrays)]):
+        with suppress(InputError):
+            together = scorer.call({name: np.concatenate([row[name] for row in rows]) for name in arrays})
+            if not all(_agree(trial.outputs[name], y[position : position + 1]) for name, y in together.items()):
+                return True
+    return False
 
 
 def _agree(a: np.ndarray, b: np.ndarray) -> bool:
