@@ -5,15 +5,15 @@ So these go to a file that has no name, and come back page by page when somethin
 """
 
 import mmap
-import tempfile
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..ops.cpu import cache_root
 from ..ops.graph import Graph, Value
+from ..proto.cache import cache_root
+from ..proto.drafts import nameless_file
 from ..proto.errors import DeviceError
 
 MIN_BYTES = 2**14
@@ -31,17 +31,20 @@ def on_disk(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Read-only equals of the arrays, backed by one file."""
     if not arrays:
         return []
+    folder = cache_root()  # the usual temporary folder may itself be memory
+    if folder is None:
+        raise DeviceError("release_weights needs a cache folder, and there is no home folder. Set RECAFFE_CACHE_DIR.")
     offsets = []
     try:
-        cache_root().mkdir(parents=True, exist_ok=True)  # the usual temporary folder may itself be memory
-        with tempfile.TemporaryFile(dir=cache_root()) as file:
+        folder.mkdir(parents=True, exist_ok=True)
+        with nameless_file(folder) as file:
             for array in arrays:
                 offsets.append(file.seek(-file.tell() % 64, 1))
                 file.write(np.ascontiguousarray(array).data)
             file.flush()
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
-        raise DeviceError(f"release_weights needs room in {cache_root()}: {error}. Set RECAFFE_CACHE_DIR.") from None
+        raise DeviceError(f"release_weights needs room in {folder}: {error}. Set RECAFFE_CACHE_DIR.") from None
     _mappings.add(mapping)
     return [np.ndarray(x.shape, x.dtype, mapping, offset) for x, offset in zip(arrays, offsets, strict=True)]
 

@@ -1,7 +1,7 @@
 """The CPU back end: numba kernels, run from a native table of launches."""
 
 from .backend import CpuBackend
-from .jit.library import cache_folder, cache_root, on_compile
+from .jit.library import cache_folder, on_compile
 from .nodes.fusion import FUSIONS
 
-__all__ = ["FUSIONS", "CpuBackend", "cache_folder", "cache_root", "on_compile"]
+__all__ = ["FUSIONS", "CpuBackend", "cache_folder", "on_compile"]

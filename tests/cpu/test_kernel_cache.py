@@ -108,11 +108,13 @@ def test_numba_settings_for_debugging_do_not_reach_the_kernels(cache):
 )
 def test_code_for_another_cpu_or_version_is_not_read(cache, monkeypatch, owner, name):
     softmax = entry(cache, "softmax")
-    assert library._read(softmax)
+    monkeypatch.setenv("RECAFFE_CACHE_DIR", str(cache))
+    assert library._read(softmax.name)
     monkeypatch.setattr(owner, name, "another")
     monkeypatch.setattr(library, "_BUILD_KEY", library._build_key())
     assert library.cache_folder().name != softmax.parent.name
-    assert library._read(softmax) is None
+    shutil.copytree(softmax.parent, library.cache_folder())
+    assert library._read(softmax.name) is None
 
 
 @pytest.mark.parametrize("source", ["jit/vector.py", "kernels/tile.py", "defs/boxes.py"])

@@ -4,18 +4,15 @@ import contextlib
 import contextvars
 import functools
 import hashlib
-import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import llvmlite
-import platformdirs
 from llvmlite import binding
 
-from ....proto.drafts import drafted
-from ....proto.errors import InputError
+from ....proto.cache import cache_root, read_entry, write_entry
 from ...interrupts import uninterrupted
 from ...locks import Lock
 from .machine import CPU_NAME, FEATURES
@@ -46,12 +43,13 @@ def address_of(kernel: Callable[..., int], signature: Signature) -> int:
     return _addresses[kernel, signature]
 
 
-def cache_root() -> Path:
-    return Path(os.environ.get("RECAFFE_CACHE_DIR") or platformdirs.user_cache_path("recaffe", appauthor=False))
+def cache_folder() -> Path | None:
+    root = cache_root()
+    return root / _entry("") if root else None
 
 
-def cache_folder() -> Path:
-    return cache_root() / "kernels" / _BUILD_KEY
+def _entry(file: str) -> str:
+    return f"kernels/{_BUILD_KEY}/{file}"
 
 
 def _build_key() -> str:
@@ -73,40 +71,29 @@ _BUILD_KEY = _build_key()
 def _load(kernel: Callable[..., int], signature: Signature) -> int:
     variant = hashlib.sha256(f"{kernel.__module__} {signature!r}".encode()).hexdigest()[:16]
     symbol = f"{kernel.__name__}_{variant}"
-    path = cache_folder() / f"{symbol}.o"
-    code = _read(path)
+    file = f"{symbol}.o"
+    code = _read(file)
     if code is None:
         for listener in _listeners.get():
             listener(kernel.__name__)
         from .compiler import compile_object
 
         code = compile_object(kernel, signature, symbol, _target_machine())
-        _write(path, code)
+        write_entry(_entry(file), code + _checksum(file, code))
     _engine().add_object_file(binding.ObjectFileRef.from_data(code))
     _engine().finalize_object()
     return _engine().get_function_address(symbol)
 
 
-def _checksum(path: Path, code: bytes) -> bytes:
-    return hashlib.sha256(f"{_BUILD_KEY} {path.name}".encode() + code).digest()
+def _checksum(file: str, code: bytes) -> bytes:
+    return hashlib.sha256(f"{_BUILD_KEY} {file}".encode() + code).digest()
 
 
-def _read(path: Path) -> bytes | None:
+def _read(file: str) -> bytes | None:
     """The code in a cache file, unless that is missing, damaged or meant for something else."""
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return None
+    content = read_entry(_entry(file)) or b""
     code = content[:-_DIGEST_BYTES]
-    return code if content[-_DIGEST_BYTES:] == _checksum(path, code) else None
-
-
-def _write(path: Path, code: bytes) -> None:
-    # A cache that cannot be written only costs the next process some time.
-    with contextlib.suppress(OSError, InputError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with drafted(path) as draft:
-            draft.write_bytes(code + _checksum(path, code))
+    return code if content[-_DIGEST_BYTES:] == _checksum(file, code) else None
 
 
 def _target_machine() -> Any:
