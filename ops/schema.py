@@ -101,6 +101,7 @@ class Op:
     shape_inputs: tuple[int, ...]
     kind: str
     is_deterministic: bool
+    keeps_dtypes: bool
 
     def infer(self, inputs: Sequence[TensorType | None], attrs: dict[str, Any]) -> Sequence[TensorType]:
         """The outputs' types, or an OpError. Whatever passes this is safe to hand to a kernel."""
@@ -134,6 +135,7 @@ def op(
     shape_inputs: tuple[int, ...] = (),
     kind: Literal["view", "movement", "elementwise", "other"] = "other",
     deterministic: bool = True,
+    keeps_dtypes: bool = False,
 ) -> Callable[[Reference], Reference]:
     """Register the decorated numpy reference. Its signature is the schema: inputs before `*`, attributes after.
 
@@ -142,12 +144,15 @@ def op(
     shape_inputs: the inputs whose elements decide the outputs' shapes. Kernels get these as constants.
     kind: a "view" gives its first input another shape, "movement" only rearranges elements, and
         "elementwise" maps broadcast inputs to one output, so its output may overwrite an input.
+    keeps_dtypes: it gets float16 where the model says so, and not the float32 in which such a model is computed.
     """
 
     def register(reference: Reference) -> Reference:
         parameters = inspect.signature(reference).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty}
-        OPS[name] = Op(name, reference, infer, defaults, dtypes, data_inputs, shape_inputs, kind, deterministic)
+        OPS[name] = Op(
+            name, reference, infer, defaults, dtypes, data_inputs, shape_inputs, kind, deterministic, keeps_dtypes
+        )
         return reference
 
     return register

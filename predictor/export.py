@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from ..ops.graph import Graph, NodeError, Value, ancestry
 from ..ops.model import Declared, Net
-from ..opt import PASS_NAMES, optimize
+from ..opt import PASS_NAMES, optimize, widen_float16
 from ..proto.errors import InputError, UnsupportedError
 from ..proto.wording import listing
 from .config import PredictorConfig
@@ -63,6 +63,7 @@ def _exported(config: PredictorConfig, constants: Arrays, feeds: Arrays) -> Expo
                 if axes != labels.keys():
                     axes = set(labels)
                     continue
+            graph = widen_float16(graph)
             if config.net.may_optimize:
                 graph = optimize(graph, 1, disabled=set(config.disabled_passes).intersection(PASS_NAMES))
             ports = [

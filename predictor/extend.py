@@ -81,7 +81,7 @@ def register_operator(
             entries.append((onnx_table, f"{domain}.{name}" if domain else name, {}))
         if name in OPS or any(known_as in table.OPERATORS for table, known_as, _ in entries):
             raise InputError(f"there is already an operator named {name!r}.")
-        op(name, infer=infer, data_inputs=slice(1))(function)
+        op(name, infer=infer, data_inputs=slice(1), keeps_dtypes=True)(function)
         for table, known_as, options in entries:
             table.operator(known_as, **options)(lower)
         return function

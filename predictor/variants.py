@@ -7,7 +7,7 @@ import numpy as np
 from ..ops.cpu import FUSIONS
 from ..ops.graph import Graph, Value
 from ..ops.types import quantization_of
-from ..opt import ConstantCache, Observer, optimize
+from ..opt import ConstantCache, Observer, optimize, widen_float16
 from .arrays import converted
 from .cold_storage import with_constants_on_disk
 from .config import PredictorConfig
@@ -66,7 +66,7 @@ class Variants:
             return (names[value], axis) not in empty
 
         config = self._config
-        graph = lower(config.net, self.constants, feeds, pins)
+        graph = widen_float16(lower(config.net, self.constants, feeds, pins), self._folded)
         names = dict(zip(graph.inputs, feeds, strict=True))
         if config.level:
             disabled = [name for name in config.disabled_passes if name not in FUSIONS]

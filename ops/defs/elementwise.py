@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..schema import OPS, OpError, checked_axis, op, require, require_dtype
-from ..types import BOOL, FLOATS, INTEGERS, NUMBERS, STRING, Dim, TensorType, may_equal, shapes_may_equal
+from ..types import BOOL, FLOAT16, FLOATS, INTEGERS, NUMBERS, STRING, Dim, TensorType, may_equal, shapes_may_equal
 
 Broadcast = Literal["both", "second", "neither"]
 """Which inputs of a binary op may be stretched. This only refuses models, and never changes a result."""
@@ -242,12 +242,18 @@ def cast(x: np.ndarray, *, to: np.dtype) -> np.ndarray:
     return np.asarray(x).astype(to)
 
 
+@op("AsFloat16", infer=lambda x: TensorType(FLOAT16, x.shape), dtypes=(*NUMBERS, BOOL), kind="elementwise")
+def as_float16(x: np.ndarray) -> np.ndarray:
+    """Gives a result the type that a float16 model expects. Unlike a Cast, it is dropped when the graph is widened."""
+    return np.asarray(x).astype(FLOAT16)
+
+
 def _bit_cast_type(x: TensorType, *, to: np.dtype) -> TensorType:
     require(to != STRING and to.itemsize == x.dtype.itemsize, f"the bits of {{0}} cannot be read as {to}", x)
     return TensorType(to, x.shape)
 
 
-@op("BitCast", infer=_bit_cast_type, dtypes=(*NUMBERS, BOOL))
+@op("BitCast", infer=_bit_cast_type, dtypes=(*NUMBERS, BOOL), keeps_dtypes=True)
 def bit_cast(x: np.ndarray, *, to: np.dtype) -> np.ndarray:
     return x.view(to)
 

@@ -14,7 +14,7 @@ from ..graph import NodeError, Origin, Value, constant
 from ..model import Interface, Net
 from ..schema import OpError, UndeterminedError, require
 from ..types import FLOAT16, FLOAT32, INT64
-from .operators.common import cast
+from .operators.common import cast, widened
 from .program import Call, Decoder, Program
 from .schemas import definition
 from .table import OPERATORS, Operator, Subgraph
@@ -62,14 +62,19 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: Scope) ->
     entry = OPERATORS.get(call.operator)
     _check_operands(entry, call, operands)
     if entry is None:
-        return _by_definition(builder, call, operands, scope)
+        values = _by_definition(builder, call, operands)
+        if not any(x and x.type.dtype == FLOAT16 for x in operands):
+            return values
+        # The standard's bodies round on the way, so these results serve only to tell the types.
+        wide = _by_definition(builder, call, [x and widened(builder, x) for x in operands])
+        return {name: cast(builder, wide[name], y.type.dtype) for name, y in values.items()}
     subgraphs = {
         name: Subgraph(functools.partial(_run, builder, body, scope, None), body.input_ranks)
         for name, body in call.bodies.items()
     }
     widens = entry.widens and operands[0].type.dtype == FLOAT16
     if widens:
-        operands = [cast(builder, x, FLOAT32) if x and x.type.dtype == FLOAT16 else x for x in operands]
+        operands = [x and widened(builder, x) for x in operands]
     results = _apply(builder, entry, operands, {**call.arguments, **subgraphs})
     require(not any(call.outputs[len(results) :]), f"it gives {len(results)} outputs, not {len(call.outputs)}")
     values = {name: y() if callable(y) else y for name, y in zip(call.outputs, results, strict=False) if name}
@@ -97,7 +102,7 @@ def _apply(builder: Builder, entry: Operator, operands: list[Any], arguments: di
     return results if isinstance(results, tuple) else (results,)
 
 
-def _by_definition(builder: Builder, call: Call, operands: list[Value | None], scope: Scope) -> dict[str, Any]:
+def _by_definition(builder: Builder, call: Call, operands: list[Value | None]) -> dict[str, Any]:
     assert call.function is not None
     node, opset = call.function
     found = definition(NodeProto.FromString(node), opset, [x and x.type for x in operands])
@@ -109,5 +114,5 @@ def _by_definition(builder: Builder, call: Call, operands: list[Value | None], s
     program = Decoder(found[1]).subgraph(found[0]).cut_to(wanted)
     if missing := [name for name in program.outside_reads if name not in call.inputs]:
         raise ModelError(f"with these attributes and inputs, the standard does not define {listing(missing)}")
-    inputs = {name: scope[name] for name in program.outside_reads}
+    inputs = dict(zip(call.inputs, operands, strict=True))
     return dict(zip(wanted, _run(builder, program, inputs, builder.origin, []), strict=True))

@@ -80,7 +80,7 @@ def operator(
     Absent inputs are None, and attributes have their schema's defaults. An attribute that later opsets made into an
     input arrives as that input. Three more keywords may be asked for: `operator`, `opset` and `output_count`.
 
-    widens: float16 is computed in float32, which is both faster and more accurate.
+    widens: float16 inputs arrive as float32, because it computes constants that float16 would round.
     takes_any_dtype: inputs may be weights of a type that nothing computes with.
     takes_containers: the first input may be anything, a sequence or an empty optional too.
     refusal: says which valid form the attributes and the `outputs` ask for, if it is one that we do not run.

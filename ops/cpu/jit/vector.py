@@ -102,7 +102,7 @@ class Lanes(NamedTuple):
 
     def masked(self, x: Vec, fill: float) -> Vec:
         """`x`, with `fill` in the lanes past the row's end."""
-        return x if self.count is None else where(Condition(_first_lanes(self.count)), x, fill)
+        return x if self.count is None else where(Condition(first_lanes(self.count)), x, fill)
 
 
 def lanes(length: int, start: int = 0) -> Iterator[Lanes]:
@@ -126,7 +126,7 @@ def lane_groups(length: int, vectors: int) -> Iterator[list[Lanes]]:
 # Memory
 
 
-def _first_lanes(count: int) -> Any:
+def first_lanes(count: int) -> Any:
     limit = broadcast(emit().trunc(as_int(pick(count < 0, 0, least(count, LANES))), I32))
     return emit().icmp_signed("<", INTS([I32(lane) for lane in range(LANES)]), limit)
 
@@ -141,7 +141,7 @@ def load(pointer: Pointer, count: int | None = None, fill: float = 0.0) -> Vec:
         return Vec(emit().load(_vector_at(pointer), align=4))
 
     def masked() -> Vec:
-        arguments = _vector_at(pointer), I32(4), _first_lanes(count), as_floats(fill)
+        arguments = _vector_at(pointer), I32(4), first_lanes(count), as_floats(fill)
         return Vec(call_llvm(f"llvm.masked.load.v{LANES}f32.p0", FLOATS, *arguments))
 
     if LANES >= 8:
@@ -161,7 +161,7 @@ def store(pointer: Pointer, x: Vec, count: int | None = None) -> None:
         if is_whole:
             store(pointer, x)
         else:
-            arguments = x.llvm, _vector_at(pointer), I32(4), _first_lanes(count)
+            arguments = x.llvm, _vector_at(pointer), I32(4), first_lanes(count)
             call_llvm(f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
 
 

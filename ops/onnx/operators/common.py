@@ -10,7 +10,7 @@ from ...builder import Builder
 from ...fragments import END, count_to
 from ...graph import Value, constant
 from ...schema import checked_axis, require, require_dtype
-from ...types import FLOAT64, INDICES, INT64, STRING
+from ...types import FLOAT16, FLOAT32, FLOAT64, INDICES, INT64, STRING
 from ..tensors import COMPUTABLE, computable
 
 
@@ -25,6 +25,13 @@ def index(number: int | Iterable[int]) -> Value:
 
 
 def cast(b: Builder, x: Value, to: np.dtype) -> Value:
+    """For the conversions that a formula needs. Unlike the model's own, they need not round to float16."""
+    if to == FLOAT16 != x.type.dtype and not x.is_constant:
+        return b.add("AsFloat16", x)
+    return rounded(b, x, to)
+
+
+def rounded(b: Builder, x: Value, to: np.dtype) -> Value:
     if x.type.dtype == computable(to):
         return x
     if STRING in (x.type.dtype, to):
@@ -32,6 +39,10 @@ def cast(b: Builder, x: Value, to: np.dtype) -> Value:
     if x.is_constant and x.type.dtype not in COMPUTABLE:
         return constant(x.array.astype(to), x.name)
     return b.fold("Cast", x, to=to)
+
+
+def widened(b: Builder, x: Value) -> Value:
+    return cast(b, x, FLOAT32) if x.type.dtype == FLOAT16 else x
 
 
 def real(b: Builder, x: Value) -> Value:

@@ -21,7 +21,7 @@ def check_kernel(w: Value, kernel_shape: Numbers) -> None:
     require(fits, f"kernel_shape {list(kernel_shape)} does not fit weights {{0}}", w.type)
 
 
-@operator("Conv", widens=True)
+@operator("Conv")
 def conv(
     b: Builder, x: Value, w: Value, bias: Value | None = None, *, group: int, kernel_shape: Numbers = (), **window: Any
 ) -> Value:
@@ -29,7 +29,7 @@ def conv(
     return b.add("Conv", x, w, bias, window=window_of(x, **window), group=group)
 
 
-@operator("ConvTranspose", widens=True)
+@operator("ConvTranspose")
 def conv_transpose(
     b: Builder,
     x: Value,

@@ -12,7 +12,7 @@ from ...schema import checked_axis, require_dtype
 from ...types import BOOL, FLOATS, NUMBERS
 from ..table import Lazy, operator
 from ..tensors import computable, dtype_of
-from .common import along, cast, known_number, like, real, scalar
+from .common import along, cast, known_number, like, real, rounded, scalar
 
 
 @operator("Abs", "Neg", "Sign", "Ceil", "Floor", "Round", "Reciprocal", "Sqrt", "Exp", "Expm1", "Log", "Log1p")
@@ -78,7 +78,7 @@ def is_inf(b: Builder, x: Value, *, detect_positive: int, detect_negative: int) 
     return b.add("Or", *(b.add("Equal", x, like(x, number)) for number in wanted))
 
 
-@operator("Clip")
+@operator("Clip", widens=True)
 def clip(b: Builder, x: Value, min: Value | None = None, max: Value | None = None) -> Value:
     """An absent bound is the largest finite number, so no infinity passes."""
     if x.type.dtype in FLOATS:
@@ -139,12 +139,12 @@ def prelu(b: Builder, x: Value, slope: Value, *, opset: int) -> Value:
 
 @operator("Cast", takes_any_dtype=True)
 def cast_to(b: Builder, x: Value, *, to: int) -> Value:
-    return cast(b, x, dtype_of(to))
+    return rounded(b, x, dtype_of(to))
 
 
 @operator("CastLike", takes_any_dtype=True)
 def cast_like(b: Builder, x: Value, target: Value) -> Value:
-    return cast(b, x, target.type.dtype)
+    return rounded(b, x, target.type.dtype)
 
 
 @operator("BitCast")

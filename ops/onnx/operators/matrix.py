@@ -5,7 +5,7 @@ from ...fragments import require_rank
 from ...graph import Value
 from ...schema import require
 from ..table import operator
-from .common import like, squeeze, unsqueeze
+from .common import cast, like, squeeze, unsqueeze, widened
 
 
 def as_matrices(b: Builder, x: Value, y: Value) -> tuple[Value, Value, tuple[int, ...]]:
@@ -14,13 +14,13 @@ def as_matrices(b: Builder, x: Value, y: Value) -> tuple[Value, Value, tuple[int
     return unsqueeze(b, x, [0] * row), unsqueeze(b, y, [1] * column), (-2,) * row + (-1,) * column
 
 
-@operator("MatMul", widens=True)
+@operator("MatMul")
 def matmul(b: Builder, x: Value, y: Value) -> Value:
     x, y, added = as_matrices(b, x, y)
     return squeeze(b, b.add("MatMul", x, y), added)
 
 
-@operator("Gemm", widens=True)
+@operator("Gemm")
 def gemm(
     b: Builder, x: Value, w: Value, c: Value | None = None, *, alpha: float, beta: float, transA: int, transB: int
 ) -> Value:
@@ -33,9 +33,12 @@ def gemm(
 
 def _times(b: Builder, x: Value, factor: float) -> Value:
     require(x.type.dtype.kind == "f" or factor.is_integer(), f"{{0}} cannot be scaled by {factor}", x.type)
-    return x if factor == 1 else b.fold("Mul", x, like(x, factor))
+    if factor == 1:
+        return x
+    wide = widened(b, x)
+    return cast(b, b.fold("Mul", wide, like(wide, factor)), x.type.dtype)
 
 
-@operator("Det", widens=True)
+@operator("Det")
 def det(b: Builder, x: Value) -> Value:
     return b.add("Det", x)

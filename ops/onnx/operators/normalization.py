@@ -6,9 +6,9 @@ from typing import Any, Literal
 from ...builder import Builder
 from ...graph import Value
 from ...schema import checked_axis, require
-from ...types import FLOAT16, FLOAT32, shapes_may_equal
+from ...types import FLOAT32, shapes_may_equal
 from ..table import Lazy, operator
-from .common import cast, like, positions, reshape, size
+from .common import cast, like, positions, reshape, size, widened
 
 
 @operator("Softmax", "LogSoftmax", "Hardmax", widens=True)
@@ -79,7 +79,7 @@ def _standardized(b: Builder, x: Value, scale: Value, bias: Value | None, axis: 
 def layer_norm(
     b: Builder, x: Value, scale: Value, bias: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5
 ) -> tuple[Value, Lazy, Lazy]:
-    wide, axes = _widened(b, x), tuple(range(checked_axis(axis, x.type), x.type.rank))
+    wide, axes = widened(b, x), tuple(range(checked_axis(axis, x.type), x.type.rank))
 
     def mean() -> Value:
         return b.add("ReduceMean", wide, axes=axes)
@@ -97,12 +97,8 @@ def rms_norm(
     b: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Value:
     return cast(
-        b, _standardized(b, _widened(b, x), scale, None, axis, epsilon=epsilon, centered=False), scale.type.dtype
+        b, _standardized(b, widened(b, x), scale, None, axis, epsilon=epsilon, centered=False), scale.type.dtype
     )
-
-
-def _widened(b: Builder, x: Value) -> Value:
-    return cast(b, x, FLOAT32) if x.type.dtype == FLOAT16 else x
 
 
 @operator("MeanVarianceNormalization", widens=True)

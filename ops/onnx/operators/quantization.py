@@ -11,7 +11,7 @@ from ...schema import checked_axis, require
 from ...types import FLOAT32, INTEGERS
 from ..table import operator
 from ..tensors import dtype_of
-from .common import along, cast, index, like, scalar, size, squeeze
+from .common import along, cast, index, like, rounded, scalar, size, squeeze
 from .matrix import as_matrices
 
 
@@ -56,10 +56,14 @@ def quantize(
     precision: int = 0,
 ) -> Value:
     dtype = zero.type.dtype if zero else dtype_of(output_dtype) if output_dtype else UINT8
-    real = dtype_of(precision) if precision else scale.type.dtype
-    scaled = b.fold("Div", cast(b, x, real), broadcastable(b, cast(b, scale, real), x, axis, block_size))
+
+    def real(value: Value) -> Value:
+        wide = cast(b, value, FLOAT32)
+        return cast(b, rounded(b, wide, dtype_of(precision)), FLOAT32) if precision else wide
+
+    scaled = real(b.fold("Div", real(x), broadcastable(b, real(scale), x, axis, block_size)))
     zero = zero and broadcastable(b, cast(b, zero, FLOAT32), x, axis, block_size)
-    return saturated(b, cast(b, scaled, FLOAT32), zero, dtype)
+    return saturated(b, scaled, zero, dtype)
 
 
 @operator("DequantizeLinear", "com.microsoft.DequantizeLinear", takes_any_dtype=True)
