@@ -24,7 +24,7 @@ EachStep = Annotated[
 ]
 Tolerance = Annotated[
     float | None,
-    typer.Option(min=0, metavar="T", help="As a share of a blob's largest value. 0.001 by default, more for 16 bits."),
+    typer.Option(min=0, metavar="T", help="As a share of a blob's magnitude. 0.001 by default, more for 16 bits."),
 ]
 ShowAll = Annotated[bool, typer.Option("--all", help="List every blob.")]
 

@@ -1,5 +1,6 @@
 """Find the first blob on which two ways of running a model disagree."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from ..predictor import Inputs, Predictor
 from .steps import stand_in
 
 TOLERANCES = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 5e-2}
+_ORDINARY_SPREAD = 256
+"""A value is no outlier up to this multiple of the lowest decile, which is 32 deviations of a normal distribution."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Difference:
     blob: str
     type: str
     error: float
-    """The largest difference as a share of the largest expected magnitude. Infinite where exact values differ."""
+    """The largest difference as a share of the expected magnitude around it. Infinite where exact values differ."""
 
 
 @dataclass(frozen=True)
@@ -158,8 +161,23 @@ def _error(actual: np.ndarray, expected: np.ndarray, type_: TensorType) -> float
     finite = np.isfinite(expected) & np.isfinite(actual)
     if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
         return math.inf
-    wanted = expected[finite].astype(np.float64)
-    return float(np.abs(actual[finite] - wanted).max(initial=0) / (np.abs(wanted).max(initial=0) or 1))
+    got, wanted = (np.where(finite, x, 0).astype(np.float64) for x in (actual, expected))
+    return float((np.abs(got - wanted) / _scales(np.abs(wanted))).max(initial=0))
+
+
+def _scales(magnitudes: np.ndarray) -> np.ndarray | float:
+    """What each element's error is measured against: the largest magnitude, unless that is an outlier far from it.
+
+    An element is near an outlier if a line through it meets one along every axis but the batch. Its own size would
+    not do, since large terms may cancel.
+    """
+    peak = magnitudes.max(initial=0)
+    if peak <= 1:
+        return peak or 1.0
+    ordinary = max(_ORDINARY_SPREAD * np.quantile(magnitudes[magnitudes > 0], 0.1), 1)
+    axes = [axis for axis, size in enumerate(magnitudes.shape) if size > 1 and (axis or magnitudes.ndim < 3)]
+    nearby = functools.reduce(np.minimum, (magnitudes.max(axis, keepdims=True) for axis in axes), peak)
+    return np.maximum(nearby, min(ordinary, peak))
 
 
 def _difference(index: int, step: Step, y: Value, array: np.ndarray, error: float) -> Difference:

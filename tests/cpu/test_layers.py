@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
+from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu, on_reference
 
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.window import Window
@@ -85,6 +85,33 @@ def test_winograd_keeps_a_bad_value_within_its_windows(poison):
     x[0, 5, 6, 7] = x[0, 23, 0, 0] = poison
     assert kernels_of(body, x) == ["convolve_by_winograd"]
     assert_kernels_agree(body, x)
+
+
+@pytest.mark.parametrize("outlier", [1e2, 1e3, -1e4, 1e6, 1e20, -1e36])
+@pytest.mark.parametrize("scale", [1, 1e-6, 0])
+@pytest.mark.parametrize(
+    ("image", "filters", "attrs"),
+    [
+        ((2, 29, 31, 33), (35, 33, 3, 3), {"window": window(pad=1)}),
+        ((1, 7, 7, 200), (130, 200, 3, 3), {"window": window(pad=1)}),
+        ((1, 30, 18, 64), (64, 32, 3, 3), {"window": window(pad=(0, 2, 3, 0)), "group": 2}),
+        ((1, 13, 15, 40), (32, 40, 5, 5), {"window": window(pad=2)}),
+    ],
+)
+def test_winograd_keeps_a_large_value_within_its_windows(image, filters, attrs, scale, outlier):
+    w, x = noise(*filters) / np.sqrt(np.prod(filters[1:]), dtype=np.float32), noise(*image) * np.float32(scale)
+    places = np.zeros(image, bool)
+    places[0, 2, 3] = places[0, -1, -2, 5] = places[:, 9:, 1] = places[:, 9:, 5] = places[:, 20:, 10:] = True
+    spoiled = np.where(places, np.float32(outlier * (scale or 1)), x)
+
+    def layer(w):
+        return graph_of(lambda b, x: b.add("Conv", x, fixed(w), channels_last=True, **attrs), x)
+
+    is_blind = on_reference(layer(np.ones_like(w)))([places.astype(np.float32)])[0] == 0
+    (got,), (want,) = (run(layer(w))([spoiled]) for run in (on_cpu, on_reference))
+    assert on_cpu(layer(w)).plan([x]).steps[0].work.kernels == ("convolve_by_winograd",)
+    np.testing.assert_allclose(got[is_blind], want[is_blind], rtol=0, atol=5e-4 * scale)
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want).max())
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,19 @@ def test_compare_names_the_blob_that_a_wrong_pass_spoils(convnet, registries):
     assert result.first.origin == "Relu 'conv' (op 1 of net 'predict')"
 
 
+@pytest.mark.parametrize(("outlier", "leak"), [(1e6, 0.12), (1e20, 2e13), (1e6, 0), (1e20, 0)])
+def test_compare_sees_what_an_outlier_would_hide(registries, outlier, leak):
+    @extend.rule(extend.Match("Neg", extend.Operand("x")))
+    def leaking(site, x):
+        return site.add("Sub", site.constant(leak, np.float32), x)
+
+    extend.register_pass("leaking", extend.Rules(leaking))
+    x = np.random.default_rng(0).standard_normal((1, 32, 24, 24), np.float32)
+    x[:, :, 4:7, 4:7] *= outlier
+    result = tools.compare(load(net(operator("Negative", "x", "y")), device="cpu"), x)
+    assert (result.first is not None) == (leak > 0)
+
+
 def test_trace_names_the_sources_of_nan_and_infinity():
     predict = net(operator("Log", "x", "log"), operator("Sqrt", "log", "root"), operator("Exp", "root", "y"))
     result = tools.trace(load(predict, optimization=0), np.array([0, 1, np.e], np.float32))

@@ -2,16 +2,37 @@
 
 Patches and filters are evaluated as polynomials at a few points, multiplied point by point, and
 interpolated. A task does all three for a block of patches, so the transformed data stays in cache.
+
+Each output gets the rounding error of the patch's largest value, even if its own window does not hold that. So a patch
+in which some window is far fainter than the whole, or which holds an infinity or NaN, is computed by the definition.
 """
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
 from ..jit.machine import LANES, LINE
 from ..jit.records import Fixed, Floats, Longs
-from ..jit.values import Vec
-from ..jit.vector import Lanes, Register, any_lane, ceil_div, fma, lanes, load, loop, pick, prefetch, splat, store, when
+from ..jit.values import Condition, Pointer, Vec
+from ..jit.vector import (
+    Lanes,
+    Register,
+    across_lanes,
+    any_lane,
+    ceil_div,
+    fma,
+    lanes,
+    least,
+    load,
+    loop,
+    pick,
+    prefetch,
+    splat,
+    store,
+    when,
+)
 from .epilogue import Output, finish
 from .tile import Lookahead, Tile, accumulate, row_blocks
 
@@ -21,6 +42,8 @@ POINTS = {4: (1.0,), 6: (0.625, 1.5)}
 These give a quarter of the rounding error of the textbook's 1 and 2.
 """
 PATCHES_AHEAD = 2
+FAINT = 2.0**-16
+"""A window's share of its patch's sum of squares, below which the others would cost it more than 8 of its 24 bits."""
 
 
 class Winograd(NamedTuple):
@@ -36,7 +59,7 @@ class Winograd(NamedTuple):
     filters: Floats
     """[group, panel, point, depth, tile.width]"""
     plain_filters: Floats
-    """[channel, depth, r, r]"""
+    """[group, panel, tap, depth, tile.width]"""
     out: Output
     height: int
     width: int
@@ -86,28 +109,76 @@ def both_ways(transform: Callable[[Sequence[Vec]], list[Vec]], columns: Sequence
     return [transform(row) for row in zip(*map(transform, columns), strict=True)]
 
 
-def corner(p: Winograd, patch: int) -> tuple[int, int, int]:
+class Patch(NamedTuple):
     """The image, row and column of a patch's first output."""
-    across, down = ceil_div(p.width, p.outputs), ceil_div(p.height, p.outputs)
-    return patch // across // down, patch // across % down * p.outputs, patch % across * p.outputs
+
+    image: int
+    top: int
+    left: int
+
+    @classmethod
+    def at(cls, p: Winograd, number: int) -> "Patch":
+        across, down = ceil_div(p.width, p.outputs), ceil_div(p.height, p.outputs)
+        return cls(number // across // down, number // across % down * p.outputs, number % across * p.outputs)
+
+    def cell(self, p: Winograd, group: int, i: int, j: int) -> Pointer:
+        """The group's channels of the input in row `i` and column `j` of the patch."""
+        row, column = p.x_rows[self.top + i], p.x_columns[self.left + j]
+        return pick((row >= 0) & (column >= 0), p.x + self.image * p.x_image + group * p.depth + row + column, p.zeros)
+
+    def extent(self, p: Winograd) -> tuple[int, int]:
+        """How many rows and columns of its outputs lie inside the result."""
+        return least(p.height - self.top, p.outputs), least(p.width - self.left, p.outputs)
+
+
+def kernel_size(p: Winograd) -> int:
+    return p.patch - p.outputs + 1
+
+
+def sum_of_squares(xs: Sequence[Vec]) -> Vec:
+    return functools.reduce(lambda total, x: fma(x, x, total), xs[1:], xs[0] * xs[0])
 
 
 @intrinsic
-def transform_patch(p: Winograd, group: int, patch: int, points: Floats) -> None:
-    image, top, left = corner(p, patch)
-    x = p.x + image * p.x_image + group * p.depth
-    rows, columns = (
-        [table[start + i] for i in range(p.patch)] for table, start in ((p.x_rows, top), (p.x_columns, left))
-    )
-    cells = [[pick((row >= 0) & (column >= 0), x + row + column, p.zeros) for row in rows] for column in columns]
+def transform_patch(p: Winograd, group: int, number: int, points: Floats, is_uneven: Floats) -> None:
+    patch, middle = Patch.at(p, number), kernel_size(p) // 2
+    cells = [[patch.cell(p, group, i, j) for i in range(p.patch)] for j in range(p.patch)]
+    # Every window holds the centre of a corner's window, so these four usually prove that none is faint.
+    height, width = patch.extent(p)
+    centres = [patch.cell(p, group, middle + i, middle + j) for i in (0, height - 1) for j in (0, width - 1)]
+    squares, *centre_squares = (Register(splat(0)) for _ in range(1 + len(centres)))
     for part in lanes(p.depth):
         for column in cells[-p.outputs :]:  # what a later patch has that its neighbours do not
             for cell in column[-p.outputs :]:
                 prefetch(cell + part.start + PATCHES_AHEAD * p.outputs * p.x_pitch)
-        lines = [evaluated([part.load(cell) for cell in column]) for column in cells]
+        lines = []
+        for column in cells:
+            values = [part.load(cell) for cell in column]
+            squares.value += sum_of_squares(values)
+            lines.append(evaluated(values))
+        for centre, total in zip(centres, centre_squares, strict=True):
+            total.value += sum_of_squares([part.load(centre)])
         for i, row in enumerate(zip(*lines, strict=True)):
             for j, value in enumerate(evaluated(row)):
                 store(points + (i * p.patch + j) * p.point_stride + part.start, value)
+    faint = across_lanes(operator.add, squares.value) * FAINT
+    is_even = functools.reduce(operator.and_, (any_lane(total.value > faint) for total in centre_squares))
+    is_uneven[0] = 0.0
+    with when(~(is_even | any_lane(faint.equals(0)))):
+        for i in loop(height):
+            for j in loop(width):
+                with when(~window_exceeds(p, group, patch, i, j, faint)):
+                    is_uneven[0] = 1.0
+
+
+def window_exceeds(p: Winograd, group: int, patch: Patch, i: int, j: int, limit: Vec) -> Condition:
+    """Whether the sum of squares in the window of one output is above `limit`. It is not if that is infinite or NaN."""
+    size, total = kernel_size(p), Register(splat(0))
+    for tap in loop(size * size):
+        cell = patch.cell(p, group, i + tap // size, j + tap % size)
+        for part in lanes(p.depth):
+            total.value += sum_of_squares([part.load(cell)])
+    return any_lane(across_lanes(operator.add, total.value) > limit)
 
 
 @intrinsic
@@ -137,22 +208,22 @@ def products_size(p: Winograd) -> int:
 
 
 @intrinsic
-def finish_patch(p: Winograd, group: int, patch: int, column: int, products: Floats, spare: Floats) -> None:
+def finish_patch(
+    p: Winograd, group: int, number: int, column: int, products: Floats, is_uneven: Floats, spare: Floats
+) -> None:
     """Interpolate and store one vector of output channels."""
-    image, top, left = corner(p, patch)
+    patch = image, top, left = Patch.at(p, number)
     channels = Lanes(group * p.columns + column, p.columns - column)
     cells = [[load(products + (i * p.patch + j) * LANES) for i in range(p.patch)] for j in range(p.patch)]
     outputs = both_ways(lambda line: interpolated(line, p.outputs), cells)
     sums = [[Register(y) for y in row] for row in outputs]
-
-    # Every input reaches one of the corners, so they show whether any was infinite or NaN.
+    # Every product reaches one of the corners, so they show whether any overflowed or had a weight that is not finite.
     corners = (outputs[0][0] + outputs[0][-1]) + (outputs[-1][0] + outputs[-1][-1])
-    with when(any_lane((corners - corners).is_nan())):
-        convolve_plainly(p, group, image, top, left, channels, spare)
+    with when(any_lane((corners - corners).is_nan() | (is_uneven[0] > 0))):
+        convolve_plainly(p, group, patch, column, spare)
         for i, row in enumerate(sums):
             for j, total in enumerate(row):
                 total.value = load(spare + (i * p.outputs + j) * LANES)
-
     bias = channels.load(p.out.bias)
     for i, row in enumerate(sums):
         for j, total in enumerate(row):
@@ -163,22 +234,20 @@ def finish_patch(p: Winograd, group: int, patch: int, column: int, products: Flo
                 finish(p.out, [pixel], [channels], [[total]])
 
 
-def convolve_plainly(p: Winograd, group: int, image: int, top: int, left: int, channels: Lanes, out: Floats) -> None:
-    """A patch's sums by the definition, because the transforms would spread a NaN beyond the windows that hold it."""
-    size = p.patch - p.outputs + 1
-    assert channels.count is not None
-    for output in loop(p.outputs * p.outputs):
-        for lane in loop(pick(channels.count < LANES, channels.count, LANES)):
-            total = Register(splat(0))
-            for tap in loop(size * size):
-                row = p.x_rows[top + output // p.outputs + tap // size]
-                column = p.x_columns[left + output % p.outputs + tap % size]
-                x = p.x + image * p.x_image + group * p.depth + row + column
-                weights = p.plain_filters + (channels.start + lane) * p.depth * size * size + tap
-                with when((row >= 0) & (column >= 0)):
-                    for k in loop(pick(any_lane(total.value.is_nan()), 0, p.depth)):
-                        total.value = fma(x[k], weights[k * size * size], total.value)
-            out[output * LANES + lane] = total.value
+def convolve_plainly(p: Winograd, group: int, patch: Patch, column: int, out: Floats) -> None:
+    """A patch's sums for one vector of output channels, by the definition and two rows at a time."""
+    size, width = kernel_size(p), p.tile.width
+    panel = group * ceil_div(p.columns, width) + column // width
+    filters = p.plain_filters + panel * size * size * p.depth * width + column % width
+    one_vector = Tile.of(1)._replace(row_words=width)
+    places = [divmod(output, p.outputs) for output in range(2 * p.outputs)]
+    for first in loop(p.outputs, 0, 2):
+        sums = [[Register(splat(0))] for _ in places]
+        for tap in loop(size * size):
+            rows = [patch.cell(p, group, first + i + tap // size, j + tap % size) for i, j in places]
+            accumulate(one_vector, sums, rows, filters + tap * p.depth * width, p.depth, None)
+        for output, (total,) in enumerate(sums):
+            store(out + (first * p.outputs + output) * LANES, total.value)
 
 
 @kernel
@@ -191,13 +260,13 @@ def convolve_by_winograd(p: Winograd, task: int, scratch: Floats) -> int:
     count = min(p.block_patches, p.patches - first)
     points = scratch + area * LANES
     products = points + p.block_patches * area * p.point_stride
-
+    uneven = products + p.block_patches * products_size(p)
     for i in range(count):
-        transform_patch(p, group, first + i, points + i * area * p.point_stride)
+        transform_patch(p, group, first + i, points + i * area * p.point_stride, uneven + i)
     for panel in range(panel_block * p.block_panels, min((panel_block + 1) * p.block_panels, panels)):
         multiply_points(p, points, p.filters + (group * panels + panel) * area * p.depth * width, count, products)
         for i in range(count):
             for column in range(0, min(width, p.columns - panel * width), LANES):
                 vector = products + i * products_size(p) + column * area
-                finish_patch(p, group, first + i, panel * width + column, vector, scratch)
+                finish_patch(p, group, first + i, panel * width + column, vector, uneven + i, scratch)
     return 0

@@ -1,5 +1,6 @@
 """Choose the tile for the right-hand side of a product, and pack it into panels."""
 
+import math
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ..jit.vector import ceil_div, round_up
 from ..kernels.packing import Packing, pack_panels
 from ..kernels.tile import Tile
 from ..launch import Address, Launch, longs
+from ..operands import grid
 from ..work import Work
 
 _TILE_COSTS = {4: 1.0, 3: 1.02, 5: 1.03, 2: 1.08, 1: 1.3} if REGISTERS == 32 else {2: 1.0, 3: 1.02, 1: 1.3}
@@ -85,6 +87,19 @@ def packed(
         return _narrowed(work.made_now(size, fill).view(np.float32).reshape(count, depth, tile.width), tile.weights)
 
     return Panels(work.derived(b.array, key, narrow), tile, columns)
+
+
+def filter_panels(work: Work, weights: Value, groups: int, tile: Tile) -> Panels:
+    """A convolution's filters, with a row for each input channel of each tap."""
+    channels, depth, *kernel = weights.type.sizes
+    columns = channels // groups
+
+    def locate() -> Matrices:
+        w = work.strided(weights)
+        offsets = grid((*kernel, depth), (*w.strides[2:], w.strides[1]))
+        return Matrices(w.data, np.arange(groups) * columns * w.strides[0], offsets, w.strides[0])
+
+    return packed(work, weights, "conv", (groups, depth * math.prod(kernel), columns), locate, tile)
 
 
 def _narrowed(panels: np.ndarray, form: str) -> np.ndarray:

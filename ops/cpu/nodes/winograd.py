@@ -17,7 +17,7 @@ from ..kernels.winograd import POINTS, Winograd, convolve_by_winograd
 from ..launch import Address, Launch, longs
 from ..work import Work
 from .layers import zeros
-from .panels import choose_tile
+from .panels import choose_tile, filter_panels
 from .products import CACHE_FLOATS
 from .windows import Image
 
@@ -125,7 +125,7 @@ def _launch(
         zeros=zeros(depth),
         depth=depth,
         filters=_filters(work, weights.array, groups, patch, tile.width),
-        plain_filters=work.operand(weights).data,
+        plain_filters=filter_panels(work, weights, groups, tile).data,
         out=out,
         height=axes[0].count,
         width=axes[1].count,
@@ -141,5 +141,5 @@ def _launch(
         tile=tile,
     )
     tasks = ceil_div(patches, block_patches) * groups * ceil_div(panels, block_panels)
-    scratch = area * LANES + block_patches * (area * (point_stride + tile.width) + LINE)
+    scratch = area * LANES + block_patches * (area * (point_stride + tile.width) + LINE + 1)
     return Launch(convolve_by_winograd, params, tasks, scratch)
