@@ -1,13 +1,18 @@
 """Compile a kernel with numba, to an object file that needs neither numba nor Python to run."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
 from llvmlite import binding
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from .bridge import PointerType, RecordType, teach_marked_functions
+from .machine import CPU_NAME, FEATURES
 from .records import Signature
 
 
@@ -23,7 +28,38 @@ def _default_settings() -> Iterator[None]:
         config.DISABLE_JIT, config.OPT = theirs
 
 
+class _KernelCodegen(JITCPUCodegen):  # type: ignore[misc]
+    def _get_host_cpu_name(self) -> str:
+        return CPU_NAME
+
+    def _get_host_cpu_features(self) -> str:
+        return FEATURES
+
+
+@functools.cache
+def _kernel_codegen() -> _KernelCodegen:
+    return _KernelCodegen("recaffe")
+
+
+@contextlib.contextmanager
+def _same_machine() -> Iterator[None]:
+    """numba makes machine code of its own, and LLVM ends the process over an instruction that numba's CPU lacks.
+
+    That is so for Arm's dot product, and for AVX where numba turns it off. Its CPU is fixed when it first compiles.
+    """
+    context = cpu_target.target_context
+    theirs = context.codegen()
+    if theirs.magic_tuple()[1:] != (CPU_NAME, FEATURES):
+        context._internal_codegen = _kernel_codegen()
+    try:
+        yield
+    finally:
+        context._internal_codegen = theirs
+
+
+@global_compiler_lock  # type: ignore[untyped-decorator]
 @_default_settings()
+@_same_machine()
 def compile_object(kernel: Callable[..., int], signature: Signature, symbol: str, machine: Any) -> bytes:
     """Machine code that defines the C function `symbol` and nothing else."""
     teach_marked_functions()

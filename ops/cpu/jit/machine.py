@@ -1,14 +1,28 @@
 """The CPU that kernels are compiled for. `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` select a lesser one."""
 
 import os
+from typing import Any
 
+import numpy as np
 from llvmlite import binding
 
-CPU_NAME: str = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
-FEATURES: str = os.environ.get(
-    "NUMBA_CPU_FEATURES", "" if CPU_NAME == "generic" else binding.get_host_cpu_features().flatten()
-)
-IS_X86: bool = binding.get_process_triple().startswith("x86_64")
+_TRIPLE: str = binding.get_process_triple()
+IS_X86 = _TRIPLE.startswith("x86_64")
+
+
+def _host_features() -> str:
+    """LLVM finds these even on a CPU that it has no name for. It never looks for Arm's byte dot product."""
+    features = binding.get_host_cpu_features()
+    if _TRIPLE.startswith(("aarch64", "arm64")):
+        seen_by_numpy: Any = np.show_config("dicts").get("SIMD Extensions", {})
+        if "-apple-" in _TRIPLE or any("ASIMDDP" in seen_by_numpy.get(kind, ()) for kind in ("baseline", "found")):
+            features["dotprod"] = True
+    return features.flatten()
+
+
+_CHOSEN_NAME = os.environ.get("NUMBA_CPU_NAME")
+CPU_NAME: str = _CHOSEN_NAME or binding.get_host_cpu_name()
+FEATURES: str = os.environ.get("NUMBA_CPU_FEATURES", "" if _CHOSEN_NAME == "generic" else _host_features())
 
 
 def has(feature: str) -> bool:
