@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from ..ops.graph import Graph, NodeError, Value, ancestry
 from ..ops.model import Declared, Net
 from ..opt import PASS_NAMES, optimize, widen_float16
 from ..proto.errors import InputError, UnsupportedError
+from ..proto.wire import PARSE_ERRORS
 from ..proto.wording import listing
 from .config import PredictorConfig
 from .declarations import check_declared_shapes
@@ -154,5 +154,5 @@ def _check_replaceable(path: Path, net: Net) -> None:
 def _producer(path: Path) -> str | None:
     try:
         return metadata_of(onnx.ModelProto.FromString(path.read_bytes())).get("producer_name")
-    except DecodeError:
+    except PARSE_ERRORS:
         return None

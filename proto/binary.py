@@ -4,8 +4,6 @@ import codecs
 from contextlib import suppress
 from itertools import islice
 
-from google.protobuf.message import DecodeError
-
 from . import keys, wire
 from .caffe2_pb2 import MetaNetDef, NetDef
 from .errors import ModelError
@@ -75,10 +73,10 @@ def parse_binary(data: bytes) -> NetDef | MetaNetDef:
 
 def _parsed(data: bytes) -> NetDef | MetaNetDef | None:
     """Parsing proves little, and a MetaNetDef also parses as a NetDef, so it is asked for first."""
-    with suppress(DecodeError, UnicodeError):
+    with suppress(*wire.PARSE_ERRORS):
         if _is_metanet(meta := MetaNetDef.FromString(data)):
             return meta
-    with suppress(DecodeError, UnicodeError):
+    with suppress(*wire.PARSE_ERRORS):
         if data and _is_net(net := NetDef.FromString(data), len(data)):
             return net
     return None

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
-
 from . import keys
 from .caffe2_pb2 import MetaNetDef
 from .databases import Database
 from .errors import ModelError
 from .minidb import MiniDb
 from .model import SavedModel
+from .wire import PARSE_ERRORS
 from .wording import FETCH_AGAIN, listing, located
 
 
@@ -47,7 +46,7 @@ def from_minidb(db: MiniDb, label: str, file: Path | None, *, run_init: bool) ->
     with located(label):
         try:
             meta = MetaNetDef.FromString(db.content(keys.META_NET_DEF))
-        except DecodeError:
+        except PARSE_ERRORS:
             raise ModelError(f"its {keys.META_NET_DEF} record is damaged. {FETCH_AGAIN}") from None
     model = from_metanet(meta, label, file, run_init=run_init)
     model.own_database = Database(db, label)

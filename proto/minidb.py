@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from .caffe2_pb2 import BlobProto, TensorProto
 from .errors import ModelError, UnsupportedError
 from .tensors import decode_quantized, decode_values, shaped
+from .wire import PARSE_ERRORS
 from .wording import FETCH_AGAIN
 
 _SIZES = struct.Struct("<ii")
@@ -68,7 +68,7 @@ class MiniDb:
         for record in self._records[name]:
             try:
                 yield BlobProto.FromString(self._data[record])
-            except DecodeError:
+            except PARSE_ERRORS:
                 raise ModelError(f"the record of blob {name!r} is damaged. {FETCH_AGAIN}") from None
 
 

@@ -3,6 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from google.protobuf.message import DecodeError
+
+PARSE_ERRORS = DecodeError, UnicodeError
+"""The second comes from protobuf's pure-Python parser, over a string that is not UTF-8."""
+
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 _FIXED_SIZES = {FIXED64: 8, FIXED32: 4}
 _LONGEST_VARINT = 10

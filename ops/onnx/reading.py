@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from google.protobuf.message import DecodeError
 from onnx import ModelProto, TypeProto, ValueInfoProto, defs
 
 from ...proto.errors import ModelError, UnsupportedError
 from ...proto.model import OnnxSource
+from ...proto.wire import PARSE_ERRORS
 from ...proto.wording import FETCH_AGAIN
 from ..model import Declared
 from .functions import all_nodes, inlined
@@ -36,7 +36,7 @@ def read(source: OnnxSource, with_weights: bool) -> Contents:
     """Empties `source`, so that no more than two copies of the weights exist at a time."""
     try:
         model = ModelProto.FromString(source.data)
-    except DecodeError as error:
+    except PARSE_ERRORS as error:
         raise ModelError(f"it is a damaged ONNX model ({error}). {FETCH_AGAIN}") from None
     source.data = b""
     if not model.graph.output:
