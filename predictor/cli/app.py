@@ -57,7 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.warn(str(message))
-            app(arguments, prog_name="recaffe")
+            # On Windows, Typer would take a pattern such as --blob 'conv*' for file names.
+            app(arguments, prog_name="recaffe", windows_expand_args=False)
     except (RecaffeError, OSError) as error:
         console.error(str(error))
         sys.exit(1)

@@ -1,9 +1,12 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from nets import net, operator
+
+from recaffe.predictor.cli import main
 
 OUTPUT = "[bold]prob[/x] :smile:"
 
@@ -74,3 +77,12 @@ def test_mistakes(recaffe, line, status, message):
     actual, _, err = recaffe(line)
     assert actual == status
     assert message in err
+
+
+def test_a_pattern_of_blobs_is_not_matched_against_files(recaffe, monkeypatch, capsys):
+    """Typer does that on Windows, to the arguments that it reads from sys.argv."""
+    Path("scores.txt").touch()
+    monkeypatch.setattr(sys, "argv", ["recaffe", "inspect", "init.pb", "predict.pb", "-i", "x.npy", "--blob", "sco*"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert "float32[1,3]" in capsys.readouterr().out
