@@ -17,12 +17,14 @@ from .binary import (
     NAME,
     OFFSET,
     SPEC_ID,
+    beyond_metal,
+    frozen,
     instructions,
     keeping_nans,
 )
 
 FOLDER = Path(__file__).parent
-_CHOICES_OF_MAPS_KEPT = 256
+_MODULES_KEPT = 256
 
 
 class Shader:
@@ -31,7 +33,8 @@ class Shader:
     def __init__(self, code: bytes) -> None:
         self._code = code
         self.needs_full_subgroups = b"SPV_KHR_cooperative_matrix" in code
-        self.with_maps = functools.lru_cache(_CHOICES_OF_MAPS_KEPT)(self._with_maps)
+        self._module = functools.lru_cache(_MODULES_KEPT)(self._make_module)
+        self._to_freeze = beyond_metal(code)
         names: dict[tuple[int, ...], str] = {}
         numbers: dict[tuple[int, ...], int] = {}
         callees: dict[int, int] = {}
@@ -62,7 +65,15 @@ class Shader:
                 push[self._offsets[name] : self._offsets[name] + 4 * len(words)] = b"".join(words)
         return tuple(sorted(constants)), bytes(push)
 
-    def _with_maps(self, ops: tuple[str, ...]) -> bytes:
+    def module(self, maps: tuple[str, ...], constants: Sequence[tuple[int, bytes]]) -> bytes:
+        """The code for a driver, with the maps in it, and those of the constants that not every driver can apply."""
+        numbers = {constant.number for constant in self._to_freeze}
+        return self._module(maps, tuple(constant for constant in constants if constant[0] in numbers))
+
+    def _make_module(self, maps: tuple[str, ...], constants: tuple[tuple[int, bytes], ...]) -> bytes:
+        return frozen(self.with_maps(maps), self._to_freeze, dict(constants))
+
+    def with_maps(self, ops: tuple[str, ...]) -> bytes:
         """The code, in which the first calls of map_Identity call these elementwise ops instead."""
         code = bytearray(self._code)
         for at, op in zip(self._map_calls[: len(ops)], ops, strict=True):

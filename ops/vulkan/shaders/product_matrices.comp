@@ -33,14 +33,14 @@ void main() {
     const int subgroup = int(gl_SubgroupID), top = subgroup / 2 * QUARTER, side = subgroup % 2 * QUARTER;
     ivec4 fetched_rows[FETCHES];
     [[unroll]] for (int i = 0; i < FETCHES; i++)
-        fetched_rows[i] = locate_row(job.row + (thread() + i * THREADS) / (SLICE / 4));
+        fetched_rows[i] = locate_row(job.row + (local_index() + i * THREADS) / (SLICE / 4));
 
     Sums sums[DOWN * ACROSS];
     [[unroll]] for (int i = 0; i < DOWN * ACROSS; i++) sums[i] = Sums(0.0);
 
     for (int k = job.first; k < job.last; k += SLICE) {
         [[unroll]] for (int i = 0; i < FETCHES; i++) {
-            int row = thread() + i * THREADS, level = row;
+            int row = local_index() + i * THREADS, level = row;
             const int left_quad = peel(row, SLICE / 4), right_quad = peel(level, TILE / 4);
             left[row * LEFT_PITCH + left_quad] = f16vec4(load_left(job, fetched_rows[i], k + 4 * left_quad));
             right[level * RIGHT_PITCH + right_quad] = f16vec4(load_right(job, k + level, job.column + 4 * right_quad));

@@ -12,7 +12,7 @@ shared vec4 shares[TILE_ROWS * THREADS];
 
 void main() {
     const Job job = find_job(TILE_ROWS, 4 * TILE_QUADS);
-    const int quad = thread() % TILE_QUADS, lane = thread() / TILE_QUADS, column = job.column + 4 * quad;
+    const int quad = local_index() % TILE_QUADS, lane = local_index() / TILE_QUADS, column = job.column + 4 * quad;
 
     vec4 sums[TILE_ROWS];
     [[unroll]] for (int r = 0; r < TILE_ROWS; r++) sums[r] = vec4(0.0);
@@ -22,7 +22,7 @@ void main() {
         [[unroll]] for (int r = 0; r < TILE_ROWS; r++) sums[r] += b * load_left(job, locate_row(job.row + r), k);
     }
 
-    [[unroll]] for (int r = 0; r < TILE_ROWS; r++) shares[r * THREADS + thread()] = sums[r];
+    [[unroll]] for (int r = 0; r < TILE_ROWS; r++) shares[r * THREADS + local_index()] = sums[r];
     barrier();
     if (lane >= TILE_ROWS) return;
     vec4 sum = vec4(0.0);

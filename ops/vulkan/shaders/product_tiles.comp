@@ -26,29 +26,29 @@ vec4 next_left[LEFT_FETCHES], next_right[RIGHT_FETCHES];
 
 void fetch(int k) {
     [[unroll]] for (int i = 0; i < LEFT_FETCHES; i++)
-        next_left[i] = load_left(job, fetched_rows[i], k + 4 * (thread() % SLICE_QUADS));
+        next_left[i] = load_left(job, fetched_rows[i], k + 4 * (local_index() % SLICE_QUADS));
     [[unroll]] for (int i = 0; i < RIGHT_FETCHES; i++) {
-        const int cell = thread() + i * THREADS;
+        const int cell = local_index() + i * THREADS;
         next_right[i] = load_right(job, k + cell / TILE_QUADS, job.column + 4 * (cell % TILE_QUADS));
     }
 }
 
 void share() {
     [[unroll]] for (int i = 0; i < LEFT_FETCHES; i++) {
-        const int cell = thread() + i * THREADS;
+        const int cell = local_index() + i * THREADS;
         if (cell < TILE_ROWS * SLICE_QUADS) left[cell / SLICE_QUADS * LEFT_PITCH + cell % SLICE_QUADS] = next_left[i];
     }
     [[unroll]] for (int i = 0; i < RIGHT_FETCHES; i++) {
-        const int cell = thread() + i * THREADS;
+        const int cell = local_index() + i * THREADS;
         if (cell < SLICE * TILE_QUADS) right[cell] = next_right[i];
     }
 }
 
 void main() {
     job = find_job(TILE_ROWS, 4 * TILE_QUADS);
-    const int across = thread() % THREADS_ACROSS, down = thread() / THREADS_ACROSS;
+    const int across = local_index() % THREADS_ACROSS, down = local_index() / THREADS_ACROSS;
     [[unroll]] for (int i = 0; i < LEFT_FETCHES; i++)
-        fetched_rows[i] = locate_row(job.row + (thread() + i * THREADS) / SLICE_QUADS);
+        fetched_rows[i] = locate_row(job.row + (local_index() + i * THREADS) / SLICE_QUADS);
 
     vec4 sums[BLOCK_ROWS * BLOCK_QUADS];
     [[unroll]] for (int i = 0; i < BLOCK_ROWS * BLOCK_QUADS; i++) sums[i] = vec4(0.0);

@@ -28,14 +28,14 @@ int key_of(float x) {
 bool beats(ivec2 a, ivec2 b) { return a.x > b.x || (a.x == b.x && a.y < b.y); }
 
 ivec2 best_of_lanes(ivec2 entry) {
-    entries[thread()] = entry;
+    entries[local_index()] = entry;
     barrier();
     [[unroll]] for (int left = LANES / 2; left > 0; left /= 2) {
-        const int other = thread() + left * LANE_DISTANCE;
-        if (lane() < left && beats(entries[other], entries[thread()])) entries[thread()] = entries[other];
+        const int other = local_index() + left * LANE_DISTANCE;
+        if (lane() < left && beats(entries[other], entries[local_index()])) entries[local_index()] = entries[other];
         barrier();
     }
-    entry = entries[thread() - lane() * LANE_DISTANCE];
+    entry = entries[local_index() - lane() * LANE_DISTANCE];
     barrier();
     return entry;
 }

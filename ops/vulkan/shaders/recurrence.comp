@@ -21,7 +21,7 @@ INTEGERS(2, lengths)
 layout(binding = 3) buffer Tape { float tape[]; };  // [steps + 2, batch, side, unit]: the outputs, then h and c
 
 #define TAPE(row) tape[offsets[3] + ((row) * batch * sides + group_index()) * UNITS + unit]
-#define FOR_EACH_UNIT for (int unit = thread(); unit < UNITS; unit += THREADS)
+#define FOR_EACH_UNIT for (int unit = local_index(); unit < UNITS; unit += THREADS)
 
 shared float h[UNITS], reset_h[UNITS];
 

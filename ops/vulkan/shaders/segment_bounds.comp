@@ -34,23 +34,23 @@ int checked_length(int segment) {
 }
 
 void add_up_lengths() {
-    const int share = ceil_div(segments, THREADS), first = thread() * share, last = min(first + share, segments);
+    const int share = ceil_div(segments, THREADS), first = local_index() * share, last = min(first + share, segments);
     int total = 0;
     for (int segment = first; segment < last; segment++) total = capped_sum(total, checked_length(segment));
-    totals[thread()] = total;
+    totals[local_index()] = total;
     barrier();
     [[unroll]] for (int reach = 1; reach < THREADS; reach *= 2) {
-        if (thread() >= reach) total = capped_sum(total, totals[thread() - reach]);
+        if (local_index() >= reach) total = capped_sum(total, totals[local_index() - reach]);
         barrier();
-        totals[thread()] = total;
+        totals[local_index()] = total;
         barrier();
     }
-    int start = thread() > 0 ? totals[thread() - 1] : 0;
+    int start = local_index() > 0 ? totals[local_index() - 1] : 0;
     for (int segment = first; segment < last; segment++) {
         set_y(segment, min(start, entries));
         start = capped_sum(start, checked_length(segment));
     }
-    if (thread() == THREADS - 1) {
+    if (local_index() == THREADS - 1) {
         set_y(segments, min(total, entries));
         if (total != entries) report(BAD_TOTAL, ivec2(total, 0));
     }

@@ -27,9 +27,9 @@ layout(constant_id = 2) const int NARROW = 0;      // a bit for each binding tha
 #define HAS_BIT(mask, slot) ((mask & (1 << slot)) != 0)
 
 int ceil_div(int a, int b) { return (a + b - 1) / b; }
-int thread() { return int(gl_LocalInvocationID.x); }
+int local_index() { return int(gl_LocalInvocationID.x); }  // `thread` is a keyword in Metal
 int group_index() { return first_group + int(gl_WorkGroupID.x); }
-int thread_index() { return group_index() * THREADS + thread(); }
+int thread_index() { return group_index() * THREADS + local_index(); }
 
 // Takes the last coordinate, which runs up to `size`, off a flat index.
 int peel(inout int index, int size) {

@@ -16,12 +16,12 @@ void main() {
     ivec2 at;
     locate(index, RANK - 2, at);
 
-    const int near = thread() % TILE;
-    for (int far = thread() / TILE; far < TILE; far += THREADS / TILE)
+    const int near = local_index() % TILE;
+    for (int far = local_index() / TILE; far < TILE; far += THREADS / TILE)
         if (row + near < sizes[ROWS] && column + far < sizes[COLUMNS])
             tile[far][near] = get_x(at.x + row + near + (column + far) * x_strides[COLUMNS]);
     barrier();
-    for (int far = thread() / TILE; far < TILE; far += THREADS / TILE)
+    for (int far = local_index() / TILE; far < TILE; far += THREADS / TILE)
         if (row + far < sizes[ROWS] && column + near < sizes[COLUMNS])
             set_y(at.y + (row + far) * y_strides[ROWS] + column + near, tile[near][far]);
 }
