@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import pytest
 from nets import net, operator
+from systems import symlink
 
 from recaffe.predictor import RecaffeError, load
 from recaffe.predictor.classic import core, workspace
@@ -25,11 +26,10 @@ def save_weight(path, number):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """The current directory, with a database beside it and a link to that."""
+    """The current directory, with a database beside it."""
     save_weight(tmp_path / "private.db", 7)
     folder = tmp_path / "model"
     folder.mkdir()
-    (folder / "link.db").symlink_to(tmp_path / "private.db")
     monkeypatch.chdir(folder)
     return folder
 
@@ -37,6 +37,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", ["../private.db", "{}/private.db", "link.db"])
 @pytest.mark.parametrize("run", [workspace.RunNetOnce, lambda init: workspace.Predictor(init, PREDICT_NET)])
 def test_a_saved_net_reads_nothing_outside_the_root_folder(folder, path, run):
+    if path == "link.db":
+        symlink(folder / path, folder.parent / "private.db")
     path = path.format(folder.parent)
     for init in (
         net(operator("Load", [], "w", db=path, absolute_path=1)),
@@ -92,4 +94,4 @@ def test_operators_that_would_write_or_run_code_are_refused(folder, kind):
         with pytest.raises(RecaffeError, match=f"does not run:\n  {kind}"):
             run(model)
     workspace.RunNetOnce(net(operator("Print", "x", [], to_file=1), operator("CreateDB", [], "reader", db="made")))
-    assert [path.name for path in folder.iterdir()] == ["link.db"]
+    assert list(folder.iterdir()) == []

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from nets import init_net, net, operator
+from systems import symlink
 
 from recaffe.predictor import load
 from recaffe.predictor.classic import workspace
@@ -42,7 +43,8 @@ def test_the_packed_file_needs_no_other(pack):
 @pytest.mark.parametrize("model", ["init.pb predict.pbtxt", "."])
 @pytest.mark.parametrize("destination", ["init.pb", "./predict.pbtxt", "weights.db", ".link"])
 def test_the_model_is_never_overwritten(pack, model, destination):
-    Path(".link").symlink_to("weights.db")
+    if destination == ".link":
+        symlink(Path(destination), "weights.db")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     status, error = pack(f"{model} -o {destination}")
     assert status == 1

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from systems import needs_modes, needs_named_pipes, symlink
 
 WRITERS = {
     "out.npz": "run init.pb predict.pb -i x.npy -o",
@@ -33,10 +34,15 @@ def contents():
     return {path: path.read_bytes() for path in Path().iterdir()}
 
 
-def test_an_earlier_result_is_replaced_and_stays_private(write, file):
+def test_an_earlier_result_is_replaced(write, file):
+    file.touch()
+    assert (write()[0], write()[0], file.stat().st_size > 0) == (0, 0, True)
+
+
+@needs_modes
+def test_a_private_result_stays_private(write, file):
     file.touch(0o600)
-    assert (write()[0], write()[0]) == (0, 0)
-    assert (stat.S_IMODE(file.stat().st_mode), file.stat().st_size > 0) == (0o600, True)
+    assert (write()[0], stat.S_IMODE(file.stat().st_mode)) == (0, 0o600)
 
 
 def test_a_file_of_another_kind_is_kept(write, file):
@@ -46,6 +52,7 @@ def test_a_file_of_another_kind_is_kept(write, file):
     assert (status, "is not replaced" in err, contents()) == (1, True, before)
 
 
+@needs_named_pipes
 def test_a_pipe_or_device_is_kept(write, file):
     os.mkfifo(file)
     assert (write()[0], file.is_fifo()) == (1, True)
@@ -73,7 +80,8 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_result(write, fault, monkeypat
 )
 def test_an_input_is_never_overwritten(recaffe, line):
     np.savez("all.npz", x=np.ones((1, 3)))
-    Path("link.npz").symlink_to("all.npz")
+    if "link.npz" in line:
+        symlink(Path("link.npz"), "all.npz")
     Path("array.onnx").write_bytes(Path("x.npy").read_bytes())
     before = contents()
     status, _, err = recaffe(line)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from systems import needs_named_pipes
 
 from recaffe.ops.model import Interface
 from recaffe.predictor import InputError
@@ -68,6 +69,7 @@ def test_wrong_inputs_are_explained(specs, words):
         read(specs, ["a", "b"])
 
 
+@needs_named_pipes
 @pytest.mark.usefixtures("files")
 def test_an_input_may_come_through_a_pipe():
     reader, writer = os.pipe()

@@ -85,7 +85,7 @@ def test_a_quantized_output_is_shown_with_its_scale(recaffe):
 
 @pytest.mark.parametrize("command", ["run", "inspect --blob '*' --steps", "trace", "compare --all", "run --outputs z"])
 def test_a_name_cannot_forge_a_line_or_steer_the_terminal(command, recaffe):
-    Path("odd.model").write_text(str(net(operator("Negative", "x", "y\nforged\x1b[2J\r\u202e"))))
+    Path("odd.model").write_text(str(net(operator("Negative", "x", "y\nforged\x1b[2J\r\u202e"))), "utf-8")
     _, out, err = recaffe(f"{command} odd.model -i x.npy --device reference")
     assert "forged\\x1b[2J\\r\\u202e" in out + err
     assert "\nforged" not in out + err

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from graphs import noise
 from nets import init_net, net, operator
+from systems import needs_modes
 
 from recaffe.ops.cpu.jit import library, machine
 from recaffe.predictor import load, on_compile
@@ -25,7 +26,16 @@ with on_compile(compiled.append):
 assert y.tolist() == [[0.25] * 4]
 print(len(compiled), "numba" in sys.modules)
 """
-DISK_FULL = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+DISK_FULL = """
+import errno, os
+if os.name == "posix":
+    import resource
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+else:
+    def fsync(file):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    os.fsync = fsync
+"""
 """Writes fail part of the way, for root too."""
 WITHOUT_PRIVILEGES = """
 import ctypes, os
@@ -87,6 +97,7 @@ def test_a_full_disk_leaves_nothing_behind(cache):
     assert sorted(cache.rglob("*")) == before
 
 
+@needs_modes
 def test_a_read_only_cache_serves_what_it_has(cache):
     entry(cache, "softmax").unlink()
     before = sorted(cache.rglob("*"))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from nets import init_net, net, operator
+from systems import symlink
 
 from recaffe.predictor import InputError, UnsupportedError, load
 from recaffe.predictor.cli import main
@@ -153,7 +154,7 @@ def test_a_source_whose_metadata_names_another_producer_is_not_replaced(path):
 def test_a_broken_link_keeps_its_name_from_the_weights(path, monkeypatch):
     monkeypatch.setattr("recaffe.ops.onnx.export.model.MAX_INLINE_BYTES", 1000)
     link = path.with_name("model.onnx.data")
-    link.symlink_to("unmounted/weights")
+    symlink(link, "unmounted/weights")
     assert convolution().export_onnx(path, [floats(1, 3, 8, 8)])[1].name == "model.onnx.1.data"
     assert link.is_symlink()
 

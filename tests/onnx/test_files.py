@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+from systems import symlink
 
 from recaffe.predictor import ModelError, RecaffeError, UnsupportedError, load
 
@@ -36,14 +37,15 @@ def test_external_data_is_read_from_the_folder(external):
 def test_external_data_in_a_cache_of_links(external, tmp_path):
     (tmp_path / "snapshot").mkdir()
     for name in "model.onnx", "weights":
-        (tmp_path / "snapshot" / name).symlink_to(external.parent / name)
+        symlink(tmp_path / "snapshot" / name, external.parent / name)
     assert load(tmp_path / "snapshot" / "model.onnx")(X)[0].tolist() == [[1, 1]]
 
 
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
 def test_external_data_outside_the_folder_is_refused(external, tmp_path, way):
     outside = (external.parent / "weights").rename(tmp_path / "weights")
-    (external.parent / "link").symlink_to(outside)
+    if way == "link":
+        symlink(external.parent / way, outside)
     saved = onnx.load(external, load_external_data=False)
     saved.graph.initializer[0].external_data[0].value = {"relative": "../weights", "absolute": str(outside)}.get(
         way, way

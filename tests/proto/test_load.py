@@ -1,4 +1,5 @@
 import pytest
+from systems import symlink
 
 from recaffe.proto import Argument, BlobProto, NetDef, OperatorDef, QTensorProto, TensorProto
 from recaffe.proto.errors import ModelError, UnsupportedError
@@ -95,19 +96,20 @@ def test_a_reader_means_the_latest_create_db(save):
     assert values(model.load(first) | model.load(second)) == {"b": [2], "c": [3]}
 
 
-def test_nothing_is_read_outside_the_folder(load, folder, minidb):
+@pytest.mark.parametrize("path", ["../outside.db", "{}", "link.db"])
+def test_nothing_is_read_outside_the_folder(load, folder, minidb, path):
     (outside := folder.parent / "outside.db").write_bytes(minidb({"b": [9]}))
-    (folder / "link.db").symlink_to(outside)
-    for path in ("../outside.db", str(outside), "link.db"):
-        with pytest.raises(ModelError, match="outside its own folder"):
-            load(["b"], db=path, absolute_path=1)
+    if path == "link.db":
+        symlink(folder / path, outside)
+    with pytest.raises(ModelError, match="outside its own folder"):
+        load(["b"], db=path.format(outside), absolute_path=1)
 
 
 def test_a_folder_of_links_into_a_cache_works(save, folder, predict_net):
     save(op := operator("Load", ["b"], db="one.db"))
     (snapshot := folder.parent / "snapshot").mkdir()
     for name in ("init.pb", "one.db"):
-        (snapshot / name).symlink_to(folder / name)
+        symlink(snapshot / name, folder / name)
     assert values(read_model(snapshot / "init.pb", predict_net).load(op)) == {"b": [2]}
 
 

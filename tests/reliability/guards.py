@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import mmap
+import sys
 from unittest.mock import patch
 
 import numpy as np
@@ -19,8 +20,23 @@ from recaffe.predictor.planning.frame import Frame
 PAGE = mmap.PAGESIZE
 POISON = 0xFF
 """NaN in every float type."""
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+if sys.platform == "win32":
+    _PAGE_NOACCESS = 1
+    _protect = ctypes.WinDLL("kernel32").VirtualProtect
+    _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32, ctypes.c_void_p
+    _PRIVATE = {}
+
+    def _forbid(address):
+        assert _protect(address, PAGE, _PAGE_NOACCESS, ctypes.byref(ctypes.c_uint32()))
+
+else:
+    _protect = ctypes.CDLL(None).mprotect
+    _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    _PRIVATE = {"flags": mmap.MAP_PRIVATE}
+
+    def _forbid(address):
+        assert _protect(address, PAGE, 0) == 0
 
 
 def _whole_pages(nbytes):
@@ -29,10 +45,10 @@ def _whole_pages(nbytes):
 
 def _pages(nbytes, forbidden):
     """Poisoned memory, in which touching the pages at the offsets `forbidden` ends the process."""
-    memory = np.frombuffer(mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE), np.uint8)
+    memory = np.frombuffer(mmap.mmap(-1, nbytes, **_PRIVATE), np.uint8)
     memory[:] = POISON
     for offset in forbidden:
-        assert _mprotect(memory.ctypes.data + offset, PAGE, 0) == 0
+        _forbid(memory.ctypes.data + offset)
     return memory
 
 

@@ -42,12 +42,14 @@ def test_a_write_before_a_buffer_is_noticed():
 
 @pytest.mark.parametrize("name", ["input", "output"])
 def test_touching_one_word_after_a_buffer_ends_the_process(name):
-    script = (
-        "import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); "
-        f"from reliability.test_memory_guards import *; run_with_shifted({name!r}, 1, guarded)"
-    )
-    ended = subprocess.run([sys.executable, "-c", script], cwd=TESTS, check=False)
-    assert -ended.returncode in (signal.SIGSEGV, signal.SIGBUS)
+    script = f"from reliability.test_memory_guards import *; run_with_shifted({name!r}, 1, guarded)"
+    if sys.platform == "win32":  # where ctypes turns the fault into an exception
+        ended = subprocess.run([sys.executable, "-c", script], cwd=TESTS, capture_output=True, text=True, check=False)
+        assert ended.returncode == 0xC0000005 or "OSError: exception: access violation" in ended.stderr
+    else:
+        no_core = "import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); "
+        ended = subprocess.run([sys.executable, "-c", no_core + script], cwd=TESTS, check=False)
+        assert -ended.returncode in (signal.SIGSEGV, signal.SIGBUS)
 
 
 def test_the_operator_cases_pass_under_the_guards():

@@ -21,10 +21,8 @@ from recaffe.ops.cpu.table import LaunchTable
 from recaffe.predictor import InputError, Predictor, cores, load, make_predictor_config, variants
 from recaffe.predictor.planning import frame
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and affinity masks"),
-    pytest.mark.filterwarnings("ignore:This process .* is multi-threaded"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs a fork that is safe among threads")
 PATIENCE = 120
 X = noise(256, 64)
 WEIGHTS = {"w": noise(64, 64) / 8, "b": noise(64)}
@@ -55,8 +53,15 @@ def succeeds_in_fork(check):
         os._exit(1)
 
 
+def press_ctrl_c():
+    if sys.platform == "win32":  # its console, too, runs the C handler on another thread
+        signal.raise_signal(signal.SIGINT)
+    else:
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
 def interrupt(call, seconds):
-    timer = threading.Timer(seconds, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    timer = threading.Timer(seconds, press_ctrl_c)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -118,6 +123,7 @@ def test_a_call_that_waited_for_its_turn_does_not_undo_an_assignment_to_the_stat
     assert [predictor([np.array(0)])[0] for _ in range(2)] == [20, 20]
 
 
+@needs_fork
 def test_fork_before_and_after_first_use_and_during_calls():
     predictor = load(*DENSE, device="cpu", threads=2)
     assert succeeds_in_fork(lambda: is_right(predictor))
@@ -127,6 +133,7 @@ def test_fork_before_and_after_first_use_and_during_calls():
         assert all(calls)
 
 
+@needs_fork
 def test_fork_waits_for_a_thread_that_imports_or_compiles(monkeypatch):
     foreign_lock, is_held, optimize = threading.Lock(), threading.Event(), variants.optimize
 
@@ -153,11 +160,12 @@ def test_all_of_it_at_once():
     disturbances = [
         lambda predictor: parent.update(WEIGHTS),
         lambda predictor: predictor.close(),
-        lambda predictor: succeeds_in_fork(lambda: all(map(is_right, shared))),
         lambda predictor: is_right(pickle.loads(pickle.dumps(predictor))),
         lambda predictor: is_right(lambda x: predictor.submit(x).result()),
         lambda predictor: is_right(lambda x: predictor.start(x).result()),
     ]
+    if sys.platform == "linux":
+        disturbances.insert(2, lambda predictor: succeeds_in_fork(lambda: all(map(is_right, shared))))
 
     def act(seed):
         dice = random.Random(seed)
@@ -185,6 +193,7 @@ done.set()
 """
 
 
+@needs_fork
 def test_fork_does_not_hang_while_numpy_multiplies(model_folder):
     subprocess.run([sys.executable, "-W", "ignore", "-c", FORKING, model_folder], check=True, timeout=PATIENCE)
 
@@ -218,6 +227,7 @@ def test_ctrl_c_is_seen_within_a_long_run_of_kernels(monkeypatch):
         np.testing.assert_array_equal(predictor(X)[0], want)
 
 
+@needs_fork
 def test_one_core_serves_any_number_of_threads():
     def pinned():
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
@@ -244,10 +254,11 @@ def test_the_default_thread_count_keeps_to_a_containers_quota(membership, files,
         (tmp_path / name).write_text(f"{text}\n")
     monkeypatch.setattr(cores, "_MEMBERSHIPS", tmp_path / "membership")
     monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert make_predictor_config(*DENSE).thread_count == expected
 
 
+@needs_fork
 def test_an_idle_predictor_sleeps():
     def idles():
         predictor = load(*DENSE, device="cpu", threads=3)
