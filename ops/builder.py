@@ -1,6 +1,7 @@
 """What front ends and rewrite rules build nodes with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from ..proto.limits import OPERATOR_COUNT
 from . import defs  # noqa: F401  (registers the ops)
 from .graph import Graph, Node, NodeError, Origin, Value, ancestry, constant
 from .schema import OpError, UndeterminedError
+from .types import FLOAT32, INT64
+
+_FIRST_CALL = constant(np.zeros((), INT64))
 
 
 class Builder:
@@ -18,6 +22,8 @@ class Builder:
     def __init__(self, origin: Origin | None = None) -> None:
         self.nodes: list[Node] = []
         self.origin = origin
+        self.position: tuple[Value, ...] = (_FIRST_CALL,)
+        """The number of earlier calls, and the round of each loop that is being built. Seeded draws follow it."""
         self._made = 0
 
     def node(self, op: str, *inputs: Value | None, **attrs: Any) -> Node:
@@ -36,6 +42,19 @@ class Builder:
             return constant(node.evaluate()[0], node.output.name)
         self.nodes.append(node)
         return node.output
+
+    def draw(self, op: str, shape: Value, seed: float | None, dtype: np.dtype = FLOAT32) -> Value:
+        """The output of a random op."""
+        return self.add(op, shape, *(() if seed is None else self.position), dtype=dtype, seed=seed)
+
+    @contextmanager
+    def in_round(self, number: Value) -> Iterator[None]:
+        """The nodes that are added meanwhile belong to this round of a loop."""
+        outer, self.position = self.position, (*self.position, number)
+        try:
+            yield
+        finally:
+            self.position = outer
 
     @staticmethod
     def constant(elements: ArrayLike, dtype: DTypeLike | None = None) -> Value:

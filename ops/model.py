@@ -9,7 +9,10 @@ import numpy as np
 
 from .builder import Builder
 from .graph import Origin, Value
-from .types import Dim
+from .types import INT64, Dim
+
+CALL_COUNT = "number of calls (private)"
+"""The state of a net with seeded operators: an int64 scalar from 0 on, which says where in their sequences they are."""
 
 
 class Declared(NamedTuple):
@@ -46,12 +49,25 @@ class Interface:
     defaults: tuple[str, ...]
     """What the net reads from the workspace, unless a call feeds it."""
     state: tuple[str, ...] = ()
-    """The defaults that the net writes after reading them."""
+    """What the net writes after reading it: some defaults, the memories, and CALL_COUNT."""
     unused: tuple[str, ...] = ()
     """Inputs of the whole model that the chosen outputs do not need. A call may still feed them."""
     declared: Mapping[str, Declared] = field(default_factory=dict)
     memories: Mapping[str, str] = field(default_factory=dict)
     """The state that is an input of the model, each with the output that replaces it. It needs no default."""
+
+    @property
+    def own_state(self) -> tuple[str, ...]:
+        """The state that the model has names for."""
+        return tuple(name for name in self.state if name != CALL_COUNT)
+
+
+def count_call(builder: Builder, blobs: Mapping[str, Value]) -> dict[str, Value]:
+    """If CALL_COUNT is among the blobs, make the builder's draws follow it, and give its next value."""
+    if CALL_COUNT not in blobs:
+        return {}
+    builder.position = (blobs[CALL_COUNT],)
+    return {CALL_COUNT: builder.add("Add", blobs[CALL_COUNT], builder.constant(1, INT64))}
 
 
 class Net(ABC):

@@ -36,14 +36,24 @@ def add_if(builder: Builder, condition: Value, then: Branch, otherwise: Branch) 
     return builder.node("If", condition, *captured, **closed).outputs
 
 
-def add_loop(builder: Builder, limit: Value, condition: Value, initial: Sequence[Value], body: Body) -> Sequence[Value]:
-    """The last carried values, then the stacked rows. `body` is called again whenever it changes a carried size."""
+def add_loop(
+    builder: Builder, limit: Value, condition: Value, initial: Sequence[Value], body: Body, peeled: int = 0
+) -> Sequence[Value]:
+    """The last carried values, then the stacked rows. `body` is called again whenever it changes a carried size.
+
+    peeled: how many rounds the caller has put before the loop.
+    """
+
+    def one_round() -> Sequence[Value]:
+        with builder.in_round(builder.add("Add", iteration, builder.constant(peeled, INT64)) if peeled else iteration):
+            return body(iteration, carried)
+
     types = [x.type.with_shape(x.type.shape) for x in initial]
     while True:
         iteration = Value("iteration", TensorType(INT64, ()))
         carried = [Value(x.name, type_) for x, type_ in zip(initial, types, strict=True)]
         try:
-            graph = _recorded(builder, [iteration, *carried], lambda: body(iteration, carried))  # noqa: B023
+            graph = _recorded(builder, [iteration, *carried], one_round)
         except NodeError as error:
             error.inputs += initial  # so that the fault can be traced to the model's inputs
             raise

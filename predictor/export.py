@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..ops.graph import Graph, NodeError, Value, ancestry
-from ..ops.model import Declared, Net
+from ..ops.model import CALL_COUNT, Declared, Net
 from ..opt import PASS_NAMES, optimize, widen_float16
 from ..proto.errors import InputError, UnsupportedError
 from ..proto.wire import PARSE_ERRORS
@@ -38,7 +38,7 @@ def export_onnx(config: PredictorConfig, constants: Arrays, feeds: Arrays, path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"export_onnx takes the path to write and then the inputs, not a {type(path).__name__} first.")
     try:
-        exported = _exported(config, constants, feeds)
+        exported = _exported(config, *_with_constant_count(constants, feeds))
     except (NodeError, InputError) as error:
         raise explained(error, config.net, constants, feeds) from None
     try:
@@ -47,6 +47,12 @@ def export_onnx(config: PredictorConfig, constants: Arrays, feeds: Arrays, path:
         return exported.save(target)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be written: {getattr(error, 'strerror', error)}") from None
+
+
+def _with_constant_count(constants: Arrays, feeds: Arrays) -> tuple[Arrays, Arrays]:
+    """Whatever runs the file keeps its own place in a seed's sequence, so the count becomes no input."""
+    count = {name: x for name, x in feeds.items() if name == CALL_COUNT}
+    return {**constants, **count}, {name: x for name, x in feeds.items() if name not in count}
 
 
 def _exported(config: PredictorConfig, constants: Arrays, feeds: Arrays) -> Exported:
@@ -70,7 +76,7 @@ def _exported(config: PredictorConfig, constants: Arrays, feeds: Arrays) -> Expo
                 Port(name, tuple(labels[name, a] if (name, a) in axes else size for a, size in enumerate(x.shape)))
                 for name, x in feeds.items()
             ]
-            return export_graph(graph, ports, (*interface.outputs, *interface.state), config.net.metadata)
+            return export_graph(graph, ports, (*interface.outputs, *interface.own_state), config.net.metadata)
         except NeedsPinsError as need:
             culprits: Collection[str] = need.pins.sizes
         except NeedsSizesError as need:
@@ -101,7 +107,7 @@ def _with_open_axes(net: Net, feeds: Arrays, axes: Collection[Axis]) -> Net:
         shape = tuple(None if (name, axis) in axes else size for axis, size in enumerate(x.shape))
         declared[name] = declared.get(name, Declared())._replace(shape=shape)
     twin = copy.copy(net)
-    twin.interface = replace(net.interface, declared=declared)
+    twin.interface = replace(net.interface, declared=declared, state=net.interface.own_state)
     return twin
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..ops.builder import Builder
 from ..ops.graph import Graph, NodeError, Value, ancestry, constant
-from ..ops.model import Declared, Net
+from ..ops.model import CALL_COUNT, Declared, Net
 from ..ops.schema import DTypeError, UndeterminedError
 from ..ops.types import MAX_CONTENT, STRING, TensorType, quantization_of
 from ..proto.errors import InputError, ModelError, RecaffeError, UnsupportedError
@@ -41,7 +41,7 @@ def lower(net: Net, constants: Mapping[str, np.ndarray], feeds: Mapping[str, np.
             results = net.lower(builder, weights | inputs)
         except NodeError as error:
             sources = ancestry(builder.nodes, error.inputs)[1]
-            fed = [name for name, value in inputs.items() if value in sources]
+            fed = [name for name, value in inputs.items() if value in sources and name != CALL_COUNT]
             if isinstance(error.cause, UndeterminedError):
                 raise _more_pins(error, fed, feeds, pins) from None
             if not isinstance(error.cause, DTypeError) or not fed:

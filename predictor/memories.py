@@ -7,7 +7,8 @@ import numpy as np
 
 from ..ops.builder import Builder
 from ..ops.graph import Value
-from ..ops.model import Declared, Interface, Net, full_name
+from ..ops.model import CALL_COUNT, Declared, Interface, Net, full_name
+from ..ops.types import INT64
 from ..proto.errors import InputError
 from ..proto.wording import listing
 
@@ -50,6 +51,8 @@ class Remembering(Net):
 
 def first_value(interface: Interface, name: str, feeds: Mapping[str, np.ndarray]) -> np.ndarray:
     """Zeros in the declared shape. An open axis that the model makes grow starts empty; others follow the inputs."""
+    if name == CALL_COUNT:
+        return np.zeros((), INT64)
     own, after = (interface.declared.get(x, Declared()) for x in (name, interface.memories[name]))
     fed = {
         label: size

@@ -7,7 +7,7 @@ import numpy as np
 from ...proto.errors import ModelError
 from ...proto.model import SavedModel
 from ...proto.wording import listing
-from ..model import Interface, Model, Net, Outline
+from ..model import CALL_COUNT, Interface, Model, Net, Outline
 from . import operators  # noqa: F401  (fills the table)
 from .aliases import with_shared_writes
 from .inputs import find_placeholders, find_weights, infer_inputs
@@ -16,6 +16,7 @@ from .outline import outline_of
 from .outputs import check_requested, cut_down, find_state, infer_outputs
 from .reading import may_optimize, steps_of
 from .scopes import with_empty_blobs
+from .seeds import is_seeded
 from .steps import NetStep, downstream_of, needed_for, operands, optional_reads, outside_reads, written
 from .support import check_support, is_unsupported
 from .training import fed_by_readers, forward_steps
@@ -94,6 +95,7 @@ class Caffe2Model(Model):
         fed, used = set(inputs), {*read, *inputs}
         defaults = [name for name in read if name not in fed]
         unused = [name for name in dict.fromkeys([*all_inputs, *self._external]) if name not in used]
+        state += [CALL_COUNT] if is_seeded(needed) else []
         interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), tuple(state), tuple(unused))
         return Caffe2Net(needed, interface, may_optimize(net))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ...proto.wording import located
 from ..builder import Builder
 from ..graph import NodeError, Origin, Value
-from ..model import Interface, Net
+from ..model import Interface, Net, count_call
 from ..schema import OpError
 from .arguments import arguments_of, bind
 from .steps import NetStep, Scope, needed_for
@@ -28,7 +28,7 @@ class Call(NamedTuple):
         entry = OPERATORS[step.type]
         with located(str(step.origin)):
             entry.check_arity(len(step.reads), len(step.writes))
-            facts = {"output_count": len(step.writes), **step.facts}
+            facts = {"output_count": len(step.writes), "device_seed": step.seed, **step.facts}
             if "scope" in step.facts:  # any other operator ignores a net among its arguments
                 facts |= _control_facts(step, needed)
             arguments = bind(entry.function, arguments_of(step.definition), facts)
@@ -86,5 +86,5 @@ class Caffe2Net(Net):
         self._block = Block(steps)
 
     def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
-        current = self._block(builder, blobs)
+        current = self._block(builder, {**blobs, **count_call(builder, blobs)})
         return {name: current[name] for name in (*self.interface.outputs, *self.interface.state)}

@@ -21,7 +21,7 @@ WITHOUT_EFFECT = ("CreateDB", "CreateScope", "Free", "Print")
 """They change no result. Memory is freed by the plan, and a model writes to no log or file."""
 
 
-def steps_of(net: NetDef, saved: SavedModel, depth: int = 0) -> list[NetStep]:
+def steps_of(net: NetDef, saved: SavedModel, depth: int = 0, outer_seed: int | None = None) -> list[NetStep]:
     NESTING.check(depth, f"the nets of {saved.label} are nested to at least")
     OPERATOR_COUNT.check(len(net.op), f"{saved.label} has")
     check_text([*net.external_input, *net.external_output, *(saved.inputs or ()), *(saved.outputs or ())])
@@ -29,7 +29,8 @@ def steps_of(net: NetDef, saved: SavedModel, depth: int = 0) -> list[NetStep]:
     for position, definition in enumerate(net.op):
         check_text([definition.type, *definition.input, *definition.output, *(x.name for x in definition.arg)])
         origin = Origin(definition.type, next(iter(definition.output), definition.name), position, net.name)
-        step = NetStep(definition, origin, tuple(definition.input), tuple(definition.output))
+        seed = _seed(definition, _seed(net, outer_seed))
+        step = NetStep(definition, origin, tuple(definition.input), tuple(definition.output), seed=seed)
         if step.type == "Load":
             steps += _loaded(step, saved)
         elif step.type == "Do":
@@ -41,6 +42,10 @@ def steps_of(net: NetDef, saved: SavedModel, depth: int = 0) -> list[NetStep]:
 
 def may_optimize(net: NetDef) -> bool:
     return all(argument.name != "disable_nomnigraph" for argument in net.arg)
+
+
+def _seed(holder: NetDef | OperatorDef, inherited: int | None) -> int | None:
+    return holder.device_option.random_seed if holder.device_option.HasField("random_seed") else inherited
 
 
 def _loaded(step: NetStep, saved: SavedModel) -> list[NetStep]:
@@ -66,7 +71,7 @@ def _inlined(step: NetStep, saved: SavedModel, depth: int) -> list[NetStep]:
     def renamed(names: Iterable[str]) -> tuple[str, ...]:
         return tuple(bound.get(name, name + PRIVATE) for name in names)
 
-    body = with_empty_blobs(steps_of(net.n, saved, depth), bound)
+    body = with_empty_blobs(steps_of(net.n, saved, depth, step.seed), bound)
     for name, reader in outside_reads(body).items():
         if name not in bound:
             raise ModelError(f"{reader.origin} reads '{name}', which {step.origin} does not pass to its net")
@@ -89,6 +94,6 @@ def _with_bodies(step: NetStep, saved: SavedModel, depth: int) -> NetStep:
     names = BODIES.get(step.type) or [argument.name for argument in step.definition.arg if argument.HasField("n")]
     if not names:
         return step
-    bodies = {name: with_shared_writes(steps_of(_inner_net(step, name), saved, depth)) for name in names}
+    bodies = {name: with_shared_writes(steps_of(_inner_net(step, name), saved, depth, step.seed)) for name in names}
     step = replace(step, bodies=bodies)
     return with_scope(step) if step.type in BODIES else step

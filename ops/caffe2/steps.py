@@ -25,6 +25,8 @@ class NetStep:
     """The nets that control flow runs, by argument."""
     optional: tuple[str, ...] = ()
     """What control flow reads only because it may not get to overwrite it. Such a blob need not exist yet."""
+    seed: int | None = None
+    """The `random_seed` of its device option, or else of the nearest one around it."""
 
     @property
     def type(self) -> str:

@@ -53,6 +53,7 @@ class Operator:
     outputs: float
     side_outputs: int
     refusal: Refusal | None
+    is_random: bool
 
     def role(self, index: int) -> Role:
         return self.roles[min(index, len(self.roles) - 1)] if self.roles else Role()
@@ -80,7 +81,8 @@ def operator(
 ) -> Callable[[Function], Function]:
     """Register the decorated function, which takes a builder, the inputs, and after `*` the arguments.
 
-    An input is annotated as a Value, or as one of the narrower kinds above.
+    An input is annotated as a Value, or as one of the narrower kinds above. An operator that draws random numbers
+    takes the keyword `device_seed`.
 
     inputs: their annotations, for a function that serves operators with different ones.
     outputs: how many results there can be.
@@ -95,8 +97,8 @@ def operator(
         named = [p for p in places if p.kind is not p.VAR_POSITIONAL]
         required = len(inputs) or sum(p.default is p.empty for p in named)
         limit = len(inputs) or (len(named) if named == places else math.inf)
-        for name in names:
-            OPERATORS[name] = Operator(function, roles, required, limit, outputs, side_outputs, refusal)
+        entry = Operator(function, roles, required, limit, outputs, side_outputs, refusal, "device_seed" in hints)
+        OPERATORS.update(dict.fromkeys(names, entry))
         return function
 
     return register

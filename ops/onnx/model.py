@@ -10,7 +10,7 @@ from ...proto.errors import InputError, ModelError, UnsupportedError
 from ...proto.model import OnnxSource
 from ...proto.wording import listing, located
 from ..graph import Origin
-from ..model import Interface, Model, Net, Outline, Written, full_name
+from ..model import CALL_COUNT, Interface, Model, Net, Outline, Written, full_name
 from ..refusals import describe_uses
 from . import operators  # noqa: F401  (fills the table)
 from .net import OnnxNet
@@ -59,7 +59,9 @@ class OnnxModel(Model):
         unused = [
             name for name in (*contents.inputs, *contents.initializers) if name not in read and name not in inputs
         ]
-        interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), (), tuple(unused), contents.declared)
+        is_seeded = any("seed" in call.arguments and "." not in call.operator for call in program.all_calls())
+        state = (CALL_COUNT,) if is_seeded else ()
+        interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), state, tuple(unused), contents.declared)
         return OnnxNet(program, interface, contents.metadata)
 
     def _requested(self, names: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from ...proto.errors import ModelError, UnsupportedError
 from ...proto.wording import listing, located
 from ..builder import Builder
 from ..graph import NodeError, Origin, Value, constant
-from ..model import Interface, Net
+from ..model import Interface, Net, count_call
 from ..schema import OpError, UndeterminedError, require
 from ..types import FLOAT16, FLOAT32, INT64
 from .operators.common import cast, widened
@@ -29,10 +29,11 @@ class OnnxNet(Net):
         self._program, self.interface, self.metadata = program, interface, metadata
 
     def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
+        state = count_call(builder, blobs)
         outputs = dict(zip(self._program.outputs, _run(builder, self._program, blobs, None, []), strict=True))
         if others := [name for name, value in outputs.items() if not isinstance(value, Value)]:
             raise UnsupportedError(f"the output {listing(others)} is a sequence or an optional, and not a tensor")
-        return outputs
+        return outputs | state
 
 
 def _run(builder: Builder, program: Program, outer: Scope, origin: Origin | None, inputs: Sequence[Value]) -> list[Any]:

@@ -6,7 +6,7 @@ computed when someone asks for it.
 """
 
 import functools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from ...ops.caffe2.net import Caffe2Net
 from ...ops.caffe2.outputs import infer_outputs
 from ...ops.caffe2.reading import may_optimize, steps_of
 from ...ops.caffe2.scopes import with_empty_blobs
+from ...ops.caffe2.seeds import is_seeded, random_steps
 from ...ops.caffe2.steps import PRIVATE, NetStep, needed_for, operands, optional_reads, outside_reads, written
 from ...ops.caffe2.support import check_support
 from ...ops.caffe2.table import OPERATORS
-from ...ops.model import Interface
+from ...ops.model import CALL_COUNT, Interface
+from ...ops.types import INT64
 from ...proto import NetDef
 from ..config import PredictorConfig
 from ..loading import run_init_net
@@ -30,7 +32,6 @@ from ._files import ScriptModel
 from ._store import Blob, Store
 
 PREDICTORS_KEPT = 6
-_RANDOM = frozenset({"GaussianFill", "MSRAFill", "UniformFill", "UniformIntFill", "WeightedSample", "XavierFill"})
 
 
 class CreatedNet:
@@ -41,6 +42,7 @@ class CreatedNet:
         self._may_optimize = may_optimize(net)
         self._declared_outputs = set(net.external_output)
         self._as_saved = _checked_steps(net, store)
+        self._is_seeded = is_seeded(self._as_saved)
         self._link()
 
     def _link(self) -> None:
@@ -57,7 +59,7 @@ class CreatedNet:
         self._results = frozenset(name for name, step in writers.items() if not _is_side_output(name, step))
         final = {*self._declared_outputs, *infer_outputs(steps), *self._reads}
         # Random numbers cannot be drawn again later, and an init net's blobs are all wanted.
-        is_eager = _draws_random_numbers(steps) or not self._reads
+        is_eager = any(random_steps(steps)) or not self._reads
         self._always = frozenset(final.intersection(writers)) | (self._results if is_eager else frozenset())
         self._program: _Program | None = None
         self._asked: set[str] = set()
@@ -65,18 +67,20 @@ class CreatedNet:
         for name in self.writes:
             store.create(name)
 
-    def run(self) -> None:
+    def run(self, earlier_runs: int = 0) -> None:
+        """`earlier_runs` is how far seeded operators have come. One CreatedNet may stand for several nets."""
         store = self._store
+        count = {CALL_COUNT: np.array(earlier_runs, INT64)} if self._is_seeded else {}
         store.blobs.update(self._openers)
         if any(map(store.holds_tensor, self._awaited)):
             self._link()
         if not self._reads:
-            net = Caffe2Net(needed_for(self.writes, self._steps), Interface((), tuple(self.writes), ()))
-            for name, array in run_init_net(net, {}).items():
+            net = Caffe2Net(needed_for(self.writes, self._steps), Interface((), tuple(self.writes), tuple(count)))
+            for name, array in run_init_net(net, count).items():
                 store.keep(name, array, is_parameter=True)
             return
         program = self._current_program()
-        feeds = {name: store.array(name) for name in program.inputs}
+        feeds = {name: store.array(name) for name in program.inputs} | count
         run = _Run(program, feeds, program.compute(self._always | self._asked, feeds), self._results)
         self._asked = run.asked
         store.blobs.update(dict.fromkeys(self.writes, Blob(run.read)))
@@ -113,6 +117,7 @@ class _Program:
     ) -> None:
         self.inputs = own_inputs = tuple(name for name in reads if name in inputs)
         self.constants = {name: store.find(name) for name in reads if name not in inputs}
+        count = (CALL_COUNT,) if is_seeded(steps) else ()
         workspace = Workspace()
         workspace.adopt({name: store.array(name) for name in self.constants})
 
@@ -121,7 +126,7 @@ class _Program:
             needed = needed_for(outputs, steps)
             read = outside_reads(needed)
             interface = Interface(
-                inputs=tuple(name for name in own_inputs if name in read),
+                inputs=(*(name for name in own_inputs if name in read), *count),
                 outputs=tuple(sorted(outputs)),
                 defaults=tuple(name for name in read if name not in own_inputs),
                 unused=tuple(name for name in own_inputs if name not in read),
@@ -170,7 +175,3 @@ def _checked_steps(net: NetDef, store: Store) -> list[NetStep]:
 
 def _is_side_output(name: str, writer: NetStep) -> bool:
     return writer.writes.index(name) >= OPERATORS[writer.type].outputs
-
-
-def _draws_random_numbers(steps: Iterable[NetStep]) -> bool:
-    return any(step.type in _RANDOM or any(map(_draws_random_numbers, step.bodies.values())) for step in steps)

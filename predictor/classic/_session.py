@@ -42,6 +42,7 @@ class Session:
     def __init__(self, root_folder: Path = Path(), parent: Store | None = None) -> None:
         self.store = store = Store(root_folder, parent)
         self.nets: dict[str, CreatedNet] = {}
+        self._run_counts: dict[str, int] = {}
         # Many scripts call RunNetOnce for every picture.
         self._recent = functools.lru_cache(NETS_KEPT)(lambda data: CreatedNet(NetDef.FromString(data), store))
 
@@ -72,6 +73,7 @@ class Session:
         for name in input_blobs or ():
             self.CreateBlob(name)
         self.nets[definition.name] = self._prepared(definition)
+        self._run_counts[definition.name] = 0
         return True
 
     @classic_errors
@@ -82,9 +84,10 @@ class Session:
     @classic_errors
     def RunNet(self, name: Any, num_iter: int = 1, allow_fail: bool = False) -> bool:
         """`allow_fail` changes nothing: as in Caffe2, an error is still raised."""
-        net = self.created(name)
+        net, key = self.created(name), net_name(name)
         for _ in range(num_iter):
-            net.run()
+            net.run(self._run_counts[key])
+            self._run_counts[key] += 1
         return True
 
     def created(self, net: Any) -> CreatedNet:

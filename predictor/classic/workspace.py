@@ -204,6 +204,7 @@ class Predictor:
             session.CreateBlob(name)
         self._store, self._turn = session.store, Lock()
         self._net = CreatedNet(deepcopy(net), self._store)
+        self._run_count = 0
 
     @classic_errors
     def run(self, inputs: Mapping[str, np.ndarray] | Sequence[np.ndarray]) -> list[Any]:
@@ -217,6 +218,7 @@ class Predictor:
                 if self._store.find(str(name)) is None:
                     raise ClassicError(f"Blob does not exist: {name}. The net's first inputs are {self._inputs[:3]}.")
                 self._store.feed(str(name), value)
-            self._net.run()
+            self._net.run(self._run_count)
+            self._run_count += 1
             self._store.show_to_parent(self._net.writes)
             return [self._store.fetch(name) for name in self._outputs]

@@ -45,7 +45,7 @@ def shape_sources(graph: Graph) -> set[Value]:
     for node in reversed(graph.nodes):
         sources.update(x for index in node.definition.shape_inputs if (x := node.input(index)))
         is_arithmetic = node.op != "Shape" and all(x.type.rank <= 1 for x in node.operands)
-        if is_arithmetic and not sources.isdisjoint(node.outputs):
+        if is_arithmetic and node.definition.is_deterministic and not sources.isdisjoint(node.outputs):
             sources.update(node.operands)
     return sources
 

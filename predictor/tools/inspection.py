@@ -9,7 +9,7 @@ import numpy as np
 
 from ...ops.costs import flops
 from ...ops.graph import Node, Origin
-from ...ops.model import Declared, Outline
+from ...ops.model import CALL_COUNT, Declared, Outline
 from ...ops.types import STRING, TensorType
 from ...opt import Decline, Event
 from ...proto.errors import InputError, RecaffeError
@@ -158,8 +158,8 @@ def _add_interface(result: Inspection, config: PredictorConfig) -> None:
     result.metadata = config.metadata
     if placeholders := [name for name in interface.inputs if name in config.workspace]:
         result.findings.append(Finding("note", f"what the init net puts in {listing(placeholders)} is a placeholder"))
-    if interface.state:
-        result.findings.append(Finding("note", f"state that each call updates: {listing(interface.state)}"))
+    if interface.own_state:
+        result.findings.append(Finding("note", f"state that each call updates: {listing(interface.own_state)}"))
 
 
 def _add_blobs(result: Inspection, config: PredictorConfig, examples: Arrays) -> None:
@@ -171,8 +171,8 @@ def _add_blobs(result: Inspection, config: PredictorConfig, examples: Arrays) ->
         for y in node.outputs:
             if (node.origin and node.origin.output == y.name) or all(x.name != y.name for x in node.operands):
                 written[y.name, node.origin] = types[y]
-    result.blobs = [Blob(x.name, str(types[x]), "input") for x in graph.inputs]
-    result.blobs += [Blob(name, str(type_), str(origin or "")) for (name, origin), type_ in written.items()]
+    result.blobs = [Blob(x.name, str(types[x]), "input") for x in graph.inputs if x.name != CALL_COUNT]
+    result.blobs += [Blob(name, str(type_), str(origin or "")) for (name, origin), type_ in written.items() if name]
     result.blobs += [Blob(name, str(TensorType.of(config.workspace[name])), "weight") for name in interface.defaults]
     result.inputs |= {x.name: str(types[x]) for x in graph.inputs if x.name in result.inputs}
     result.outputs = {

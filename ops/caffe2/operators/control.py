@@ -103,6 +103,10 @@ def while_(b: Builder, *inputs: Value, scope: Scope, loop_net: Body, cond_net: B
     def one_round(blobs: Blobs) -> Blobs:
         return cond_net(b, loop_net(b, blobs))
 
+    def peeled_round(blobs: Blobs, number: int) -> Blobs:
+        with b.in_round(b.constant(number, INT64)):
+            return one_round(blobs)
+
     def repeated(before: Blobs, peeled: int) -> Blobs:
         """A Loop's values keep their form, so a round that changes it, as by first writing a blob, goes before it."""
         trial = one_round(before)
@@ -113,7 +117,7 @@ def while_(b: Builder, *inputs: Value, scope: Scope, loop_net: Body, cond_net: B
                 before,
                 before[condition],
                 scope.wanted,
-                lambda: repeated(one_round(before), peeled + 1),
+                lambda: repeated(peeled_round(before, peeled), peeled + 1),
                 lambda: before,
             )
 
@@ -121,7 +125,8 @@ def while_(b: Builder, *inputs: Value, scope: Scope, loop_net: Body, cond_net: B
             after = one_round({**before, **dict(zip(carried, values, strict=True))})
             return [after[name] for name in (condition, *carried)]
 
-        results = add_loop(b, b.constant(END, INT64), before[condition], [before[name] for name in carried], body)
+        initial = [before[name] for name in carried]
+        results = add_loop(b, b.constant(END, INT64), before[condition], initial, body, peeled)
         return dict(zip(carried, results, strict=True))
 
     return _in_order(scope, repeated(cond_net(b, dict(zip(scope.reads, inputs, strict=True))), 0))

@@ -27,10 +27,16 @@ def _spread(b: Builder, unit: Value, scale: Value, shift: Value) -> Value:
 
 @operator("GaussianFill")
 def gaussian_fill(
-    b: Builder, source: Value | None = None, *, extent: Extent, mean: float = 0.0, std: float = 1.0
+    b: Builder,
+    source: Value | None = None,
+    *,
+    extent: Extent,
+    device_seed: int | None,
+    mean: float = 0.0,
+    std: float = 1.0,
 ) -> Value:
     require_argument(std >= 0, f"std {std} must not be negative")
-    unit = b.add("RandomNormal", extent.vector(b, source))
+    unit = b.draw("RandomNormal", extent.vector(b, source), device_seed)
     return _spread(b, unit, b.constant(std, FLOAT32), b.constant(mean, FLOAT32))
 
 
@@ -42,11 +48,12 @@ def uniform_fill(
     upper: Float | None = None,
     *,
     extent: Extent,
+    device_seed: int | None,
     min: float = 0.0,
     max: float = 1.0,
 ) -> Value:
     low, high = _bounds(b, (lower, upper), (min, max), FLOAT32)
-    return _spread(b, b.add("RandomUniform", extent.vector(b, source)), b.fold("Sub", high, low), low)
+    return _spread(b, b.draw("RandomUniform", extent.vector(b, source), device_seed), b.fold("Sub", high, low), low)
 
 
 @operator("UniformIntFill")
@@ -57,13 +64,14 @@ def uniform_int_fill(
     upper: Value | None = None,
     *,
     extent: Extent,
+    device_seed: int | None,
     min: int = 0,
     max: int = 1,
 ) -> Value:
     """Both bounds are included."""
     low, high = _bounds(b, (lower, upper), (min, max), FLOAT64)
     count = b.fold("Add", b.fold("Sub", high, low), b.constant(1, FLOAT64))
-    unit = b.add("RandomUniform", extent.vector(b, source), dtype=FLOAT64)
+    unit = b.draw("RandomUniform", extent.vector(b, source), device_seed, FLOAT64)
     return b.add("Cast", b.add("Floor", _spread(b, unit, count, low)), to=INT32)
 
 
@@ -84,24 +92,27 @@ def _fan_scale(b: Builder, x: Value, axis: int, gain: float) -> Value:
 
 
 @operator("XavierFill")
-def xavier_fill(b: Builder, source: Value | None = None, *, extent: Extent) -> Value:
-    signed = uniform_fill(b, source, extent=extent, min=-1.0, max=1.0)
+def xavier_fill(b: Builder, source: Value | None = None, *, extent: Extent, device_seed: int | None) -> Value:
+    signed = uniform_fill(b, source, extent=extent, device_seed=device_seed, min=-1.0, max=1.0)
     return b.add("Mul", signed, _fan_scale(b, signed, axis=0, gain=3))
 
 
 @operator("MSRAFill")
-def msra_fill(b: Builder, source: Value | None = None, *, extent: Extent) -> Value:
-    unit = b.add("RandomNormal", extent.vector(b, source))
+def msra_fill(b: Builder, source: Value | None = None, *, extent: Extent, device_seed: int | None) -> Value:
+    unit = b.draw("RandomNormal", extent.vector(b, source), device_seed)
     return b.add("Mul", unit, _fan_scale(b, unit, axis=1, gain=2))
 
 
 @operator("WeightedSample", outputs=2)
-def weighted_sample(b: Builder, weights: Float, values: Float | None = None, *, output_count: int) -> list[Value]:
+def weighted_sample(
+    b: Builder, weights: Float, values: Float | None = None, *, output_count: int, device_seed: int | None
+) -> list[Value]:
     """One column of each row, drawn by weight, and the value there."""
     require_rank(weights, 2)
     require_argument(output_count == 1 + bool(values), "there must be as many outputs as inputs")
     sums = b.add("Accumulate", weights, axis=1)
-    draws = b.add("Mul", b.add("RandomUniform", size_vector(b, size_of(b, weights), [1])), stretch(b, sums, 1, -1))
+    unit = b.draw("RandomUniform", size_vector(b, size_of(b, weights), [1]), device_seed)
+    draws = b.add("Mul", unit, stretch(b, sums, 1, -1))
     passed = b.add("Cast", b.add("LessOrEqual", stretch(b, sums, 1, 0, -1), draws), to=INT32)
     columns = b.add("ReduceSum", passed, axes=(1,))
     return [columns, b.add("GatherElements", shaped_like(b, values, weights), columns, axis=1)] if values else [columns]

@@ -114,5 +114,8 @@ def channel_affine(w: Writer, x: Value, scale: Value, shift: Value, *, axis: int
 
 
 @form("RandomUniform", "RandomNormal")
-def random(w: Writer, shape: Value, *, dtype: np.dtype) -> Tensor:
-    return w.op(f"{w.node.op}Like", w.full(w.vector(shape), 0, dtype))
+def random(w: Writer, shape: Value, *position: Value, dtype: np.dtype, seed: float | None) -> Tensor:
+    """An ONNX runtime keeps the position itself. Its seeds are float32, to which large ones would round alike."""
+    if seed is not None:
+        seed = float(seed if float(np.float32(seed)) == seed else seed % 2**24)
+    return w.op(f"{w.node.op}Like", w.full(w.vector(shape), 0, dtype), seed=seed)

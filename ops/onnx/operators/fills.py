@@ -53,30 +53,52 @@ def eye_like(b: Builder, x: Value, *, k: int, dtype: int | None = None) -> Value
     return cast(b, diagonal, dtype_of(dtype) if dtype else x.type.dtype)
 
 
-def _drawn(b: Builder, op: str, source: Value, is_shape: bool, dtype: int | None, scale: float, shift: float) -> Value:
-    """A seed is not followed: the standard does not say which numbers it gives."""
+def _drawn(
+    b: Builder,
+    op: str,
+    source: Value,
+    is_shape: bool,
+    dtype: int | None,
+    scale: float,
+    shift: float,
+    seed: float | None,
+) -> Value:
     wanted = dtype_of(dtype) if dtype else source.type.dtype
     shape = source if is_shape else b.add("Shape", source)
-    y = b.add(op, shape, dtype=FLOAT64 if wanted == FLOAT64 else FLOAT32)
+    y = b.draw(op, shape, seed, FLOAT64 if wanted == FLOAT64 else FLOAT32)
     return cast(b, b.add("Add", b.add("Mul", y, like(y, scale)), like(y, shift)), wanted)
 
 
 @operator("RandomNormal", "RandomNormalLike")
 def random_normal(
-    b: Builder, shape: Value, *, operator: str, mean: float, scale: float, dtype: int | None = None
+    b: Builder,
+    shape: Value,
+    *,
+    operator: str,
+    mean: float,
+    scale: float,
+    dtype: int | None = None,
+    seed: float | None = None,
 ) -> Value:
-    return _drawn(b, "RandomNormal", shape, not operator.endswith("Like"), dtype, scale, mean)
+    return _drawn(b, "RandomNormal", shape, not operator.endswith("Like"), dtype, scale, mean, seed)
 
 
 @operator("RandomUniform", "RandomUniformLike")
 def random_uniform(
-    b: Builder, shape: Value, *, operator: str, low: float, high: float, dtype: int | None = None
+    b: Builder,
+    shape: Value,
+    *,
+    operator: str,
+    low: float,
+    high: float,
+    dtype: int | None = None,
+    seed: float | None = None,
 ) -> Value:
-    return _drawn(b, "RandomUniform", shape, not operator.endswith("Like"), dtype, high - low, low)
+    return _drawn(b, "RandomUniform", shape, not operator.endswith("Like"), dtype, high - low, low, seed)
 
 
 @operator("Bernoulli")
-def bernoulli(b: Builder, chances: Value, *, dtype: int | None = None) -> Value:
+def bernoulli(b: Builder, chances: Value, *, dtype: int | None = None, seed: float | None = None) -> Value:
     """The standard's function body compares the wrong way round, and gives a one with the chance of a zero."""
-    draws = b.add("RandomUniform", b.add("Shape", chances), dtype=FLOAT64)
+    draws = b.draw("RandomUniform", b.add("Shape", chances), seed, FLOAT64)
     return cast(b, b.add("Less", draws, cast(b, chances, FLOAT64)), dtype_of(dtype) if dtype else chances.type.dtype)

@@ -20,12 +20,16 @@ def load_from_db(filename: Any, db_type: str, device_option: DeviceOption | None
     reader, record = core.BlobReference(keys.PREDICTOR_DBREADER), core.BlobReference(keys.META_NET_DEF)
     workspace.RunOperatorOnce(core.CreateOperator("CreateDB", [], reader, db=str(_located(filename)), db_type=db_type))
     workspace.RunOperatorOnce(core.CreateOperator("Load", reader, record))
-    return MetaNetDef.FromString(workspace.FetchBlob(record))
+    meta = MetaNetDef.FromString(workspace.FetchBlob(record))
+    if device_option is not None and device_option.HasField("random_seed"):  # all of the option that has an effect
+        for operator in (op for entry in meta.nets for op in entry.value.op):
+            operator.device_option.random_seed = device_option.random_seed
+    return meta
 
 
 def prepare_prediction_net(filename: Any, db_type: str, device_option: DeviceOption | None = None) -> core.Net:
     """Load the weights into the current workspace, and create the net there."""
-    meta = load_from_db(filename, db_type)
+    meta = load_from_db(filename, db_type, device_option)
     with workspace.rooted_at(_located(filename).parent):
         for key in (keys.GLOBAL_INIT_NET_TYPE, keys.PREDICT_INIT_NET_TYPE):
             workspace.RunNetOnce(_net(meta, key))
