@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +55,19 @@ class Interface:
     declared: Mapping[str, Declared] = field(default_factory=dict)
     memories: Mapping[str, str] = field(default_factory=dict)
     """The state that is an input of the model, each with the output that replaces it. It needs no default."""
+    examples: Mapping[str, tuple[Dim, ...]] = field(default_factory=dict)
+    """Shapes that the model was saved with, and that a call is not held to: a dummy's, or a replaced declaration."""
 
     @property
     def own_state(self) -> tuple[str, ...]:
         """The state that the model has names for."""
         return tuple(name for name in self.state if name != CALL_COUNT)
+
+
+def with_examples(interface: Interface, shapes: Mapping[str, tuple[Dim, ...] | None]) -> Interface:
+    """A shape of fewer than three axes is no picture's or sequence's, and most placeholders have one."""
+    telling = {name: shape for name, shape in shapes.items() if shape and len(shape) >= 3}
+    return replace(interface, examples={**telling, **interface.examples})
 
 
 def count_call(builder: Builder, blobs: Mapping[str, Value]) -> dict[str, Value]:

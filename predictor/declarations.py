@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ops.model import Declared, Interface, Net, full_name
+from ..ops.model import Declared, Interface, Net, full_name, with_examples
 from ..ops.types import TensorType, shapes_may_equal
 from ..proto.errors import InputError
 from ..proto.wording import listing
@@ -28,7 +28,8 @@ def declare_shapes(net: Net, shapes: Mapping[str, Sequence[int | str | None] | N
             size if isinstance(size, str) else None if size is None or size < 0 else int(size) for size in shape or ()
         ]
         declared[name] = declared.get(name, Declared())._replace(shape=None if shape is None else tuple(sizes))
-    net.interface = replace(interface, declared=declared)
+    replaced = {name: old.sizes for name, old in interface.declared.items() if old != declared[name]}
+    net.interface = with_examples(replace(interface, declared=declared), replaced)
 
 
 def _is_size(size: object) -> bool:

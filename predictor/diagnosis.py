@@ -9,6 +9,7 @@ from ..ops.model import Net
 from ..proto.errors import InputError, RecaffeError
 from .lowering import NeedsPinsError, Pins, lower
 from .planning.shapes import with_sizes
+from .scrambling import check_not_scrambled
 
 MAX_SUSPECTS = 8
 """Inputs to try mending. Each try lowers the net again, and a model may have thousands."""
@@ -18,6 +19,10 @@ def explained(
     error: NodeError | InputError, net: Net, constants: Mapping[str, np.ndarray], feeds: Mapping[str, np.ndarray]
 ) -> RecaffeError:
     """The error of the net as it was written, with its real sizes, rather than that of a fused node."""
+    try:
+        check_not_scrambled(net, constants, feeds)
+    except InputError as scrambled:  # it has its remedy, and a further axis would only hide the fault
+        return scrambled
     refusal = _refusal(net, constants, feeds)
     if refusal is None:  # the shapes fit, so the fault is in the data
         return InputError(str(error))
@@ -38,6 +43,7 @@ def _refusal(net: Net, constants: Mapping[str, np.ndarray], feeds: Mapping[str, 
     pins = Pins(sizes=frozenset(feeds))
     while True:
         try:
+            check_not_scrambled(net, constants, feeds)
             with_sizes(lower(net, constants, feeds, pins).nodes, 0, {})
         except NeedsPinsError as need:
             pins = need.pins

@@ -19,6 +19,7 @@ from .declarations import check_declared_shapes
 from .diagnosis import explained
 from .lowering import NeedsPinsError, Pins, lower
 from .planning.shapes import with_sizes
+from .scrambling import check_not_scrambled
 
 try:
     import onnx
@@ -38,6 +39,7 @@ def export_onnx(config: PredictorConfig, constants: Arrays, feeds: Arrays, path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"export_onnx takes the path to write and then the inputs, not a {type(path).__name__} first.")
     try:
+        check_not_scrambled(config.net, constants, feeds)
         exported = _exported(config, *_with_constant_count(constants, feeds))
     except (NodeError, InputError) as error:
         raise explained(error, config.net, constants, feeds) from None
@@ -65,7 +67,7 @@ def _exported(config: PredictorConfig, constants: Arrays, feeds: Arrays) -> Expo
             graph = lower(_with_open_axes(config.net, feeds, axes), constants, feeds, Pins())
             if labels is None:
                 with_sizes(graph.nodes, 0, _sized_inputs(graph, feeds, ()))
-                labels = _free_axes(graph, config.net, feeds, axes)
+                labels = _free_axes(graph, config.net, constants, feeds, axes)
                 if axes != labels.keys():
                     axes = set(labels)
                     continue
@@ -120,13 +122,20 @@ def _sized_inputs(graph: Graph, feeds: Arrays, grown: Collection[Axis]) -> dict[
     return sized
 
 
-def _free_axes(graph: Graph, net: Net, feeds: Arrays, axes: Collection[Axis]) -> dict[Axis, str]:
+def _free_axes(graph: Graph, net: Net, constants: Arrays, feeds: Arrays, axes: Collection[Axis]) -> dict[Axis, str]:
     """A name for each of `axes` that the shape rules allow another size, alone or together with others."""
 
     def may_grow(grown: Collection[Axis]) -> bool:
+        sized = _sized_inputs(graph, feeds, grown)
+        larger = {
+            x.name: np.zeros_like(feeds[x.name], shape=x.type.sizes)
+            for x in sized.values()
+            if x.name in net.interface.examples
+        }
         try:
-            with_sizes(graph.nodes, 0, _sized_inputs(graph, feeds, grown))
-        except NodeError:
+            with_sizes(graph.nodes, 0, sized)
+            check_not_scrambled(net, constants, {**feeds, **larger})
+        except (NodeError, InputError):
             return False
         return True
 

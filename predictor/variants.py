@@ -15,6 +15,8 @@ from .declarations import check_declared_shapes
 from .lowering import NeedsPinsError, Pins, lower
 from .planning import Engine, Executor
 from .planning.cache import BoundedCache
+from .planning.executor import PLANS_KEPT
+from .scrambling import check_not_scrambled, unlike_examples
 
 GRAPHS_KEPT = 32
 _Axis = tuple[str, int]
@@ -29,10 +31,15 @@ class Variants:
         self._watched: set[_Axis] = set()
         """The axes that the optimizer asked about. Calls in which they are empty get graphs of their own."""
         self._executors: BoundedCache[Executor] = BoundedCache(GRAPHS_KEPT, engine.planning)
+        self._accepted_shapes: BoundedCache[None] = BoundedCache(PLANS_KEPT, engine.planning)
 
     def prepare(self, feeds: Mapping[str, np.ndarray]) -> tuple[Executor, list[np.ndarray]]:
         """The executor for these feeds, and the arrays to call it with."""
-        check_declared_shapes(self._config.net.interface, feeds)
+        net = self._config.net
+        check_declared_shapes(net.interface, feeds)
+        if unlike_examples(net, feeds):
+            shapes = tuple((name, x.shape, x.dtype) for name, x in feeds.items())
+            self._accepted_shapes.get(shapes, lambda: check_not_scrambled(net, self.constants, feeds))
         while True:
             pins, empty = self._pins, self._empty_axes(feeds)
             key = empty, *(_signature(name, array, pins) for name, array in feeds.items())

@@ -7,7 +7,7 @@ import numpy as np
 from ...proto.errors import ModelError
 from ...proto.model import SavedModel
 from ...proto.wording import listing
-from ..model import CALL_COUNT, Interface, Model, Net, Outline
+from ..model import CALL_COUNT, Interface, Model, Net, Outline, with_examples
 from . import operators  # noqa: F401  (fills the table)
 from .aliases import with_shared_writes
 from .inputs import find_placeholders, find_weights, infer_inputs
@@ -20,6 +20,7 @@ from .seeds import is_seeded
 from .steps import NetStep, downstream_of, needed_for, operands, optional_reads, outside_reads, written
 from .support import check_support, is_unsupported
 from .training import fed_by_readers, forward_steps
+from .truncation import check_whole
 
 
 class Caffe2Model(Model):
@@ -84,6 +85,8 @@ class Caffe2Model(Model):
 
         initialization = self._initialization() if outputs is None else needed_for(read, self._initialization())
         check_support([*initialization, *needed], self._saved.label)
+        if outputs is None:
+            check_whole(self._saved, initialization, steps)
         if not chosen and not state:
             raise ModelError(f"{self._saved.label} has no outputs: it declares none, and leaves no blob unread.")
         self._check_sources(steps, chosen, supplied)
@@ -97,6 +100,8 @@ class Caffe2Model(Model):
         unused = [name for name in dict.fromkeys([*all_inputs, *self._external]) if name not in used]
         state += [CALL_COUNT] if is_seeded(needed) else []
         interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), tuple(state), tuple(unused))
+        dummies = {name: blobs[name].shape for name in used - find_weights(steps) - set(state) if name in blobs}
+        interface = with_examples(interface, dummies)
         return Caffe2Net(needed, interface, may_optimize(net))
 
     def _own_outputs(self, steps: Sequence[NetStep]) -> list[str]:

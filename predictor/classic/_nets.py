@@ -20,7 +20,7 @@ from ...ops.caffe2.seeds import is_seeded, random_steps
 from ...ops.caffe2.steps import PRIVATE, NetStep, needed_for, operands, optional_reads, outside_reads, written
 from ...ops.caffe2.support import check_support
 from ...ops.caffe2.table import OPERATORS
-from ...ops.model import CALL_COUNT, Interface
+from ...ops.model import CALL_COUNT, Interface, with_examples
 from ...ops.types import INT64
 from ...proto import NetDef
 from ..config import PredictorConfig
@@ -118,6 +118,7 @@ class _Program:
         self.inputs = own_inputs = tuple(name for name in reads if name in inputs)
         self.constants = {name: store.find(name) for name in reads if name not in inputs}
         count = (CALL_COUNT,) if is_seeded(steps) else ()
+        examples = {name: store.example(name) for name in set(own_inputs) - find_weights(steps)}
         workspace = Workspace()
         workspace.adopt({name: store.array(name) for name in self.constants})
 
@@ -131,7 +132,9 @@ class _Program:
                 defaults=tuple(name for name in read if name not in own_inputs),
                 unused=tuple(name for name in own_inputs if name not in read),
             )
-            return Predictor(PredictorConfig(Caffe2Net(needed, interface, optimizes), workspace))
+            return Predictor(
+                PredictorConfig(Caffe2Net(needed, with_examples(interface, examples), optimizes), workspace)
+            )
 
         self._predictor = predictor
 

@@ -21,6 +21,8 @@ class Blob(NamedTuple):
     """Whether an init net made it, so that it is likely to stay."""
     opener: OperatorDef | None = None
     """For a database reader, its CreateDB."""
+    example: tuple[int, ...] | None = None
+    """The shape that an init net gave it, whatever has been fed since."""
 
 
 class Store:
@@ -52,7 +54,11 @@ class Store:
             self._parent.blobs.update({name: self.blobs[name] for name in shared})
 
     def keep(self, name: str, array: np.ndarray, is_parameter: bool = False) -> None:
-        self.blobs[name] = Blob(lambda _: array, is_parameter)
+        example = array.shape if is_parameter else self.example(name)
+        self.blobs[name] = Blob(lambda _: array, is_parameter, example=example)
+
+    def example(self, name: str) -> tuple[int, ...] | None:
+        return (self.find(name) or Blob()).example
 
     def feed(self, name: str, value: Any) -> None:
         if isinstance(value, TensorProto):

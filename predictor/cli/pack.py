@@ -20,9 +20,14 @@ from .destinations import FileKind, check_destination, is_among
 MESSAGE_LIMIT = 2**31 - 1
 
 Destination = Annotated[Path, typer.Option("--output", "-o", metavar="OUT.pb", help="The file to write.")]
+Outputs = Annotated[
+    list[str] | None, typer.Option("--outputs", metavar="NAMES", help="Blobs to list as the outputs, with commas.")
+]
 
 
-def pack(model: options.Model, predict_net: options.PredictNet = None, *, destination: Destination) -> None:
+def pack(
+    model: options.Model, predict_net: options.PredictNet = None, *, destination: Destination, outputs: Outputs = None
+) -> None:
     """Write a Caffe2 model, with all its weights, as one MetaNetDef."""
     saved = read_model(model, predict_net)
     if not isinstance(saved, SavedModel):
@@ -31,7 +36,7 @@ def pack(model: options.Model, predict_net: options.PredictNet = None, *, destin
     if is_among(destination, saved.files_read):
         raise InputError(f"-o {destination}: that file is part of the model being packed. Choose another name.")
     check_destination(destination, FileKind("a MetaNetDef", (), _is_metanet))
-    add_blob_lists(meta, _blob_lists(model, predict_net, saved))
+    add_blob_lists(meta, _blob_lists(model, predict_net, saved, options.blob_names(outputs)))
     with drafted(destination) as draft:
         size = draft.write_bytes(_encoded(meta))
     console.stdout.print(console.plain(f"Wrote {destination} ({size:,} bytes)"))
@@ -44,15 +49,20 @@ def _is_metanet(path: Path) -> bool:
         return False
 
 
-def _blob_lists(model: Path, predict_net: Path | None, saved: SavedModel) -> dict[str, list[str] | None]:
+def _blob_lists(
+    model: Path, predict_net: Path | None, saved: SavedModel, outputs: list[str] | None
+) -> dict[str, list[str] | None]:
     """Loading the model shows that it is whole, and tells its inputs from its weights."""
     try:
-        interface = make_predictor_config(model, predict_net).net.interface
+        config = make_predictor_config(model, predict_net, outputs=outputs)
     except UnsupportedError as error:
         console.warn(f"the model is packed unchecked, since {error}")
-        return {keys.INPUTS_BLOB_TYPE: saved.inputs, keys.OUTPUTS_BLOB_TYPE: saved.outputs}
+        return {keys.INPUTS_BLOB_TYPE: saved.inputs, keys.OUTPUTS_BLOB_TYPE: outputs or saved.outputs}
+    interface = config.net.interface
+    # The net stays whole, so it also has the inputs that the chosen outputs do without.
+    idle = [name for name in interface.unused if outputs and name not in config.workspace]
     return {
-        keys.INPUTS_BLOB_TYPE: list(interface.inputs),
+        keys.INPUTS_BLOB_TYPE: [*interface.inputs, *idle],
         keys.OUTPUTS_BLOB_TYPE: list(interface.outputs),
         keys.PARAMETERS_BLOB_TYPE: list(interface.defaults),
     }

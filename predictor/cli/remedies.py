@@ -20,6 +20,7 @@ _REMEDIES = {
     r"Pass (x\.transpose\(0, 3, 1, 2\))": r"Leave out --nhwc for a picture, or save an array x as \1",
     r"Pass (x\.transpose\(0, 2, 3, 1\))": r"Give --nhwc for a picture, or save an array x as \1",
     r"Pass a grey picture \(--grey on the command line\)": "Give --grey for a picture",
+    r"Resize the picture to a width of (\d+) and a height of (\d+)": r"Give --size \1x\2, or save an array that size",
     r"Pass (x\.T|x\[0\])": r"Save the array x as \1",
 }
 
