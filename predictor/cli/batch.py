@@ -74,10 +74,13 @@ def batch(
         console=console.stderr,
         disable=not console.stderr.is_terminal,
     )
-    task, skips_seen = bar.add_task("", total=None), 0
+    task, skips_seen, has_explained = bar.add_task("", total=None), 0, False
 
     def show(state: "Progress") -> None:
-        nonlocal skips_seen
+        nonlocal skips_seen, has_explained
+        if state.part.one_at_a_time and not has_explained:
+            console.warn(f"scoring one row at a time, because {state.part.one_at_a_time}")
+            has_explained = True
         for row in state.part.skipped[: max(_SKIPS_SHOWN - skips_seen, 0)]:
             console.warn(f"skipped {row.file}{'' if row.row is None else f', row {row.row}'}: {row.reason}")
         skips_seen += len(state.part.skipped)

@@ -89,7 +89,7 @@ def test_a_model_that_keeps_rows_apart_gets_whole_batches(score, tmp_path, monke
     sizes, call = [], Predictor.__call__
     monkeypatch.setattr(Predictor, "__call__", lambda self, feeds: sizes.append(len(feeds["x"])) or call(self, feeds))
     score(negation(device="reference"))
-    assert sizes[-2:] == [32, 8]
+    assert sizes == [1, 32, 8]
 
 
 def test_files_of_other_types_do_not_spoil_the_table(score, save):

@@ -12,10 +12,11 @@ from ....proto.drafts import remove_drafts, writing
 from ....proto.errors import InputError
 from ....proto.wording import listing
 from ...config import PredictorConfig
+from ...independence import fixed_batch_size
 from ..pictures import PictureFormat
-from .probe import probe
+from .first_row import find_layout
 from .rows import Reading
-from .scorer import Part, Scorer, fixed_batch_size
+from .scorer import Part, Scorer
 from .sources import find_chunks
 
 SKIPPED_FILE, UNFINISHED_FILE, SUCCESS_FILE = "_skipped.jsonl", "_UNFINISHED", "_SUCCESS"
@@ -58,16 +59,17 @@ def score(
     _check_arguments(names, batch_size, columns)
     _check_folder(folder)
     inputs = {name: config.declared.get(name) for name in names}
-    reading = Reading(inputs, fixed_batch_size(config) or batch_size, pictures or PictureFormat(), columns, key)
+    batch_size = fixed_batch_size(config.net.interface) or batch_size
+    reading = Reading(inputs, batch_size, pictures or PictureFormat(), columns, key)
     chunks = find_chunks(Path(data).absolute(), reading)
     scorer = Scorer(config, reading)
-    batching = probe(scorer, chunks)
+    layout = find_layout(scorer, chunks)
     if ray is None:
-        parts = (scorer.write_part(number, chunk, batching, folder) for number, chunk in enumerate(chunks))
+        parts = (scorer.write_part(number, chunk, layout, folder) for number, chunk in enumerate(chunks))
     else:
         from .on_ray import write_parts
 
-        parts = write_parts(ray, config, reading, chunks, batching, folder)
+        parts = write_parts(ray, config, reading, chunks, layout, folder)
     with _claimed(folder), closing(parts):
         return _collect(parts, sum(map(len, chunks)), folder, on_progress)
 

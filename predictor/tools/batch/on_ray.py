@@ -18,7 +18,7 @@ from ....proto.errors import DeviceError, InputError, RecaffeError, UnsupportedE
 from ... import extend
 from ...config import PredictorConfig
 from .rows import Chunk, Reading
-from .scorer import Batching, Part, Scorer
+from .scorer import Layout, Part, Scorer
 
 _CONNECT_SECONDS = 10
 
@@ -29,7 +29,7 @@ class _Actor:
 
         for file in extensions:
             extend.load_extension(file)
-        config, reading, self._batching, self._folder = ray.get(job)
+        config, reading, self._layout, self._folder = ray.get(job)
         threads = int(ray.get_runtime_context().get_assigned_resources()["CPU"])  # type: ignore[no-untyped-call]
         self._scorer = Scorer(replace(config, threads=threads), reading)
 
@@ -42,13 +42,13 @@ class _Actor:
                 f"a Ray worker does not see {self._folder}. All nodes must share the data and the output."
             )
         try:
-            return self._scorer.write_part(number, chunk, self._batching, self._folder)
+            return self._scorer.write_part(number, chunk, self._layout, self._folder)
         except RecaffeError as error:  # raised here, it would reach the user inside Ray's tracebacks
             return error
 
 
 def write_parts(
-    address: str, config: PredictorConfig, reading: Reading, chunks: Sequence[Chunk], batching: Batching, folder: Path
+    address: str, config: PredictorConfig, reading: Reading, chunks: Sequence[Chunk], layout: Layout, folder: Path
 ) -> Generator[Part, None, None]:
     """Each actor gets `config.threads` CPUs, by default one. Ray replaces one that dies and repeats its chunk."""
     with connected(address) as ray:
@@ -59,7 +59,7 @@ def write_parts(
         tasks.context.enable_progress_bars = False
         results = tasks.map_batches(
             _Actor,
-            fn_constructor_args=(ray.put((config, reading, batching, folder)), extend.loaded_files),
+            fn_constructor_args=(ray.put((config, reading, layout, folder)), extend.loaded_files),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(cpus // threads, len(chunks))),
             num_cpus=threads,

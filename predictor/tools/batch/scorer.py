@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 from ....proto.drafts import drafted
 from ....proto.errors import InputError
 from ...config import PredictorConfig
+from ...independence import Doubt, Prover, fixed_batch_size
 from ...predictor import Predictor
 from .columns import to_column
 from .rows import Chunk, Reading, Rows, Skipped, free_name
@@ -20,11 +22,9 @@ from .rows import Chunk, Reading, Rows, Skipped, free_name
 _ROW_GROUP_BYTES = 2**23
 
 
-class Batching(NamedTuple):
-    """What the model does with a batch. It is found out once, so that all files of results have one schema."""
+class Layout(NamedTuple):
+    """The columns of the results. They are found out once, so that all files have one schema."""
 
-    keeps_rows_apart: bool
-    """If not, it gets one row at a time."""
     row_outputs: frozenset[str]
     """The outputs whose first axis is the row. Of another, such as a list of boxes, each row gets the whole."""
     schema: pa.Schema
@@ -37,51 +37,71 @@ class Part(NamedTuple):
     scored: int
     skipped: list[Skipped]
     process: int
+    one_at_a_time: str | None
+    """Why rows could not share a call, if some could not."""
 
 
-def fixed_batch_size(config: PredictorConfig) -> int | None:
-    declared = (config.declared.get(name) for name in config.net.interface.inputs)
-    return next((x.sizes[0] for x in declared if x and x.sizes and x.sizes[0]), None)
+@dataclass
+class _Notes:
+    skipped: list[Skipped] = field(default_factory=list)
+    one_at_a_time: str | None = None
 
 
 class Scorer:
     def __init__(self, config: PredictorConfig, reading: Reading) -> None:
-        self.config, self.reading, self.fixed_size = config, reading, fixed_batch_size(config)
+        self.config, self.reading, self.fixed_size = config, reading, fixed_batch_size(config.net.interface)
         self._predictor = Predictor(config)
+        self._prover = Prover(self._predictor)
 
-    def write_part(self, number: int, chunk: Chunk, batching: Batching, folder: Path) -> Part:
+    def write_part(self, number: int, chunk: Chunk, layout: Layout, folder: Path) -> Part:
         """The file appears whole, under the chunk's number, so doing this again after a crash doubles nothing."""
-        scored, writer = 0, None
-        skipped: list[Skipped] = []
+        scored, writer, notes = 0, None, _Notes()
         with ExitStack() as stack:
-            for table in _joined(self._tables(chunk, batching, skipped)):
+            for table in _joined(self._tables(chunk, layout, notes)):
                 if writer is None:
                     draft = stack.enter_context(drafted(folder / f"part-{number:06}.parquet"))
                     writer = stack.enter_context(pq.ParquetWriter(draft, table.schema))
                 writer.write_table(table)
                 scored += table.num_rows
-        return Part(number, scored, skipped, os.getpid())
+        return Part(number, scored, notes.skipped, os.getpid(), notes.one_at_a_time)
 
-    def _tables(self, chunk: Chunk, batching: Batching, skipped: list[Skipped]) -> Iterator[pa.Table]:
+    def _tables(self, chunk: Chunk, layout: Layout, notes: _Notes) -> Iterator[pa.Table]:
         for item in chunk.read(self.reading):
             if isinstance(item, Skipped):
-                skipped.append(item)
-                continue
-            for rows in [item] if batching.keeps_rows_apart else item.singles():
-                yield from self._scored(rows, batching, skipped)
-
-    def _scored(self, rows: Rows, batching: Batching, skipped: list[Skipped]) -> Iterator[pa.Table]:
-        try:
-            table = with_outputs(rows, self.call(rows.arrays), batching.row_outputs)
-            _check_types(table, batching.schema)
-        except InputError as error:
-            if len(rows) == 1:
-                skipped.append(rows.skipped(error))
+                notes.skipped.append(item)
             else:
-                for half in rows[: len(rows) // 2], rows[len(rows) // 2 :]:
-                    yield from self._scored(half, batching, skipped)
-        else:
+                yield from self._scored(item, layout, notes)
+
+    def _scored(self, rows: Rows, layout: Layout, notes: _Notes) -> Iterator[pa.Table]:
+        """Halves are proved anew, since a proof holds for one size of batch."""
+        table, doubt = None, None
+        try:
+            doubt = self.doubt(rows)
+            if doubt is None or len(rows) == 1:
+                table = with_outputs(rows, self.call(rows.arrays), layout.row_outputs)
+                _check_types(table, layout.schema)
+        except InputError as error:
+            table = None
+            if len(rows) == 1:
+                notes.skipped.append(rows.skipped(error))
+                return
+        if table is not None:
             yield table
+        elif doubt is None or doubt.is_about_values:
+            for half in rows[: len(rows) // 2], rows[len(rows) // 2 :]:
+                yield from self._scored(half, layout, notes)
+        else:
+            for row in rows.singles():
+                for table in self._scored(row, layout, notes):  # rows that are refused alone say nothing of the model
+                    notes.one_at_a_time = notes.one_at_a_time or doubt.reason
+                    yield table
+
+    def doubt(self, rows: Rows) -> Doubt | None:
+        """Why the rows must not share a call. Raises InputError if they cannot be scored alone either."""
+        doubt = self._prover.doubt(self.padded(rows.arrays))
+        if doubt and doubt.spoils_copies and self.fixed_size:
+            raise mixing_error(self.fixed_size, doubt.reason)
+        return doubt
 
     def call(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         self._predictor.reset()  # a row's result must not depend on which worker met which rows before
@@ -95,13 +115,21 @@ class Scorer:
         return {name: x[np.arange(self.fixed_size) % len(x)] for name, x in arrays.items()}
 
 
+def mixing_error(size: int, reason: str) -> InputError:
+    return InputError(
+        f"the model takes {size} rows at once, and does not keep their results apart: {reason}. "
+        "If it can take fewer, the option input_shapes overrides that size"
+    )
+
+
 def with_outputs(rows: Rows, outputs: Mapping[str, np.ndarray], row_outputs: Collection[str]) -> pa.Table:
     """The rows' keys, and a column for each output."""
     table = rows.keys
     for name, y in outputs.items():
         if name in row_outputs and y.shape[:1] != (len(rows),):
             raise InputError(f"output '{name}' has the shape {list(y.shape)}, and not one result for each row")
-        table = table.append_column(free_name(name, table), to_column(y if name in row_outputs else y[None]))
+        whole = y[None] if len(rows) == 1 else y[:, None]  # several rows are proved to lie along the first axis
+        table = table.append_column(free_name(name, table), to_column(y if name in row_outputs else whole))
     return table
 
 
