@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -69,33 +70,37 @@ class Sampling(NamedTuple):
         return positions.astype(np.int64).clip(0, size - 1), weights.astype(np.float32)
 
     def _centres(self, size: int, count: int, scale: float, region: Sequence[float]) -> np.ndarray:
-        """Rounding decides which neighbour is the nearest, so this is float32, as in other runtimes.
+        """Float32, as in other runtimes, where a scale such as 0.6 then mostly acts as the decimal that it stands for.
 
-        Only a position that lies exactly between two neighbours is kept there, for `rounding` to choose.
+        But rounding must not push a position over an edge, where it would take the wrong neighbour or leave the input.
+        The edges are the elements and the points halfway between. What is on one, or pushed across, is put on it.
         """
-        centres = self._placed(np.arange(count, dtype=np.float32), size, np.float32(scale), region)
-        if self.mode != "nearest" or not self.rounding.startswith("round"):
-            return centres
         precise = self._placed(np.arange(count, dtype=np.float64), size, np.float64(scale), region)
-        halfway = np.floor(precise) + 0.5
-        return np.where(np.abs(precise - halfway) < 1e-9, halfway, centres)
+        edges = np.rint(2 * precise) / 2
+        rounded = self._placed(np.arange(count, dtype=np.float32), size, np.float32(scale), region)
+        is_on_edge = (np.abs(precise - edges) < 1e-9) | ((precise < edges) != (rounded < edges))
+        return np.where(is_on_edge, edges, rounded)
 
     def _placed(self, outputs: np.ndarray, size: int, scale: np.floating, region: Sequence[float]) -> np.ndarray:
+        """In the dtype of `outputs`, and in the order of the standard's formulas, on which the last bit depends."""
         count = len(outputs)
         match self.coordinates:
             case "asymmetric":
                 return outputs / scale
             case "align_corners":
-                return outputs * np.float32(size - 1) / np.float32(max(count - 1, 1))
+                return outputs * (size - 1) / max(count - 1, 1)
             case "tf_half_pixel_for_nn":
                 return (outputs + 0.5) / scale
             case "tf_crop_and_resize":
-                start, end = np.array(region, np.float32) * (size - 1)
-                return start + outputs * (end - start) / (count - 1) if count > 1 else outputs + (start + end) / 2
+                start, end = np.array(region, outputs.dtype)
+                if count <= 1:
+                    return outputs + (start + end) / 2 * (size - 1)
+                return start * (size - 1) + outputs * (end - start) * (size - 1) / (count - 1)
             case "pytorch_half_pixel" if count == 1:
                 return outputs
-            case "half_pixel_symmetric":
-                return (size - count / scale) / 2 + (outputs + 0.5) / scale - 0.5
+            case "half_pixel_symmetric" if count:
+                offset = size / 2 * (1 - count / (scale * size))
+                return (offset + (outputs.astype(np.float64) + 0.5) / scale - 0.5).astype(outputs.dtype)
         return (outputs + 0.5) / scale - 0.5
 
     def _nearest(self, centres: np.ndarray, scale: float) -> np.ndarray:
@@ -119,13 +124,13 @@ def _targets(sizes: Sequence[Any], given: Sequence[Any], dtype: np.dtype, aspect
         return [(None if None in (size, scale) else _scaled(size, scale), scale) for size, scale in pairs]
     fits = all(count is None or (count >= 0 and (size != 0 or count == 0)) for size, count in pairs)
     require(fits, f"sizes {list(sizes)} cannot be resized to {list(given)}")
-    ratios = [None if None in (size, count) else count / size if size else 1.0 for size, count in pairs]
+    ratios = [None if None in (size, count) else Fraction(count, size) if size else 1 for size, count in pairs]
     if aspect == "stretch":
         return list(zip(given, ratios, strict=True))
     if None in ratios:
         return [(None, None)] * len(pairs)
-    scale = (min if aspect == "not_larger" else max)(ratio or 0.0 for ratio in ratios)
-    return [(int(size * scale + 0.5), scale) for size in sizes]
+    scale = (min if aspect == "not_larger" else max)(ratio or 0 for ratio in ratios)
+    return [(int(size * scale + Fraction(1, 2)), scale) for size in sizes]
 
 
 def _resize_type(x: TensorType, target: TensorType, *, axes: tuple[int, ...], sampling: Sampling) -> TensorType:
@@ -147,7 +152,7 @@ def resize_taps(
     """`Sampling.taps` for each axis that changes, from a Resize's input shape, its other input and its attributes."""
     targets = _targets([shape[axis] for axis in axes], target.tolist(), target.dtype, sampling.aspect)
     return {
-        axis % len(shape): sampling.taps(shape[axis], count, scale or 1, sampling.region[position :: len(axes)])
+        axis % len(shape): sampling.taps(shape[axis], count, float(scale or 1), sampling.region[position :: len(axes)])
         for position, (axis, (count, scale)) in enumerate(zip(axes, targets, strict=True))
         if scale != 1 or sampling.region
     }

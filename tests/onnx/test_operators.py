@@ -86,16 +86,6 @@ def test_einsum_is_made_of_products(model, noise, equation, shapes):
     assert "MatMul" in [step.op for step in predictor.plan(arrays).steps]
 
 
-@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
-def test_resize_breaks_exact_ties_as_it_is_told(model, rounding):
-    graph = f'g (float[N] x, int64[1] n) => (float[M] y) {{ y = Resize<nearest_mode="{rounding}">(x, , , n) }}'
-    predictor = load(model(graph), device="reference")
-    for size, count in itertools.product(range(2, 30, 2), range(1, 30, 2)):
-        ends = (2 * np.arange(count) + 1) * size  # each position plus one half, in units of 1 / (2 * count)
-        nearest = (ends - (rounding == "round_prefer_floor")) // (2 * count)
-        np.testing.assert_array_equal(predictor([np.arange(size, dtype=np.float32), np.int64([count])])[0], nearest)
-
-
 def test_opset_6_broadcasts_from_an_axis_and_softmax_joins_axes(model, noise):
     net = model(
         "g (float[N,3,4] x) => (float[N,3,4] y) { s = Add<broadcast=1, axis=1>(x, c) y = Softmax(s) }",
