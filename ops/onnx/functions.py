@@ -3,11 +3,11 @@
 import graphlib
 from collections.abc import Iterable, Iterator, Mapping
 
-from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, inliner
+from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, helper, inliner
 
 from ...proto.errors import ModelError
 from ...proto.limits import NESTING, OPERATOR_COUNT
-from .schemas import STANDARD_DOMAINS, is_unchanged
+from .schemas import STANDARD_DOMAINS, is_unchanged, standard_opset
 
 Key = tuple[str, str, str]
 """A function's domain, name and overload."""
@@ -89,7 +89,10 @@ def _fill_in_defaults(nodes: Iterable[NodeProto], functions: Mapping[Key, Functi
 def _in_opset(function: FunctionProto, opset: int) -> FunctionProto:
     """The inliner passes over a function of another opset, even if none of its operators differs there."""
     names = {node.op_type for node in all_nodes(function.node) if node.domain in STANDARD_DOMAINS}
-    for entry in function.opset_import:
-        if entry.domain in STANDARD_DOMAINS and all(is_unchanged(name, entry.version, opset) for name in names):
-            entry.version = opset
+    own = standard_opset(function.opset_import)
+    if own is not None:
+        version = opset if all(is_unchanged(name, own, opset) for name in names) else own
+        others = [entry for entry in function.opset_import if entry.domain not in STANDARD_DOMAINS]
+        function.ClearField("opset_import")
+        function.opset_import.extend([*others, helper.make_opsetid("", version)])
     return function

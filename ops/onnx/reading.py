@@ -13,7 +13,7 @@ from ...proto.wording import FETCH_AGAIN
 from ..model import Declared
 from .functions import all_nodes, inlined
 from .program import Call, Decoder, saved_initializers
-from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged
+from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged, standard_opset
 from .tensors import dtype_of
 
 OLDEST_OPSET = 6
@@ -62,8 +62,9 @@ def read(source: OnnxSource, with_weights: bool) -> Contents:
 
 def _opset(model: ModelProto) -> int:
     """That of its functions, if only they use standard operators."""
-    imports = [*model.opset_import, *(entry for function in model.functions for entry in function.opset_import)]
-    opset = next((entry.version for entry in imports if entry.domain in STANDARD_DOMAINS), None)
+    opset = standard_opset(model.opset_import)
+    if opset is None:
+        opset = standard_opset(entry for function in model.functions for entry in function.opset_import)
     newest = defs.onnx_opset_version()
     if opset is None:
         if model.ir_version >= 3 and any(node.domain in STANDARD_DOMAINS for node in model.graph.node):

@@ -1,16 +1,21 @@
 """What the `onnx` package knows of each operator: its signature, its defaults, and any definition by others."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, defs, helper, inliner
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper, inliner
 
 from ...proto.errors import ModelError
 from ..refusals import check_count
 from ..types import TensorType
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def standard_opset(imports: Iterable[OperatorSetIdProto]) -> int | None:
+    """The standard domain may be imported more than once, under either name. The highest version binds."""
+    return max((entry.version for entry in imports if entry.domain in STANDARD_DOMAINS), default=None)
 
 
 @functools.cache

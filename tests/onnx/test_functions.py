@@ -55,3 +55,18 @@ def test_functions_that_call_each_other_are_refused():
 def test_a_damaged_opset_is_refused(model):
     with pytest.raises(UnsupportedError, match="Relu of opset"):
         load(model("g (float[N] x) => (float[N] y) { y = Relu(x) }", opset=-(2**40)))
+
+
+@pytest.mark.parametrize(
+    "imports", ['"": 11, "ai.onnx": 13', '"ai.onnx": 11, "": 13', '"": 11, "": 13', '"ai.onnx": 13, "": 11']
+)
+@pytest.mark.parametrize("place", ["model", "function", "only function"])
+def test_the_highest_import_of_the_standard_binds(imports, place):
+    """Softmax joins the last two axes in opset 11, which would give 0.25."""
+    own = {"model": imports, "function": '"": 18, "own": 1', "only function": '"own": 1'}[place]
+    call = "Softmax" if place == "model" else "own.F"
+    net = onnx.parser.parse_model(
+        f"""<ir_version: 10, opset_import: [{own}]> g (float[1,2,2] x) => (float[1,2,2] y) {{ y = {call}(x) }}
+        <domain: "own", opset_import: [{imports}]> F (x) => (y) {{ y = Softmax(x) }}"""
+    )
+    np.testing.assert_array_equal(load(net, device="reference")(np.zeros((1, 2, 2), np.float32))[0], 0.5)
