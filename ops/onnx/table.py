@@ -6,6 +6,7 @@ An operator that has no entry still runs if the standard defines it by a functio
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from ...proto.errors import ModelError
@@ -15,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Refusal = Callable[[Mapping[str, Any]], str | None]
 Lazy = Callable[[], Value]
 """An output that few models read is a function, which is called only if this one does."""
+_FACTS = ("operator", "opset", "output_count")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Operator:
     """Their names, unless there can be any number."""
     keywords: Mapping[str, inspect.Parameter]
     choices: Mapping[str, tuple[Any, ...]]
+    hints: Mapping[str, Any]
     takes_all_attributes: bool
     widens: bool
     takes_any_dtype: bool
@@ -46,12 +49,20 @@ class Operator:
         for position, name in enumerate(self.inputs[: len(self.inputs) - len(self.function.__defaults__ or ())]):
             if not any(inputs[position : position + 1]):
                 raise ModelError(f"its input {name} is missing")
+        for name, given in zip(self.inputs, inputs, strict=False):
+            if given and self.hints[name] is NoneType:
+                return f"with the input {name}"
         if len(inputs) > len(self.inputs) and not self.function.__code__.co_flags & inspect.CO_VARARGS:
             return f"with more than {len(self.inputs)} inputs"
         for name, value in attributes.items():
-            if name not in self.keywords or value not in self.choices.get(name, [value]):
+            if name not in self.keywords or name in _FACTS or not self._takes(name, value):
                 return f"with {name}={value!r}"
         return None
+
+    def _takes(self, name: str, value: Any) -> bool:
+        if name in self.choices:
+            return isinstance(value, int | float | str) and value in self.choices[name]
+        return isinstance(value, int | float if self.hints[name] is float else self.hints[name])
 
     def arguments(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes that the function asks for, by keyword or as inputs."""
@@ -79,6 +90,7 @@ def operator(
 
     Absent inputs are None, and attributes have their schema's defaults. An attribute that later opsets made into an
     input arrives as that input. Three more keywords may be asked for: `operator`, `opset` and `output_count`.
+    Of a vendor's operator, an input of the type None and a value outside an attribute's Literal are refused by name.
 
     widens: float16 inputs arrive as float32, because it computes constants that float16 would round.
     takes_any_dtype: inputs may be weights of a type that nothing computes with.
@@ -94,7 +106,7 @@ def operator(
         choices = {name: get_args(hints[name]) for name in keywords if get_origin(hints[name]) is Literal}
         takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
         entry = Operator(
-            function, inputs, keywords, choices, takes_all, widens, takes_any_dtype, takes_containers, refusal
+            function, inputs, keywords, choices, hints, takes_all, widens, takes_any_dtype, takes_containers, refusal
         )
         OPERATORS.update(dict.fromkeys(names, entry))
         return function

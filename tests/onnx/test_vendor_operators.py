@@ -1,7 +1,10 @@
 import numpy as np
+import onnx
 import pytest
 
-from recaffe.predictor import UnsupportedError, load
+from recaffe.ops.onnx import operators  # noqa: F401  (fills the table)
+from recaffe.ops.onnx.table import OPERATORS
+from recaffe.predictor import RecaffeError, UnsupportedError, load
 
 
 @pytest.mark.parametrize(
@@ -48,23 +51,93 @@ def test_quantized_operators(model, agrees, noise, call):
     agrees(net, {"x": (noise(2, 2, 3, 3) * 30 + 120).astype(np.uint8)}, atol=0)
 
 
-@pytest.mark.parametrize("options", ["", ", do_rotary=1", ", local_window_size=2"])
-def test_group_query_attention_for_a_prompt_and_then_a_token(model, agrees, noise, options):
-    net = model(
-        f"""g (float[N,T,64] q, float[N,T,32] k, float[N,T,32] v, float[N,2,P,16] pk, float[N,2,P,16] pv,
-               int32[N] last, int32 total) => (float[N,T,64] y, float[N,2,S,16] nk, float[N,2,S,16] nv) {{
-            y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2{options}>(
-                q, k, v, pk, pv, last, total, cos, sin) }}""",
-        cos=noise(9, 8),
-        sin=noise(9, 8),
-    )
+def test_attributes_may_be_written_out_at_their_defaults():
+    from onnxruntime.capi._pybind_state import get_all_operator_schema
 
-    def call(new, old):
-        feeds = {"q": noise(2, new, 64), "k": noise(2, new, 32), "v": noise(2, new, 32)}
-        feeds |= {"pk": noise(2, 2, old, 16), "pv": noise(2, 2, old, 16)}
-        return feeds | {"last": np.int32([old + new - 1] * 2), "total": np.array(old + new, np.int32)}
+    checked = set()
+    for schema in get_all_operator_schema():
+        name = f"{schema.domain}.{schema.name}".removeprefix(".")
+        if name in OPERATORS and not onnx.defs.has(name):
+            defaults = (onnx.AttributeProto.FromString(a._default_value) for a in schema.attributes.values())
+            values = {a.name: onnx.helper.get_attribute_value(a) for a in defaults if a.type}
+            values = {key: value.decode() if isinstance(value, bytes) else value for key, value in values.items()}
+            inputs = ["x" if x.option.name != "Optional" else "" for x in schema.inputs]
+            assert OPERATORS[name].unknown_form(inputs, values) is None, name
+            checked.add(name)
+    assert checked >= {name for name in OPERATORS if "." in name}
 
-    assert "Attention" in agrees(net, call(5, 0), call(1, 5))
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(
+    ("outputs", "call"),
+    [
+        ("y, mean, inverse, sum", "com.microsoft.SkipLayerNormalization(x, skip, v, , v)"),
+        ("y, mean, inverse, sum", "com.microsoft.SkipSimplifiedLayerNormalization(x, skip, v, v)"),
+        ("y, inverse", "SimplifiedLayerNormalization(x, v)"),
+    ],
+)
+def test_the_statistics_of_a_norm_are_float32(model, agrees, noise, dtype, outputs, call):
+    kind = "float16" if dtype == np.float16 else "float"
+    declared = ", ".join(f"{kind if name in ('y', 'sum') else 'float'}[] {name}" for name in outputs.split(", "))
+    weights = {"skip": noise(3, 8).astype(dtype), "v": (noise(8) / 8).astype(dtype)}
+    net = model(f"g ({kind}[N,3,8] x) => ({declared}) {{ {outputs} = {call} }}", **weights)
+    agrees(net, {"x": noise(2, 3, 8).astype(dtype)}, atol=4e-3 if dtype == np.float16 else 2e-5)
+
+
+def test_integer_sums_do_not_overflow_float16(model):
+    graph = "g (uint8[N,64] x) => (float16[N,1] y) { y = com.microsoft.MatMulIntegerToFloat(x, w, s, s) }"
+    net = model(graph, w=np.full((64, 1), 100, np.uint8), s=np.float16(1 / 32))
+    np.testing.assert_array_equal(load(net)(np.full((1, 64), 100, np.uint8))[0], np.float16([[625]]), strict=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "QLinearAdd(x, s, z, other, s, z, twice, z)",
+        "QLinearMul(x, s, z, other, one, z, twice, z)",
+        "QLinearGlobalAveragePool(x, s, z, s, z)",
+        "QLinearGlobalAveragePool<channels_last=1>(x, s, z, s, z)",
+    ],
+)
+def test_quantized_operators_break_ties_as_onnx_runtime_does(model, agrees, noise, call):
+    x, other = (noise(2, 8, 4, 2, 16) * 4 + 121).astype(np.uint8)
+    weights = {"s": np.float32(0.013), "twice": np.float32(0.026), "one": np.float32(1), "z": np.uint8(121)}
+    net = model(f"g (uint8[N,C,H,W] x) => (uint8[] y) {{ y = com.microsoft.{call} }}", other=other, **weights)
+    agrees(net, {"x": x}, atol=0)
+
+
+def test_float16_is_quantized_in_float32(model, agrees, noise):
+    graph = "g (float16[N] x) => (int16[N] y) { y = com.microsoft.QuantizeLinear(x, s, z) }"
+    agrees(model(graph, s=np.float16(0.0003), z=np.int16(0)), {"x": noise(99).astype(np.float16)}, atol=0)
+
+
+def test_empty_packed_weights_leave_the_bias(model, agrees, noise):
+    call = "MatMulNBits<K=32, N=3, block_size=16>(x, packed, scales, , , bias)"
+    weights = {"packed": np.zeros((3, 0, 8), np.uint8), "scales": noise(3, 0), "bias": noise(3)}
+    agrees(model(f"g (float[N,32] x) => (float[N,3] y) {{ y = com.microsoft.{call} }}", **weights), {"x": noise(2, 32)})
+
+
+@pytest.mark.parametrize(
+    ("call", "complaint"),
+    [
+        ("MatMulNBits<K=16, N=2, block_size=16>(x, bytes, pair)", "must hold 16 numbers"),
+        ("MatMulNBits<K=16, N=2, block_size=16>(x, bytes, pair, , places)", "with the input g_idx"),
+        ("MatMulNBits<K=16, N=2, block_size=16, weight_prepacked=1>(x, bytes, pair)", "weight_prepacked=1"),
+        ("RotaryEmbedding<num_heads=1, rotary_embedding_dim=4>(x, places, table, table)", "half that wide"),
+        ("RotaryEmbedding<num_heads=1, rotary_embedding_dim=16>(x, places, table, table)", "half that wide"),
+        ("RotaryEmbedding<rotary_embedding_dim=8>(x, places, table, table)", "needs num_heads"),
+        ("RotaryEmbedding(x, place, table, table)", "each token a position"),
+        ("QLinearSigmoid(bytes, pair, z, s, z)", "single number"),
+        ("QGemm<transB=1>(bytes, s, z, bytes, s, z, , s)", "or neither"),
+        ("QGemm<transB=1>(bytes, s, z, bytes, s, z, , , z)", "or neither"),
+        ('QuickGelu<alpha="2">(x)', "with alpha='2'"),
+    ],
+)
+def test_a_form_without_one_meaning_is_refused(model, noise, call, complaint):
+    weights = {"bytes": np.zeros((2, 16), np.uint8), "pair": noise(2), "table": noise(9, 4)}
+    weights |= {"places": [[0, 1, 2]], "place": [[1]], "s": np.float32(1), "z": np.uint8(0)}
+    with pytest.raises(RecaffeError, match=complaint):
+        load(model(f"g (float[N,T,16] x) => (y) {{ y = com.microsoft.{call} }}", **weights))(noise(1, 3, 16))
 
 
 def test_an_attribute_that_is_not_known_is_refused_rather_than_ignored(model):

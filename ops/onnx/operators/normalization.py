@@ -8,6 +8,7 @@ from ...graph import Value
 from ...schema import checked_axis, require
 from ...types import FLOAT32, shapes_may_equal
 from ..table import Lazy, operator
+from ..tensors import dtype_of
 from .common import cast, like, positions, reshape, size, widened
 
 
@@ -75,30 +76,45 @@ def _standardized(b: Builder, x: Value, scale: Value, bias: Value | None, axis: 
     return b.add("Add", y, bias) if bias else y
 
 
-@operator("LayerNormalization")
-def layer_norm(
-    b: Builder, x: Value, scale: Value, bias: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5
-) -> tuple[Value, Lazy, Lazy]:
-    wide, axes = widened(b, x), tuple(range(checked_axis(axis, x.type), x.type.rank))
+def statistics(
+    b: Builder, x: Value, axis: int, epsilon: float, *, centered: bool, stash_type: int
+) -> tuple[Lazy, Lazy]:
+    """The mean that a norm subtracts and the inverse deviation that it multiplies by, whatever the dtype of `x`."""
+    axes = tuple(range(checked_axis(axis, x.type), x.type.rank))
 
     def mean() -> Value:
-        return b.add("ReduceMean", wide, axes=axes)
+        average = b.add("ReduceMean", widened(b, x), axes=axes)
+        return average if centered else b.add("Expand", like(average, 0), b.add("Shape", average))
 
     def inverse_deviation() -> Value:
-        variance = b.add("ReduceMean", b.add("Mul", *[b.add("Sub", wide, mean())] * 2), axes=axes)
-        return b.add("Reciprocal", b.add("Sqrt", b.add("Add", variance, like(wide, epsilon))))
+        spread = b.add("Sub", widened(b, x), mean()) if centered else widened(b, x)
+        variance = b.add("ReduceMean", b.add("Mul", spread, spread), axes=axes)
+        return b.add("Reciprocal", b.add("Sqrt", b.add("Add", variance, like(spread, epsilon))))
 
-    y = cast(b, _standardized(b, wide, scale, bias, axis, epsilon=epsilon), x.type.dtype)
-    return y, lambda: cast(b, mean(), FLOAT32), lambda: cast(b, inverse_deviation(), FLOAT32)
+    return lambda: cast(b, mean(), dtype_of(stash_type)), lambda: cast(b, inverse_deviation(), dtype_of(stash_type))
+
+
+@operator("LayerNormalization")
+def layer_norm(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> tuple[Value, Lazy, Lazy]:
+    y = cast(b, _standardized(b, widened(b, x), scale, bias, axis, epsilon=epsilon), x.type.dtype)
+    return y, *statistics(b, x, axis, epsilon, centered=True, stash_type=stash_type)
 
 
 @operator("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_norm(
     b: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
-) -> Value:
-    return cast(
-        b, _standardized(b, widened(b, x), scale, None, axis, epsilon=epsilon, centered=False), scale.type.dtype
-    )
+) -> tuple[Value, Lazy]:
+    y = cast(b, _standardized(b, widened(b, x), scale, None, axis, epsilon=epsilon, centered=False), scale.type.dtype)
+    return y, statistics(b, x, axis, epsilon, centered=False, stash_type=stash_type)[1]
 
 
 @operator("MeanVarianceNormalization", widens=True)

@@ -1,12 +1,11 @@
 """Operators of the domain com.microsoft that ONNX Runtime's optimizer puts into published models."""
 
-from ....proto.errors import UnsupportedError
 from ...builder import Builder
 from ...graph import Value
 from ..table import Lazy, operator
-from .common import like, move_axis
+from .common import cast, like, move_axis, widened
 from .matrix import matmul
-from .normalization import layer_norm, rms_norm
+from .normalization import layer_norm, rms_norm, statistics
 
 
 def with_bias(b: Builder, x: Value, bias: Value | None) -> Value:
@@ -42,11 +41,12 @@ def fused_matmul(
     return b.add("Mul", matmul(b, operand(x, transA, transBatchA), operand(y, transB, transBatchB)), like(x, alpha))
 
 
-def _for_training() -> Value:
-    raise UnsupportedError("recaffe does not give this operator's mean and deviation")
+def _skip_sum(b: Builder, x: Value, skip: Value, bias: Value | None) -> Value:
+    """Widened here and not by `widens`, which would make the statistics float16 too."""
+    return b.add("Add", with_bias(b, widened(b, x), bias and widened(b, bias)), widened(b, skip))
 
 
-@operator("com.microsoft.SkipLayerNormalization", widens=True)
+@operator("com.microsoft.SkipLayerNormalization")
 def skip_layer_norm(
     b: Builder,
     x: Value,
@@ -56,14 +56,16 @@ def skip_layer_norm(
     bias: Value | None = None,
     *,
     epsilon: float = 1e-12,
-) -> tuple[Value, Lazy, Lazy, Value]:
-    total = b.add("Add", with_bias(b, x, bias), skip)
-    return *layer_norm(b, total, scale, shift, epsilon=epsilon), total
+) -> tuple[Value, Lazy, Lazy, Lazy]:
+    total = _skip_sum(b, x, skip, bias)
+    y, mean, inverse_deviation = layer_norm(b, total, scale, shift, epsilon=epsilon)
+    return cast(b, y, x.type.dtype), mean, inverse_deviation, lambda: cast(b, total, x.type.dtype)
 
 
-@operator("com.microsoft.SkipSimplifiedLayerNormalization", widens=True)
+@operator("com.microsoft.SkipSimplifiedLayerNormalization")
 def skip_rms_norm(
     b: Builder, x: Value, skip: Value, scale: Value, bias: Value | None = None, *, epsilon: float = 1e-12
-) -> tuple[Value, Lazy, Lazy, Value]:
-    total = b.add("Add", with_bias(b, x, bias), skip)
-    return rms_norm(b, total, scale, epsilon=epsilon), _for_training, _for_training, total
+) -> tuple[Value, Lazy, Lazy, Lazy]:
+    total = _skip_sum(b, x, skip, bias)
+    y, _ = rms_norm(b, total, scale, epsilon=epsilon)
+    return y, *statistics(b, total, -1, epsilon, centered=False, stash_type=1), lambda: cast(b, total, x.type.dtype)

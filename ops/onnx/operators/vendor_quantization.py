@@ -1,18 +1,44 @@
 """Operators of the domain com.microsoft that ONNX Runtime's quantizer puts into published models."""
 
+import functools
 from typing import Literal
 
 import numpy as np
 
-from ....proto.errors import UnsupportedError
 from ...builder import Builder
 from ...graph import Value
 from ...schema import OpError, require
 from ...types import FLOAT32
 from ..table import operator
-from .common import cast, like, transpose
-from .quantization import dequantize, dynamic_quantize, matmul_integer, quantize
+from .common import cast, cut, index, like, scalar, size, squeeze, transpose, vector
+from .matrix import as_matrices
+from .quantization import centered, dynamic_quantize, matmul_integer, quantize, saturated
 from .vendor import with_bias
+
+
+def _single(b: Builder, parameter: Value) -> Value:
+    fits = all(length in (1, None) for length in parameter.type.shape)
+    require(fits, "the scale or zero point {0} must be a single number", parameter.type)
+    return scalar(b, parameter)
+
+
+def _steps(b: Builder, x: Value, zero: Value | None) -> Value:
+    """How far `x` lies from its zero point, as floats."""
+    return centered(b, x, zero and _single(b, zero), 0, FLOAT32)
+
+
+def _dequantized(b: Builder, x: Value, scale: Value, zero: Value | None) -> Value:
+    return b.fold("Mul", _steps(b, x, zero), _single(b, scale))
+
+
+def _requantized(b: Builder, y: Value, scale: Value, zero: Value | None, stored: Value) -> Value:
+    return quantize(b, y, _single(b, scale), _single(b, zero or like(stored, 0)))
+
+
+@operator("com.microsoft.QuantizeLinear", takes_any_dtype=True)
+def quantize_in_float32(b: Builder, x: Value, scale: Value, zero: Value | None = None, *, axis: int = 1) -> Value:
+    """The standard's operator would divide in float16 if the scale is."""
+    return quantize(b, x, cast(b, scale, FLOAT32), zero, axis=axis)
 
 
 @operator("com.microsoft.MatMulIntegerToFloat")
@@ -26,8 +52,11 @@ def matmul_integer_to_float(
     w_zero: Value | None = None,
     bias: Value | None = None,
 ) -> Value:
-    sums = cast(b, matmul_integer(b, x, w, x_zero, w_zero), x_scale.type.dtype)
-    return with_bias(b, b.add("Mul", sums, b.fold("Mul", x_scale, w_scale)), bias)
+    """In float32 even where the scales are float16, which the sums would overflow."""
+    x, w, added = as_matrices(b, x, w)
+    sums = cast(b, matmul_integer(b, x, w, x_zero and _single(b, x_zero), w_zero), FLOAT32)
+    y = b.add("Mul", sums, b.fold("Mul", cast(b, x_scale, FLOAT32), cast(b, w_scale, FLOAT32)))
+    return cast(b, squeeze(b, with_bias(b, y, bias and cast(b, bias, FLOAT32)), added), x_scale.type.dtype)
 
 
 @operator("com.microsoft.DynamicQuantizeMatMul")
@@ -45,7 +74,7 @@ def matmul_n_bits(
     packed: Value,
     scales: Value,
     zeros: Value | None = None,
-    groups: Value | None = None,
+    g_idx: None = None,
     bias: Value | None = None,
     *,
     K: int,
@@ -53,30 +82,28 @@ def matmul_n_bits(
     block_size: int,
     bits: Literal[2, 4, 8] = 4,
     accuracy_level: int = 0,
+    weight_prepacked: Literal[0] = 0,
 ) -> Value:
     """Weights [N, K] in blocks along K, low bits first. They become floats once, so `accuracy_level` is always met."""
-    if groups:
-        raise UnsupportedError("recaffe does not run MatMulNBits with group indices")
     require(min(K, N, block_size) >= 1, "K, N and block_size must be at least 1")
     blocks = -(-K // block_size)
 
+    if b.known(packed).size == 0:  # a projection that is left out, and reads not even the NaNs of `x`
+        leading = cut(b, b.add("Shape", x), 0, 0, -1)
+        return b.add("Expand", bias or like(x, 0), vector(b, leading, N))
+
     def rows(value: Value, length: int) -> np.ndarray:
         array = b.known(value)
+        wanted = N * (-(-length * bits // 8) if array.dtype == np.uint8 else length)
+        require(array.size == wanted, f"{{0}} must hold {wanted} numbers for K={K}, N={N} and {bits} bits", value.type)
         if array.dtype == np.uint8:
             array = (array[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
-        require(
-            array.size % N == 0 and array.size // N >= length, f"{{0}} is too small for K={K} and N={N}", value.type
-        )
         return array.reshape(N, -1)[:, :length].reshape(N, blocks, -1).astype(FLOAT32)
 
     weights = rows(packed, blocks * block_size)
     weights -= rows(zeros, blocks) if zeros else 2 ** (bits - 1)
     weights *= rows(scales, blocks)
     return b.add("Dense", x, b.constant(weights.reshape(N, -1)[:, :K]), bias)
-
-
-def _requantized(b: Builder, y: Value, scale: Value, zero: Value | None, stored: Value) -> Value:
-    return quantize(b, y, scale, zero or like(stored, 0))
 
 
 @operator("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
@@ -95,8 +122,17 @@ def qlinear_binary(
 ) -> Value:
     if not (y and y_scale and scale):
         raise OpError("it needs two inputs and three scales")
-    real = b.add(operator[-3:], dequantize(b, x, x_scale, x_zero), dequantize(b, y, y_scale, y_zero))
-    return _requantized(b, real, scale, zero, x)
+    x_scale, y_scale, scale = (_single(b, value) for value in (x_scale, y_scale, scale))
+    left, right = _steps(b, x, x_zero), _steps(b, y, y_zero)
+    # The scales meet first, so that where one is twice the other, a half step is exactly that.
+    if operator.endswith("Add"):
+        x_ratio, y_ratio = b.fold("Div", x_scale, scale), b.fold("Div", y_scale, scale)
+        steps = b.add("Add", b.fold("Mul", left, x_ratio), b.fold("Mul", right, y_ratio))
+    else:
+        steps = b.add("Mul", b.add("Mul", left, right), b.fold("Div", b.fold("Mul", x_scale, y_scale), scale))
+    # Unlike QuantizeLinear, these round after adding the zero point, which decides ties.
+    steps = b.add("Add", steps, cast(b, _single(b, zero), FLOAT32)) if zero else steps
+    return saturated(b, steps, None, x.type.dtype)
 
 
 @operator("com.microsoft.QLinearSigmoid", "com.microsoft.QLinearLeakyRelu")
@@ -113,7 +149,7 @@ def qlinear_activation(
 ) -> Value:
     if not scale:
         raise OpError("it needs a scale for its result")
-    real = dequantize(b, x, x_scale, x_zero)
+    real = _dequantized(b, x, x_scale, x_zero)
     y = b.add("Sigmoid", real) if operator.endswith("Sigmoid") else b.add("LeakyRelu", real, alpha=alpha)
     return _requantized(b, y, scale, zero, x)
 
@@ -123,14 +159,17 @@ def qlinear_global_average_pool(
     b: Builder, x: Value, x_scale: Value, x_zero: Value, scale: Value, zero: Value, *, channels_last: int = 0
 ) -> Value:
     axes = tuple(range(1, x.type.rank - 1) if channels_last else range(2, x.type.rank))
-    return quantize(b, b.add("ReduceMean", dequantize(b, x, x_scale, x_zero), axes=axes), scale, zero)
+    count = functools.reduce(functools.partial(b.fold, "Mul"), (size(b, x, axis) for axis in axes), index(1))
+    factor = b.fold("Div", _single(b, x_scale), b.fold("Mul", _single(b, scale), cast(b, count, FLOAT32)))
+    sums = b.add("ReduceSum", _steps(b, x, x_zero), axes=axes)  # of whole numbers, so that ties stay ties
+    return saturated(b, b.add("Mul", sums, factor), _single(b, zero), zero.type.dtype)
 
 
 @operator("com.microsoft.QLinearConcat")
 def qlinear_concat(b: Builder, scale: Value, zero: Value, *triples: Value, axis: int) -> Value:
     require(triples and len(triples) % 3 == 0 and all(triples), "each input needs a scale and a zero point")
-    parts = [dequantize(b, *triples[start : start + 3]) for start in range(0, len(triples), 3)]
-    return quantize(b, b.add("Concat", *parts, axis=axis), scale, zero)
+    parts = [_dequantized(b, *triples[start : start + 3]) for start in range(0, len(triples), 3)]
+    return _requantized(b, b.add("Concat", *parts, axis=axis), scale, zero, zero)
 
 
 @operator("com.microsoft.QGemm")
@@ -150,7 +189,11 @@ def qgemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
+    require(bool(scale) == bool(zero), "its result needs both a scale and a zero point, or neither")
     x, w = (transpose(b, value, (1, 0)) if swaps else value for value, swaps in ((x, transA), (w, transB)))
-    sums = cast(b, with_bias(b, matmul_integer(b, x, w, x_zero, w_zero), bias), FLOAT32)
-    y = b.add("Mul", sums, b.fold("Mul", b.fold("Mul", x_scale, w_scale), like(sums, alpha)))
-    return _requantized(b, y, scale, zero, x) if scale else y
+    sums = cast(b, with_bias(b, matmul_integer(b, x, w, _single(b, x_zero), w_zero), bias), FLOAT32)
+    factor = b.fold("Mul", b.fold("Mul", _single(b, x_scale), like(sums, alpha)), w_scale)
+    if not (scale and zero):
+        return b.add("Mul", sums, factor)
+    steps = b.add("Mul", sums, b.fold("Div", factor, _single(b, scale)))
+    return saturated(b, steps, _single(b, zero), zero.type.dtype)
