@@ -51,7 +51,7 @@ def over(a: Size, b: Size) -> Size:
 
 
 _SAME_SHAPE = {"Accumulate", "ChannelAffine", "ChannelShuffle", "CheckFinite", "Expect", "ExpectShape", "Identity"}
-_SAME_SHAPE |= {"LayerNorm", "LRN", "ScatterElements", "ScatterND", "Softmax"}
+_SAME_SHAPE |= {"LayerNorm", "LRN", "ScatterElements", "ScatterND", "Softmax", "Verify"}
 _KEEP_BATCH = {"AveragePool", "Conv", "ConvTranspose", "InstanceNorm", "MaxPool"}
 _NEVER_EMPTY = _KEEP_BATCH | {"Attention", "Concat", "Dense", "Reshape"}
 """Their results are empty only if an operand is."""

@@ -4,7 +4,17 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper, inliner
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    NodeProto,
+    OperatorSetIdProto,
+    TypeProto,
+    defs,
+    helper,
+    inliner,
+)
 
 from ...proto.errors import ModelError
 from ..refusals import check_count

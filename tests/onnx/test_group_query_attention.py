@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+from recaffe.predictor import RecaffeError, UnsupportedError, load
+
+DEFAULTS = """, causal=1, scale=0.0, softcap=0.0, local_window_size=-1, do_rotary=0, rotary_interleaved=0, qk_output=0,
+    smooth_softmax=-1, sliding_window_cache=0, k_quant_type="NONE", v_quant_type="NONE", kv_cache_bit_width=0,
+    qk_norm_epsilon=0.000001"""
+STEPS = {
+    "prompt": (5, 0, [5, 5]),
+    "padded prompt into a long cache": (5, 9, [5, 2]),
+    "token": (1, 5, [6, 6]),
+    "tokens of two lengths into a long cache": (1, 9, [6, 3]),
+    "second prompt": (3, 4, [7]),
+    "second prompt into a long cache": (3, 9, [6]),
+}
+"""The number of new tokens, the cache's size, and each sequence's length afterwards."""
+
+
+@pytest.fixture
+def attention(model, noise):
+    def net(options="", places="", bias="", more=""):
+        extra = ", int64[N,T] places" * bool(places) + ", float[A,B,T,L] bias" * bool(bias)
+        return model(
+            f"""g (float[N,T,64] q, float[N,U,32] k, float[N,U,32] v, float[N,2,P,16] pk, float[N,2,P,16] pv,
+                   int32[N] last, int32 total{extra}) => (float[N,T,64] y, float[N,2,S,16] nk, float[N,2,S,16] nv) {{
+                y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2{options}>(
+                    q, k, v, pk, pv, last, total, cos, sin, {places or '""'}, {bias or '""'}{more}) }}""",
+            cos=np.cos(angles := noise(20, 8)),
+            sin=np.sin(angles),
+        )
+
+    return net
+
+
+@pytest.fixture
+def step(noise):
+    def feeds(new, stored, lengths):
+        batch = len(lengths)
+        past = noise(2, batch, 2, stored, 16)
+        for sequence, length in enumerate(lengths):
+            past[:, sequence, :, max(length - new, 0) :] = np.nan  # as a buffer from np.empty may hold
+        tokens = {"q": noise(batch, new, 64), "k": noise(batch, new, 32), "v": noise(batch, new, 32)}
+        sizes = {"last": np.int32(lengths) - 1, "total": np.array(max(lengths), np.int32)}
+        return tokens | {"pk": past[0], "pv": past[1]} | sizes
+
+    return feeds
+
+
+@pytest.mark.parametrize(
+    "options", [DEFAULTS, ", do_rotary=1", ", do_rotary=1, rotary_interleaved=1, scale=0.5", ", local_window_size=2"]
+)
+def test_prompts_and_tokens(attention, step, agrees, options):
+    # What padding sees through a window is left open, and ONNX Runtime's kernels differ in it.
+    calls = [step(*sizes) for name, sizes in STEPS.items() if not ("padded" in name and "size=2" in options)]
+    assert "Attention" in agrees(attention(options), *calls)
+
+
+def test_a_first_prompt_counts_on_from_the_first_position(attention, step, agrees):
+    calls = [step(*sizes) for sizes in STEPS.values()]
+    places = np.array([[3, 9, 1, 1, 4], [7, 0, 2, 8, 5]])
+    net = attention(", do_rotary=1", places="places")
+    agrees(net, *(feeds | {"places": places[: len(feeds["q"]), : feeds["q"].shape[1]]} for feeds in calls))
+
+
+def test_the_bias_has_the_total_length_whatever_the_cache(attention, step, agrees, noise):
+    calls = [step(*sizes) | {"bias": noise(1, 4, sizes[0], max(sizes[2]))} for sizes in STEPS.values()]
+    agrees(attention(bias="bias"), *calls)
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+def test_a_token_that_the_bias_lets_see_nothing_gives_zeros(attention, step, hidden):
+    bias = np.zeros((1, 1, 3, 3), np.float32)
+    bias[..., 0] = hidden
+    feeds = step(3, 0, [3])
+    y = load(attention(bias="bias"))(feeds | {"bias": bias})["y"]
+    unpadded = step(2, 0, [2]) | {name: feeds[name][:, 1:] for name in "qkv"}
+    np.testing.assert_array_equal(y[:, 0], 0)
+    np.testing.assert_allclose(y[:, 1:], load(attention())(unpadded)["y"], atol=1e-5)
+
+
+@pytest.mark.parametrize("options", ["", ", local_window_size=2"])
+def test_padding_reaches_no_token(attention, step, options):
+    predictor, feeds = load(attention(options)), step(5, 0, [5, 2])
+    clean = predictor(feeds)["y"]
+    feeds["k"][1, 2:] = feeds["v"][1, 2:] = np.nan
+    assert np.isfinite(clean).all()
+    np.testing.assert_array_equal(predictor(feeds)["y"], clean)
+
+
+def test_its_export_gives_the_same(attention, step, runtime, noise, tmp_path):
+    predictor, feeds = load(attention(", do_rotary=1", bias="bias")), step(3, 9, [6]) | {"bias": noise(1, 1, 3, 6)}
+    (path,) = predictor.export_onnx(tmp_path / "model.onnx", feeds)
+    for got, want in zip(runtime(str(path))(feeds), predictor(feeds).values(), strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"last": np.int32([1])}, "seqlens_k"),
+        ({"last": np.int32([7]), "total": np.array(8, np.int32)}, "seqlens_k"),
+        ({"bias": np.zeros((1, 1, 3, 6), np.float32)}, "attention_bias"),
+        (dict.fromkeys("kv", np.zeros((1, 1, 32), np.float32)), "to go with the queries"),
+    ],
+)
+def test_lengths_that_do_not_fit_are_refused(attention, step, noise, change, complaint):
+    with pytest.raises(RecaffeError, match=complaint):
+        load(attention(bias="bias"))(step(3, 4, [7]) | {"bias": noise(1, 1, 3, 9)} | change)
+
+
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [
+        *(({"options": f", {option}"}, option) for option in ["causal=0", "softcap=30.0", "sliding_window_cache=1"]),
+        ({"more": ", cos"}, "the input head_sink"),
+        ({"more": ", , , , , , last"}, "the input query_seqlens"),
+    ],
+)
+def test_other_forms_are_refused_by_name(attention, form, name):
+    with pytest.raises(UnsupportedError, match=f"GroupQueryAttention with {name}"):
+        load(attention(**form))
