@@ -6,7 +6,7 @@ from typing import Any, Literal
 from ...builder import Builder
 from ...graph import Value
 from ...schema import checked_axis, require
-from ...types import FLOAT32, shapes_may_equal
+from ...types import shapes_may_equal
 from ..table import Lazy, operator
 from ..tensors import dtype_of
 from .common import cast, like, positions, reshape, size, widened

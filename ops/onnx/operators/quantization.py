@@ -43,7 +43,7 @@ def saturated(b: Builder, scaled: Value, zero: Value | None, dtype: np.dtype) ->
     return cast(b, b.fold("Clip", y, low=float(limits.min), high=float(limits.max)), dtype)
 
 
-@operator("QuantizeLinear", takes_any_dtype=True)
+@operator("QuantizeLinear", "com.microsoft.QuantizeLinear", takes_any_dtype=True)
 def quantize(
     b: Builder,
     x: Value,

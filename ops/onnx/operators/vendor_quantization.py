@@ -35,12 +35,6 @@ def _requantized(b: Builder, y: Value, scale: Value, zero: Value | None, stored:
     return quantize(b, y, _single(b, scale), _single(b, zero or like(stored, 0)))
 
 
-@operator("com.microsoft.QuantizeLinear", takes_any_dtype=True)
-def quantize_in_float32(b: Builder, x: Value, scale: Value, zero: Value | None = None, *, axis: int = 1) -> Value:
-    """The standard's operator would divide in float16 if the scale is."""
-    return quantize(b, x, cast(b, scale, FLOAT32), zero, axis=axis)
-
-
 @operator("com.microsoft.MatMulIntegerToFloat")
 def matmul_integer_to_float(
     b: Builder,
