@@ -1,5 +1,6 @@
 """Add operators, kernels, passes and back ends. Register them before loading the models that need them."""
 
+import functools
 import importlib.util
 import inspect
 import runpy
@@ -81,12 +82,22 @@ def register_operator(
             entries.append((onnx_table, f"{domain}.{name}" if domain else name, {}))
         if name in OPS or any(known_as in table.OPERATORS for table, known_as, _ in entries):
             raise InputError(f"there is already an operator named {name!r}.")
-        op(name, infer=infer, data_inputs=slice(1), keeps_dtypes=True)(function)
+        op(name, infer=infer, data_inputs=slice(1), keeps_dtypes=True)(_on_copies(function))
         for table, known_as, options in entries:
             table.operator(known_as, **options)(lower)
         return function
 
     return register
+
+
+def _on_copies(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A change to an input would reach the other operators that read it."""
+
+    @functools.wraps(function)
+    def reference(*inputs: Any, **attrs: Any) -> Any:
+        return function(*(x.copy() if x is not None and x.flags.writeable else x for x in inputs), **attrs)
+
+    return reference
 
 
 def _lowering(name: str, function: Callable[..., Any]) -> Callable[..., tuple[Value, ...]]:

@@ -60,3 +60,13 @@ def test_an_operator_with_two_outputs_an_optional_input_and_sizes_that_depend_on
 def test_mistakes_are_named(register, message):
     with pytest.raises(InputError, match=message):
         register()
+
+
+def test_an_operator_that_changes_its_input_spoils_no_other_reader():
+    @extend.register_operator("IncrementInPlace")
+    def increment(x):
+        x += 1
+        return x
+
+    model = net(operator("Relu", "x", "h"), operator("IncrementInPlace", "h", "s"), operator("Add", ["h", "s"], "y"))
+    assert load(model)(np.ones(2, np.float32))[0].tolist() == [3, 3]
