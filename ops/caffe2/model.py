@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from ...proto.errors import ModelError
+from ...proto.errors import ModelError, UnsupportedError
 from ...proto.model import SavedModel
 from ...proto.wording import listing
 from ..model import CALL_COUNT, Interface, Model, Net, Outline, with_examples
 from . import operators  # noqa: F401  (fills the table)
-from .aliases import with_shared_writes
+from .aliases import Sharing, sharing_after, with_shared_writes, without
 from .inputs import find_placeholders, find_weights, infer_inputs
 from .net import Caffe2Net
 from .outline import outline_of
@@ -39,7 +39,7 @@ class Caffe2Model(Model):
     def init_net(self, index: int, blobs: Mapping[str, np.ndarray]) -> Net:
         """Unsupported operators are left out here, so that `predict_net` can list them together with its own."""
         as_saved = with_empty_blobs(steps_of(self._saved.init_nets[index], self._saved), blobs)
-        steps = self._init_steps[index] = with_shared_writes(as_saved)
+        steps = self._init_steps[index] = with_shared_writes(as_saved, sharing_after(self._initialization()))
         blocked = downstream_of(is_unsupported, self._initialization())
         outputs = [name for name, writer in written(steps).items() if writer not in blocked]
         needed = needed_for(outputs, steps)
@@ -68,7 +68,8 @@ class Caffe2Model(Model):
                 name for name in fed_by_readers(as_saved) if name not in self._external and self._external
             ]
             as_saved = forward_steps(as_saved)
-        steps = with_shared_writes(as_saved)
+        sharing = sharing_after(self._initialization())
+        steps = with_shared_writes(as_saved, sharing)
         own_outputs = self._own_outputs(as_saved)
         all_inputs, parameters = self._inputs(steps, own_outputs, blobs, supplied)
 
@@ -87,6 +88,7 @@ class Caffe2Model(Model):
         check_support([*initialization, *needed], self._saved.label)
         if outputs is None:
             check_whole(self._saved, initialization, steps)
+        self._check_calls_alike(as_saved, sharing, all_inputs, [*chosen, *state])
         if not chosen and not state:
             raise ModelError(f"{self._saved.label} has no outputs: it declares none, and leaves no blob unread.")
         self._check_sources(steps, chosen, supplied)
@@ -121,6 +123,24 @@ class Caffe2Model(Model):
             placeholders = find_placeholders(steps, blobs, self._saved.init_nets)
             inputs = infer_inputs(read, self._external, supplied, placeholders)
         return inputs, set(read).difference(inputs)
+
+    def _check_calls_alike(
+        self, steps: Sequence[NetStep], first: Sharing, inputs: Collection[str], wanted: Sequence[str]
+    ) -> None:
+        """One graph serves all calls, so it must not matter that a call changes which blobs share storage."""
+        first, later = without(first, inputs), without(sharing_after(steps, first), inputs)
+        if later == first:
+            return
+        ways = [
+            [(x.origin, x.writes) for x in needed_for(wanted, with_shared_writes(steps, each))]
+            for each in (first, later)
+        ]
+        if ways[0] != ways[1]:
+            names = listing(name for group in sorted({*first} ^ {*later}) for name in group)
+            raise UnsupportedError(
+                f"{self._saved.label} writes in place to blobs whose Alias one call changes for the next: {names}. "
+                "Use Copy in its place, or run the net through recaffe.predictor.classic."
+            )
 
     def _check_sources(self, steps: Sequence[NetStep], outputs: Sequence[str], supplied: set[str]) -> None:
         """Catch misspelt names, which would otherwise pass for inputs."""

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from ...ops.caffe2.aliases import with_shared_writes
+from ...ops.caffe2.aliases import sharing_after, with_shared_writes
 from ...ops.caffe2.inputs import find_weights
 from ...ops.caffe2.net import Caffe2Net
 from ...ops.caffe2.outputs import infer_outputs
@@ -49,7 +49,10 @@ class CreatedNet:
         """Work out what the net reads from the store as it is now, and what it writes there."""
         store, optional = self._store, optional_reads(self._as_saved)
         existing = set(filter(store.holds_tensor, optional))
-        self._steps = steps = with_shared_writes(with_empty_blobs(self._as_saved, existing))
+        self._unshared = with_empty_blobs(self._as_saved, existing)
+        self._steps = steps = with_shared_writes(self._unshared, store.sharing)
+        self._sharing = store.sharing, sharing_after(self._unshared, store.sharing)
+        """Before and after a run."""
         # Once such a blob has a value, a run in which control flow does not write it must keep that value.
         self._awaited = (self._declared_outputs | operands(steps)).intersection(optional) - existing
         self._reads = list(outside_reads(steps))
@@ -72,18 +75,28 @@ class CreatedNet:
         store = self._store
         count = {CALL_COUNT: np.array(earlier_runs, INT64)} if self._is_seeded else {}
         store.blobs.update(self._openers)
-        if any(map(store.holds_tensor, self._awaited)):
+        if any(map(store.holds_tensor, self._awaited)) or self._shares_otherwise():
             self._link()
         if not self._reads:
             net = Caffe2Net(needed_for(self.writes, self._steps), Interface((), tuple(self.writes), tuple(count)))
             for name, array in run_init_net(net, count).items():
                 store.keep(name, array, is_parameter=True)
+            store.sharing = self._sharing[1]
             return
         program = self._current_program()
         feeds = {name: store.array(name) for name in program.inputs} | count
         run = _Run(program, feeds, program.compute(self._always | self._asked, feeds), self._results)
         self._asked = run.asked
         store.blobs.update(dict.fromkeys(self.writes, Blob(run.read)))
+        store.sharing = self._sharing[1]
+
+    def _shares_otherwise(self) -> bool:
+        """Whether an Alias that was made or ended since linking changes what the net's in-place writes reach."""
+        sharing = self._store.sharing
+        if sharing == self._sharing[0]:
+            return False
+        self._sharing = sharing, sharing_after(self._unshared, sharing)
+        return [x.writes for x in with_shared_writes(self._unshared, sharing)] != [x.writes for x in self._steps]
 
     def _current_program(self) -> "_Program":
         """A blob that changes becomes an input. A weight is folded in afresh instead, unless it keeps changing."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ops.caffe2.aliases import Sharing, without
 from ...proto import OperatorDef, TensorProto
 from ...proto.tensors import decode_tensor
 from ..arrays import as_tensor
@@ -31,6 +32,7 @@ class Store:
     def __init__(self, root_folder: Path, parent: "Store | None" = None) -> None:
         self.root_folder = root_folder
         self.blobs: dict[str, Blob] = {}
+        self.sharing: Sharing = ()
         self._parent = parent
 
     def find(self, name: str) -> Blob | None:
@@ -66,6 +68,7 @@ class Store:
         if not isinstance(value, np.ndarray | bytes | str):
             raise ClassicError(f"blob '{name}' can be fed a numpy array or a string, but not a {type(value).__name__}.")
         self.keep(name, as_tensor(name, value).copy())
+        self.sharing = without(self.sharing, [name])
 
     def array(self, name: str) -> np.ndarray:
         blob = self.find(name)
