@@ -1,15 +1,17 @@
 """From the `device` option to back ends, and what happens when a device is unavailable."""
 
+import functools
 import re
 from collections.abc import Callable, Collection, Sequence
 
 from ..ops.backend import Backend, UnavailableError
-from ..ops.cpu import CpuBackend
+from ..ops.cpu import CpuBackend, cache_folder
 from ..ops.custom import KERNELS, CustomBackend
 from ..ops.memory import HOST
 from ..ops.reference import ReferenceBackend
-from ..ops.vulkan import OptionalVulkan, open_vulkan
+from ..ops.vulkan import OptionalVulkan, Speed, open_vulkan
 from ..proto.errors import DeviceError, InputError, warn_once
+from .cores import usable_cores
 
 Device = str | Sequence[str]
 DEVICE_NAMES = ("cpu", "vulkan", "reference")
@@ -33,13 +35,31 @@ def checked_device(device: Device) -> str | tuple[str, ...]:
     )
 
 
+class ThisCpu:
+    """All the cores that the process may use: the `threads` option must not move a node, and so change its bits."""
+
+    @functools.cached_property
+    def cores(self) -> int:
+        return usable_cores()
+
+    @property
+    def name(self) -> str:
+        folder = cache_folder()  # named for the kind of CPU and the kernels
+        return f"{folder.name if folder else 'cpu'}-{self.cores}"
+
+    def measure(self, gpu: Backend | None) -> Speed:
+        from .speeds import measure_speed  # it uses the planner, which imports this module
+
+        return measure_speed(gpu or CpuBackend(self.cores))
+
+
 def open_backends(
     device: Device, threads: int, precision: str = "float32", fusions: Collection[str] = ()
 ) -> list[Backend]:
     """Back ends in order of preference. `fusions` are those that the CPU may use."""
     gpu_precision = "float16" if precision == "float16" else "float32"  # shaders have no bfloat16
     if device == "auto":
-        return [OptionalVulkan(gpu_precision, threads), *open_backends("cpu", threads, precision, fusions)]
+        return [OptionalVulkan(gpu_precision, ThisCpu()), *open_backends("cpu", threads, precision, fusions)]
     if isinstance(device, str):
         device = [device] if device in ("cpu", "reference") else [device, "cpu"]
     backends: list[Backend] = []

@@ -4,5 +4,7 @@ Importing this package is cheap. The back end and the drivers are loaded when a 
 """
 
 from .choice import OptionalVulkan, open_vulkan
+from .gains import Speed
+from .record import SelfTestError
 
-__all__ = ["OptionalVulkan", "open_vulkan"]
+__all__ = ["OptionalVulkan", "SelfTestError", "Speed", "open_vulkan"]

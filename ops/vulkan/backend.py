@@ -48,11 +48,17 @@ class VulkanBackend(Backend):
 
         def build(memory: StepMemory) -> list[Dispatch]:
             self.device.require_usable()
-            work = Work(memory, self.device, self._constants, self.floats)
+            work = Work(memory, self.device.adapter, self._constants, self.floats)
             accepted.build(work)
+            self.prepare(node, memory, work.dispatches)
             return work.dispatches
 
         return Kernel(build, accepted.in_place, accepted.pitched)
+
+    def prepare(self, node: Node, memory: StepMemory, dispatches: Sequence[Dispatch]) -> None:
+        """Compile a step's shaders now, so that its first run need not."""
+        for dispatch in dispatches:
+            self.device.pipeline(*dispatch.specialized)
 
     def link(self, steps: Sequence[Step], storage: Storage) -> Run:
         self.device.require_usable()

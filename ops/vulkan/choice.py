@@ -1,31 +1,62 @@
 """Open the device that the user names, or decide for `device="auto"` whether a GPU is worth its copies."""
 
+import contextlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from ...proto.errors import warn_once
 from ..backend import Backend, Step, Storage, UnavailableError
 from ..declined import Declined
 from ..graph import Graph, Node
-from .gains import gainful_nodes, gpu_speed, may_gain
+from .gains import Speed, gainful_nodes, is_large
+from .record import record_of
 
 if TYPE_CHECKING:
-    from .backend import VulkanBackend
+    from .driver import Adapter
+    from .self_test import SelfTestingBackend
+
+
+class Host(Protocol):
+    """The CPU that a GPU competes with."""
+
+    @property
+    def cores(self) -> int: ...
+
+    @property
+    def name(self) -> str:
+        """Changes with whatever changes its speed."""
+
+    def measure(self, gpu: Backend | None) -> Speed:
+        """The speed of that back end, or its own."""
 
 
 def open_vulkan(index: int | None, precision: str) -> Backend:
     """Device number `index`, or the best one."""
-    backend = _opened(index, precision)
+    from .driver import shared_instance
+
+    backend = opened(shared_instance().choose(index), precision)
     if backend.floats != precision:
         warn_once("no float16", f"{backend.device.adapter.name} cannot store float16, so the model runs in float32.")
     return backend
 
 
-def _opened(index: int | None, precision: str) -> "VulkanBackend":
-    from .backend import VulkanBackend
+def opened(adapter: "Adapter", precision: str) -> "SelfTestingBackend":
     from .driver import shared_device
+    from .self_test import SelfTestingBackend
 
-    return VulkanBackend(shared_device(index), precision)
+    record = record_of(adapter)
+    record.require_sound()
+    record.once("opens", lambda: bool(shared_device(adapter.index)), risk="opening it")
+    return SelfTestingBackend(shared_device(adapter.index), precision)
+
+
+def is_for_auto(adapter: "Adapter") -> bool:
+    """A software driver only competes with the CPU for its cores."""
+    return adapter.problem is None and adapter.kind in ("discrete", "integrated") and adapter.keeps_nans
+
+
+def gpu_speed(backend: "SelfTestingBackend", host: Host) -> Speed:
+    return Speed(*backend.record.once(f"speed-{backend.floats}", lambda: host.measure(backend), "measuring its speed"))
 
 
 class OptionalVulkan(Backend):
@@ -34,26 +65,33 @@ class OptionalVulkan(Backend):
     id = "vulkan"
     is_optional = True
 
-    def __init__(self, precision: str, cpu_threads: int) -> None:
-        self._precision, self._cpu_threads = precision, cpu_threads
-        self._backend: VulkanBackend | None = None
+    def __init__(self, precision: str, host: Host) -> None:
+        self._precision, self._host = precision, host
+        self._backends: dict[int, SelfTestingBackend] = {}
 
     def offer(self, graph: Graph) -> Backend | None:
-        if not may_gain(graph, self._cpu_threads):  # so small models never load a driver
+        if not is_large(graph, self._host.cores):  # so small models never load a driver
             return None
         from .driver import shared_instance
 
         try:
-            speed = gpu_speed(shared_instance().choose(None))
-            if speed is None:
-                return None
-            backend = self._backend = self._backend or _opened(None, self._precision)
-            backend.device.require_usable()
+            adapters = shared_instance().ranked
         except UnavailableError:
             return None
-        wanted = gainful_nodes(
-            graph, lambda node: not isinstance(backend.answer(node), Declined), speed, self._cpu_threads
-        )
+        for adapter in filter(is_for_auto, adapters):
+            with contextlib.suppress(UnavailableError):
+                return self._offer_on(adapter, graph)
+        return None
+
+    def _offer_on(self, adapter: "Adapter", graph: Graph) -> Backend | None:
+        if adapter.index not in self._backends:
+            self._backends[adapter.index] = opened(adapter, self._precision)
+        backend, host = self._backends[adapter.index], self._host
+        backend.device.require_usable()
+        backend.record.require_sound()
+        gpu = gpu_speed(backend, host)
+        cpu = Speed(*backend.record.once(f"speed-{host.name}", lambda: host.measure(None)))
+        wanted = gainful_nodes(graph, lambda node: not isinstance(backend.answer(node), Declined), gpu, cpu)
         return backend.limited_to(wanted) if wanted else None
 
     def answer(self, node: Node) -> Declined:

@@ -35,9 +35,12 @@ def link(device: Device, steps: Sequence[Step], storage: Storage, arena: Arena) 
 
 
 class Program:
-    """A step's `work` is its dispatches, or for an Upload or a Download its value's place on the device."""
+    """A step's `work` is its dispatches, or for an Upload or a Download its value's place on the device.
 
-    def __init__(self, device: Device, steps: Sequence[Step], storage: Storage, arena: Arena) -> None:
+    Only those two need the `storage`.
+    """
+
+    def __init__(self, device: Device, steps: Sequence[Step], storage: Storage | None, arena: Arena) -> None:
         self._device, self._storage, self._arena = device, storage, arena
         self._uploads: list[tuple[np.ndarray, np.ndarray]] = []
         self._downloads: list[tuple[np.ndarray, np.ndarray]] = []
@@ -86,6 +89,7 @@ class Program:
     def _record_transfer(self, step: Step, place: Place, source: Value, target: Value) -> None:
         if source.type.size == 0:
             return
+        assert self._storage is not None
         on_device = self._arena.range(place, source.type)
         on_host = self._stage(on_device.nbytes)
         staged = on_host.view(place.buffer.dtype).reshape(source.type.sizes)
@@ -102,7 +106,7 @@ class Program:
             self._turns = 0
         self._turns += dispatch.turns
         ranges = [self._range(binding, step, dispatch) for binding in dispatch.bindings]
-        self._commands.dispatch(dispatch.pipeline, ranges, dispatch.push, dispatch.groups)
+        self._commands.dispatch(self._device.pipeline(*dispatch.specialized), ranges, dispatch.push, dispatch.groups)
 
     def _range(self, binding: Binding, step: Step, dispatch: Dispatch) -> Range:
         home, start, nbytes = binding

@@ -30,6 +30,12 @@ def store(target: np.ndarray, source: np.ndarray) -> None:
         target[...] = source
 
 
+def as_stored(numbers: np.ndarray, floats: np.dtype) -> np.ndarray:
+    """float32 `numbers` as they come back from a device whose floats are `floats`."""
+    store(stored := np.empty(numbers.shape, floats), numbers)
+    return stored.astype(FLOAT32)
+
+
 def ceil_div(a: int, b: int) -> int:
     return -(a // -b)
 

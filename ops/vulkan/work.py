@@ -10,7 +10,7 @@ from ..graph import Value
 from ..memory import Buffer
 from ..types import FLOAT32, INT32
 from .constants import Constant, Constants
-from .driver import BINDINGS, Device, Pipeline
+from .driver import BINDINGS, Adapter
 from .shaders import load_shader
 from .tensors import FLOAT16, Tensor, ceil_div, round_up, store, stored_dtype
 
@@ -37,8 +37,18 @@ class Binding(NamedTuple):
     nbytes: int
 
 
+class Specialized(NamedTuple):
+    """All that a driver compiles a pipeline from: the arguments of `Device.pipeline`."""
+
+    code: bytes
+    constants: tuple[tuple[int, bytes], ...]
+    full_subgroups: bool
+
+
 class Dispatch(NamedTuple):
-    pipeline: Pipeline
+    shader: str
+    """The name of its SPIR-V file, such as chain.float16."""
+    specialized: Specialized
     bindings: Sequence[Binding]
     push: bytes
     groups: int
@@ -50,10 +60,10 @@ class Dispatch(NamedTuple):
 class Work:
     """The dispatches of one step. Each waits for the one before."""
 
-    def __init__(self, memory: StepMemory, device: Device, constants: Constants, floats: np.dtype) -> None:
+    def __init__(self, memory: StepMemory, adapter: Adapter, constants: Constants, floats: np.dtype) -> None:
         self.dispatches: list[Dispatch] = []
-        self.adapter, self.floats = device.adapter, floats
-        self._memory, self._device, self._constants = memory, device, constants
+        self.adapter, self.floats = adapter, floats
+        self._memory, self._constants = memory, constants
 
     def operand(self, value: Value) -> Tensor:
         shape, dtype = value.type.sizes, stored_dtype(value.type.dtype, self.floats)
@@ -124,10 +134,12 @@ class Work:
         at_once = min(side_by_side * max(int(TURNS_PER_SUBMISSION / turns), 1), self.adapter.limits.groups)
         for first in range(0, groups, at_once):
             constants, push = program.encode(parameters | {"first_group": first})
-            pipeline = self._device.pipeline(code, constants, program.needs_full_subgroups)
+            specialized = Specialized(code, constants, program.needs_full_subgroups)
             count = min(at_once, groups - first)
             duration = turns * max(count / side_by_side, 1)
-            self.dispatches.append(Dispatch(pipeline, bindings, push, count, duration, explain))
+            self.dispatches.append(
+                Dispatch(f"{shader}.{variant}", specialized, bindings, push, count, duration, explain)
+            )
 
     def _binding(self, x: Tensor) -> tuple[Binding, int]:
         """The least range that holds `x` and may be bound, and the offset of `x` in it."""

@@ -10,6 +10,7 @@ from ...ops.backend import Backend, UnavailableError
 from ...ops.graph import Graph
 from ...ops.locks import Lock
 from ...ops.memory import HOST, aligned_bytes
+from ...ops.vulkan import SelfTestError
 from ...proto.errors import DeviceError
 from ..cold_storage import release_pages
 from ..devices import fall_back
@@ -38,7 +39,10 @@ class Engine:
         try:
             return make_plan(graph, self.backends)
         except UnavailableError as error:
-            reason = str(error)  # leaving this block frees the device memory that the traceback holds
+            # Leaving this block frees the device memory that the traceback holds.
+            reason, has_failed = str(error), isinstance(error, SelfTestError)
+        if has_failed and self.backends[0].is_optional:
+            return self.plan(graph)  # that device is offered no more, but another may be
         return make_plan(graph, fall_back(self.backends, reason))
 
     def run(self, plan: Plan, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:

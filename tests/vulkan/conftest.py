@@ -66,8 +66,9 @@ def use_device(adapter, monkeypatch):
 
     def use(**changes):
         device = Device(replace(adapter, **changes))
+        instance = SimpleNamespace(ranked=[device.adapter], choose=lambda index: device.adapter)
         monkeypatch.setattr(driver, "shared_device", lambda index: device)
-        monkeypatch.setattr(driver, "shared_instance", lambda: SimpleNamespace(choose=lambda index: device.adapter))
+        monkeypatch.setattr(driver, "shared_instance", lambda: instance)
         return device
 
     return use

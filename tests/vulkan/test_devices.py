@@ -3,6 +3,7 @@
 import os
 import pickle
 import platform
+import re
 import subprocess
 import sys
 import textwrap
@@ -14,10 +15,12 @@ import pytest
 from graphs import noise
 from nets import init_net, net, operator
 
+from recaffe.ops.vulkan import Speed
 from recaffe.ops.vulkan.driver import Limits, shared
 from recaffe.ops.vulkan.driver.api import VK, vk
 from recaffe.predictor import DeviceError, FallbackWarning, InputError, UnsupportedError, load
 from recaffe.predictor.cli import main
+from recaffe.predictor.devices import ThisCpu
 
 W, X = noise(8, 8), noise(2, 8)
 LAYER = init_net(w=W, b=np.zeros(8, "f4")), net(operator("FC", ["x", "w", "b"], "fc"), operator("Relu", "fc", "y"))
@@ -33,6 +36,15 @@ MIXED = (
         operator("Negative", "d", "y"),
     ),
 )
+
+
+@pytest.fixture
+def slow_cpu(monkeypatch, tmp_path):
+    """One core, beside which any device is a hundred times as fast."""
+    cpu, gpu = Speed(2e10, 1e10, 1e-6), Speed(2e12, 1e12, 1e-5, 1e10, 1e10, 1e-4)
+    monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(ThisCpu, "cores", 1)
+    monkeypatch.setattr(ThisCpu, "measure", lambda self, device: gpu if device else cpu)
 
 
 def assert_right(predictor, x=X):
@@ -91,7 +103,7 @@ def test_without_float16_storage_the_model_runs_in_float32(use_device):
         assert_right(load(*LAYER, device="vulkan", precision="float16"))
 
 
-def test_auto_takes_only_a_real_gpu_and_only_where_it_gains(use_device):
+def test_auto_takes_only_a_real_gpu_and_only_where_it_gains(use_device, slow_cpu):
     use_device(kind="discrete")
     assert devices_of(load(*HEAVY, threads=1), PICTURE) == {"vulkan"}
     assert devices_of(load(*LAYER, threads=1)) == {"cpu"}
@@ -121,7 +133,7 @@ def test_a_lost_device_raises_and_leaves_the_process_usable(adapter, monkeypatch
     assert_right(load(*LAYER, device=["vulkan"]))
 
 
-def test_auto_stays_on_the_cpu_once_the_device_was_lost(use_device, monkeypatch):
+def test_auto_stays_on_the_cpu_once_the_device_was_lost(use_device, slow_cpu, monkeypatch):
     use_device(kind="discrete")
     predictor = load(*HEAVY, threads=1)
     with monkeypatch.context() as patch, warnings.catch_warnings(action="error"):
@@ -232,7 +244,9 @@ def test_observers_get_device_times_and_device_values(use_device):
 def test_the_devices_command_lists_what_was_found(adapter, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["devices"])
-    assert f"vulkan:{adapter.index}  {adapter.name}: {adapter.kind}" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert f"vulkan:{adapter.index}  {adapter.name}: {adapter.kind}" in printed
+    assert re.search(r"passed every self-test so far; about [\d,.]+ GFLOP/s", printed)
 
 
 def test_without_a_driver_the_reason_is_given(tmp_path):

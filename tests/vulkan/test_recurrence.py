@@ -4,7 +4,7 @@ from graphs import fixed, graph_of, noise, on_reference
 
 from recaffe.ops.defs.recurrence import GATES
 from recaffe.ops.graph import Graph
-from recaffe.ops.vulkan.gains import may_gain
+from recaffe.ops.vulkan.gains import is_large
 
 
 def layer(cell, steps, batch, units, backwards):
@@ -31,7 +31,7 @@ def test_few_sequences_cannot_fill_a_gpu_and_stay_on_the_cpu():
     def gains(batch):
         body, *arrays = layer("lstm", 30, batch, 512, (False,))
         plan = on_reference(graph_of(body, *arrays)).plan(arrays)
-        return may_gain(Graph(plan.inputs, plan.outputs, plan.nodes), cpu_threads=1)
+        return is_large(Graph(plan.inputs, plan.outputs, plan.nodes), cores=1)
 
     assert (gains(1), gains(64)) == (False, True)
 

@@ -62,6 +62,8 @@ class Adapter:
     handle: Any = field(repr=False)
     problem: str | None = None
     """Why it cannot be used. If there is one, the fields below say nothing."""
+    fingerprint: str = field(default="", repr=False)
+    """Tells this device and this build of its driver from all others."""
     memory_bytes: int = 0
     limits: Limits = field(default_factory=Limits)
     keeps_nans: bool = False
@@ -92,10 +94,15 @@ class Instance:
             self._listen(on_message)
         self.adapters = [self._describe(*item) for item in enumerate(self._physical_devices())]
 
+    @property
+    def ranked(self) -> list[Adapter]:
+        """The likeliest to be fast first."""
+        return sorted(self.adapters, key=lambda a: (a.problem is not None, _PREFERENCE.index(a.kind)))
+
     def choose(self, index: int | None) -> Adapter:
         """The adapter of that number, or the likeliest to be fast."""
         if index is None:
-            adapter = min(self.adapters, key=lambda a: (a.problem is not None, _PREFERENCE.index(a.kind)))
+            adapter = self.ranked[0]
         elif index < len(self.adapters):
             adapter = self.adapters[index]
         else:
@@ -151,6 +158,7 @@ class Instance:
         has_matrices = has_float16 and extensions >= set(MATRIX_EXTENSIONS) and _has_features(handle, MATRIX_FEATURES)
         return Adapter(
             *identity,
+            fingerprint=_fingerprint(handle, properties),
             memory_bytes=max(own_heaps, default=0),
             limits=_limits(handle, limits, extensions),
             keeps_nans=FLOAT_CONTROLS in extensions
@@ -187,6 +195,13 @@ def _properties(handle: Any, kind: str) -> Any:
     answer = struct(f"PhysicalDevice{kind}Properties")
     vk.GetPhysicalDeviceProperties2(handle, chained(struct("PhysicalDeviceProperties2"), answer))
     return answer
+
+
+def _fingerprint(handle: Any, stated: Any) -> str:
+    """Drivers differ in which of these they keep up to date."""
+    ids = _properties(handle, "ID")
+    uuids = [bytes(list(uuid)).hex() for uuid in (ids.deviceUUID, ids.driverUUID, stated.pipelineCacheUUID)]
+    return " ".join(map(str, [stated.vendorID, stated.deviceID, stated.driverVersion, *uuids]))
 
 
 def _limits(handle: Any, stated: Any, extensions: frozenset[str]) -> Limits:

@@ -1,0 +1,183 @@
+"""A stand-in for one step of a plan: the same specialized shaders, on smaller tensors with made-up contents."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+import numpy as np
+
+from ..backend import StepMemory
+from ..costs import flops
+from ..declined import Declined
+from ..defs.epilogue import EPILOGUE_OPS, RESIDUAL
+from ..graph import Node, NodeError, Value, constant
+from ..memory import Buffer, Place
+from ..types import BOOL, FLOAT32, TensorType
+from .constants import Constants
+from .driver import Adapter
+from .nodes import Target, answer
+from .nodes.registry import everything
+from .tensors import AS_FLOATS, Tensor, as_stored, round_up
+from .work import Dispatch, Work
+
+_SMALL_ENOUGH = 2**25
+"""In flops, of which a byte counts as 32. The reference takes milliseconds for that."""
+
+Shapes = Mapping[int, tuple[int, ...]]
+"""By position among a node's inputs, for those whose contents are made up."""
+Fill = Callable[[int, TensorType], np.ndarray]
+
+
+class Specimen:
+    """A node like `original`, and memory in which its values are aligned and pitched as the plan has them."""
+
+    def __init__(self, original: Node, memory: StepMemory, alignment: int, shapes: Shapes, fill: Fill) -> None:
+        self.arrays: dict[Value, np.ndarray] = {}
+        self.nbytes, self._alignment = 0, alignment
+        made: dict[Hashable, Value] = {}
+        inputs = list(original.inputs)
+        for position, shape in shapes.items():
+            x = inputs[position]
+            assert x is not None
+            if position == RESIDUAL and original.op in EPILOGUE_OPS:
+                shape = Node.create(original.op, inputs[:RESIDUAL], original.attrs).output.type.sizes
+            # A chain that reads one tensor twice is specialized for that.
+            identity = _identity(x, memory) if x.type.dtype in AS_FLOATS else position
+            if identity not in made:
+                array = fill(position, x.type.with_shape(shape))
+                made[identity] = constant(array) if x.is_constant else Value("", x.type.with_shape(shape))
+                self.arrays[made[identity]] = array
+            inputs[position] = made[identity]
+        self.node = Node.create(original.op, inputs, original.attrs)
+        pairs = zip(everything(self.node), everything(original), strict=True)
+        self._places = {x: self._like(memory.place(real), x.type) for x, real in pairs if not x.is_constant}
+
+    def place(self, value: Value) -> Place:
+        return self._places[value]
+
+    def temporary(self, nbytes: int) -> Place:
+        return Place(self._buffer(nbytes, FLOAT32))
+
+    def dispatches(self, work: Work) -> list[Dispatch]:
+        accepted = answer(self.node, Target(work.adapter.limits, work.floats))
+        if not isinstance(accepted, Declined):
+            accepted.build(work)
+        return work.dispatches
+
+    def _like(self, real: Place, type_: TensorType) -> Place:
+        offset = real.offset % self._alignment
+        nbytes = offset + (real.extent(type_) if type_.size else 0)
+        return Place(self._buffer(nbytes, real.buffer.dtype), offset, real.pitch)
+
+    def _buffer(self, nbytes: int, dtype: np.dtype) -> Buffer:
+        start, self.nbytes = self.nbytes, self.nbytes + round_up(nbytes + 1, self._alignment)
+        return Buffer(nbytes, "specimen", 0, 0, dtype, start)
+
+
+def size_class(node: Node) -> tuple[int, ...]:
+    """A test on a handful of elements leaves most of a workgroup idle, and so vouches for no more than that."""
+    return tuple(min(x.type.size.bit_length() // 4, 3) for x in (node.operands[0], node.outputs[0]))
+
+
+def covers(tested: Sequence[Dispatch], needed: Sequence[Dispatch]) -> bool:
+    return {dispatch.specialized for dispatch in tested} >= {dispatch.specialized for dispatch in needed}
+
+
+def specimen_of(
+    node: Node, memory: StepMemory, needed: Sequence[Dispatch], adapter: Adapter, floats: np.dtype, constants: Constants
+) -> Specimen:
+    """Sizes are halved for as long as the node is costly and still needs the same specialized shaders."""
+
+    def blank(shapes: Shapes) -> Specimen:
+        return Specimen(node, memory, adapter.limits.alignment, shapes, lambda _, x: np.zeros(x.sizes, x.dtype))
+
+    def serves(shapes: Shapes) -> bool:
+        try:
+            trial = blank(shapes)
+        except NodeError:
+            return False
+        sketch = _Sketch(trial, adapter, constants, floats)
+        return size_class(trial.node) == size_class(node) and covers(trial.dispatches(sketch), needed)
+
+    shapes: Shapes = {i: x.type.sizes for i, x in enumerate(node.inputs) if x and not _shapes_the_shader(node, i, x)}
+    while _cost(blank(shapes).node) > _SMALL_ENOUGH:
+        sizes = sorted({size for shape in shapes.values() for size in shape if size >= 8}, reverse=True)
+        smaller = next(filter(serves, (_halved(shapes, size) for size in sizes)), None)
+        if smaller is None:
+            break
+        shapes = smaller
+    fill = _Contents(node, shapes, floats, adapter.keeps_nans)
+    return Specimen(node, memory, adapter.limits.alignment, shapes, fill)
+
+
+class _Sketch(Work):
+    """Finds a node's shaders without packing or uploading anything."""
+
+    def constant(
+        self,
+        sources: Sequence[np.ndarray],
+        recipe: Hashable,
+        shape: Sequence[int],
+        dtype: np.dtype,
+        fill: Callable[[np.ndarray], None],
+    ) -> Tensor:
+        return Tensor.dense((recipe, *map(id, sources)), dtype, shape)
+
+
+def _identity(x: Value, memory: StepMemory) -> Hashable:
+    return (x.array.ctypes.data, x.array.strides) if x.is_constant else memory.place(x), x.type.shape, x.type.dtype
+
+
+def _shapes_the_shader(node: Node, position: int, x: Value) -> bool:
+    """Other constants are made up too, since a model's weights may be zeros that hide any fault."""
+    is_literal = node.definition.kind == "elementwise" and x.type.size == 1
+    return x.is_constant and (is_literal or position in node.definition.shape_inputs)
+
+
+def _cost(node: Node) -> int:
+    return flops(node) + 32 * sum(x.type.nbytes for x in everything(node))
+
+
+def _halved(shapes: Shapes, size: int) -> Shapes:
+    """Axes of one size usually belong together. Their remainder by four decides on vector loads, and is kept."""
+    return {i: tuple(n - n // 8 * 4 if n == size else n for n in shape) for i, shape in shapes.items()}
+
+
+class _Contents:
+    """Valid inputs for a node, the same on every run, which the device stores without rounding."""
+
+    def __init__(self, node: Node, shapes: Shapes, floats: np.dtype, has_nans: bool) -> None:
+        self._node, self._shapes, self._floats, self._has_nans = node, shapes, floats, has_nans
+        self._random = np.random.default_rng(0)
+
+    def __call__(self, position: int, x: TensorType) -> np.ndarray:
+        if x.dtype == BOOL:
+            return self._random.integers(2, size=x.size).astype(BOOL).reshape(x.sizes)
+        make = self._numbers if x.dtype == FLOAT32 else self._integers
+        return make(position, x).astype(x.dtype).reshape(x.sizes)
+
+    def _numbers(self, position: int, x: TensorType) -> np.ndarray:
+        op, is_map = self._node.op, self._node.definition.kind == "elementwise"
+        numbers = self._random.standard_normal(x.size, np.float32)
+        numbers[5::11] = 0
+        if is_map:
+            numbers *= 3
+        elif position == 1 and op in ("Conv", "ConvTranspose", "Dense", "Recurrence"):
+            numbers /= math.sqrt(math.prod(x.sizes[1:]))  # larger sums would saturate the activation
+        if self._has_nans and position == 0 and x.size >= 16 and (is_map or op == "Softmax"):
+            numbers[1:4] = (np.nan, np.inf, -np.inf) if is_map else (0, 0, -np.inf)
+        return as_stored(numbers, self._floats)
+
+    def _integers(self, position: int, x: TensorType) -> np.ndarray:
+        node, random, first = self._node, self._random, self._shapes.get(0, ())
+        match node.op, position:
+            case "Gather" | "GatherPaired", 1:
+                size = first[node.attrs["axis"]]
+                return random.integers(-size if node.attrs["wrap"] else 0, size, x.size)
+            case "SegmentReduce", 1:
+                return random.multinomial(self._shapes.get(2, first)[0], np.full(x.size, 1 / x.size))
+            case "SegmentReduce", 2:
+                return random.integers(first[0], size=x.size)
+            case "Recurrence", _:
+                return np.append(first[0], random.integers(first[0] + 1, size=x.size - 1))
+        limits = np.iinfo(x.dtype)
+        return random.integers(limits.min, limits.max, x.size) >> random.integers(limits.bits, size=x.size)
