@@ -4,7 +4,7 @@ Importing this package is cheap. The back end and the drivers are loaded when a 
 """
 
 from .choice import OptionalVulkan, open_vulkan
+from .errors import SelfTestError
 from .gains import Speed
-from .record import SelfTestError
 
 __all__ = ["OptionalVulkan", "SelfTestError", "Speed", "open_vulkan"]

@@ -15,7 +15,9 @@ from typing import IO, TYPE_CHECKING, Any, NoReturn
 from ...proto.cache import cache_root, read_entry, write_entry
 from ...proto.errors import DeviceError
 from ..backend import UnavailableError
+from ..graph import NodeError
 from ..locks import Lock
+from .errors import DeviceLostError, SelfTestError
 
 if TYPE_CHECKING:
     from .driver import Adapter
@@ -28,10 +30,6 @@ _ENTRY = ".txt"
 
 Entry = dict[str, Any]
 """A `result`, or the number of `attempts` that never ended and their `risk`."""
-
-
-class SelfTestError(UnavailableError):
-    """The device has failed its self-test, now or earlier."""
 
 
 class Record:
@@ -84,11 +82,11 @@ class Record:
             entry = {"result": find()}
         except UnavailableError:
             raise
-        except MemoryError:
-            raise UnavailableError(f"there is too little memory to test {self._device_name}") from None
-        except DeviceError:
+        except DeviceLostError:
             self._require_attempts_left(entry := unfinished)
             raise UnavailableError(f"{self._device_name} was lost during its self-test") from None
+        except (MemoryError, DeviceError, NodeError):  # the last two from the user's limits on sizes
+            raise UnavailableError(f"there is too little memory to test {self._device_name}") from None
         finally:  # a lack of memory, or Ctrl-C, leaves the entry as it was
             self._keep(name, entry)
 

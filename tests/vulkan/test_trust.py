@@ -20,6 +20,7 @@ from recaffe.ops.cpu import CpuBackend
 from recaffe.ops.vulkan import Speed, driver
 from recaffe.ops.vulkan.driver import Device
 from recaffe.ops.vulkan.driver.api import VK, vk
+from recaffe.ops.vulkan.record import Record
 from recaffe.predictor import DeviceError, FallbackWarning, load
 from recaffe.predictor.cli import main
 from recaffe.predictor.devices import ThisCpu
@@ -263,6 +264,25 @@ def test_a_self_test_under_way_in_another_process_is_not_taken_for_a_crash(adapt
     others = [start_process(tmp_path, "sys.stdin.readline()") for _ in range(2)]
     assert [other.stdout.readline() for other in others] == ["planning\n"] * 2
     assert [process.communicate(timeout=120)[0] for process in (first, *others)] == ["vulkan\n"] * 3
+
+
+def test_an_attempt_is_on_record_only_while_it_runs(tmp_path, monkeypatch):
+    """Needs no driver, and so tries the lock on every system."""
+
+    def entries():
+        return b"".join(file.read_bytes() for file in tmp_path.glob("devices/key/*.txt"))
+
+    def refused():
+        during.append(entries())
+        raise DeviceError("more than the user's limit on an arena")
+
+    monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
+    during = []
+    for _ in range(3):
+        with pytest.raises(DeviceError, match="too little memory to test GPU"):
+            Record("GPU", tmp_path, "key").once("step", refused, risk="a step")
+    assert [b'"attempts": 1' in entry for entry in during] == [True] * 3
+    assert b"attempts" not in entries()
 
 
 def test_the_cpus_speeds_are_measured_coarsely():

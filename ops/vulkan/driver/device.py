@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ....proto.errors import DeviceError
 from ...backend import UnavailableError
+from ..errors import DeviceLostError
 from .adapters import FLOAT16_FEATURES, FLOAT_CONTROLS, MATRIX_EXTENSIONS, MATRIX_FEATURES, Adapter
 from .api import VK, array, chained, check, ffi, fields, strings, struct, vk
 
@@ -57,7 +57,7 @@ class Device:
         if result == VK.ERROR_DEVICE_LOST:
             self.is_lost = True
             self.pipeline.cache_clear()
-            raise DeviceError(f"{self.adapter.name} was lost while {action}. Its driver was reset or has crashed.")
+            raise DeviceLostError(f"{self.adapter.name} was lost while {action}. Its driver was reset or has crashed.")
         check(result, action)
 
     def create(self, owner: object, kind: str, **values: Any) -> Any:
