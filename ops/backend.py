@@ -1,13 +1,13 @@
 """What the planner asks of a back end.
 
 For each node the planner calls `Backend.answer`, lays out memory from what the kernels allow, calls
-each `Kernel.build`, and finally has `Backend.link` turn runs of steps into functions.
+each `Kernel.build`, and finally has `Backend.encode` turn runs of steps into segments, which the engine loads.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from ..proto.errors import DeviceError
 from .declined import Declined
 from .graph import Graph, Node, Value
 from .memory import CACHE_LINE, HOST, Buffer, Place, aligned_bytes
+from .ports import Memory, Ports, PortStorage
+from .schema import OpError
 
 Run = Callable[[], float | None]
 """Runs steps to their end. Linked from one step, it returns that step's seconds on a device with a clock of its own."""
@@ -22,6 +24,20 @@ Run = Callable[[], float | None]
 
 class UnavailableError(DeviceError):
     """A device cannot take work: it is missing, full, or was lost earlier. Another back end may take it instead."""
+
+
+class FaultyDataError(Exception):
+    """A step has met data that it refuses, such as an index out of range. Only the plan knows the step's names."""
+
+    def __init__(self, step: int, cause: OpError | None = None) -> None:
+        super().__init__(step, cause)
+        self.step, self.cause = step, cause
+
+
+class Segment(Protocol):
+    """Consecutive steps of one back end, as an executable holds them."""
+
+    def load(self, memory: Memory) -> Run: ...
 
 
 class StepMemory(Protocol):
@@ -104,6 +120,11 @@ class Backend(ABC):
     is_optional: bool = False
     """Whether the user left its use to us, so that nothing is said where it is not used."""
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether its device has failed for good, so that a new predictor must open it again."""
+        return False
+
     def offer(self, graph: Graph) -> "Backend | None":
         """The back end to plan this graph with: itself, a stand-in that takes only some of the nodes, or none."""
         return self
@@ -116,9 +137,13 @@ class Backend(ABC):
     def answer(self, node: Node) -> Kernel | Declined:
         """A kernel for a node whose sizes are known, or the reason why not. Compiles and allocates nothing."""
 
-    @abstractmethod
+    def encode(self, steps: Sequence[Step], ports: Ports) -> Segment:
+        """Consecutive built steps as part of an executable. By default that keeps them, and links them on loading."""
+        return _LinkedSegment(self, steps, ports)
+
     def link(self, steps: Sequence[Step], storage: Storage) -> Run:
         """A function that runs consecutive built steps to their end. Faults in the data raise NodeError."""
+        raise NotImplementedError(f"the back end {self.id!r} must define link or encode")
 
     def fuse(self, graph: Graph) -> Graph:
         """Join sized nodes into Fused ones, which it must then accept. Only the first back end is asked."""
@@ -131,3 +156,12 @@ class Backend(ABC):
     def answer_unsized(self, node: Node) -> Callable[[Sequence[np.ndarray | None]], list[np.ndarray]] | Declined:
         """A function from input arrays to new output arrays, for a node whose output sizes depend on its data."""
         return Declined("the sizes of its results depend on the data")
+
+
+class _LinkedSegment(NamedTuple):
+    backend: Backend
+    steps: Sequence[Step]
+    ports: Ports
+
+    def load(self, memory: Memory) -> Run:
+        return self.backend.link(self.steps, PortStorage(self.ports, memory))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..proto.limits import OPERATOR_COUNT
 from . import defs  # noqa: F401  (registers the ops)
+from .constants import ConstantCache
 from .graph import Graph, Node, NodeError, Origin, Value, ancestry, constant
 from .schema import OpError, UndeterminedError
 from .types import FLOAT32, INT64
@@ -19,9 +20,9 @@ _FIRST_CALL = constant(np.zeros((), INT64))
 class Builder:
     """Appends typed nodes, each marked with the current `origin`."""
 
-    def __init__(self, origin: Origin | None = None) -> None:
+    def __init__(self, origin: Origin | None = None, constants: ConstantCache | None = None) -> None:
         self.nodes: list[Node] = []
-        self.origin = origin
+        self.origin, self.constants = origin, constants or ConstantCache()
         self.position: tuple[Value, ...] = (_FIRST_CALL,)
         """The number of earlier calls, and the round of each loop that is being built. Seeded draws follow it."""
         self._made = 0
@@ -39,7 +40,7 @@ class Builder:
         node = self._create(op, inputs, attrs)
         node.output.name = next((value.name for value in node.operands if value.name), node.output.name)
         if node.is_foldable:
-            return constant(node.evaluate()[0], node.output.name)
+            return node.folded(self.constants)[0]
         self.nodes.append(node)
         return node.output
 
@@ -75,7 +76,7 @@ class Builder:
         arrays: dict[Value, np.ndarray] = {}
 
         def lookup(x: Value) -> np.ndarray | None:
-            if x.data is None and x.type.content is not None and None not in x.type.content:
+            if not x.is_constant and x.type.content is not None and None not in x.type.content:
                 return np.array(x.type.content, x.type.dtype).reshape(x.type.sizes)
             return arrays.get(x, x.data)
 

@@ -3,12 +3,14 @@
 Nothing here is modified once built, so graphs share nodes and values freely.
 """
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, final
 
 import numpy as np
 
+from .constants import SMALL_BYTES, Constant, ConstantCache
 from .schema import OPS, Op, OpError
 from .types import MAX_CONTENT, STRING, TensorType
 
@@ -20,23 +22,32 @@ class Value:
 
     name: str
     type: TensorType
-    data: np.ndarray | None = None
+    constant: Constant | None = None
 
     @property
     def is_constant(self) -> bool:
-        return self.data is not None
+        return self.constant is not None
 
     @property
     def array(self) -> np.ndarray:
-        assert self.data is not None
-        return self.data
+        assert self.constant is not None
+        return self.constant.array
+
+    @property
+    def data(self) -> np.ndarray | None:
+        return None if self.constant is None else self.constant.array
 
     def __repr__(self) -> str:
         return f"'{self.name}' {self.type}" if self.name else str(self.type)
 
 
-def constant(array: np.ndarray, name: str = "") -> Value:
-    return Value(name, TensorType.of(array), array)
+def constant(elements: np.ndarray | Constant, name: str = "") -> Value:
+    held = elements if isinstance(elements, Constant) else Constant(elements)
+    return Value(name, TensorType.of(held.array), held)
+
+
+def constants_of(values: Iterable[Value | None]) -> list[Constant]:
+    return [value.constant for value in values if value and value.constant]
 
 
 class Origin(NamedTuple):
@@ -121,7 +132,7 @@ class Node:
     @property
     def is_foldable(self) -> bool:
         """Whether the outputs can be computed now, once and for all."""
-        fixed = all(value is None or value.data is not None for value in self.inputs)
+        fixed = all(value is None or value.constant is not None for value in self.inputs)
         return fixed and self.definition.is_deterministic and not self.subgraphs
 
     def input(self, index: int) -> Value | None:
@@ -135,6 +146,27 @@ class Node:
             return self.definition.evaluate(arrays, self.attrs)
         except OpError as error:
             raise NodeError(error, self.origin, self.inputs) from None
+
+    def folded(self, cache: ConstantCache) -> list[Value]:
+        """The outputs of a foldable node, as constants. A large one is computed only when it is read."""
+        types = [y.type for y in self.outputs]
+        if not all(type_.is_sized and type_.nbytes > SMALL_BYTES for type_ in types):
+            return [constant(array, y.name) for array, y in zip(self.evaluate(), self.outputs, strict=True)]
+        results = []
+        for index, y in enumerate(self.outputs):
+            recipe = repr((self.op, self.attrs, index, [x is None for x in self.inputs]))
+            held = Constant.folded(recipe, constants_of(self.inputs), functools.partial(self._result, index), cache)
+            results.append(constant(held, y.name) if self._may_fail else Value(y.name, y.type, held))
+        return results
+
+    def _result(self, index: int) -> np.ndarray:
+        return self.evaluate()[index]
+
+    @property
+    def _may_fail(self) -> bool:
+        """Whether some elements, such as indices or integer divisors, may be refused. That must show at once."""
+        has_integers = any(x.type.dtype.kind in "iu" for x in self.operands[1:])
+        return self.definition.kind == "other" or (has_integers and self.definition.kind != "view")
 
     def substitute(self, replacements: Mapping[Value, Value]) -> "Node":
         """This node with the same outputs, reading equal values in place of some inputs."""

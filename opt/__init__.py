@@ -1,6 +1,6 @@
 """The optimizer: named, pure passes from graph to graph. Importing it does not import networkx."""
 
-from .constants import ConstantCache
+from ..ops.constants import ConstantCache
 from .events import Decline, Event, Observer, Rewrite
 from .levels import PASS_NAMES, optimize
 from .widening import widen_float16

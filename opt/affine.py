@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ops.declined import Declined
-from ..ops.graph import Node, Value
+from ..ops.graph import Node, Value, constant
 from ..ops.types import Dim
 from .broadcasting import admits_stretching, aligned_shape
 from .pattern import Const, Match, Operand
@@ -117,7 +117,7 @@ def compose_affine_steps(site: Site, outer: Node, inner: Node) -> Outcome:
     if np.any(np.abs(moved) > MAX_MOVED_SHIFT):
         return Declined("moving so large a shift would lose precision")
     site.origin = inner.origin
-    scale, shift = (site.shared(vector.astype(dtype)) for vector in (merged.scale, merged.shift))
+    scale, shift = (constant(vector.astype(dtype)) for vector in (merged.scale, merged.shift))
     return site.add("ChannelAffine", merged.x, scale, shift, axis=merged.axis)
 
 

@@ -109,7 +109,7 @@ def _build(chain: list[Node], context: Context) -> list[Node]:
         else:
             program.append(Instruction(link.op, operands, tuple(sorted(link.attrs.items()))))
         slots[link.output, 0] = len(inputs) + len(program) - 1
-    draft = Draft(context.constants, chain[0].origin)
+    draft = Draft(chain[0].origin, context.constants)
     values = [draft.fold("Unsqueeze", x, axes=tuple(range(1, count + 1))) if count else x for x, count in inputs]
     draft.take_over(chain[-1].outputs, [draft.add("Elementwise", *values, program=tuple(program))])
     return draft.nodes

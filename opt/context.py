@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from ..ops.constants import ConstantCache
 from ..ops.graph import Graph, Node, Value
-from .constants import ConstantCache
 from .events import Decline, Event, Rewrite
 
 IsNonzero = Callable[[Value, int], bool]

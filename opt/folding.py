@@ -1,5 +1,7 @@
 """Values that are the same in every run become constants."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..ops.declined import Declined
@@ -19,14 +21,14 @@ def evaluate_constant_node(site: Site, node: Node) -> Outcome:
         return Declined("the result is quantized")
     try:
         # The shape rule has not seen the inputs that only folding made known.
-        types = [value.type for value in Node.create(node.op, node.inputs, node.attrs, node.origin).outputs]
-        size = sum(type_.nbytes for type_ in types if type_.is_sized)
+        twin = Node.create(node.op, node.inputs, node.attrs, node.origin)
+        size = sum(y.type.nbytes for y in twin.outputs if y.type.is_sized)
         if size > sum(value.type.nbytes for value in node.operands) + MAX_GROWTH_BYTES:
             return Declined(f"the result would take {size} bytes, far more than its inputs")
-        arrays = site.evaluate(node)
+        results = twin.folded(site.constants)
     except NodeError as error:  # the node stays, and planning reports it
         return Declined(str(error))
-    return [constant(array, value.name) for array, value in zip(arrays, node.outputs, strict=True)]
+    return [replace(result, name=y.name) for result, y in zip(results, node.outputs, strict=True)]
 
 
 @rule(Match(None, name="node"))
@@ -37,7 +39,7 @@ def use_known_elements(site: Site, node: Node) -> Outcome:
     checked = (node.input(position) for position in node.definition.shape_inputs)
     if any(value is not None and not value.is_constant for value in checked):
         return Declined("the node checks sizes that are not known yet")
-    return [site.shared(np.array(y.type.content, y.type.dtype).reshape(y.type.sizes), y.name) for y in node.outputs]
+    return [constant(np.array(y.type.content, y.type.dtype).reshape(y.type.sizes), y.name) for y in node.outputs]
 
 
 fold_constants = Rules(evaluate_constant_node, use_known_elements)

@@ -118,7 +118,7 @@ class _Relayout:
             if any(value in self.copies for value in node.operands) and node.op != "Transpose":
                 self.context.declined([node], f"this {node.op} needs its input with the channels first")
             return [node]
-        draft = Draft(self.context.constants, node.origin)
+        draft = Draft(node.origin, self.context.constants)
         draft.take_over(node.outputs, self._switch(node, draft))
         for new in draft.nodes:
             if new.op == "Transpose" and new.output in node.outputs:

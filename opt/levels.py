@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..ops.constants import ConstantCache
 from ..ops.graph import Graph, Node
 from ..ops.interrupts import uninterrupted
 from ..proto.errors import InputError, warn_once
-from .constants import ConstantCache
 from .context import Context, IsNonzero, Pass, no_promises
 from .events import Observer
 

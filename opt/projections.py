@@ -44,7 +44,7 @@ def _projections(graph: Graph) -> dict[Value, list[Layer]]:
 
 def _merged(layers: list[Layer], context: Context) -> list[Node]:
     first = layers[0]
-    draft = Draft(context.constants, first.node.origin)
+    draft = Draft(first.node.origin, context.constants)
     widths = [layer.weights.type.sizes[0] for layer in layers]
     biases = [
         layer.bias or draft.constant(np.zeros(n), first.x.type.dtype) for layer, n in zip(layers, widths, strict=True)

@@ -20,9 +20,9 @@ def share_common_subexpressions(graph: Graph, context: Context) -> Graph:
     """Nodes that apply one op to the same inputs give the same outputs, so the first serves for all."""
 
     def identify(value: Value | None) -> Hashable:
-        if value is None or value.data is None:
+        if value is None or value.constant is None:
             return value
-        return context.constants.fingerprint(value.data), value.type.quantization
+        return value.constant.key, value.type.quantization
 
     firsts: dict[Hashable, Node] = {}
     replacements: dict[Value, Value] = {}

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..ops.constants import ConstantCache
 from ..ops.declined import Declined
 from ..ops.graph import Graph, Node, Origin, Value
-from .constants import ConstantCache
 from .context import Context
 from .draft import Draft
 from .pattern import Found, Match
@@ -20,7 +20,7 @@ class Site(Draft):
     """Where a rule applies: it looks around through `view`, and builds the replacement here."""
 
     def __init__(self, view: View, constants: ConstantCache, origin: Origin | None) -> None:
-        super().__init__(constants, origin)
+        super().__init__(origin, constants)
         self.view = view
 
 

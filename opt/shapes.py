@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.graph import Graph, Node, NodeError, Value
+from ..ops.graph import Graph, Node, NodeError, Value, constant
 from ..ops.types import INT64
 from .context import Context
 from .draft import Draft
@@ -35,7 +35,7 @@ class _Simplifier(Draft):
     """Copies a graph node by node, so that whatever becomes known reaches the types of all later values."""
 
     def __init__(self, inputs: Sequence[Value], context: Context) -> None:
-        super().__init__(context.constants)
+        super().__init__(constants=context.constants)
         self.replacements: dict[Value, Value] = {}
         self._context, self._symbols, self._noted = context, Symbols(inputs, context.is_nonzero), 0
         self._producers: dict[Value, Node] = {}
@@ -95,7 +95,7 @@ class _Simplifier(Draft):
     def _vector(self, elements: Sequence[Any], like: Value) -> Value:
         """A value with these elements, in the shape of `like`."""
         if not any(isinstance(element, Product) for element in elements):
-            return self.shared(np.array(elements, like.type.dtype).reshape(like.type.sizes), like.name)
+            return constant(np.array(elements, like.type.dtype).reshape(like.type.sizes), like.name)
         key = tuple(elements), like.type.rank
         if key not in self._spelled and (whole := self._shaped_as(elements)) and like.type.rank:
             self._spelled[key] = self.add("Shape", whole)

@@ -1,12 +1,15 @@
 """Per-channel scales and shifts become part of a neighbouring layer's weights and bias."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
+from ..ops.constants import Constant
 from ..ops.declined import Declined
 from ..ops.defs.epilogue import EPILOGUE_OPS
-from ..ops.graph import Node, Value, constant
+from ..ops.graph import Node, Value, constant, constants_of
 from .affine import MAX_MOVED_SHIFT, Affine, affine_step
 from .layers import Layer
 from .pattern import Const, Match, Operand
@@ -36,8 +39,8 @@ def absorb_following_step(site: Site, step: Node, node: Node) -> Outcome:
 def absorb_preceding_step(site: Site, node: Node, step: Node) -> Outcome:
     """layer(x * s + t, w, b) == layer(x, w * s, b + sum(w * t)), with s and t per input channel."""
     layer = Layer.of(node)
-    w = layer.weights.array
-    affine = _affine_along(step, layer.axis, w.shape[1] * layer.group)
+    depth = layer.weights.type.sizes[1]
+    affine = _affine_along(step, layer.axis, depth * layer.group)
     if isinstance(affine, Declined):
         return affine
     bias = _constant_bias(layer)
@@ -48,8 +51,8 @@ def absorb_preceding_step(site: Site, node: Node, step: Node) -> Outcome:
             return Declined("the shift would reach the convolution's padding")
         if np.any(np.abs(affine.shift) > MAX_MOVED_SHIFT):
             return Declined("moving so large a shift would lose precision")
-        shifts = affine.shift.reshape(layer.group, w.shape[1])
-        with np.errstate(all="ignore"):
+        shifts = affine.shift.reshape(layer.group, depth)
+        with np.errstate(all="ignore"), _read_once(layer.weights) as w:
             bias = bias + np.einsum("goik,gi->go", _in_groups(w, layer.group), shifts).reshape(-1)
     return _with_new_parameters(site, layer._replace(x=affine.x), affine.scale, 1, bias)
 
@@ -75,26 +78,41 @@ def _with_new_parameters(site: Site, layer: Layer, scale: np.ndarray, axis: int,
     if not np.all(np.abs(bias) <= np.finfo(dtype).max):
         return out_of_range
     if np.any(scale != 1):
-        try:
-            layer = layer._replace(weights=_scaled_weights(site, layer, scale.astype(dtype), axis))
-        except FloatingPointError:
+        if not _stay_finite(layer.weights, float(np.abs(scale).max())):
             return out_of_range
+        layer = layer._replace(weights=_scaled_weights(site, layer, scale.astype(dtype), axis))
     if layer.bias is not None or bias.any():
-        layer = layer._replace(bias=site.shared(bias.astype(dtype), layer.bias.name if layer.bias else ""))
+        layer = layer._replace(bias=constant(bias.astype(dtype), layer.bias.name if layer.bias else ""))
     return layer.build(site)
 
 
+@contextmanager
+def _read_once(weights: Value) -> Iterator[np.ndarray]:
+    """So that looking at each layer in turn does not bring all of them into memory."""
+    assert weights.constant is not None
+    yield weights.array
+    weights.constant.release()
+
+
+def _stay_finite(weights: Value, factor: float) -> bool:
+    if factor <= 1:
+        return True
+    with _read_once(weights) as w:
+        return float(max(w.max(initial=0), -w.min(initial=0))) * factor < float(np.finfo(w.dtype).max) / 2
+
+
 def _scaled_weights(site: Site, layer: Layer, scale: np.ndarray, axis: int) -> Value:
-    w, group = layer.weights.array, layer.group
+    weights, group = layer.weights, layer.group
 
     def multiply() -> np.ndarray:
-        grouped = _in_groups(w, group)
+        grouped = _in_groups(weights.array, group)
         factors = scale.reshape((*grouped.shape[:2], 1, 1) if axis == 0 else (group, 1, grouped.shape[2], 1))
-        with np.errstate(all="ignore", over="raise"):
-            return (grouped * factors).reshape(w.shape)
+        with np.errstate(all="ignore"):
+            return (grouped * factors).reshape(weights.type.sizes)
 
-    scaled = site.constants.derive(f"scaled along axis {axis} in {group} groups", [w, scale], multiply)
-    return constant(scaled, layer.weights.name)
+    sources = [*constants_of([weights]), Constant(scale)]
+    scaled = Constant.folded(f"scaled along axis {axis} in {group} groups", sources, multiply, site.constants)
+    return Value(weights.name, weights.type.with_shape(weights.type.shape), scaled)
 
 
 fold_affine_into_previous_layer = Rules(absorb_following_step)

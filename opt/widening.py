@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..ops.constants import ConstantCache
 from ..ops.graph import Graph, Node, Value
 from ..ops.types import FLOAT16, FLOAT32
-from .constants import ConstantCache
 from .draft import Draft
 
 _TAKE_EITHER = ("Cast", "Shape", "Gather", "SegmentReduce")
@@ -31,7 +31,7 @@ def _wide(dtype: np.dtype) -> np.dtype:
 
 class _Widener(Draft):
     def __init__(self, nodes: Sequence[Node], inputs: dict[Value, Value], constants: ConstantCache) -> None:
-        super().__init__(constants)
+        super().__init__(constants=constants)
         self._twins = inputs
         """For values of the old graph, those of the new one as they are made: wide if computed, else narrow."""
         self._casts: dict[Value, Value] = {}

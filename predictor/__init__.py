@@ -4,6 +4,7 @@ from ..ops.cpu import on_compile
 from ..proto.errors import DeviceError, FallbackWarning, InputError, ModelError, RecaffeError, UnsupportedError
 from .config import PredictorConfig, make_predictor_config
 from .predictor import Predictor, load
+from .session import Session
 from .workspace import Workspace
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Predictor",
     "PredictorConfig",
     "RecaffeError",
+    "Session",
     "UnsupportedError",
     "Workspace",
     "load",

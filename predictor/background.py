@@ -13,7 +13,7 @@ import numpy as np
 
 from ..ops.backend import Run, Step, Storage
 from ..proto.errors import InputError
-from .planning.frame import StepObserver
+from .observing import StepObserver
 
 _queues: weakref.WeakKeyDictionary[object, ThreadPoolExecutor] = weakref.WeakKeyDictionary()
 if hasattr(os, "register_at_fork"):
@@ -28,7 +28,7 @@ class _AwaitableFuture(Future[Any]):
 
 
 def submit(predictor: Callable[[Any], Any], inputs: Any) -> Future[Any]:
-    """Each predictor has one thread, so that its calls keep their order and each has all of the kernels' workers."""
+    """Each session has one thread, so that its calls keep their order and each has all of the kernels' workers."""
     future, given = _AwaitableFuture(), snapshot(inputs)
 
     def call() -> None:

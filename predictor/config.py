@@ -1,7 +1,7 @@
 """Read a model, run its init nets, and check its predict net and the options."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,14 @@ import numpy as np
 from ..ops.cpu import FUSIONS
 from ..ops.model import Declared, Net
 from ..opt import PASS_NAMES
-from ..proto.errors import InputError, within_memory
-from .cold_storage import is_worth_moving, on_disk
+from ..proto.errors import InputError, ModelError, within_memory
+from ..proto.wording import listing
 from .cores import usable_cores
-from .declarations import declare_shapes
 from .devices import Device, checked_device
-from .loading import read_front_end, run_init_nets
+from .loading import read_weights
 from .memories import Remembering, checked_pairs
+from .specializing import Variants
+from .specializing.declarations import declare_shapes
 from .workspace import Workspace
 
 PRECISIONS = ("float32", "float16", "bfloat16")
@@ -35,7 +36,7 @@ class PredictorConfig:
     threads: int | None = None
     precision: str = "float32"
     disabled_passes: tuple[str, ...] = ()
-    release_weights: bool = False
+    _variants: Variants | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         _check_options(self.optimization, self.device, self.threads, self.precision, self.disabled_passes)
@@ -64,6 +65,21 @@ class PredictorConfig:
     def thread_count(self) -> int:
         return usable_cores() if self.threads is None else int(self.threads)
 
+    def variants(self) -> Variants:
+        """The graphs for the weights that the workspace holds now, which outlast any one predictor."""
+        interface, blobs, variants = self.net.interface, self.workspace.snapshot(), self._variants
+        if missing := [name for name in interface.defaults if name not in blobs]:
+            raise ModelError(f"the workspace no longer holds {listing(missing)}, which the model reads.")
+        weights = {name: blobs[name] for name in (*interface.defaults, *interface.memories) if name in blobs}
+        if variants is None or variants.weights != weights:
+            passes = [name for name in self.disabled_passes if name not in FUSIONS]
+            variants = Variants(self.net, weights, self.level, passes, self.workspace.derived)
+            object.__setattr__(self, "_variants", variants)
+        return variants
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_variants": None}
+
 
 @within_memory()
 def make_predictor_config(
@@ -81,7 +97,7 @@ def make_predictor_config(
     disabled_passes: Iterable[str] = (),
     input_shapes: Mapping[str, Sequence[int | str | None] | None] | None = None,
     memories: Mapping[str, str] | None = None,
-    release_weights: bool = False,
+    release_weights: bool | None = None,
 ) -> PredictorConfig:
     """Prepare a model for `Predictor`.
 
@@ -97,7 +113,8 @@ def make_predictor_config(
     disabled_passes: names of optimizer passes to leave out.
     input_shapes: replaces what the model declares. A size that is None, -1 or a name is open, as is a shape of None.
     memories: for some inputs, the output whose value from each call they take in the next.
-    release_weights: keep the weights on disk, so that only their packed or uploaded copies take memory.
+    release_weights: keep the weights on disk, so that only their packed or uploaded copies take memory. By default
+        that is done for a model that is read from files, if the cache folder has room.
     """
     disabled = _names("disabled_passes", disabled_passes)
     _check_options(optimization, device, threads, precision, disabled)
@@ -109,19 +126,13 @@ def make_predictor_config(
     pairs = checked_pairs(memories)
 
     workspace = Workspace(parent)
-    front_end = read_front_end(model, predict_net, run_init)
-    initialized = run_init_nets(front_end, workspace) if run_init else ()
-    if release_weights:
-        large = {name: workspace[name] for name in initialized if is_worth_moving(workspace[name])}
-        workspace.adopt(dict(zip(large, on_disk(list(large.values())), strict=True)))
+    front_end, initialized = read_weights(model, predict_net, workspace, run_init, release_weights)
     net = front_end.predict_net(workspace, initialized, chosen, (*extra, *pairs.values()))
     if input_shapes is not None:
         declare_shapes(net, input_shapes)
     if pairs:
         net = Remembering(net, pairs, returned=(*(chosen or ()), *extra))
-    return PredictorConfig(
-        net, workspace, optimization, checked_device(device), threads, precision, disabled, release_weights
-    )
+    return PredictorConfig(net, workspace, optimization, checked_device(device), threads, precision, disabled)
 
 
 def _names(option: str, names: Iterable[str]) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from ..ops.backend import Backend, UnavailableError
+from ..ops.constants import ConstantCache
 from ..ops.cpu import CpuBackend, cache_folder
 from ..ops.custom import KERNELS, CustomBackend
 from ..ops.memory import HOST
@@ -12,6 +13,7 @@ from ..ops.reference import ReferenceBackend
 from ..ops.vulkan import OptionalVulkan, Speed, open_vulkan
 from ..proto.errors import DeviceError, InputError, warn_once
 from .cores import usable_cores
+from .speeds import measure_speed
 
 Device = str | Sequence[str]
 DEVICE_NAMES = ("cpu", "vulkan", "reference")
@@ -22,6 +24,11 @@ ADDED_BACKENDS: dict[str, Callable[[int, str], Backend]] = {}
 
 def _is_name(name: object) -> bool:
     return isinstance(name, str) and bool(name in ADDED_BACKENDS or _NAME.fullmatch(name))
+
+
+def is_added(device: Device) -> bool:
+    """Whether it names a user's back end."""
+    return not ADDED_BACKENDS.keys().isdisjoint([device] if isinstance(device, str) else device)
 
 
 def checked_device(device: Device) -> str | tuple[str, ...]:
@@ -48,18 +55,24 @@ class ThisCpu:
         return f"{folder.name if folder else 'cpu'}-{self.cores}"
 
     def measure(self, gpu: Backend | None) -> Speed:
-        from .speeds import measure_speed  # it uses the planner, which imports this module
-
         return measure_speed(gpu or CpuBackend(self.cores))
 
 
 def open_backends(
-    device: Device, threads: int, precision: str = "float32", fusions: Collection[str] = ()
+    device: Device,
+    threads: int,
+    precision: str = "float32",
+    fusions: Collection[str] = (),
+    constants: ConstantCache | None = None,
 ) -> list[Backend]:
     """Back ends in order of preference. `fusions` are those that the CPU may use."""
+    constants = constants or ConstantCache()
     gpu_precision = "float16" if precision == "float16" else "float32"  # shaders have no bfloat16
     if device == "auto":
-        return [OptionalVulkan(gpu_precision, ThisCpu()), *open_backends("cpu", threads, precision, fusions)]
+        return [
+            OptionalVulkan(gpu_precision, ThisCpu(), constants),
+            *open_backends("cpu", threads, precision, fusions, constants),
+        ]
     if isinstance(device, str):
         device = [device] if device in ("cpu", "reference") else [device, "cpu"]
     backends: list[Backend] = []
@@ -67,7 +80,7 @@ def open_backends(
     for name in dict.fromkeys(device):
         if name == "cpu":
             custom = [CustomBackend()] if KERNELS else []
-            backends += [CpuBackend(threads, precision, fusions), *custom, ReferenceBackend()]
+            backends += [CpuBackend(threads, precision, fusions, constants), *custom, ReferenceBackend()]
         elif name in ADDED_BACKENDS:
             backends.append(ADDED_BACKENDS[name](threads, precision))
         elif name == "reference":
@@ -75,7 +88,7 @@ def open_backends(
         else:
             number = name.partition(":")[2]
             try:
-                backends.append(open_vulkan(int(number) if number else None, gpu_precision))
+                backends.append(open_vulkan(int(number) if number else None, gpu_precision, constants))
             except UnavailableError as error:
                 reasons.append(str(error))
     for reason in reasons:

@@ -2,12 +2,13 @@
 
 import copy
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ..ops.constants import Constant
 from ..ops.graph import Graph, NodeError, Value, ancestry
 from ..ops.model import CALL_COUNT, Declared, Net
 from ..opt import PASS_NAMES, optimize, widen_float16
@@ -15,11 +16,10 @@ from ..proto.errors import InputError, UnsupportedError
 from ..proto.wire import PARSE_ERRORS
 from ..proto.wording import listing
 from .config import PredictorConfig
-from .declarations import check_declared_shapes
-from .diagnosis import explained
-from .lowering import NeedsPinsError, Pins, lower
 from .planning.shapes import with_sizes
-from .scrambling import check_not_scrambled
+from .specializing import Feeds, Weights, explained, specialize
+from .specializing.declarations import check_declared_shapes
+from .specializing.scrambling import check_not_scrambled
 
 try:
     import onnx
@@ -29,20 +29,19 @@ try:
 except ModuleNotFoundError as error:
     raise UnsupportedError(f'exporting to ONNX needs {error.name}. Run: pip install "recaffe[onnx]"') from None
 
-Arrays = Mapping[str, np.ndarray]
 Axis = tuple[str, int]
 """An input's name and one of its axes."""
 
 
-def export_onnx(config: PredictorConfig, constants: Arrays, feeds: Arrays, path: str | os.PathLike[str]) -> list[Path]:
+def export_onnx(config: PredictorConfig, weights: Weights, feeds: Feeds, path: str | os.PathLike[str]) -> list[Path]:
     """`feeds` are examples of the inputs and of the state. Returns the files written."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"export_onnx takes the path to write and then the inputs, not a {type(path).__name__} first.")
     try:
-        check_not_scrambled(config.net, constants, feeds)
-        exported = _exported(config, *_with_constant_count(constants, feeds))
+        check_not_scrambled(config.net, weights, feeds)
+        exported = _exported(config, *_with_constant_count(weights, feeds))
     except (NodeError, InputError) as error:
-        raise explained(error, config.net, constants, feeds) from None
+        raise explained(error, config.net, weights, feeds) from None
     try:
         target = Path(os.path.realpath(path))  # write through a link, not over it
         _check_replaceable(target, config.net)
@@ -51,23 +50,23 @@ def export_onnx(config: PredictorConfig, constants: Arrays, feeds: Arrays, path:
         raise InputError(f"{path} cannot be written: {getattr(error, 'strerror', error)}") from None
 
 
-def _with_constant_count(constants: Arrays, feeds: Arrays) -> tuple[Arrays, Arrays]:
+def _with_constant_count(weights: Weights, feeds: Feeds) -> tuple[Weights, Feeds]:
     """Whatever runs the file keeps its own place in a seed's sequence, so the count becomes no input."""
-    count = {name: x for name, x in feeds.items() if name == CALL_COUNT}
-    return {**constants, **count}, {name: x for name, x in feeds.items() if name not in count}
+    count = {name: Constant(x) for name, x in feeds.items() if name == CALL_COUNT}
+    return {**weights, **count}, {name: x for name, x in feeds.items() if name not in count}
 
 
-def _exported(config: PredictorConfig, constants: Arrays, feeds: Arrays) -> Exported:
+def _exported(config: PredictorConfig, weights: Weights, feeds: Feeds) -> Exported:
     interface = config.net.interface
     labels: dict[Axis, str] | None = None
     axes = {(name, axis) for name, x in feeds.items() for axis in range(x.ndim) if _declared(config.net, name, axis)[0]}
     while True:
-        graph = None
-        try:
-            graph = lower(_with_open_axes(config.net, feeds, axes), constants, feeds, Pins())
+        variant = specialize(_with_open_axes(config.net, feeds, axes), weights, feeds)
+        graph, culprits = variant.graph, [*variant.guards.sizes]
+        if not culprits:
             if labels is None:
                 with_sizes(graph.nodes, 0, _sized_inputs(graph, feeds, ()))
-                labels = _free_axes(graph, config.net, constants, feeds, axes)
+                labels = _free_axes(graph, config.net, weights, feeds, axes)
                 if axes != labels.keys():
                     axes = set(labels)
                     continue
@@ -78,13 +77,11 @@ def _exported(config: PredictorConfig, constants: Arrays, feeds: Arrays) -> Expo
                 Port(name, tuple(labels[name, a] if (name, a) in axes else size for a, size in enumerate(x.shape)))
                 for name, x in feeds.items()
             ]
-            return export_graph(graph, ports, (*interface.outputs, *interface.own_state), config.net.metadata)
-        except NeedsPinsError as need:
-            culprits: Collection[str] = need.pins.sizes
-        except NeedsSizesError as need:
-            assert graph is not None
-            sources = ancestry(graph.nodes, [need.value])[1]
-            culprits = [name for name, x in zip(feeds, graph.inputs, strict=True) if x in sources] or list(feeds)
+            try:
+                return export_graph(graph, ports, (*interface.outputs, *interface.own_state), config.net.metadata)
+            except NeedsSizesError as need:
+                sources = ancestry(graph.nodes, [need.value])[1]
+                culprits = [name for name, x in zip(feeds, graph.inputs, strict=True) if x in sources] or list(feeds)
         involved = {axis for axis in axes if axis[0] in culprits}
         if not involved:
             raise UnsupportedError(
@@ -101,7 +98,7 @@ def _declared(net: Net, name: str, axis: int) -> tuple[bool, str | None]:
     return not isinstance(size, int), size if isinstance(size, str) else None
 
 
-def _with_open_axes(net: Net, feeds: Arrays, axes: Collection[Axis]) -> Net:
+def _with_open_axes(net: Net, feeds: Feeds, axes: Collection[Axis]) -> Net:
     """The net, declaring the examples' sizes for all other axes."""
     declared = dict(net.interface.declared)
     check_declared_shapes(net.interface, feeds)
@@ -113,7 +110,7 @@ def _with_open_axes(net: Net, feeds: Arrays, axes: Collection[Axis]) -> Net:
     return twin
 
 
-def _sized_inputs(graph: Graph, feeds: Arrays, grown: Collection[Axis]) -> dict[Value, Value]:
+def _sized_inputs(graph: Graph, feeds: Feeds, grown: Collection[Axis]) -> dict[Value, Value]:
     """The inputs in the examples' shapes, with some axes twice as long."""
     sized = {}
     for x, (name, array) in zip(graph.inputs, feeds.items(), strict=True):
@@ -122,7 +119,7 @@ def _sized_inputs(graph: Graph, feeds: Arrays, grown: Collection[Axis]) -> dict[
     return sized
 
 
-def _free_axes(graph: Graph, net: Net, constants: Arrays, feeds: Arrays, axes: Collection[Axis]) -> dict[Axis, str]:
+def _free_axes(graph: Graph, net: Net, weights: Weights, feeds: Feeds, axes: Collection[Axis]) -> dict[Axis, str]:
     """A name for each of `axes` that the shape rules allow another size, alone or together with others."""
 
     def may_grow(grown: Collection[Axis]) -> bool:
@@ -134,7 +131,7 @@ def _free_axes(graph: Graph, net: Net, constants: Arrays, feeds: Arrays, axes: C
         }
         try:
             with_sizes(graph.nodes, 0, sized)
-            check_not_scrambled(net, constants, {**feeds, **larger})
+            check_not_scrambled(net, weights, {**feeds, **larger})
         except (NodeError, InputError):
             return False
         return True

@@ -12,18 +12,35 @@ from ..ops.interrupts import uninterrupted
 from ..ops.locks import Lock
 from ..ops.model import Model, Net, Outline
 from ..ops.reference import ReferenceBackend
+from ..ops.weight_file import Keep, in_memory, on_disk, on_disk_if_possible
 from ..proto.errors import ModelError, UnsupportedError, within_memory
-from ..proto.saved import SavedModel, read_model
-from .planning import Engine, Executor
+from ..proto.saved import OnnxSource, SavedModel, read_model
+from .executor import Executor
+from .runner import Runner
 from .workspace import Workspace
 
 _importing = Lock(delays_fork=True)
 
 
-def read_front_end(model: Any, predict_net: Any, run_init: bool) -> Model:
+def read_weights(
+    model: Any, predict_net: Any, workspace: Workspace, run_init: bool = True, release_weights: bool | None = False
+) -> tuple[Model, Collection[str]]:
+    """Fill the workspace, and return the model's front end and the names of the blobs made."""
     saved = read_model(model, predict_net, run_init=run_init)
-    if isinstance(saved, SavedModel):
-        return Caffe2Model(saved)
+    # Unless the caller asks for it, what has never been in a file is not written to one.
+    by_default = on_disk_if_possible if saved.folder else in_memory
+    keep = by_default if release_weights is None else on_disk if release_weights else in_memory
+    front_end = Caffe2Model(saved) if isinstance(saved, SavedModel) else _onnx_model(saved, run_init, keep)
+    made: set[str] = set()
+    for index in range(front_end.init_count() if run_init else 0):
+        blobs = run_init_net(front_end.init_net(index, workspace), workspace)
+        made.update(blobs)
+        for name in list(blobs):
+            workspace.adopt({name: keep(blobs.pop(name))})
+    return front_end, made
+
+
+def _onnx_model(saved: OnnxSource, with_weights: bool, keep: Keep) -> Model:
     try:
         with _importing, uninterrupted():
             from ..ops.onnx import OnnxModel
@@ -31,28 +48,18 @@ def read_front_end(model: Any, predict_net: Any, run_init: bool) -> Model:
         raise UnsupportedError(
             f'{saved.label} is an ONNX model, and reading it needs {error.name}. Run: pip install "recaffe[onnx]"'
         ) from None
-    return OnnxModel(saved, run_init)
-
-
-def run_init_nets(model: Model, workspace: Workspace) -> Collection[str]:
-    """Fill the workspace, and return the names of the blobs made."""
-    made: set[str] = set()
-    for index in range(model.init_count()):
-        blobs = run_init_net(model.init_net(index, workspace), workspace)
-        workspace.adopt(blobs)
-        made.update(blobs)
-    return made
+    return OnnxModel(saved, with_weights, keep)
 
 
 def run_init_net(net: Net, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The outputs of a net that has no inputs."""
-    engine = Engine([ReferenceBackend()])  # such a net runs once, so compiling kernels would not pay
+    runner = Runner([ReferenceBackend()])  # such a net runs once, so compiling kernels would not pay
     builder = Builder()
     try:
         values = net.lower(builder, {name: constant(weights[name], name) for name in net.interface.defaults})
         blobs: dict[str, np.ndarray] = {name: y.array for name, y in values.items() if y.is_constant}
         computed = {name: y for name, y in values.items() if not y.is_constant}
-        blobs.update(zip(computed, Executor(builder.graph([], list(computed.values())), engine)([]), strict=True))
+        blobs.update(zip(computed, Executor(builder.graph([], list(computed.values())), runner)([]), strict=True))
     except NodeError as error:
         raise ModelError(str(error)) from None
     return blobs
@@ -61,6 +68,5 @@ def run_init_net(net: Net, weights: Mapping[str, np.ndarray]) -> dict[str, np.nd
 @within_memory()
 def read_outline(model: Any, predict_net: Any = None) -> tuple[Outline, Workspace]:
     """What a model's file says and the weights that it makes, even if its predict net cannot run."""
-    front_end, workspace = read_front_end(model, predict_net, run_init=True), Workspace()
-    run_init_nets(front_end, workspace)
-    return front_end.outline(), workspace
+    workspace = Workspace()
+    return read_weights(model, predict_net, workspace)[0].outline(), workspace

@@ -10,11 +10,12 @@ from ..ops.backend import Backend
 from ..ops.builder import Builder
 from ..ops.costs import flops, traffic
 from ..ops.graph import Graph, Value
-from ..ops.memory import HOST, aligned_bytes
+from ..ops.memory import HOST
+from ..ops.ports import Arena
 from ..ops.types import FLOAT32, TensorType
 from ..ops.vulkan import Speed
-from .planning.frame import Frame
-from .planning.plan import make_plan
+from .planning import make_plan
+from .runtime.frame import Frame
 
 _RUNS = 4
 _MOST_REPEATS = 256
@@ -55,9 +56,10 @@ def _seconds_each(backend: Backend, repeated: Repeated) -> float:
 
 def _seconds(backend: Backend, graph: Graph) -> float:
     # Without an Engine, whose new lock would wait for a fork that itself waits for the planning under way.
-    plan = make_plan(graph, [backend])
-    arenas = {name: (aligned_bytes if name == HOST else backend.allocate)(n) for name, n in plan.arena_sizes.items()}
-    frame, arrays = Frame(plan, arenas), [np.ones(x.type.sizes, FLOAT32) for x in graph.inputs]
+    executable, arena = make_plan(graph, [backend]).executable, Arena()
+    assert executable is not None
+    arena.memories = {memory: executable.allocate(memory) for memory in executable.arena_sizes}
+    frame, arrays = Frame(executable, arena), [np.ones(x.type.sizes, FLOAT32) for x in graph.inputs]
     samples = []
     for _ in range(_RUNS):
         start = time.perf_counter()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.constants import Constant, ConstantCache
 from ..proto.errors import InputError
 from .arrays import as_tensor
 
@@ -23,33 +24,35 @@ class Workspace(MutableMapping[str, np.ndarray]):
         if not isinstance(parent, Workspace | None):
             raise InputError(f"the parent must be a Workspace, not a {type(parent).__name__}.")
         self._parent = parent
-        self._blobs: dict[str, np.ndarray] = {}
+        self._blobs: dict[str, Constant] = {}
+        self.derived: ConstantCache = ConstantCache() if parent is None else parent.derived
+        """What predictors have folded, packed and uploaded from these blobs."""
 
     @property
     def parent(self) -> "Workspace | None":
         return self._parent
 
-    def stored(self, name: str) -> np.ndarray | None:
-        """The array itself, which is the same object until the blob is assigned again."""
-        array = self._blobs.get(name)
-        return self._parent.stored(name) if array is None and self._parent is not None else array
+    def stored(self, name: str) -> Constant | None:
+        """The same object until the blob is assigned again."""
+        blob = self._blobs.get(name)
+        return self._parent.stored(name) if blob is None and self._parent is not None else blob
 
-    def snapshot(self) -> dict[str, np.ndarray]:
-        """The stored arrays, with all or none of an `update` that another thread is making."""
+    def snapshot(self) -> dict[str, Constant]:
+        """The stored blobs, with all or none of an `update` that another thread is making."""
         return ({} if self._parent is None else self._parent.snapshot()) | self._blobs
 
     def adopt(self, blobs: Mapping[str, np.ndarray]) -> None:
         """Assign without copying. Nothing may write to these arrays afterwards."""
         for array in blobs.values():
             array.flags.writeable = False
-        self._blobs.update(blobs)
+        self._blobs.update({name: Constant.named(name, array) for name, array in blobs.items()})
         latest_change[0] = object()
 
     def __getitem__(self, name: str) -> np.ndarray:
-        array = self.stored(name)
-        if array is None:
+        blob = self.stored(name)
+        if blob is None:
             raise KeyError(name)
-        return array.view()
+        return blob.array.view()
 
     def __setitem__(self, name: str, array: Any) -> None:
         self.update({name: array})
@@ -86,8 +89,9 @@ class Workspace(MutableMapping[str, np.ndarray]):
     __hash__ = object.__hash__
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._parent, self._blobs = state["_parent"], {}
-        self.adopt(state["_blobs"])
+        vars(self).update(state, _blobs=dict(state["_blobs"]))
+        for blob in self._blobs.values():
+            blob.array.flags.writeable = False
 
     def __repr__(self) -> str:
         return f"<Workspace of {len(self)} blobs>"

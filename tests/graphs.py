@@ -7,7 +7,8 @@ from recaffe.ops.cpu import CpuBackend
 from recaffe.ops.graph import Value, constant
 from recaffe.ops.reference import ReferenceBackend
 from recaffe.ops.types import TensorType
-from recaffe.predictor.planning import Engine, Executor
+from recaffe.predictor.executor import Executor
+from recaffe.predictor.runner import Runner
 
 _random = np.random.default_rng(0)
 
@@ -29,11 +30,11 @@ def graph_of(body, *arrays):
 
 
 def on_cpu(graph, threads=1, **options):
-    return Executor(graph, Engine([CpuBackend(threads, **options)]))
+    return Executor(graph, Runner([CpuBackend(threads, **options)]))
 
 
 def on_reference(graph):
-    return Executor(graph, Engine([ReferenceBackend()]))
+    return Executor(graph, Runner([ReferenceBackend()]))
 
 
 def assert_kernels_agree(body, *arrays, tolerance=1e-5, **options):

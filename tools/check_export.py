@@ -38,7 +38,7 @@ def run_exported(predictor: Predictor, calls: Sequence[Arrays], path: Path) -> I
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     codes = {x.name: x.type.tensor_type.elem_type for x in onnx.load(path).graph.input}
-    state_names, count = predictor.config.net.interface.state, len(predictor.output_names)
+    state_names, count = predictor.config.net.interface.own_state, len(predictor.output_names)
     state = {}
     for inputs in calls:
         feeds = {

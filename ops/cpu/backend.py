@@ -1,33 +1,35 @@
-"""Answer nodes with numba kernels, and link steps into one native call."""
+"""Answer nodes with numba kernels, and encode steps for one native call."""
 
-import functools
-import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
-import numpy as np
-
-from ..backend import Backend, Kernel, Step, StepMemory, Storage
+from ..backend import Backend, Kernel, Segment, Step, StepMemory
+from ..constants import ConstantCache
 from ..declined import Declined
 from ..graph import Graph, Node
-from ..memory import HOST, aligned_bytes
-from .encoding import Program
+from ..ports import Ports
+from .encoding import Launches
 from .jit.records import Signature
 from .kernels.movement import Copy, copy_strided
 from .nodes import ANSWERS
 from .nodes.fusion import fuse
 from .nodes.pipelines import keep_pipeline_ready
-from .table import LaunchTable
-from .work import PreparedCache, Work
+from .table import NativeSegment
+from .work import Work
 
 
 class CpuBackend(Backend):
     id = "cpu"
 
-    def __init__(self, threads: int, precision: str = "float32", fusions: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        threads: int,
+        precision: str = "float32",
+        fusions: Collection[str] = (),
+        constants: ConstantCache | None = None,
+    ) -> None:
         """`fusions` are keys of FUSIONS."""
         self.threads, self.precision, self._fusions = threads, precision, fusions
-        self._prepared = PreparedCache()
-        self._scratch: weakref.WeakValueDictionary[tuple[int, int], np.ndarray] = weakref.WeakValueDictionary()
+        self._constants = constants or ConstantCache()
 
     def fuse(self, graph: Graph) -> Graph:
         return fuse(graph, self._fusions) if self._fusions else graph
@@ -42,8 +44,8 @@ class CpuBackend(Backend):
         if isinstance(answer, Declined):
             return answer
 
-        def build(memory: StepMemory) -> Program:
-            work = Work(memory, self.threads, self.precision, self._prepared)
+        def build(memory: StepMemory) -> Launches:
+            work = Work(memory, self.threads, self.precision, self._constants)
             # What is a view at one size may be a copy at the next.
             work.keep_ready(copy_strided, Signature(Copy))
             if "pipeline_rows" in self._fusions and node.op == "Conv":
@@ -53,25 +55,6 @@ class CpuBackend(Backend):
 
         return Kernel(build, answer.in_place, answer.pitched)
 
-    def link(self, steps: Sequence[Step], storage: Storage) -> Callable[[], None]:
-        fences = [step.fence - steps[0].index for step in steps]  # negative for earlier segments, which have ended
-        arena = storage.arena(HOST).ctypes.data
-        scratch = functools.partial(self._scratch_for, arena)
-        table = LaunchTable([step.work for step in steps], fences, self.threads, arena, scratch)
-
-        def run() -> None:
-            if (faulty := table.run()) is not None:
-                step = steps[faulty]
-                # The reference meets the same fault, and can describe it.
-                step.node.evaluate([x and storage.array(x) for x in step.node.inputs])
-                raise AssertionError(f"the kernel of {step} refuses data that the reference accepts")
-
-        return run
-
-    def _scratch_for(self, arena: int, nbytes: int) -> np.ndarray:
-        """Plans take turns in an arena, so those that need about as much scratch share it."""
-        bits = nbytes.bit_length()
-        scratch = self._scratch.get((arena, bits))
-        if scratch is None:
-            scratch = self._scratch[arena, bits] = aligned_bytes(1 << bits)
-        return scratch
+    def encode(self, steps: Sequence[Step], ports: Ports) -> Segment:
+        first = steps[0].index
+        return NativeSegment([step.work for step in steps], [step.fence - first for step in steps], first, self.threads)

@@ -12,63 +12,68 @@ import numpy as np
 
 from ..memory import Buffer
 from .jit.library import address_of
-from .jit.records import Signature, layout
-from .launch import Address, Launch
+from .jit.records import layout
+from .launch import Address, Launch, Symbol
 
 
 class Words:
-    """Records, and those that they point to, in one block whose addresses are filled in when it is placed."""
+    """Records, and those that they point to, in one block. It holds no address, but notes where one belongs."""
 
-    __slots__ = ("_arrays", "_buffers", "_in_arena", "_in_block", "_words", "starts")
+    __slots__ = ("_in_arena", "_in_arrays", "_in_block", "_words", "starts", "symbols")
 
-    def __init__(self, records: Sequence[Any], keep: Sequence[object] = ()) -> None:
+    def __init__(self, records: Sequence[Any]) -> None:
+        self._in_arena: dict[int, Buffer] = {}
+        self._in_arrays: dict[int, np.ndarray] = {}
+        self.symbols: dict[int, Symbol] = {}
         words: list[int] = []
-        buffers: list[Buffer] = []
-        in_arena: list[int] = []
-        arrays, in_block, starts = [*keep], [], []
-        pointed_to: list[tuple[int, Sequence[Any]]] = []
-
-        def append(record: Any) -> None:
-            record_class: type = type(record)
-            for kind, value in zip(_kinds(record_class), record, strict=True):
-                if kind == "int":
-                    words.append(value)
-                elif kind == "record":
-                    append(value)
-                elif kind == "float":
-                    words.append(int.from_bytes(ctypes.c_float(value), "little"))
-                elif kind == "fixed":
-                    continue
-                elif not isinstance(value, Address):
-                    pointed_to.append((len(words), value))
-                    words.append(0)
-                elif isinstance(value.base, Buffer):
-                    in_arena.append(len(words))
-                    buffers.append(value.base)
-                    words.append(value.offset)
-                else:
-                    arrays.append(value.base)
-                    words.append(value.base.ctypes.data + value.offset)
-
+        starts, pointed_to = [], list[tuple[int, Sequence[Any]]]()
         for record in records:
             starts.append(len(words))
-            append(record)
+            self._append(record, words, pointed_to)
         for position, sequence in pointed_to:  # grows while it is walked
-            in_block.append(position)
             words[position] = 8 * len(words)
             for record in sequence:
-                append(record)
-        self._words, self._arrays, self._buffers = np.array(words, np.int64), tuple(arrays), tuple(buffers)
-        self._in_arena, self._in_block, self.starts = tuple(in_arena), tuple(in_block), tuple(starts)
+                self._append(record, words, pointed_to)
+        self._words, self.starts = np.array(words, np.int64), tuple(starts)
+        self._in_block = tuple(position for position, _ in pointed_to)
+
+    def _append(self, record: Any, words: list[int], pointed_to: list[tuple[int, Sequence[Any]]]) -> None:
+        record_class: type = type(record)
+        for kind, value in zip(_kinds(record_class), record, strict=True):
+            if kind == "int":
+                words.append(value)
+            elif kind == "record":
+                self._append(value, words, pointed_to)
+            elif kind == "float":
+                words.append(int.from_bytes(ctypes.c_float(value), "little"))
+            elif kind == "fixed":
+                continue
+            elif kind == "kernel":
+                self.symbols[len(words)] = value
+                words.append(0)
+            elif not isinstance(value, Address):
+                pointed_to.append((len(words), value))
+                words.append(0)
+            elif isinstance(value.base, Buffer):
+                self._in_arena[len(words)] = value.base
+                words.append(value.offset)
+            else:
+                self._in_arrays[len(words)] = value.base
+                words.append(value.offset)
 
     def placed(self, arena: int = 0) -> np.ndarray:
         """The words for an arena at this address. They are valid as long as this object lives."""
-        words = self._words.copy()
-        for position, buffer in zip(self._in_arena, self._buffers, strict=True):
+        words = self._words.tolist()
+        for position, buffer in self._in_arena.items():
             words[position] += arena + buffer.start
+        for position, array in self._in_arrays.items():
+            words[position] += array.ctypes.data
+        for position, symbol in self.symbols.items():
+            words[position] = address_of(*symbol)
+        block = np.array(words, np.int64)
         if self._in_block:
-            words[list(self._in_block)] += words.ctypes.data
-        return words
+            block[list(self._in_block)] += block.ctypes.data
+        return block
 
 
 @functools.cache
@@ -76,20 +81,26 @@ def _kinds(record: type) -> list[str]:
     return [field.kind for field in layout(record)[0].values()]
 
 
-class Program(NamedTuple):
-    """The launches of one step, compiled and encoded."""
+class Launches(NamedTuple):
+    """Those of one step, encoded."""
 
     words: Words
-    kernels: tuple[str, ...]
-    calls: tuple[tuple[int, int, bool], ...]
-    """Each launch's kernel address, its tasks, and whether it follows the launch before."""
+    calls: tuple[tuple[Symbol, int, bool], ...]
+    """Each launch's kernel, its tasks, and whether it follows the launch before."""
     scratch: int
 
     @classmethod
-    def of(cls, launches: Sequence[Launch], keep: Sequence[object] = ()) -> "Program":
+    def of(cls, launches: Sequence[Launch]) -> "Launches":
         return cls(
-            Words([launch.params for launch in launches], keep),
-            tuple(launch.kernel.__name__ for launch in launches),
-            tuple((address_of(x.kernel, Signature.of(x.params)), x.tasks, x.follows) for x in launches),
+            Words([launch.params for launch in launches]),
+            tuple((Symbol.of(x.kernel, x.params), x.tasks, x.follows) for x in launches),
             max((launch.scratch for launch in launches), default=0),
         )
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        return [*(symbol for symbol, _, _ in self.calls), *self.words.symbols.values()]
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        return tuple(symbol.kernel.__name__ for symbol, _, _ in self.calls)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..memory import Buffer
+from .jit.records import Signature
 from .jit.values import Pointer
 
 
 class Address(Pointer):
-    """A position in a buffer of the arena or in an array, which becomes a number when a plan is linked."""
+    """A position in a buffer of the arena or in an array, which becomes a number when an executable is loaded."""
 
     __slots__ = ("base", "offset")
 
@@ -34,6 +35,17 @@ def longs(values: ArrayLike) -> Any:
 
 NOWHERE = floats([0])
 """For a pointer that the kernel will not follow."""
+
+
+class Symbol(NamedTuple):
+    """Names one compiled variant of a kernel, in any process."""
+
+    kernel: Callable[..., int]
+    signature: Signature
+
+    @classmethod
+    def of(cls, kernel: Callable[..., int], params: Any) -> "Symbol":
+        return cls(kernel, Signature.of(params))
 
 
 class Launch(NamedTuple):

@@ -1,16 +1,15 @@
 """What a node's kernel is built with: its operands' addresses, temporaries, prepared weights and task sizes."""
 
 import math
-import weakref
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..backend import StepMemory
+from ..constants import ConstantCache
 from ..graph import Value
 from ..memory import aligned_bytes
-from .encoding import Program
+from .encoding import Launches
 from .jit.library import address_of
 from .jit.records import Signature
 from .jit.vector import ceil_div
@@ -24,34 +23,26 @@ TASKS_PER_THREAD = 4
 """Enough for threads to even out their differences."""
 
 
-@dataclass
-class _Derived:
-    data: np.ndarray
-    source: np.ndarray
-    """Held, because its address is the key under which `data` is found."""
-
-
-PreparedCache = weakref.WeakValueDictionary[Hashable, _Derived]
-
-
 class Work:
     """The launches of one step."""
 
-    def __init__(self, memory: StepMemory, threads: int, precision: str, cache: PreparedCache) -> None:
+    def __init__(self, memory: StepMemory, threads: int, precision: str, constants: ConstantCache) -> None:
         self._launches: list[Launch] = []
         self.threads, self.precision = threads, precision
-        self._memory, self._cache = memory, cache
-        self._prepared: list[_Derived] = []
+        self._memory, self._constants = memory, constants
 
     def add(self, launch: Launch) -> None:
         self._launches.append(launch)
 
-    def finished(self) -> Program:
-        return Program.of(self._launches, keep=self._prepared)
+    def finished(self) -> Launches:
+        launches = Launches.of(self._launches)
+        for symbol in launches.symbols:
+            self.keep_ready(*symbol)
+        return launches
 
     @staticmethod
     def keep_ready(kernel: Callable[..., int], signature: Signature) -> None:
-        """Compile a kernel that this step would use at other sizes, so that no later call has to."""
+        """Compile a kernel that this step uses, or would use at other sizes, so that no later call has to."""
         address_of(kernel, signature)
 
     def split(self, items: int, cycles_each: float) -> tuple[int, int]:
@@ -67,12 +58,12 @@ class Work:
     def operand(self, value: Value) -> Operand:
         """A value in C order, apart from its pitch. Strides count elements."""
         shape = value.type.sizes
-        if value.data is None:
+        if not value.is_constant:
             place = self._memory.place(value)
             return Operand(Address(place.buffer, place.offset), shape, place.strides(shape))
-        if value.data.flags.c_contiguous and value.data.flags.aligned:
-            return Operand.dense(Address(value.data), shape)
-        return Operand.dense(self.derived(value.data, "contiguous", value.data.copy), shape)
+        array = value.array
+        is_plain = array.flags.c_contiguous and array.flags.aligned
+        return Operand.dense(Address(array) if is_plain else self.derived(value, "contiguous", array.copy), shape)
 
     def strided(self, value: Value) -> Operand:
         """Like `operand`, but a constant keeps whatever strides it has."""
@@ -84,24 +75,26 @@ class Work:
     def temporary(self, *shape: int) -> Operand:
         return Operand.dense(Address(self._memory.temporary(4 * math.prod(shape)).buffer), shape)
 
-    def derived(self, source: np.ndarray, recipe: Hashable, make: Callable[[], np.ndarray]) -> Address:
+    def derived(self, source: Value, recipe: Hashable, make: Callable[[], np.ndarray]) -> Address:
+        return Address(self.derived_array(source, recipe, make))
+
+    def derived_array(self, source: Value, recipe: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:
         """`make()`, shared by all plans that ask for the same recipe of the same constant."""
-        key = source.ctypes.data, source.shape, source.strides, source.dtype, recipe
-        box = self._cache.get(key)
-        if box is None:
-            box = self._cache[key] = _Derived(make(), source)
-        self._prepared.append(box)
-        return Address(box.data)
+        assert source.constant is not None
+        packed = source.constant.packed
+        if recipe not in packed:
+            packed[recipe] = self._constants.derive(recipe, [source.constant], make)
+        return packed[recipe]
 
     def prepared(self, value: Value, recipe: Hashable, size: int, fill: Callable[[Address], Launch]) -> Address:
         """`size` floats that a launch makes from `value`: now if it is constant, and otherwise on every run."""
-        if value.data is not None:
-            return self.derived(value.data, recipe, lambda: self.made_now(size, fill))
+        if value.is_constant:
+            return self.derived(value, recipe, lambda: self.made_now(size, fill))
         target = self.temporary(size).data
         self.add(fill(target))
         return target
 
     def made_now(self, size: int, fill: Callable[[Address], Launch]) -> np.ndarray:
         target = aligned_bytes(4 * size)
-        LaunchTable([Program.of([fill(Address(target))])], [-1], self.threads).run()
+        LaunchTable([Launches.of([fill(Address(target))])], [-1], self.threads).run()
         return target

@@ -12,6 +12,7 @@ from ...proto.wording import listing, located
 from ..graph import Origin
 from ..model import CALL_COUNT, Interface, Model, Net, Outline, Written, full_name
 from ..refusals import describe_uses
+from ..weight_file import Keep
 from . import operators  # noqa: F401  (fills the table)
 from .net import OnnxNet
 from .program import Program
@@ -21,10 +22,10 @@ from .tensors import COMPUTABLE
 
 
 class OnnxModel(Model):
-    def __init__(self, source: OnnxSource, with_weights: bool = True) -> None:
+    def __init__(self, source: OnnxSource, with_weights: bool, keep: Keep) -> None:
         self._label = source.label
         with located(source.label):
-            self._contents = read(source, with_weights)
+            self._contents = read(source, with_weights, keep)
 
     def outline(self) -> Outline:
         contents = self._contents

@@ -39,7 +39,7 @@ class OnnxNet(Net):
 def _run(builder: Builder, program: Program, outer: Scope, origin: Origin | None, inputs: Sequence[Value]) -> list[Any]:
     """Add a program's nodes. With an `origin`, they all count as parts of that one operator."""
     require(len(inputs) == len(program.inputs), f"its body must take {len(inputs)} inputs, not {len(program.inputs)}")
-    scope = {**outer, **{name: constant(array, name) for name, array in program.constants.items()}}
+    scope = {**outer, **{name: constant(held, name) for name, held in program.constants.items()}}
     scope.update(zip(program.inputs, inputs, strict=True))
     for call in program.calls:
         builder.origin, start = origin or call.origin, len(builder.nodes)

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 
 from ...proto.errors import ModelError
 from ...proto.wording import check_text, listing, located
+from ..constants import Constant
 from ..graph import Origin
+from ..weight_file import Keep, in_memory
 from .schemas import STANDARD_DOMAINS, checked_attributes, find_schema, is_function
 from .table import OPERATORS, Operator
 from .tensors import decode
@@ -46,7 +47,7 @@ class Program(NamedTuple):
     outputs: tuple[str, ...]
     calls: Sequence[Call]
     """In running order."""
-    constants: Mapping[str, np.ndarray]
+    constants: Mapping[str, Constant]
     outside_reads: Mapping[str, Origin | None]
     """The names that are neither inputs, constants nor written here, each with its first reader."""
     input_ranks: tuple[int, ...] = ()
@@ -54,7 +55,7 @@ class Program(NamedTuple):
 
     @classmethod
     def of(
-        cls, inputs: Sequence[str], outputs: Sequence[str], calls: Sequence[Call], constants: Mapping[str, np.ndarray]
+        cls, inputs: Sequence[str], outputs: Sequence[str], calls: Sequence[Call], constants: Mapping[str, Constant]
     ) -> "Program":
         own = {*inputs, *constants, *(name for call in calls for name in call.outputs)}
         readers: dict[str, Origin | None] = {}
@@ -82,6 +83,7 @@ class Program(NamedTuple):
 class Decoder(NamedTuple):
     opset: int
     file: Path | None = None
+    keep: Keep = in_memory
 
     def subgraph(self, graph: GraphProto) -> Program:
         constants = self.initializers(graph)
@@ -90,8 +92,9 @@ class Decoder(NamedTuple):
         program = Program.of(inputs, outputs, self.calls(graph, {*inputs, *constants}), constants).cut_to(outputs)
         return program._replace(input_ranks=tuple(len(x.type.tensor_type.shape.dim) for x in declared))
 
-    def initializers(self, graph: GraphProto) -> dict[str, np.ndarray]:
-        return {name: decode(tensor, self.file) for name, tensor in saved_initializers(graph).items()}
+    def initializers(self, graph: GraphProto) -> dict[str, Constant]:
+        tensors = saved_initializers(graph).items()
+        return {name: Constant.named(name, self.keep(decode(tensor, self.file))) for name, tensor in tensors}
 
     def calls(self, graph: GraphProto, given: Collection[str]) -> list[Call]:
         check_text([*given, *(y.name for y in graph.output)])
@@ -136,7 +139,7 @@ class Decoder(NamedTuple):
         if isinstance(value, GraphProto):
             return self.subgraph(value)
         if isinstance(value, TensorProto | SparseTensorProto):
-            return decode(value, self.file)
+            return self.keep(decode(value, self.file))
         return tuple(map(_text, value)) if isinstance(value, list) else _text(value)
 
 

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from onnx import ModelProto, TypeProto, ValueInfoProto, defs
 
 from ...proto.errors import ModelError, UnsupportedError
 from ...proto.model import OnnxSource
 from ...proto.wire import PARSE_ERRORS
 from ...proto.wording import FETCH_AGAIN
+from ..constants import Constant
 from ..model import Declared
+from ..weight_file import Keep
 from .functions import all_nodes, inlined
 from .program import Call, Decoder, saved_initializers
 from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged, standard_opset
@@ -25,14 +26,14 @@ class Contents(NamedTuple):
     """Without those that an initializer gives a default."""
     outputs: list[str]
     initializers: list[str]
-    weights: dict[str, np.ndarray]
+    weights: dict[str, Constant]
     calls: list[Call]
     declared: dict[str, Declared]
     not_tensors: list[str]
     metadata: dict[str, str]
 
 
-def read(source: OnnxSource, with_weights: bool) -> Contents:
+def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
     """Empties `source`, so that no more than two copies of the weights exist at a time."""
     try:
         model = ModelProto.FromString(source.data)
@@ -41,7 +42,7 @@ def read(source: OnnxSource, with_weights: bool) -> Contents:
     source.data = b""
     if not model.graph.output:
         raise ModelError(f"it is an ONNX model without {'outputs' if model.HasField('graph') else 'a graph'}")
-    decoder = Decoder(_opset(model), source.folder and source.folder / Path(source.label).name)
+    decoder = Decoder(_opset(model), source.folder and source.folder / Path(source.label).name, keep)
     initializers = list(saved_initializers(model.graph))
     weights = decoder.initializers(model.graph) if with_weights else {}
     graph = inlined(model, decoder.opset).graph

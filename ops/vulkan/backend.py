@@ -6,28 +6,33 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..backend import Backend, Kernel, Run, Step, StepMemory, Storage
+from ..constants import ConstantCache
 from ..declined import Declined
 from ..graph import Node, Value
 from ..types import FLOAT32
 from .arena import Arena
-from .constants import Constants
 from .driver import Device
 from .nodes import Target, answer
 from .program import link
 from .tensors import FLOAT16, stored_dtype
+from .uploads import Uploads
 from .work import Dispatch, Work
 
 
 class VulkanBackend(Backend):
     id = "vulkan"
 
-    def __init__(self, device: Device, precision: str = "float32") -> None:
+    def __init__(self, device: Device, precision: str = "float32", constants: ConstantCache | None = None) -> None:
         self.device = device
         self.memory = f"vulkan:{device.adapter.index}"
         self.alignment = device.adapter.limits.alignment
         self.floats = FLOAT16 if precision == "float16" and device.adapter.has_float16 else FLOAT32
-        self._constants = Constants(device)
+        self._uploads = Uploads(device, constants)
         self._wanted: set[Value] | None = None
+
+    @property
+    def is_lost(self) -> bool:
+        return self.device.is_lost
 
     def limited_to(self, nodes: Iterable[Node]) -> "VulkanBackend":
         """An optional back end with the same weights, which declines all other nodes."""
@@ -48,7 +53,7 @@ class VulkanBackend(Backend):
 
         def build(memory: StepMemory) -> list[Dispatch]:
             self.device.require_usable()
-            work = Work(memory, self.device.adapter, self._constants, self.floats)
+            work = Work(memory, self.device.adapter, self._uploads, self.floats)
             accepted.build(work)
             self.prepare(node, memory, work.dispatches)
             return work.dispatches

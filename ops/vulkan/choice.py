@@ -1,11 +1,11 @@
 """Open the device that the user names, or decide for `device="auto"` whether a GPU is worth its copies."""
 
 import contextlib
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ...proto.errors import warn_once
-from ..backend import Backend, Step, Storage, UnavailableError
+from ..backend import Backend, UnavailableError
+from ..constants import ConstantCache
 from ..declined import Declined
 from ..graph import Graph, Node
 from .gains import Speed, gainful_nodes, is_large
@@ -30,24 +30,24 @@ class Host(Protocol):
         """The speed of that back end, or its own."""
 
 
-def open_vulkan(index: int | None, precision: str) -> Backend:
+def open_vulkan(index: int | None, precision: str, constants: ConstantCache | None = None) -> Backend:
     """Device number `index`, or the best one."""
     from .driver import shared_instance
 
-    backend = opened(shared_instance().choose(index), precision)
+    backend = opened(shared_instance().choose(index), precision, constants)
     if backend.floats != precision:
         warn_once("no float16", f"{backend.device.adapter.name} cannot store float16, so the model runs in float32.")
     return backend
 
 
-def opened(adapter: "Adapter", precision: str) -> "SelfTestingBackend":
+def opened(adapter: "Adapter", precision: str, constants: ConstantCache | None = None) -> "SelfTestingBackend":
     from .driver import shared_device
     from .self_test import SelfTestingBackend
 
     record = record_of(adapter)
     record.require_sound()
     record.once("opens", lambda: bool(shared_device(adapter.index)), risk="opening it")
-    return SelfTestingBackend(shared_device(adapter.index), precision)
+    return SelfTestingBackend(shared_device(adapter.index), precision, constants)
 
 
 def is_for_auto(adapter: "Adapter") -> bool:
@@ -65,9 +65,13 @@ class OptionalVulkan(Backend):
     id = "vulkan"
     is_optional = True
 
-    def __init__(self, precision: str, host: Host) -> None:
-        self._precision, self._host = precision, host
+    def __init__(self, precision: str, host: Host, constants: ConstantCache) -> None:
+        self._precision, self._host, self._constants = precision, host, constants
         self._backends: dict[int, SelfTestingBackend] = {}
+
+    @property
+    def is_lost(self) -> bool:
+        return any(backend.is_lost for backend in list(self._backends.values()))
 
     def offer(self, graph: Graph) -> Backend | None:
         if not is_large(graph, self._host.cores):  # so small models never load a driver
@@ -85,7 +89,7 @@ class OptionalVulkan(Backend):
 
     def _offer_on(self, adapter: "Adapter", graph: Graph) -> Backend | None:
         if adapter.index not in self._backends:
-            self._backends[adapter.index] = opened(adapter, self._precision)
+            self._backends[adapter.index] = opened(adapter, self._precision, self._constants)
         backend, host = self._backends[adapter.index], self._host
         backend.device.require_usable()
         backend.record.require_sound()
@@ -96,6 +100,3 @@ class OptionalVulkan(Backend):
 
     def answer(self, node: Node) -> Declined:
         return Declined("a GPU would gain nothing")
-
-    def link(self, steps: Sequence[Step], storage: Storage) -> NoReturn:
-        raise AssertionError("it has no steps")

@@ -10,9 +10,9 @@ from ..memory import Place
 from ..schema import OpError
 from ..types import INT32, INT64
 from .arena import Arena
-from .constants import Constant
 from .driver import RECEIPT_BYTES, Commands, Device, Range
 from .tensors import round_up, store
+from .uploads import Upload
 from .work import REPORT, TURNS_PER_SUBMISSION, Binding, Dispatch
 
 _REPORT_BYTES = REPORT.size * REPORT.dtype.itemsize
@@ -110,7 +110,7 @@ class Program:
 
     def _range(self, binding: Binding, step: Step, dispatch: Dispatch) -> Range:
         home, start, nbytes = binding
-        if isinstance(home, Constant):
+        if isinstance(home, Upload):
             return Range(home.range.allocation, home.range.start + start, nbytes)
         if home is not None:
             return Range(self._arena.allocation, home.start + start, nbytes)

@@ -6,23 +6,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..backend import SPENT, Backend, Step, StepMemory, UnavailableError
+from ..constants import ConstantCache
 from ..graph import Graph, Node, NodeError
 from .backend import VulkanBackend
-from .constants import Constants
 from .driver import Device, Range, write
 from .judging import fault_in
 from .program import Program
 from .record import digest, record_of
 from .specimens import Specimen, covers, size_class, specimen_of
 from .tensors import store
+from .uploads import Uploads
 from .work import Dispatch, Work
 
 _digest_of_code = functools.lru_cache(256)(digest)
 
 
 class SelfTestingBackend(VulkanBackend):
-    def __init__(self, device: Device, precision: str = "float32") -> None:
-        super().__init__(device, precision)
+    def __init__(self, device: Device, precision: str = "float32", constants: ConstantCache | None = None) -> None:
+        super().__init__(device, precision, constants)
         self.record = record_of(device.adapter)
 
     def offer(self, graph: Graph) -> Backend:
@@ -40,9 +41,9 @@ class SelfTestingBackend(VulkanBackend):
         super().prepare(node, memory, dispatches)
 
     def _test(self, what: str, node: Node, memory: StepMemory, needed: Sequence[Dispatch]) -> None:
-        adapter, constants = self.device.adapter, Constants(self.device)
-        specimen = specimen_of(node, memory, needed, adapter, self.floats, constants)
-        dispatches = specimen.dispatches(Work(specimen, adapter, constants, self.floats))
+        adapter, uploads = self.device.adapter, Uploads(self.device)
+        specimen = specimen_of(node, memory, needed, adapter, self.floats, uploads)
+        dispatches = specimen.dispatches(Work(specimen, adapter, uploads, self.floats))
         if not covers(dispatches, needed):
             raise UnavailableError(f"no self-test covers {what}")
         try:

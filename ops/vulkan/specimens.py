@@ -12,11 +12,11 @@ from ..defs.epilogue import EPILOGUE_OPS, RESIDUAL
 from ..graph import Node, NodeError, Value, constant
 from ..memory import Buffer, Place
 from ..types import BOOL, FLOAT32, TensorType
-from .constants import Constants
 from .driver import Adapter
 from .nodes import Target, answer
 from .nodes.registry import everything
 from .tensors import AS_FLOATS, Tensor, as_stored, round_up
+from .uploads import Uploads
 from .work import Dispatch, Work
 
 _SMALL_ENOUGH = 2**25
@@ -83,7 +83,7 @@ def covers(tested: Sequence[Dispatch], needed: Sequence[Dispatch]) -> bool:
 
 
 def specimen_of(
-    node: Node, memory: StepMemory, needed: Sequence[Dispatch], adapter: Adapter, floats: np.dtype, constants: Constants
+    node: Node, memory: StepMemory, needed: Sequence[Dispatch], adapter: Adapter, floats: np.dtype, uploads: Uploads
 ) -> Specimen:
     """Sizes are halved for as long as the node is costly and still needs the same specialized shaders."""
 
@@ -95,7 +95,7 @@ def specimen_of(
             trial = blank(shapes)
         except NodeError:
             return False
-        sketch = _Sketch(trial, adapter, constants, floats)
+        sketch = _Sketch(trial, adapter, uploads, floats)
         return size_class(trial.node) == size_class(node) and covers(trial.dispatches(sketch), needed)
 
     shapes: Shapes = {i: x.type.sizes for i, x in enumerate(node.inputs) if x and not _shapes_the_shader(node, i, x)}
@@ -114,7 +114,7 @@ class _Sketch(Work):
 
     def constant(
         self,
-        sources: Sequence[np.ndarray],
+        sources: Sequence[Value],
         recipe: Hashable,
         shape: Sequence[int],
         dtype: np.dtype,
@@ -124,7 +124,7 @@ class _Sketch(Work):
 
 
 def _identity(x: Value, memory: StepMemory) -> Hashable:
-    return (x.array.ctypes.data, x.array.strides) if x.is_constant else memory.place(x), x.type.shape, x.type.dtype
+    return x.constant.key if x.constant else memory.place(x), x.type.shape, x.type.dtype
 
 
 def _shapes_the_shader(node: Node, position: int, x: Value) -> bool:

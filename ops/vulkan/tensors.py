@@ -54,7 +54,7 @@ class Tensor:
     """Its views are spelled like numpy's, so that one function can lay weights out on either side."""
 
     home: Any
-    """A planner's Buffer or a Constant."""
+    """A planner's Buffer or an Upload."""
     dtype: np.dtype
     offset: int
     shape: tuple[int, ...]

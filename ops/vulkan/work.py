@@ -9,10 +9,10 @@ from ..backend import StepMemory, UnavailableError
 from ..graph import Value
 from ..memory import Buffer
 from ..types import FLOAT32, INT32
-from .constants import Constant, Constants
 from .driver import BINDINGS, Adapter
 from .shaders import load_shader
 from .tensors import FLOAT16, Tensor, ceil_div, round_up, store, stored_dtype
+from .uploads import Upload, Uploads
 
 THREADS = 128
 """The size of a workgroup, unless a kernel chooses its own. Every device allows it."""
@@ -32,7 +32,7 @@ REPORT = Tensor.dense(None, INT32, (4,))
 class Binding(NamedTuple):
     """Bytes of an arena's buffer, of a constant, or (without a home) of the dispatch's report."""
 
-    home: Buffer | Constant | None
+    home: Buffer | Upload | None
     start: int
     nbytes: int
 
@@ -60,15 +60,15 @@ class Dispatch(NamedTuple):
 class Work:
     """The dispatches of one step. Each waits for the one before."""
 
-    def __init__(self, memory: StepMemory, adapter: Adapter, constants: Constants, floats: np.dtype) -> None:
+    def __init__(self, memory: StepMemory, adapter: Adapter, uploads: Uploads, floats: np.dtype) -> None:
         self.dispatches: list[Dispatch] = []
         self.adapter, self.floats = adapter, floats
-        self._memory, self._constants = memory, constants
+        self._memory, self._uploads = memory, uploads
 
     def operand(self, value: Value) -> Tensor:
         shape, dtype = value.type.sizes, stored_dtype(value.type.dtype, self.floats)
-        if value.data is not None:
-            return self.constant([value.data], "plain", shape, dtype, lambda target: store(target, value.array))
+        if value.is_constant:
+            return self.constant([value], "plain", shape, dtype, lambda target: store(target, value.array))
         place = self._memory.place(value)
         return Tensor(place.buffer, dtype, place.offset // dtype.itemsize, shape, place.strides(shape))
 
@@ -78,19 +78,19 @@ class Work:
 
     def constant(
         self,
-        sources: Sequence[np.ndarray],
+        sources: Sequence[Value],
         recipe: Hashable,
         shape: Sequence[int],
         dtype: np.dtype,
         fill: Callable[[np.ndarray], None],
     ) -> Tensor:
-        """Zeros that `fill` writes into, unless another plan has already made this recipe of these arrays."""
+        """Zeros that `fill` writes into, unless another plan has already made this recipe of these constants."""
 
         def make() -> np.ndarray:
             fill(array := np.zeros(shape, dtype))
             return array
 
-        return Tensor.dense(self._constants.get(sources, (recipe, tuple(shape), dtype), make), dtype, shape)
+        return Tensor.dense(self._uploads.get(sources, (recipe, tuple(shape), dtype), make), dtype, shape)
 
     def table(self, array: np.ndarray, dtype: np.dtype) -> Tensor:
         """A small array that was worked out while planning."""

@@ -212,9 +212,9 @@ def with_relative_coordinates(node: Node) -> Node:
     if node.op != "ScatterND":
         return node
     x, indices, updates = node.operands
-    if indices.data is None or indices.type.rank < 2 or indices.type.sizes[0] != x.type.sizes[0]:
+    if not indices.is_constant or indices.type.rank < 2 or indices.type.sizes[0] != x.type.sizes[0]:
         return node
-    relative = indices.data.copy()
+    relative = indices.array.copy()
     relative[..., 0].T[...] -= np.arange(len(relative), dtype=relative.dtype)
     return replace(node, inputs=(x, constant(relative), updates))
 

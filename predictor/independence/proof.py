@@ -87,15 +87,17 @@ class _Proof:
     def check_output(self, name: str, y: Value, twin: Value) -> None:
         stride = y.type.size // self._count
         if y.type.sizes[:1] == (self._count,) and self._correspond(y, twin) and self._shrinks(y, twin, 0):
-            if y.data is None and self._stride(y) == stride:
+            if not y.is_constant and self._stride(y) == stride:
                 return
-            if y.data is not None and self._is_repeated(y, twin, stride):
+            if y.is_constant and self._is_repeated(y, twin, stride):
                 return
         raise UnprovedError(None, f"the output '{name}' does not have one result for each row along its first axis")
 
     def _along_lanes(self, node: Node, twin: Node, axes: Sequence[Axes]) -> list[int]:
         """The outputs' strides, if the rows of all inputs lie alike along one lane."""
-        places = {self._place(node, x, own) for x, own in zip(node.inputs, axes, strict=True) if x and x.data is None}
+        places = {
+            self._place(node, x, own) for x, own in zip(node.inputs, axes, strict=True) if x and not x.is_constant
+        }
         if len(places) > 1:
             raise UnprovedError(node, "combines each row with the others", spoils_copies=_spoils_copies(node))
         ((lane, run),) = places
@@ -128,7 +130,7 @@ class _Proof:
                 raise UnprovedError(node, _BY_BATCH_SIZE)
             return
         stride = self._stride_along(node, x, twin, axis, run)
-        if x.data is not None and not self._is_repeated(x, twin, stride):
+        if x.is_constant and not self._is_repeated(x, twin, stride):
             fact = "depends on a row's position in the batch, or on the batch's size"
             raise UnprovedError(node, fact, spoils_copies=x.type.dtype.kind == "f")  # integers may be offsets of rows
 

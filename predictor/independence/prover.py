@@ -11,9 +11,9 @@ from ...ops.locks import Lock
 from ...ops.model import Interface
 from ...proto.errors import InputError, RecaffeError
 from ..arrays import converted
+from ..bounded_cache import BoundedCache
 from ..feeds import checked_feeds
 from ..memories import first_value
-from ..planning.cache import BoundedCache
 from ..predictor import Predictor
 from .doubt import Doubt, UnprovedError
 from .proof import Premise, prove

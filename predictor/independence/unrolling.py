@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...ops.constants import Constant
 from ...ops.graph import Graph, Node, NodeError, Value, constant
 from ...ops.schema import OpError
 from ...ops.types import INT64
@@ -24,7 +25,7 @@ def unrolled(graph: Graph, inputs: Sequence[Value]) -> Graph:
 
 
 def known_if_empty(x: Value) -> Value:
-    return x if x.type.size else replace(x, data=np.empty(x.type.sizes, x.type.dtype))
+    return x if x.type.size else replace(x, constant=Constant(np.empty(x.type.sizes, x.type.dtype)))
 
 
 class _Line:
@@ -50,7 +51,7 @@ class _Line:
                 return self._loop(node)
         if not node.definition.is_deterministic:
             raise UnprovedError(node, "draws random numbers")
-        if any(x.data is None for index in node.definition.shape_inputs if (x := node.input(index))):
+        if any(not x.is_constant for index in node.definition.shape_inputs if (x := node.input(index))):
             raise UnprovedError(node, "takes sizes from the data")
         try:
             types = node.definition.infer([x and x.type for x in node.inputs], node.attrs)
@@ -88,6 +89,6 @@ class _Line:
 
 
 def _choice(node: Node, x: Value) -> int:
-    if x.data is None:
+    if not x.is_constant:
         raise UnprovedError(node, "decides for the whole batch by its data")
-    return int(x.data.item())
+    return int(x.array.item())

@@ -1,7 +1,5 @@
-"""From a graph and its input shapes to steps in an arena: shapes, placement, memory and fences."""
+"""From a graph and its input shapes to an executable: shapes, placement, memory and fences. Nothing here runs it."""
 
-from .engine import Engine
-from .executor import Executor
-from .plan import Plan
+from .plan import Plan, make_plan
 
-__all__ = ["Engine", "Executor", "Plan"]
+__all__ = ["Plan", "make_plan"]

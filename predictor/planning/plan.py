@@ -1,29 +1,35 @@
 """A plan: the steps that compute a graph for one set of input shapes, and where their values lie."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...ops.backend import SPENT, Backend, Step
-from ...ops.graph import Graph, Node, Value
+from ...ops.backend import SPENT, Backend, FaultyDataError, Step
+from ...ops.graph import Graph, Node, NodeError, Value
 from ...ops.memory import CACHE_LINE, HOST, Buffer, Place
+from ...ops.ports import Memory, Ports
 from ...proto.errors import DeviceError
 from ...proto.limits import ARENA_BYTES
-from .arena import pack
+from ..runtime import Executable
 from .fences import set_fences
 from .layout import Layout
+from .packing import pack
 from .placement import place
+from .segments import segments_of
 
 
 @dataclass(eq=False)
 class Plan:
+    """The executable does the work. The rest says what that means, to observers, tools and error messages."""
+
     steps: list[Step]
     arena_sizes: dict[str, int]
     """Bytes, by memory."""
+    executable: Executable | None = None
     inputs: Sequence[Value] = ()
     outputs: Sequence[Value] = ()
-    places: dict[Value, Place] = field(default_factory=dict)
+    ports: Ports = field(default_factory=lambda: Ports({}))
     graph: Graph | None = None
     """What it computes, if it uses a device and so may have to be made again without that."""
     successor: "Plan | None" = None
@@ -34,9 +40,24 @@ class Plan:
     """The plans that it consists of, where sizes depend on data."""
 
     @property
+    def places(self) -> Mapping[Value, Place]:
+        return self.ports.places
+
+    @property
     def arena_bytes(self) -> int:
         """The memory that a run needs, apart from weights and per-thread scratch."""
         return sum(self.arena_sizes.values())
+
+    def explained(self, fault: FaultyDataError, memory: Memory) -> NodeError:
+        """In the model's names. A kernel only says that there is a fault, and its reference meets the same."""
+        step = self.steps[fault.step]
+        if fault.cause:
+            return NodeError(fault.cause, step.node.origin, step.node.inputs)
+        try:
+            step.node.evaluate([x and memory.array(self.ports(x)) for x in step.node.inputs])
+        except NodeError as error:
+            return error
+        raise AssertionError(f"the kernel of {step} refuses data that the reference accepts")
 
 
 @np.errstate(all="ignore")  # as in the reference, weights and attributes may be infinite
@@ -59,9 +80,17 @@ def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
     if refusal := ARENA_BYTES.refusal(sum(sizes.values())):
         raise DeviceError(f"for inputs of these sizes, the model's tensors together take {refusal}.")
     set_fences(layout.steps, layout.places, alignments)
+    ports = Ports(layout.places)
+    executable = Executable(
+        sizes,
+        [None if x.is_constant else ports(x) for x in graph.inputs],
+        [ports(y) for y in placement.outputs],
+        segments_of(layout.steps, ports),
+        {step.backend.memory: step.backend.allocate for step in layout.steps if step.backend.memory != HOST},
+    )
     kept_graph = graph if placement.owners else None
     nodes = [item.node if isinstance(item, Step) else item for item in placement.schedule]
-    return Plan(layout.steps, sizes, graph.inputs, placement.outputs, layout.places, kept_graph, nodes=nodes)
+    return Plan(layout.steps, sizes, executable, graph.inputs, placement.outputs, ports, kept_graph, nodes=nodes)
 
 
 @dataclass

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...ops.constants import Constant, ConstantCache
 from ...ops.defs.attention import score_sizes
 from ...ops.defs.epilogue import EPILOGUE_OPS, RESIDUAL, channel_axis
 from ...ops.graph import Graph, Node, NodeError, Value, constant
@@ -55,7 +56,7 @@ def _twin(node: Node, inputs: list[Value | None]) -> Node | None:
     if node.subgraphs:
         return None
     for index in definition.shape_inputs:
-        if index < len(inputs) and (x := inputs[index]) and x.data is None:
+        if index < len(inputs) and (x := inputs[index]) and not x.is_constant:
             return None
     try:
         types = definition.infer([x and x.type for x in inputs], node.attrs)
@@ -72,14 +73,17 @@ def _folded(node: Node) -> list[Value] | None:
     largest = max(y.type.size for y in node.outputs)
     if node.op == "Shape":
         arrays = [np.array(node.operands[0].type.shape, INT64)]
-    elif node.is_foldable and (largest <= MAX_FOLDED_SIZE or node.definition.kind == "view"):
+    elif node.is_foldable and node.definition.kind == "view":  # under a key that finds what was packed from it before
+        (view,), (y,) = node.folded(ConstantCache()), node.outputs
+        return [Value(y.name, view.type._replace(quantization=y.type.quantization), view.constant)]
+    elif node.is_foldable and largest <= MAX_FOLDED_SIZE:
         arrays = node.evaluate()
     elif largest == 0 and not _has_indices_to_check(node):
         arrays = [np.empty(y.type.sizes, y.type.dtype) for y in node.outputs]
     else:
         return None
     return [
-        Value(y.name, TensorType.of(array)._replace(quantization=y.type.quantization), array)
+        Value(y.name, TensorType.of(array)._replace(quantization=y.type.quantization), Constant(array))
         for y, array in zip(node.outputs, arrays, strict=True)
     ]
 

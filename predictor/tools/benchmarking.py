@@ -9,7 +9,8 @@ import numpy as np
 
 from ..config import PredictorConfig
 from ..devices import Device
-from ..predictor import Inputs, Predictor
+from ..predictor import Predictor
+from ..session import Inputs
 from .profiling import time_calls
 
 _LEAST_RUNS = 5

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from ...ops.graph import Value
 from ...ops.memory import HOST
 from ...ops.schema import OPS
 from ...ops.types import TensorType
-from ..predictor import Inputs, Predictor
+from ..predictor import Predictor
+from ..session import Inputs
 from .steps import stand_in
 
 TOLERANCES = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 5e-2}
@@ -50,10 +51,10 @@ def compare(
 ) -> Comparison:
     """Each step's results against the baseline's blobs of the same names, and then the outputs.
 
-    The baseline is by default the same model at level 0 on the numpy reference. Neither run is changed by this.
+    The baseline is by default the same model and state at level 0 on the numpy reference. Neither is changed by this.
     """
     if baseline is None:
-        baseline = Predictor(replace(predictor.config, optimization=0, device="reference", precision="float32"))
+        baseline = stand_in(predictor, optimization=0, device="reference", precision="float32")
     if tolerance is None:
         tolerance = max(TOLERANCES[each.config.precision] for each in (predictor, baseline))
     recording = _Recording(tolerance)

@@ -18,7 +18,7 @@ from ..predictor import Predictor
 
 def as_written(config: PredictorConfig, inputs: Mapping[str, np.ndarray]) -> tuple[Graph, dict[Value, TensorType]]:
     """The unoptimized graph, and the type of each value. Nothing runs, so sizes that depend on data stay open."""
-    graph = Predictor(replace(config, optimization=0, device="reference", release_weights=False)).graph(inputs)
+    graph = Predictor(replace(config, optimization=0, device="reference")).graph(inputs)
     feeds, sources = checked_feeds(config.net.interface, inputs), shape_sources(graph)
     sized = {}
     for x in graph.inputs:

@@ -12,7 +12,8 @@ from ...ops.costs import flops, traffic
 from ...ops.graph import Node, Value
 from ...ops.types import FLOAT32, TensorType
 from ..devices import open_backends
-from ..planning import Engine, Executor
+from ..executor import Executor
+from ..runner import Runner
 
 _MEASURING_SECONDS = 0.2
 
@@ -42,7 +43,7 @@ def _best_product(device: str, threads: int, rows: int, depth: int, width: int) 
     builder, x = Builder(), Value("x", TensorType(FLOAT32, (rows, depth)))
     weights, bias = builder.constant(np.ones((width, depth), FLOAT32)), builder.constant(np.zeros(width, FLOAT32))
     product = builder.node("Dense", x, weights, bias)
-    executor = Executor(builder.graph([x], product.outputs), Engine(open_backends(device, threads)))
+    executor = Executor(builder.graph([x], product.outputs), Runner(open_backends(device, threads)))
     samples: list[float] = []
 
     def observer(step: Step, run: Run, storage: Storage) -> None:

@@ -12,7 +12,8 @@ from ...ops.costs import flops, traffic
 from ...ops.graph import Node
 from ...ops.memory import HOST
 from ...proto.errors import InputError
-from ..predictor import Inputs, Predictor
+from ..predictor import Predictor
+from ..session import Inputs
 from .peaks import Peak, measure_peak
 from .steps import as_run, details, stand_in
 

@@ -1,7 +1,7 @@
 """What tools say about a step."""
 
-import copy
 from dataclasses import replace
+from typing import Any
 
 from ...ops.backend import Step, Storage
 from ...ops.graph import Node, Value
@@ -9,9 +9,14 @@ from ...ops.types import TensorType
 from ..predictor import Predictor
 
 
-def stand_in(predictor: Predictor) -> Predictor:
-    """A predictor to make calls on, so that a tool leaves the state of the user's own as it is."""
-    return copy.copy(predictor) if predictor.config.net.interface.state else predictor
+def stand_in(predictor: Predictor, **options: Any) -> Predictor:
+    """A predictor with the same state to make calls on, so that a tool leaves that of the user's own as it is."""
+    if not options and not predictor.config.net.interface.state:
+        return predictor
+    config, state = predictor.__getstate__()
+    twin = Predictor.__new__(Predictor)
+    twin.__setstate__((replace(config, **options) if options else config, state))
+    return twin
 
 
 def parts_of(node: Node) -> tuple[Node, ...]:

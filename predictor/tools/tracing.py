@@ -8,7 +8,8 @@ import numpy as np
 from ...ops.backend import Run, Step, Storage
 from ...ops.types import TensorType
 from ...proto.errors import InputError
-from ..predictor import Inputs, Predictor
+from ..predictor import Predictor
+from ..session import Inputs
 from .steps import details, stand_in
 
 

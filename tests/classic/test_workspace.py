@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from nets import init_net, net, operator
 
-from recaffe.predictor import variants
 from recaffe.predictor.classic import core, model_helper, net_printer, workspace
 from recaffe.predictor.classic.predictor import mobile_exporter, predictor_exporter
+from recaffe.predictor.specializing import variants
 from recaffe.proto import BlobProto, NetDef, TensorProto, caffe2_pb2, metanet_pb2
 
 W, B = np.float32([[1, 2], [-3, 1]]), np.float32([0.5, 0])

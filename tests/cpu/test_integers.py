@@ -9,7 +9,8 @@ from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.window import Window
 from recaffe.ops.reference import ReferenceBackend
 from recaffe.ops.types import Quantization
-from recaffe.predictor.planning import Engine, Executor
+from recaffe.predictor.executor import Executor
+from recaffe.predictor.runner import Runner
 
 random = np.random.default_rng(0)
 SOURCE = Quantization(0.02, 117)
@@ -110,6 +111,6 @@ def test_layers_write_straight_into_their_concatenation():
     first, second = (layer("QuantizedDense", codes(columns, 8), columns) for columns in (5, 13))
     x = codes(9, 8)
     graph = graph_of(lambda b, x: b.add("Concat", first(b, x), second(b, x), axis=1), x)
-    executor = Executor(graph, Engine([CpuBackend(1), ReferenceBackend()]))
+    executor = Executor(graph, Runner([CpuBackend(1), ReferenceBackend()]))
     assert [step.op for step in executor.plan([x]).steps] == ["QuantizedDense"] * 2
     np.testing.assert_array_equal(executor([x]), on_reference(graph)([x]))

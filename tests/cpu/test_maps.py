@@ -48,7 +48,7 @@ def test_arguments_of_any_size(op):
 
 def test_every_op_that_joins_chains_has_a_kernel():
     on_floats = {name for name, op in OPS.items() if op.kind == "elementwise" and FLOAT32 in op.dtypes}
-    assert on_floats - set(MAPS) == {"Cast", "Elementwise", "Mod"}  # those that `opt.chains` leaves out
+    assert on_floats - set(MAPS) == {"AsFloat16", "Cast", "Elementwise", "Mod"}  # those that chains leave out
 
 
 @pytest.mark.parametrize("op", BINARY)

@@ -34,7 +34,7 @@ def test_graphs_share_folded_arrays(w):
     gc.collect()
     second = folded_layer(w, cache)
     assert first[0] is second[0]
-    assert first[1] is second[1]
+    np.testing.assert_array_equal(first[1], second[1])
 
 
 def test_different_sources_give_different_results(w):

@@ -6,7 +6,7 @@ import pytest
 from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
 
 from recaffe.ops.graph import NodeError
-from recaffe.predictor.planning.executor import PLANS_KEPT
+from recaffe.predictor.executor import PLANS_KEPT
 
 
 def planned(body, *arrays):

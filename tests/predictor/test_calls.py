@@ -1,5 +1,4 @@
 import dataclasses
-import mmap
 
 import numpy as np
 import pytest
@@ -106,17 +105,6 @@ def test_state_is_per_predictor_and_commits_on_success(accumulator):
     assert config.workspace["total"].tolist() == [0, 0]
     config.workspace["total"] = np.full(2, 5, "f4")
     assert first(ids)[0].tolist() == [6, 15]
-
-
-def test_released_weights_are_still_there_when_needed(convnet, tmp_path, monkeypatch):
-    monkeypatch.setattr("recaffe.predictor.cold_storage.MIN_BYTES", 1)
-    monkeypatch.setattr("recaffe.predictor.cold_storage.cache_root", lambda: tmp_path)
-    plain, lean = load(*convnet), load(*convnet, release_weights=True)
-    for x in X, noise(5, 3, 8, 8):
-        np.testing.assert_array_equal(lean(x)[0], plain(x)[0])
-    np.testing.assert_array_equal(lean.config.workspace["fc_w"], plain.config.workspace["fc_w"])
-    assert isinstance(lean.config.workspace.stored("fc_w").base, mmap.mmap)
-    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(("options", "fused"), [({}, True), ({"disabled_passes": ["fuse_into_conv_input"]}, False)])

@@ -54,7 +54,7 @@ def test_the_current_folder_does_not_stand_in(homeless, tmp_path):
 
 
 def test_what_needs_the_cache_names_the_variable(homeless, convnet, monkeypatch, capsys):
-    monkeypatch.setattr("recaffe.predictor.cold_storage.MIN_BYTES", 1)
+    monkeypatch.setattr("recaffe.ops.weight_file.MIN_BYTES", 1)
     with pytest.raises(DeviceError, match=r"no home folder\. Set RECAFFE_CACHE_DIR"):
         load(*convnet, release_weights=True)([np.zeros((1, 3, 8, 8), "f4")])
     with pytest.raises(SystemExit, match="1"):

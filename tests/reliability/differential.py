@@ -13,7 +13,8 @@ from reliability.random_onnx import random_onnx
 from recaffe.ops.graph import Graph, NodeError
 from recaffe.predictor import InputError, Workspace, load
 from recaffe.predictor.devices import open_backends
-from recaffe.predictor.planning import Engine, Executor
+from recaffe.predictor.executor import Executor
+from recaffe.predictor.runner import Runner
 
 MAX_MOVES = 8
 TOLERANCE = 2e-4
@@ -97,7 +98,7 @@ def compare(case, on_vulkan=False):
             steps = [*steps, *on_device.plan(feeds).steps]
     with guarded():
         assert_close(predictor_for(case, optimization=1, device="cpu", threads=1)(feeds), expected, "at level 1")
-        graph, engine = threaded.graph(feeds), Engine(open_backends("cpu", 1, fusions=threaded.config.fusions))
+        graph, engine = threaded.graph(feeds), Runner(open_backends("cpu", 1, fusions=threaded.config.fusions))
         for (name, together), alone in zip(
             answer.items(), Executor(graph, engine)([feeds[x.name] for x in graph.inputs]), strict=True
         ):

@@ -4,18 +4,21 @@ import contextlib
 import ctypes
 import mmap
 import sys
+import weakref
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 from reliability.plan_checker import check_plan
 
-from recaffe.ops.cpu import CpuBackend, work
+from recaffe.ops.cpu import work
 from recaffe.ops.cpu.launch import Address
 from recaffe.ops.memory import HOST
-from recaffe.predictor.planning import engine
+from recaffe.ops.ports import Arena
+from recaffe.predictor import runner
 from recaffe.predictor.planning import plan as planner
-from recaffe.predictor.planning.frame import Frame
+from recaffe.predictor.runtime import engine
+from recaffe.predictor.runtime.frame import Frame
 
 PAGE = mmap.PAGESIZE
 POISON = 0xFF
@@ -72,29 +75,39 @@ def _spread(buffers, alignment, pack=planner.pack):
 class PoisonedFrame(Frame):
     """Nothing that an earlier call left in the arena can pass for a result."""
 
-    def __init__(self, plan, arenas):
-        super().__init__(plan, arenas)
-        self.poisoned = [arenas[HOST]]
+    def __init__(self, executable, arena):
+        super().__init__(executable, arena)
+        self.poisoned = [arena.memories[HOST]]
 
-    def run(self, arrays, observer=None):
+    def run(self, *arguments):
         for memory in self.poisoned:
             memory[:] = POISON
-        return super().run(arrays, observer)
+        return super().run(*arguments)
+
+
+_spans = weakref.WeakKeyDictionary()
+
+
+def _noted_plan(graph, backends):
+    plan = planner.make_plan(graph, backends)
+    buffers = {place.buffer for place in plan.places.values()}.union(*(step.temporaries for step in plan.steps))
+    _spans[plan.executable] = [(x.start, x.start + x.nbytes) for x in buffers if x.memory == HOST]
+    return plan
 
 
 class GuardedFrame(PoisonedFrame):
     """A guard page lies after each buffer. Before it lie canaries, and then another guard page."""
 
-    def __init__(self, plan, arenas):
-        buffers = {place.buffer for place in plan.places.values()}.union(*(step.temporaries for step in plan.steps))
-        spans = [(buffer.start, buffer.start + buffer.nbytes) for buffer in buffers if buffer.memory == HOST]
-        arena = _pages(plan.arena_sizes[HOST], [0, *(end for _, end in spans)])
-        super().__init__(plan, {**arenas, HOST: arena})
-        self.poisoned = [arena[start:end] for start, end in spans]
-        self.canaries = [arena[start - start % PAGE : start] for start, _ in spans]
+    def __init__(self, executable, arena):
+        spans, own = _spans.get(executable, []), Arena()
+        host = _pages(executable.arena_sizes[HOST], [0, *(end for _, end in spans)])
+        own.memories, own.scratch = {**arena.memories, HOST: host}, fenced_bytes
+        super().__init__(executable, own)
+        self.poisoned = [host[start:end] for start, end in spans]
+        self.canaries = [host[start - start % PAGE : start] for start, _ in spans]
 
-    def run(self, arrays, observer=None):
-        results = super().run(arrays, observer)
+    def run(self, *arguments):
+        results = super().run(*arguments)
         assert all((canaries == POISON).all() for canaries in self.canaries), "a kernel wrote before a buffer"
         return results
 
@@ -117,7 +130,7 @@ def _fenced_operand(self, value, operand=work.Work.operand):
 @contextlib.contextmanager
 def checked():
     """Plans as in production, each of which is checked, in arenas that are filled with NaN before each call."""
-    with patch.multiple(engine, make_plan=_checked_plan, Frame=PoisonedFrame):
+    with patch.object(runner, "make_plan", _checked_plan), patch.object(engine, "Frame", PoisonedFrame):
         yield
 
 
@@ -129,7 +142,7 @@ def guarded():
         patch.object(engine, "Frame", GuardedFrame),
         patch.object(work, "aligned_bytes", fenced_bytes),
         patch.object(work.Work, "operand", _fenced_operand),
-        patch.object(CpuBackend, "_scratch_for", lambda self, arena, nbytes: fenced_bytes(nbytes)),
+        patch.object(runner, "make_plan", _noted_plan),
     ):
         yield
 

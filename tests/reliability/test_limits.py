@@ -8,7 +8,7 @@ from nets import init_net, net, operator
 from onnx import TensorProto, helper, parser
 
 from recaffe.predictor import DeviceError, InputError, ModelError, RecaffeError, load
-from recaffe.predictor.planning.frame import Frame
+from recaffe.predictor.runtime.frame import Frame
 
 IMAGE, WEIGHT, MILLION = np.ones((1, 1, 2, 2), "f4"), np.ones((1, 1, 2, 2), "f4"), 2**20
 

@@ -17,9 +17,9 @@ import pytest
 from graphs import noise
 from nets import init_net, net, operator
 
-from recaffe.ops.cpu.table import LaunchTable
-from recaffe.predictor import InputError, Predictor, cores, load, make_predictor_config, variants
-from recaffe.predictor.planning import frame
+from recaffe.predictor import InputError, Predictor, cores, load, make_predictor_config
+from recaffe.predictor.planning import segments
+from recaffe.predictor.specializing import variants
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs a fork that is safe among threads")
@@ -110,17 +110,16 @@ def test_calls_see_all_or_none_of_an_assignment():
     assert predictor(x)[0] == 0
 
 
-def test_a_call_that_waited_for_its_turn_does_not_undo_an_assignment_to_the_state(monkeypatch):
-    predictor, run_checked = counter(), Predictor._run_checked
-
-    def overtaken(*arguments):
-        monkeypatch.undo()
+def test_a_call_that_waited_for_its_turn_does_not_undo_an_assignment_to_the_state():
+    predictor = counter()
+    with ThreadPoolExecutor(1) as pool, predictor.start([np.array(2)]) as paused:
+        paused.advance()
+        waiting = pool.submit(predictor, [np.array(0)])
+        time.sleep(0.05)
         predictor.config.workspace["i"] = np.array(10)
-        predictor([np.array(20)])
-        return run_checked(*arguments)
-
-    monkeypatch.setattr(Predictor, "_run_checked", overtaken)
-    assert [predictor([np.array(0)])[0] for _ in range(2)] == [20, 20]
+        assert paused.result()[0] == 2
+        assert waiting.result(PATIENCE)[0] == 10
+    assert predictor([np.array(0)])[0] == 10
 
 
 @needs_fork
@@ -214,14 +213,11 @@ def test_ctrl_c_ends_an_endless_loop_and_leaves_no_trace(call):
 
 
 def test_ctrl_c_is_seen_within_a_long_run_of_kernels(monkeypatch):
-    monkeypatch.setattr(frame, "SEGMENT_FLOPS", 10**7)
+    monkeypatch.setattr(segments, "SEGMENT_FLOPS", 10**7)
     layers = net(*[operator("FC", ["x", "w", "b"], "x")] * 20, outputs="x")
     predictor = load(DENSE[0], layers, device="cpu", threads=2, optimization=0)
     (want,) = predictor(X)
-    run, tables = LaunchTable.run, []
-    monkeypatch.setattr(LaunchTable, "run", lambda table: tables.append(table) or run(table))
-    predictor(X)
-    assert len(tables) > 3
+    assert len(predictor.plan(X).executable.segments) > 3
     for _ in range(20):
         interrupt(lambda: predictor(X), 0.01)
         np.testing.assert_array_equal(predictor(X)[0], want)

@@ -12,7 +12,8 @@ from recaffe.ops.vulkan import driver
 from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Device, Instance, Limits, Range
 from recaffe.predictor import DeviceError
-from recaffe.predictor.planning import Engine, Executor
+from recaffe.predictor.executor import Executor
+from recaffe.predictor.runner import Runner
 from recaffe.proto import errors
 
 _messages = []
@@ -76,7 +77,7 @@ def use_device(adapter, monkeypatch):
 
 @pytest.fixture
 def on_vulkan():
-    return lambda graph, device, precision="float32": Executor(graph, Engine([DirtyBackend(device, precision)]))
+    return lambda graph, device, precision="float32": Executor(graph, Runner([DirtyBackend(device, precision)]))
 
 
 @pytest.fixture

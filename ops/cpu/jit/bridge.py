@@ -35,10 +35,13 @@ class _AddressModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, element.as_pointer())
 
 
+_NUMBERS = {"int": types.int64, "kernel": types.int64, "float": types.float32}
+
+
 def numba_type(field: Field) -> Any:
     if field.record is not None:
         return RecordType(Signature(field.record))
-    return {"int": types.int64, "float": types.float32}.get(field.kind) or PointerType(field.kind)
+    return _NUMBERS.get(field.kind) or PointerType(field.kind)
 
 
 def _emitted(kind: Any, value: Any) -> Any:

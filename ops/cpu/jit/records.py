@@ -1,8 +1,8 @@
 """A kernel's parameters: a NamedTuple, stored as one 64-bit word per field.
 
-A field is an `int`, a `float`, a pointer (`Floats`, `Longs`...), another record, a `Sequence` of
-records, or `Fixed[...]`. Fixed fields take no word: the kernel is compiled once for each set of their
-values. They must not depend on batch or image sizes.
+A field is an `int`, a `float`, a pointer (`Floats`, `Longs`, `KernelAddress`...), another record, a
+`Sequence` of records, or `Fixed[...]`. Fixed fields take no word: the kernel is compiled once for each set of
+their values. They must not depend on batch or image sizes.
 """
 
 import functools
@@ -23,12 +23,15 @@ Bytes = Annotated[Pointer, "int8"]
 Ints = Annotated[Pointer, "int32"]
 Longs = Annotated[Pointer, "int64"]
 
+KernelAddress = Annotated[Any, "kernel"]
+"""A `Symbol` while planning, and the address of its code in a kernel."""
+
 ELEMENTS = {"float32": F32, "int8": I8, "int32": I32, "int64": I64}
 
 
 class Field(NamedTuple):
     kind: str
-    """"int", "float", "fixed", "record", "records", or a key of ELEMENTS for a pointer."""
+    """"int", "float", "kernel", "fixed", "record", "records", or a key of ELEMENTS for a pointer."""
     word: int = 0
     record: Any = None
 
@@ -104,7 +107,7 @@ class EmittedRecord:
         address = emit().gep(self.llvm, [I64(field.word)])
         if field.kind == "record":
             return EmittedRecord(address, self._signature.part(name))
-        stored = {"int": I64, "float": F32}.get(field.kind) or ELEMENTS.get(field.kind, I64).as_pointer()
+        stored = {"int": I64, "kernel": I64, "float": F32}.get(field.kind) or ELEMENTS.get(field.kind, I64).as_pointer()
         word = emit().load(emit().bitcast(address, stored.as_pointer()))
         word.set_metadata("invariant.load", emit().module.add_metadata([]))  # so that stores do not force reloads
         if field.kind == "records":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
-from ..jit.records import Fixed, Floats, Longs
+from ..jit.records import Fixed, Floats, KernelAddress, Longs
 from ..jit.values import I64, EmittedPointer, Pointer, Vec, emit
 from ..jit.vector import Lanes, Register, ceil_div, either, lanes, loop, splat
 from .maps import MAPS
@@ -36,7 +36,7 @@ class Link(NamedTuple):
 
 
 class Call(NamedTuple):
-    kernel: int
+    kernel: KernelAddress
     link: Sequence[Link]
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import kernel
-from ..jit.records import Floats, Longs
+from ..jit.records import Floats, KernelAddress, Longs
 from .scheduler import call_kernel
 
 
 class Stage(NamedTuple):
-    kernel: int
+    kernel: KernelAddress
     params: Longs
     """A list that holds the one record which the kernel takes."""
 

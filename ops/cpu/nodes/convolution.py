@@ -16,7 +16,7 @@ from ..work import Work
 from . import winograd
 from .copies import keep_take_ready
 from .layers import layer
-from .panels import Matrices, filter_panels, packed, tile_for
+from .panels import Matrices, filter_matrices, packed, tile_for
 from .products import ONE, Rows, dot_products, group_table, keep_product_ready, product, suits_dots
 from .registry import Accepted, answers
 from .row_tables import batch_grid, counting
@@ -81,7 +81,7 @@ def _depthwise(work: Work, node: Node, x: Operand, axes: Sequence[Axis], out: Ou
 
 def _direct(work: Work, node: Node, image: Image, axes: Sequence[Axis], out: Output) -> Launch:
     weights, groups = node.operands[1], node.attrs["group"]
-    channels, depth, *_ = weights.type.sizes
+    channels, depth, *kernel = weights.type.sizes
 
     x = image.padded(work, [(max(axis.head, 0), max(axis.tail, 0)) for axis in axes])
     steps = [axis.stride * stride for axis, stride in zip(axes, x.strides[1:], strict=False)]
@@ -91,7 +91,8 @@ def _direct(work: Work, node: Node, image: Image, axes: Sequence[Axis], out: Out
     if is_narrow(node):
         return dot_products(work, rows, weights, out)
 
-    panels = filter_panels(work, weights, groups, tile_for(work, weights, channels // groups))
+    shape, tile = (groups, depth * math.prod(kernel), channels // groups), tile_for(work, weights, channels // groups)
+    panels = packed(work, weights, "conv", shape, lambda: filter_matrices(work, weights, groups), tile)
     if image.channel_order is None:
         return product(work, rows, panels, out, group_table(groups, depth, 0, panels))
     cells = outer_offsets(*map(np.multiply, taps, x.strides[1:]))

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from ...declined import Declined
 from ...defs.elementwise import Instruction
 from ...graph import Node
-from ..jit.library import address_of
 from ..jit.machine import LANES, LINE
-from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up
 from ..kernels.elementwise import ADDRESSES, BLOCK, Call, Chain, Link, Slot, Tensor, map_link, run_chain
 from ..kernels.maps import MAPS
-from ..launch import Launch, longs
+from ..launch import Launch, Symbol, longs
 from ..operands import Operand, collapsed, grid
 from ..work import Work
 from .registry import Accepted, answers, everything
@@ -70,7 +68,7 @@ def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[O
         first, second = (*attrs, 0.0, 0.0)[:2]
         used = [result, *(slots[index] for index in instruction.operands)]
         link = Link(used, first, second, instruction.op, len(instruction.operands), len(attrs))
-        calls.append(Call(address_of(map_link, Signature.of(link)), [link]))
+        calls.append(Call(Symbol.of(map_link, link), [link]))
 
     first_block = round_up(2 * (ADDRESSES + len(tensors) + len(calls)), LINE)
     blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)

@@ -40,7 +40,7 @@ def padded_to(array: np.ndarray, axis: int, multiple: int) -> np.ndarray:
 class Matrices(NamedTuple):
     """Constant bytes, which `arrange` turns into [group, column, run, position in the run] of that `shape`."""
 
-    source: np.ndarray
+    source: Value
     zero_point: int
     shape: tuple[int, int, int, int]
     recipe: Hashable
@@ -53,16 +53,16 @@ def packed(work: Work, b: Matrices, bias: np.ndarray) -> Weights:
     vectors = min(range(MAX_VECTORS, 0, -1), key=lambda across: ceil_div(needed, across) * (across + 0.5))
     width = vectors * LANES
     stored = np.int8 if WEIGHTS_ARE_SIGNED else np.uint8
-    shift = np.iinfo(stored).min - np.iinfo(b.source.dtype).min
+    shift = np.iinfo(stored).min - np.iinfo(b.source.type.dtype).min
     skew = b.zero_point + shift
 
     def make_panels() -> np.ndarray:
-        shifted = (b.arrange(np.asarray(b.source)).astype(np.int16) + shift).astype(stored)
+        shifted = (b.arrange(np.asarray(b.source.array)).astype(np.int16) + shift).astype(stored)
         whole = padded_to(padded_to(shifted, 3, QUAD), 1, width)
         return aligned(whole.reshape(whole.shape[0] * whole.shape[1] // width, width, -1, QUAD).swapaxes(1, 2))
 
     def make_column_sums() -> np.ndarray:
-        centred = b.arrange(np.asarray(b.source)).astype(np.int16) - b.zero_point
+        centred = b.arrange(np.asarray(b.source.array)).astype(np.int16) - b.zero_point
         return padded_to(centred.sum((2, 3), np.int32), 1, width)
 
     recipe = b.recipe, b.shape, width
@@ -71,7 +71,7 @@ def packed(work: Work, b: Matrices, bias: np.ndarray) -> Weights:
         skews=Address(padded_to(np.full(run_length, skew, stored), 0, QUAD)),
         is_skewed=skew != 0,
         column_sums=work.derived(b.source, ("column sums", b.zero_point, recipe), make_column_sums),
-        bias=work.derived(bias, (groups, width), lambda: padded_to(bias.reshape(groups, columns), 1, width)),
+        bias=Address(padded_to(bias.reshape(groups, columns), 1, width)),
         vectors=vectors,
     )
 
@@ -145,7 +145,7 @@ def matmul_integer(node: Node) -> Accepted | Declined:
 
     def build(work: Work) -> None:
         rows, y = matrix_rows(work, a, work.operand(a_zero).data), work.operand(node.output)
-        matrix = Matrices(b.array, int(b_zero.array.flat[0]), (1, columns, 1, depth), "T", lambda w: w.T[None, :, None])
+        matrix = Matrices(b, int(b_zero.array.flat[0]), (1, columns, 1, depth), "T", lambda w: w.T[None, :, None])
         sums = Target(y.data, y.pitch, 0, 0, 0, 0)
         launch_product(work, rows, matrix, np.zeros(columns, np.int32), sums, gives_bytes=False)
 

@@ -1,6 +1,5 @@
 """Choose the tile for the right-hand side of a product, and pack it into panels."""
 
-import math
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
@@ -37,8 +36,8 @@ def tile_for(work: Work, weights: Value, columns: int) -> Tile:
         return choose_tile(columns, depth=weights.type.size // weights.type.sizes[0])
     if work.precision == "bfloat16":
         return choose_tile(columns, "pairs" if MULTIPLIES_BFLOAT16 else "bfloat16")
-    peak = work.derived(weights.array, "peak", lambda: np.array(max(weights.array.max(), -weights.array.min()))).base
-    fits = CONVERTS_FLOAT16 and isinstance(peak, np.ndarray) and 2**-10 <= peak <= np.finfo(np.float16).max
+    peak = work.derived_array(weights, "peak", lambda: np.array(max(weights.array.max(), -weights.array.min())))
+    fits = CONVERTS_FLOAT16 and 2**-10 <= peak <= np.finfo(np.float16).max
     return choose_tile(columns, "float16" if fits else "float32")
 
 
@@ -86,20 +85,15 @@ def packed(
     def narrow() -> np.ndarray:
         return _narrowed(work.made_now(size, fill).view(np.float32).reshape(count, depth, tile.width), tile.weights)
 
-    return Panels(work.derived(b.array, key, narrow), tile, columns)
+    return Panels(work.derived(b, key, narrow), tile, columns)
 
 
-def filter_panels(work: Work, weights: Value, groups: int, tile: Tile) -> Panels:
+def filter_matrices(work: Work, weights: Value, groups: int) -> Matrices:
     """A convolution's filters, with a row for each input channel of each tap."""
-    channels, depth, *kernel = weights.type.sizes
-    columns = channels // groups
-
-    def locate() -> Matrices:
-        w = work.strided(weights)
-        offsets = grid((*kernel, depth), (*w.strides[2:], w.strides[1]))
-        return Matrices(w.data, np.arange(groups) * columns * w.strides[0], offsets, w.strides[0])
-
-    return packed(work, weights, "conv", (groups, depth * math.prod(kernel), columns), locate, tile)
+    w = work.strided(weights)
+    channels, depth, *kernel = w.shape
+    offsets = grid((*kernel, depth), (*w.strides[2:], w.strides[1]))
+    return Matrices(w.data, np.arange(groups) * (channels // groups) * w.strides[0], offsets, w.strides[0])
 
 
 def _narrowed(panels: np.ndarray, form: str) -> np.ndarray:

@@ -13,14 +13,13 @@ from ...defs.epilogue import RESIDUAL
 from ...defs.window import Axis
 from ...graph import Node, Value
 from ...memory import element_strides
-from ..jit.library import address_of
 from ..jit.machine import LINE
 from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up
 from ..kernels.depthwise import Depthwise
 from ..kernels.pipeline import Band, Pipeline, Stage, run_pipeline
 from ..kernels.product import Product
-from ..launch import NOWHERE, Address, Launch, longs
+from ..launch import NOWHERE, Address, Launch, Symbol, longs
 from ..operands import Operand
 from ..work import Work
 from . import winograd
@@ -135,7 +134,7 @@ def _stage(launch: Launch, x_ring: Address | None, y_ring: Address | None) -> St
         p = p._replace(**{"a" if isinstance(p, Product) else "x": x_ring})
     if y_ring:
         p = p._replace(out=p.out._replace(data=y_ring))
-    return Stage(address_of(launch.kernel, Signature.of(p)), cast(Any, [p]))
+    return Stage(Symbol.of(launch.kernel, p), cast(Any, [p]))
 
 
 def _turns(launches: Sequence[Launch], middle: int, down: Axis, rows: range) -> list[tuple[int, int]]:

@@ -117,7 +117,7 @@ def dot_products(work: Work, a: Rows, filters: Value, out: Output) -> Launch:
     """A product with one group and few columns, by `filters` of shape [columns, channels, *kernel]."""
     columns = filters.type.sizes[0]
     if filters.is_constant:
-        weights = work.derived(filters.array, "channels last", lambda: np.moveaxis(filters.array, 1, -1).copy())
+        weights = work.derived(filters, "channels last", lambda: np.moveaxis(filters.array, 1, -1).copy())
     else:
         weights = with_axis_last(work, work.operand(filters), 1).data
     rows = len(a.starts)

@@ -32,7 +32,7 @@ MAX_DEPTHWISE_WIDTH = 15
 class Layer(NamedTuple):
     x: Value
     x_zero: int
-    w: np.ndarray
+    w: Value
     w_zero: int
     bias: np.ndarray
     y: Target
@@ -51,7 +51,7 @@ def _answer(node: Node, launch: Callable[[Work, Node, Layer], None]) -> Accepted
     def build(work: Work) -> None:
         y = target(work, node.output, node.attrs["rounding"], x_scale * w_scale)
         offsets = np.asarray(bias[0].array) if bias else np.zeros(node.output.type.sizes[-1], np.int32)
-        launch(work, node, Layer(x, x_zero, w.array, w_zero, offsets, y))
+        launch(work, node, Layer(x, x_zero, w, w_zero, offsets, y))
 
     return Accepted(build, pitched=node.outputs)
 
@@ -72,14 +72,14 @@ def conv_transpose(node: Node) -> Accepted | Declined:
 
 
 def _launch_dense(work: Work, node: Node, layer: Layer) -> None:
-    columns, depth = layer.w.shape
+    columns, depth = layer.w.type.sizes
     matrix = Matrices(layer.w, layer.w_zero, (1, columns, 1, depth), "dense", lambda w: w[None, :, None])
     launch_product(work, matrix_rows(work, layer.x, layer.zero_byte), matrix, layer.bias, layer.y)
 
 
 def _launch_conv(work: Work, node: Node, layer: Layer) -> None:
     x, groups = work.operand(layer.x), node.attrs["group"]
-    channels, depth, *kernel = layer.w.shape
+    channels, depth, *kernel = layer.w.type.sizes
     axes = node.attrs["window"].axes(x.shape[1:3], kernel)
     down, across = [(max(axis.head, 0), max(axis.tail, 0)) for axis in axes]
     if any((*down, *across)) or depth % QUAD:
@@ -111,7 +111,7 @@ def _launch_windows(
     work: Work, layer: Layer, x: Operand, windows: _Windows, recipe: object, arrange: Callable[[np.ndarray], np.ndarray]
 ) -> None:
     """`arrange` turns the weights into [group, column, tap down, tap across, channel]."""
-    groups, columns, _, _, depth = arrange(layer.w).shape
+    groups, columns, _, _, depth = arrange(layer.w.array).shape
     lines, cells = (taps * stride for taps, stride in zip(windows.taps, x.strides[1:], strict=False))
     length = depth
     if len(cells) and (np.diff(cells) == depth).all():  # a row of the window is one run
@@ -124,11 +124,11 @@ def _launch_windows(
 
 
 def _launch_depthwise(work: Work, layer: Layer, x: Operand, axes: Sequence[Axis], row_starts: np.ndarray) -> None:
-    (down, across), channels = axes, len(layer.w)
+    (down, across), channels = axes, layer.w.type.sizes[0]
     taps = down.kernel * across.kernel
 
     def centred() -> np.ndarray:
-        return np.asarray(layer.w, np.int32).reshape(channels, taps) - layer.w_zero
+        return np.asarray(layer.w.array, np.int32).reshape(channels, taps) - layer.w_zero
 
     def make_filters() -> np.ndarray:
         return aligned(padded_to(centred(), 0, LANES).reshape(-1, LANES, taps).swapaxes(1, 2))
@@ -159,7 +159,7 @@ def _launch_depthwise(work: Work, layer: Layer, x: Operand, axes: Sequence[Axis]
 def _launch_transposed(work: Work, node: Node, layer: Layer) -> None:
     """Outputs that are a stride apart use the same taps, so each such phase is a plain convolution."""
     x, groups = work.operand(layer.x), node.attrs["group"]
-    axes = transposed_axes(node.attrs["window"], x.shape[1:3], layer.w.shape[2:], node.attrs["output_padding"])
+    axes = transposed_axes(node.attrs["window"], x.shape[1:3], layer.w.type.sizes[2:], node.attrs["output_padding"])
     down, across = [(axis.span // axis.stride, axis.span // axis.stride + 2) for axis in axes]
     x = with_margins(work, x, down, across, layer.zero_byte)
     pixel_strides = element_strides((x.shape[0], axes[0].count, axes[1].count))

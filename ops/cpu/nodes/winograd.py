@@ -1,13 +1,15 @@
 """Decide whether Winograd's method pays for a convolution, and prepare its filters."""
 
-import itertools
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from ...defs.window import Axis
-from ...graph import Node
+from ...graph import Node, Value
+from ...locks import BLAS
 from ...memory import aligned_bytes
+from ...weight_file import on_disk_if_possible, release_pages
 from ..jit.machine import LANES, LINE
 from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up
@@ -17,7 +19,7 @@ from ..kernels.winograd import POINTS, Winograd, convolve_by_winograd
 from ..launch import Address, Launch, longs
 from ..work import Work
 from .layers import zeros
-from .panels import choose_tile, filter_panels
+from .panels import choose_tile, filter_matrices, packing
 from .products import CACHE_FLOATS
 from .windows import Image
 
@@ -69,21 +71,29 @@ def filter_transform(patch: int, size: int) -> np.ndarray:
     return np.array([*rows, np.eye(size)[-1]])
 
 
-def _filters(work: Work, weights: np.ndarray, groups: int, patch: int, width: int) -> Address:
-    channels, depth, size, _ = weights.shape
-    columns, area = channels // groups, patch * patch
+def _plain_filters(work: Work, weights: Value, groups: int, width: int) -> np.ndarray:
+    """Ordinary pictures never touch these, so they stay out of memory if the weights themselves do."""
+    channels, depth, size, _ = weights.type.sizes
+    columns = channels // groups
 
     def make() -> np.ndarray:
-        line = filter_transform(patch, size)
-        transform = np.kron(line, line).astype(np.float32)
-        panels = aligned_bytes(4 * groups * round_up(columns, width) * area * depth).view(np.float32)
-        lefts = itertools.product(weights.reshape(groups, columns, depth, -1), range(0, columns, width))
-        for panel, (filters, left) in zip(panels.reshape(-1, area, depth * width), lefts, strict=True):
-            taps = np.zeros((size * size, depth, width), np.float32)
-            taps[..., : columns - left] = filters[left : left + width].T
-            with np.errstate(all="ignore"):
-                np.matmul(transform, taps.reshape(size * size, -1), out=panel)
-        return panels
+        floats = groups * round_up(columns, width) * size * size * depth
+        panels = work.made_now(floats, partial(packing, work, filter_matrices(work, weights, groups), columns, width))
+        return on_disk_if_possible(panels) if weights.constant and weights.constant.is_on_disk else panels
+
+    return work.derived_array(weights, ("plain filters", groups, width), make)
+
+
+def _transformed_filters(work: Work, weights: Value, plain: np.ndarray, groups: int, patch: int, width: int) -> Address:
+    _, depth, size, _ = weights.type.sizes
+
+    def make() -> np.ndarray:
+        line, taps = filter_transform(patch, size), plain.view(np.float32).reshape(-1, size * size, depth * width)
+        points = aligned_bytes(4 * len(taps) * patch * patch * depth * width).view(np.float32)
+        with np.errstate(all="ignore"), BLAS:
+            np.matmul(np.kron(line, line).astype(np.float32), taps, out=points.reshape(len(taps), patch * patch, -1))
+        release_pages(taps)
+        return points
 
     return work.derived(weights, ("winograd", groups, patch, width), make)
 
@@ -116,6 +126,7 @@ def _launch(
     for index, (axis, count) in enumerate(zip(axes, counts, strict=True), 1):
         sources = image.sources(index, -axis.head, count * outputs + size - 1 - axis.head)
         lines.append(longs(np.where(sources < 0, -1, sources * x.strides[index])))
+    plain_filters = _plain_filters(work, weights, groups, tile.width)
     params = Winograd(
         x=x.data,
         x_rows=lines[0],
@@ -124,8 +135,8 @@ def _launch(
         x_pitch=x.pitch,
         zeros=zeros(depth),
         depth=depth,
-        filters=_filters(work, weights.array, groups, patch, tile.width),
-        plain_filters=filter_panels(work, weights, groups, tile).data,
+        filters=_transformed_filters(work, weights, plain_filters, groups, patch, tile.width),
+        plain_filters=Address(plain_filters),
         out=out,
         height=axes[0].count,
         width=axes[1].count,

@@ -87,9 +87,7 @@ def conv_transpose(node: Node, target: Target) -> Accepted | Declined:
         shape, own = (groups * inputs, taps, pitch), (groups * inputs, outputs, taps)
         if weights.is_constant:
             arranged = weights.array.reshape(own).transpose(0, 2, 1)
-            table = work.constant(
-                [weights.array], "spread", shape, work.floats, lambda t: store(t[:, :, :outputs], arranged)
-            )
+            table = work.constant([weights], "spread", shape, work.floats, lambda t: store(t[:, :, :outputs], arranged))
         else:
             table = work.temporary(shape, work.floats)
             copy(work, work.operand(weights).reshape(*own).transpose(0, 2, 1), table[:, :, :outputs])

@@ -69,7 +69,7 @@ def weight_table(
     table_shape = 1, groups, depth + 2, round_up(width, 4)
     if all(x.is_constant for x in values):
         key = recipe, shape, outputs.start, outputs.stop, slopes
-        return work.constant([x.array for x in values], key, table_shape, work.floats, fill)
+        return work.constant(values, key, table_shape, work.floats, fill)
     table = work.temporary(table_shape, work.floats)
     tensors = [*map(work.operand, values), *([work.table(np.array(slopes), work.floats)] if slopes else [])]
     for target, source in pieces(table, *tensors):

@@ -1,58 +1,51 @@
 """Explain a refused call in the model's own terms, and find the change to its inputs that would mend it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..ops.graph import NodeError
-from ..ops.model import Net
-from ..proto.errors import InputError, RecaffeError
-from .lowering import NeedsPinsError, Pins, lower
-from .planning.shapes import with_sizes
+from ...ops.graph import NodeError
+from ...ops.model import Net
+from ...proto.errors import InputError, RecaffeError
+from ..planning.shapes import with_sizes
 from .scrambling import check_not_scrambled
+from .specialize import Feeds, Weights, specialize
 
 MAX_SUSPECTS = 8
 """Inputs to try mending. Each try lowers the net again, and a model may have thousands."""
 
 
-def explained(
-    error: NodeError | InputError, net: Net, constants: Mapping[str, np.ndarray], feeds: Mapping[str, np.ndarray]
-) -> RecaffeError:
+def explained(error: NodeError | InputError, net: Net, weights: Weights, feeds: Feeds) -> RecaffeError:
     """The error of the net as it was written, with its real sizes, rather than that of a fused node."""
     try:
-        check_not_scrambled(net, constants, feeds)
+        check_not_scrambled(net, weights, feeds)
     except InputError as scrambled:  # it has its remedy, and a further axis would only hide the fault
         return scrambled
-    refusal = _refusal(net, constants, feeds)
+    refusal = _refusal(net, weights, feeds)
     if refusal is None:  # the shapes fit, so the fault is in the data
         return InputError(str(error))
     if isinstance(refusal, InputError):
         named_first = sorted(feeds.items(), key=lambda feed: f"'{feed[0]}'" not in str(refusal))
         for name, array in named_first[:MAX_SUSPECTS]:
             for mended, hint in _mendings(array):
-                if _refusal(net, constants, {**feeds, name: mended}) is None:
+                if _refusal(net, weights, {**feeds, name: mended}) is None:
                     return InputError(f"{refusal}.\n  Input '{name}' has shape {list(array.shape)}: {hint}.")
-        if len(feeds) > 1 and _refusal(net, constants, {name: x[None] for name, x in feeds.items()}) is None:
+        if len(feeds) > 1 and _refusal(net, weights, {name: x[None] for name, x in feeds.items()}) is None:
             return InputError(
                 f"{refusal}.\n  The inputs look like one example: add a batch axis to each, as in x[None]."
             )
     return refusal
 
 
-def _refusal(net: Net, constants: Mapping[str, np.ndarray], feeds: Mapping[str, np.ndarray]) -> RecaffeError | None:
-    pins = Pins(sizes=frozenset(feeds))
-    while True:
-        try:
-            check_not_scrambled(net, constants, feeds)
-            with_sizes(lower(net, constants, feeds, pins).nodes, 0, {})
-        except NeedsPinsError as need:
-            pins = need.pins
-        except NodeError as error:
-            return InputError(str(error))
-        except RecaffeError as error:
-            return error
-        else:
-            return None
+def _refusal(net: Net, weights: Weights, feeds: Feeds) -> RecaffeError | None:
+    try:
+        with_sizes(specialize(net, weights, feeds, sized=feeds).graph.nodes, 0, {})
+        check_not_scrambled(net, weights, feeds)
+    except NodeError as error:
+        return InputError(str(error))
+    except RecaffeError as error:
+        return error
+    return None
 
 
 def _mendings(x: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:

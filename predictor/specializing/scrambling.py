@@ -6,19 +6,18 @@ followed through the graph beside those of the example that the model was saved 
 
 import copy
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..ops.graph import Graph, Node, NodeError, Value
-from ..ops.model import Declared, Net
-from ..ops.types import Dim, TensorType
-from ..proto.errors import InputError, RecaffeError
-from .lowering import NeedsPinsError, Pins, lower
+from ...ops.graph import Graph, Node, NodeError, Value
+from ...ops.model import Declared, Net
+from ...ops.types import Dim, TensorType
+from ...proto.errors import InputError, RecaffeError
+from .specialize import Feeds, Weights, specialize
 
-Arrays = Mapping[str, np.ndarray]
 Sizes = tuple[int, ...]
 
 
@@ -36,7 +35,7 @@ class _Tensor(NamedTuple):
         return {axis for axis, (a, b) in enumerate(pairs) if a != b} | self.refolded
 
 
-def unlike_examples(net: Net, feeds: Arrays) -> dict[str, Sizes]:
+def unlike_examples(net: Net, feeds: Feeds) -> dict[str, Sizes]:
     """The example's shape for each feed that has other sizes."""
     saved = net.interface.examples
     shapes = {name: _like(feeds[name].shape, saved[name]) for name in saved if name in feeds and feeds[name].size}
@@ -54,15 +53,15 @@ def _like(fed: Sizes, saved: Sequence[Dim]) -> Sizes:
     return saved[0] or fed[0], *(1 if own == 1 else next(sizes) or own for own in fed[1:])
 
 
-def check_not_scrambled(net: Net, constants: Arrays, feeds: Arrays) -> None:
+def check_not_scrambled(net: Net, weights: Weights, feeds: Feeds) -> None:
     """Other faults of the call are left to planning. An example that does not fit its own model proves nothing."""
     shapes = unlike_examples(net, feeds)
     if not shapes:
         return
     examples = {**feeds, **{name: np.zeros_like(feeds[name], shape=shape) for name, shape in shapes.items()}}
     try:
-        graph, is_general = _lowered(net, constants, feeds, shapes)
-        twin = graph if is_general else _lowered(net, constants, examples, shapes)[0]
+        graph, is_general = _lowered(net, weights, feeds, shapes)
+        twin = graph if is_general else _lowered(net, weights, examples, shapes)[0]
         if [node.op for node in graph.nodes] != [node.op for node in twin.nodes]:
             return
         if any(x.is_constant for x in graph.inputs):  # a shape that the call feeds would pass for the model's own
@@ -89,21 +88,18 @@ def _remedy(fed: Sizes, example: Sizes) -> str:
     return "Feed it in that shape"
 
 
-def _lowered(net: Net, constants: Arrays, feeds: Arrays, opened: Collection[str]) -> tuple[Graph, bool]:
+def _lowered(net: Net, weights: Weights, feeds: Feeds, opened: Collection[str]) -> tuple[Graph, bool]:
     """The graph, and whether it holds for all sizes of the `opened` inputs."""
     declared = net.interface.declared
     undeclared = {name: declared.get(name, Declared())._replace(shape=None) for name in opened}
-    net, pins = copy.copy(net), Pins()
+    net = copy.copy(net)
     net.interface = replace(net.interface, declared={**declared, **undeclared})
-    while True:
-        try:
-            return lower(net, constants, feeds, pins), pins.sizes.isdisjoint(opened)
-        except NeedsPinsError as need:
-            pins = need.pins
+    variant = specialize(net, weights, feeds)
+    return variant.graph, variant.guards.sizes.keys().isdisjoint(opened)
 
 
 def _first_to_scramble(
-    graph: Graph, twin: Graph, feeds: Arrays, examples: Arrays, is_general: bool
+    graph: Graph, twin: Graph, feeds: Feeds, examples: Feeds, is_general: bool
 ) -> tuple[Node, frozenset[str]] | None:
     """With the inputs to blame. `twin` is the graph for the examples."""
     fed, example = _types(graph, feeds), _types(twin, examples)
@@ -152,7 +148,7 @@ def _refoldable(node: Node, x: _Tensor | None, operands: Sequence[_Tensor], resu
     return [axis for each in alike for axis in each.refolded if each.example.shape[axis] == result.shape[axis]]
 
 
-def _types(graph: Graph, feeds: Arrays) -> dict[Value, TensorType]:
+def _types(graph: Graph, feeds: Feeds) -> dict[Value, TensorType]:
     """As far as the first node that does not fit. Sizes that depend on data stay open."""
     sized = {
         x: x if x.is_constant else Value(x.name, x.type.with_shape(array.shape))

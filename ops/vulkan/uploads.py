@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..constants import ConstantCache
+from ..graph import Value, constants_of
 from .driver import Allocation, Device, Range, write
 from .tensors import round_up
 
@@ -15,26 +17,19 @@ LARGEST_BLOCK = 2**25
 
 
 @dataclass(eq=False)
-class Constant:
+class Upload:
     range: Range
-    sources: Sequence[np.ndarray]
-    """Held, because their addresses are in the key under which this is found."""
 
 
-class Constants:
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._known: weakref.WeakValueDictionary[Hashable, Constant] = weakref.WeakValueDictionary()
+class Uploads:
+    def __init__(self, device: Device, cache: ConstantCache | None = None) -> None:
+        self._device, self._cache = device, cache or ConstantCache()
         self._block: Callable[[], Allocation | None] = lambda: None
         self._used = 0
 
-    def get(self, sources: Sequence[np.ndarray], recipe: Hashable, make: Callable[[], np.ndarray]) -> Constant:
-        """`make()` on the device, shared by all who ask for the same recipe of the same arrays."""
-        key = recipe, *[(x.ctypes.data, x.shape, x.strides, x.dtype) for x in sources]
-        constant = self._known.get(key)
-        if constant is None:
-            constant = self._known[key] = Constant(self._uploaded(make()), sources)
-        return constant
+    def get(self, sources: Sequence[Value], recipe: Hashable, make: Callable[[], np.ndarray]) -> Upload:
+        """`make()` on the device, shared by all who ask for the same recipe of the same constants."""
+        return self._cache.derive((self._device, recipe), constants_of(sources), lambda: Upload(self._uploaded(make())))
 
     def _uploaded(self, array: np.ndarray) -> Range:
         write(self._device, target := self._reserve(array.nbytes), array)

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.backend import SPENT, Step
-from ...ops.graph import Graph, Node, NodeError, Value, ancestry, constant
-from ...ops.schema import OpError
-from ...ops.types import MAX_CONTENT, STRING, TensorType
-from .cache import BoundedCache
-from .engine import Engine
-from .frame import StepObserver
-from .placement import first_to_accept
-from .plan import Plan
-from .shapes import shape_sources, with_sizes
-from .unsized import observe_unsized
+from ..ops.backend import SPENT, Step
+from ..ops.constants import Constant
+from ..ops.graph import Graph, Node, NodeError, Value, ancestry, constant
+from ..ops.schema import OpError
+from ..ops.types import MAX_CONTENT, STRING, TensorType
+from .bounded_cache import BoundedCache
+from .observing import StepObserver, observe_unsized
+from .planning import Plan
+from .planning.placement import first_to_accept
+from .planning.shapes import shape_sources, with_sizes
+from .runner import Runner
+from .runtime import Collect, copies
 
 PLANS_KEPT = 64
 _UNREAD = constant(np.empty(0, np.float32))
@@ -34,24 +35,26 @@ class _Stage(NamedTuple):
 
 
 class Executor:
-    def __init__(self, graph: Graph, engine: Engine) -> None:
-        self.graph, self._engine = graph, engine
+    def __init__(self, graph: Graph, runner: Runner) -> None:
+        self.graph, self.runner = graph, runner
         self._shape_sources = shape_sources(graph)
         self._last_read = {x: position for position, node in enumerate(graph.nodes) for x in node.operands}
         self._last_read.update(dict.fromkeys(graph.outputs, len(graph.nodes)))
         self._stages: dict[int, BoundedCache[_Stage]] = {}
         self._runnable: dict[Node, Node] = {}
 
-    def __call__(self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:
+    def __call__(
+        self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None, collect: Collect = copies
+    ) -> list[np.ndarray]:
         """The graph's outputs, as arrays that nothing else refers to."""
         live = dict(zip(self.graph.inputs, arrays, strict=True))
         stages = self._walk(live, observer)
         first = next(stages)
         if first.stop == len(self.graph.nodes) and first.unsized is None:
-            return self._engine.run(first.plan, arrays, observer)
+            return self.runner.run(first.plan, arrays, observer, collect)
         for _ in stages:
             pass
-        return [live.get(y, y.data).copy() for y in self.graph.outputs]  # type: ignore[union-attr]
+        return collect([y.array if y.is_constant else live[y] for y in self.graph.outputs])
 
     def plan(self, arrays: Sequence[np.ndarray]) -> Plan:
         """All steps for these inputs. Where shapes depend on data, finding them runs the steps before."""
@@ -79,7 +82,7 @@ class Executor:
             stage = self._stage(start, live)
             yield stage
             if stage.unsized is None:
-                results = self._engine.run(stage.plan, list(live.values()), observer)
+                results = self.runner.run(stage.plan, list(live.values()), observer)
             else:
                 arrays = [x and live.get(x, x.data) for x in self.graph.nodes[start].inputs]
                 results = stage.unsized(arrays) if observer is None else self._observe(stage, arrays, observer)
@@ -101,7 +104,7 @@ class Executor:
             for value, array in live.items()
         ]
         if start not in self._stages:
-            self._stages[start] = BoundedCache(PLANS_KEPT, self._engine.planning)
+            self._stages[start] = BoundedCache(PLANS_KEPT, self.runner.engine.preparing)
         return self._stages[start].get((*live, *key), lambda: self._make_stage(start, live))
 
     def _is_fixed(self, value: Value, array: np.ndarray) -> bool:
@@ -114,7 +117,9 @@ class Executor:
             if array.size == 0 or self._is_fixed(value, array):
                 fixed = array.astype(value.type.dtype)
                 inputs[value] = Value(
-                    value.name, value.type._replace(shape=array.shape, content=TensorType.of(fixed).content), fixed
+                    value.name,
+                    value.type._replace(shape=array.shape, content=TensorType.of(fixed).content),
+                    Constant(fixed),
                 )
             else:
                 inputs[value] = Value(value.name, value.type.with_shape(array.shape))
@@ -128,12 +133,12 @@ class Executor:
         outputs = tuple(values.get(y, y) for y in results)
         nodes, read = ancestry(nodes, outputs)
         sized = Graph(tuple(x if x in read else _UNREAD for x in inputs.values()), outputs, tuple(nodes))
-        return _Stage(self._engine.plan(sized), stop, results=results)
+        return _Stage(self.runner.plan(sized), stop, results=results)
 
     def _unsized_stage(self, position: int, inputs: dict[Value, Value]) -> _Stage:
         node = self.graph.nodes[position]
         if node not in self._runnable:
-            subgraphs = {name: Executor(graph, self._engine) for name, graph in node.subgraphs.items()}
+            subgraphs = {name: Executor(graph, self.runner) for name, graph in node.subgraphs.items()}
             self._runnable[node] = replace(node, attrs={**node.attrs, **subgraphs})
         sized = node.substitute(inputs)
         try:
@@ -141,6 +146,6 @@ class Executor:
         except OpError as error:
             raise NodeError(error, node.origin, sized.inputs) from None
         runnable = self._runnable[node].substitute(inputs)
-        backend, run, reasons = first_to_accept(node, self._engine.backends, lambda b: b.answer_unsized(runnable))
+        backend, run, reasons = first_to_accept(node, self.runner.backends, lambda b: b.answer_unsized(runnable))
         step = Step(sized, backend, SPENT, reasons)
         return _Stage(Plan([step], {}, nodes=[sized]), position + 1, run, node.outputs)

@@ -1,0 +1,79 @@
+"""Where the tensors of a plan lie, in numbers alone, and the memory that these numbers refer to."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .graph import Value
+from .memory import HOST, Place, aligned_bytes
+from .types import STRING, TensorType
+
+
+class Port(NamedTuple):
+    type: TensorType
+    home: Place | np.ndarray | int
+    """Its place in an arena, a constant's elements, or the number of an array of strings."""
+
+
+class Ports:
+    """Gives the port of each value of one plan."""
+
+    def __init__(self, places: Mapping[Value, Place]) -> None:
+        self.places = places
+        self._strings: dict[Value, int] = {}
+
+    def __call__(self, value: Value) -> Port:
+        if value.is_constant:
+            return Port(value.type, value.array)
+        if value.type.dtype == STRING:  # references to objects cannot lie in an arena
+            return Port(value.type, self._strings.setdefault(value, len(self._strings)))
+        return Port(value.type, self.places[value])
+
+
+class Arena:
+    """The memory of one call, on the host and on devices. Executables take turns in it."""
+
+    def __init__(self) -> None:
+        self.memories: dict[str, Any] = {}
+        self._scratch: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+
+    def scratch(self, nbytes: int) -> np.ndarray:
+        """For the threads of a kernel. Those who need about as much share it."""
+        bits = nbytes.bit_length()
+        scratch = self._scratch.get(bits)
+        if scratch is None:
+            scratch = self._scratch[bits] = aligned_bytes(1 << bits)
+        return scratch
+
+
+class Memory:
+    """An arena as one executable sees it."""
+
+    def __init__(self, arena: Arena) -> None:
+        self.memories, self.scratch = dict(arena.memories), arena.scratch
+        self._strings: dict[int, np.ndarray] = {}
+
+    def array(self, port: Port) -> np.ndarray:
+        """A constant, a view of host memory, or a copy of what lies on a device."""
+        type_, home = port
+        if isinstance(home, np.ndarray):
+            return home
+        if isinstance(home, int):
+            return self._strings.setdefault(home, np.empty(type_.sizes, STRING))
+        held = self.memories[home.buffer.memory]
+        return home.view(held, type_) if home.buffer.memory == HOST else held.read(home, type_)
+
+
+class PortStorage(NamedTuple):
+    """The `Storage` in which those who know the plan's values find them."""
+
+    ports: Ports
+    memory: Memory
+
+    def arena(self, memory: str) -> Any:
+        return self.memory.memories[memory]
+
+    def array(self, value: Value) -> np.ndarray:
+        return self.memory.array(self.ports(value))

@@ -1,0 +1,43 @@
+"""Plan on some back ends and run the result, going on without a device that turns out to be unavailable."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..ops.backend import Backend, UnavailableError
+from ..ops.graph import Graph
+from ..ops.vulkan import SelfTestError
+from .devices import fall_back
+from .observing import Observed, StepObserver
+from .planning import Plan, make_plan
+from .runtime import Collect, Engine, copies
+
+
+class Runner:
+    def __init__(self, backends: Sequence[Backend]) -> None:
+        self.backends, self.engine = backends, Engine()
+
+    def plan(self, graph: Graph) -> Plan:
+        try:
+            return make_plan(graph, self.backends)
+        except UnavailableError as error:
+            # Leaving this block frees the device memory that the traceback holds.
+            reason, has_failed = str(error), isinstance(error, SelfTestError)
+        if has_failed and self.backends[0].is_optional:
+            return self.plan(graph)  # that device is offered no more, but another may be
+        return make_plan(graph, fall_back(self.backends, reason))
+
+    def run(
+        self, plan: Plan, arrays: Sequence[np.ndarray], observer: StepObserver | None = None, collect: Collect = copies
+    ) -> list[np.ndarray]:
+        current = plan.successor or plan
+        assert current.executable is not None
+        stepper = None if observer is None else Observed(current, observer)
+        try:
+            return self.engine.run(current.executable, arrays, collect, stepper, current.explained)
+        except UnavailableError as error:
+            reason = str(error)
+        with self.engine.preparing:
+            assert plan.graph is not None
+            plan.successor = plan.successor or make_plan(plan.graph, fall_back(self.backends, reason))
+        return self.run(plan, arrays, observer, collect)

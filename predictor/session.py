@@ -1,0 +1,198 @@
+"""A series of calls to a model, with the state that they pass on."""
+
+import copy
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..ops.graph import Graph, NodeError
+from ..ops.locks import Lock
+from ..opt import Observer as PassObserver
+from ..proto.errors import InputError, out_of_memory, within_memory
+from ..proto.wording import listing
+from .config import PredictorConfig
+from .executor import PLANS_KEPT
+from .feeds import NamedOutputs, checked_feeds, given_names, named
+from .memories import first_value
+from .observing import StepObserver
+from .planning import Plan
+from .runtime import copies
+from .shared_plans import Current, SharedPlans, Shortcut
+from .state import State
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from .background import SteppedCall
+
+Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | np.ndarray
+_NO_STATE: Mapping[str, np.ndarray] = {}
+
+
+class Session:
+    """Has state and memories of its own, and shares weights and plans. `Predictor.session` makes one."""
+
+    def __init__(self, plans: SharedPlans) -> None:
+        self.config, self._plans = plans.config, plans
+        self._interface = interface = plans.config.net.interface
+        self._state = State(interface.state)
+        self._turn = Lock()
+        self._by_name: Any = NamedOutputs if any(":" in name for name in interface.outputs) else dict
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self._interface.inputs)
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self._interface.outputs)
+
+    @overload
+    def __call__(self, inputs: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]: ...
+
+    @overload
+    def __call__(self, inputs: Sequence[ArrayLike] | np.ndarray) -> list[np.ndarray]: ...
+
+    def __call__(self, inputs: Inputs) -> dict[str, np.ndarray] | list[np.ndarray]:
+        """A dict gives a dict. A list, or one array, in the order of `input_names` gives a list."""
+        run = self._run_in_turn if self._interface.state else self._run
+        if type(inputs) is dict or isinstance(inputs, Mapping):
+            return self._by_name(zip(self._interface.outputs, run(inputs)))  # noqa: B905 (a keyword costs 0.2 µs)
+        return run(named(self._interface, inputs))
+
+    def submit(self, inputs: Inputs) -> "Future[Any]":
+        """Queue a call on this session's own thread. asyncio can await the future as it is."""
+        from .background import submit
+
+        return submit(self, inputs)
+
+    def start(self, inputs: Inputs) -> "SteppedCall":
+        """A call that runs a slice at a time, as a frame loop needs. Calls that update state wait until it ends."""
+        from .background import SteppedCall, snapshot
+
+        given = snapshot(inputs)
+
+        def call(observer: StepObserver) -> Any:
+            outputs = self.observe(given, observer)
+            is_named = isinstance(given, Mapping)
+            return self._by_name(zip(self._interface.outputs, outputs, strict=True)) if is_named else outputs
+
+        return SteppedCall(call)
+
+    @within_memory()
+    def plan(self, inputs: Inputs) -> Plan:
+        """Build or find the plan for these inputs. State is left as it is."""
+        current, feeds = self._next_call(inputs)
+        with self._plans.explaining(current, feeds):
+            _, executor, arrays = self._plans.prepare(current, feeds)
+            return executor.plan(arrays)
+
+    def graph(self, inputs: Inputs, observer: PassObserver | None = None) -> Graph:
+        """The optimized graph for inputs of these ranks and dtypes. `observer` is told what each pass does."""
+        current, feeds = self._next_call(inputs)
+        with self._plans.explaining(current, feeds):
+            variant, _, _ = self._plans.prepare(current, feeds)
+            return (variant if observer is None else current.variants.made_afresh(feeds, observer)).graph
+
+    def observe(self, inputs: Inputs, observer: StepObserver) -> list[np.ndarray]:
+        """Make a call one step at a time, handing each to `observer`."""
+        return (self._run_in_turn if self._interface.state else self._run)(self._by_names(inputs), observer)
+
+    def reset(self) -> None:
+        """Forget memories and other state, so that the next call is like the first."""
+        with self._turn:
+            self._state = State(self._interface.state)
+
+    def _run_in_turn(self, given: Mapping[str, Any], observer: StepObserver | None = None) -> list[np.ndarray]:
+        with self._turn:
+            return self._run(given, observer, self._state)
+
+    def _run(
+        self, given: Mapping[str, Any], observer: StepObserver | None = None, state: State | None = None
+    ) -> list[np.ndarray]:
+        current = self._plans.current()
+        signature, held, collect = _signature(given), _NO_STATE, copies
+        if state:
+            held, collect = state.arrays(current.variants.weights), state.collect
+            signature += (len(given), *_signature(held))
+        shortcut = current.shortcuts.get(signature)
+        if shortcut is None:
+            return self._run_checked(current, given, held, signature, observer, state)
+        arrays = [given[name] for name in shortcut.given]
+        if state:
+            arrays += [held[name] for name in shortcut.carried]
+        try:
+            outputs = shortcut.run(arrays, observer, collect)
+        except NodeError as error:
+            if shortcut.is_whole:
+                raise InputError(str(error)) from None
+            with self._plans.explaining(current, self._feeds(given, held)):
+                raise
+        except MemoryError as error:
+            raise out_of_memory(error) from None
+        if state:
+            state.commit(shortcut.updated, current.variants.weights)
+        return outputs
+
+    def _run_checked(
+        self,
+        current: Current,
+        given: Mapping[str, Any],
+        held: Mapping[str, np.ndarray],
+        signature: tuple[Hashable, ...],
+        observer: StepObserver | None,
+        state: State | None,
+    ) -> list[np.ndarray]:
+        """The first call with these names, shapes and dtypes. It leaves a shortcut if it needs nothing converted."""
+        interface, feeds = self._interface, self._feeds(given, held)
+        spelled = given_names(interface, given)
+        own, carried = [spelled[name] for name in feeds if name in spelled], [x for x in feeds if x not in spelled]
+        updated = [name for name in interface.state if name not in spelled or name in interface.memories]
+        with self._plans.explaining(current, feeds):
+            variant, executor, arrays = self._plans.prepare(current, feeds)
+            outputs = executor(arrays, observer, state.collect if state else copies)
+        originals = [*map(given.get, own), *map(held.get, carried)]
+        is_plain = None not in signature and all(x is y for x, y in zip(arrays, originals, strict=True))
+        if is_plain and not variant.guards.elements:
+            if len(current.shortcuts) >= PLANS_KEPT:
+                current.shortcuts.clear()
+            whole = executor.whole_plan(arrays)
+            run = functools.partial(executor.runner.run, whole) if whole else executor
+            current.shortcuts[signature] = Shortcut(run, own, carried, updated, whole is not None)
+        if state:
+            state.commit(updated, current.variants.weights)
+        return outputs
+
+    def _by_names(self, inputs: Inputs) -> Mapping[str, Any]:
+        return inputs if isinstance(inputs, Mapping) else named(self._interface, inputs)
+
+    def _feeds(self, given: Mapping[str, Any], held: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The call's own arrays, and then the state that it does not override."""
+        feeds = checked_feeds(self._interface, given)
+        carried = (name for name in self._interface.state if name not in feeds)
+        return feeds | {
+            name: held[name] if name in held else first_value(self._interface, name, feeds) for name in carried
+        }
+
+    def _next_call(self, inputs: Inputs) -> tuple[Current, dict[str, np.ndarray]]:
+        """What a call would run on now. The state is a copy, so that a call under way may go on."""
+        current = self._plans.current()
+        return current, self._feeds(self._by_names(inputs), copy.copy(self._state).arrays(current.variants.weights))
+
+    def __getstate__(self) -> tuple[PredictorConfig, State]:
+        return self.config, self._state
+
+    def __setstate__(self, saved: tuple[PredictorConfig, State]) -> None:
+        Session.__init__(self, SharedPlans.of(saved[0]))
+        self._state = copy.copy(saved[1])
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} from {listing(self.input_names)} to {listing(self.output_names)}>"
+
+
+def _signature(arrays: Mapping[str, Any]) -> tuple[Hashable, ...]:
+    """None stands for anything but a plain array."""
+    return tuple([(name, x.shape, x.dtype) if type(x) is np.ndarray else None for name, x in arrays.items()])
