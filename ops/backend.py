@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..proto.errors import DeviceError
-from .declined import Declined
-from .graph import Graph, Node, Value
-from .memory import CACHE_LINE, HOST, Buffer, Place, aligned_bytes
+from ..proto.base.errors import DeviceError
+from .buffers import CACHE_LINE, HOST, Buffer, Place, aligned_bytes
+from .ir.declined import Declined
+from .ir.graph import Graph, Node, Value
+from .ir.schema import OpError
 from .ports import Memory, Ports, PortStorage
-from .schema import OpError
 
 Run = Callable[[], float | None]
 """Runs steps to their end. Linked from one step, it returns that step's seconds on a device with a clock of its own."""

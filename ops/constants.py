@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .weight_file import is_on_disk, release_pages
+from .process.weight_file import is_on_disk, release_pages
 
 Derived = TypeVar("Derived")
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .backend import Backend, Kernel, Run, Step, Storage
-from .declined import Declined
-from .graph import Node
+from .ir.declined import Declined
+from .ir.graph import Node
 
 
 class CustomKernel(NamedTuple):

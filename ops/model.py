@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .builder import Builder
-from .graph import Origin, Value
-from .types import INT64, Dim
+from .ir.builder import Builder
+from .ir.graph import Origin, Value
+from .ir.types import INT64, Dim
 
 CALL_COUNT = "number of calls (private)"
 """The state of a net with seeded operators: an int64 scalar from 0 on, which says where in their sequences they are."""

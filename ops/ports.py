@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .graph import Value
-from .memory import HOST, Place, aligned_bytes
-from .types import STRING, TensorType
+from .buffers import HOST, Place, aligned_bytes
+from .ir.graph import Value
+from .ir.types import STRING, TensorType
 
 
 class Port(NamedTuple):

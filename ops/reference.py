@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .backend import Backend, FaultyDataError, Kernel, Run, Segment, Step
-from .graph import Node
+from .ir.graph import Node
+from .ir.schema import OPS, OpError
 from .ports import Memory, Port, Ports
-from .schema import OPS, OpError
 
 
 class ReferenceBackend(Backend):

@@ -3,8 +3,8 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-from ..proto.errors import ModelError
-from .graph import Origin
+from ..proto.base.errors import ModelError
+from .ir.graph import Origin
 
 _UNLIMITED = 1000
 """A schema that allows more inputs or outputs than this means any number."""

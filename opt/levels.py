@@ -6,22 +6,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..ops.constants import ConstantCache
-from ..ops.graph import Graph, Node
-from ..ops.interrupts import uninterrupted
-from ..proto.errors import InputError, warn_once
-from .context import Context, IsNonzero, Pass, no_promises
-from .events import Observer
+from ..ops.ir.graph import Graph, Node
+from ..ops.process.interrupts import uninterrupted
+from ..proto.base.errors import InputError, warn_once
+from .rewriting.context import Context, IsNonzero, Pass, no_promises
+from .rewriting.events import Observer
 
 
 class Stage(NamedTuple):
-    """A pass: `name` in `module`. Passes are named rather than imported here, because they need networkx."""
+    """A pass: `name` in `passes.module`. Passes are named rather than imported here, because they need networkx."""
 
     level: int
     module: str
     name: str
 
     def load(self) -> Pass:
-        return getattr(importlib.import_module(f".{self.module}", __package__), self.name)
+        return getattr(importlib.import_module(f".passes.{self.module}", __package__), self.name)
 
 
 class Added(NamedTuple):

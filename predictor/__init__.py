@@ -1,7 +1,7 @@
 """Load a model and call it."""
 
 from ..ops.cpu import on_compile
-from ..proto.errors import DeviceError, FallbackWarning, InputError, ModelError, RecaffeError, UnsupportedError
+from ..proto.base.errors import DeviceError, FallbackWarning, InputError, ModelError, RecaffeError, UnsupportedError
 from .config import PredictorConfig, make_predictor_config
 from .predictor import Predictor, load
 from .session import Session

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.types import STRING
-from ..proto.errors import InputError
+from ..ops.ir.types import STRING
+from ..proto.base.errors import InputError
 from ..proto.tensors import QuantizedArray
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..ops.backend import Run, Step, Storage
-from ..proto.errors import InputError
+from ..proto.base.errors import InputError
 from .observing import StepObserver
 
 _queues: weakref.WeakKeyDictionary[object, ThreadPoolExecutor] = weakref.WeakKeyDictionary()

@@ -9,8 +9,8 @@ import numpy as np
 from ..ops.cpu import FUSIONS
 from ..ops.model import Declared, Net
 from ..opt import PASS_NAMES
-from ..proto.errors import InputError, ModelError, within_memory
-from ..proto.wording import listing
+from ..proto.base.errors import InputError, ModelError, within_memory
+from ..proto.base.wording import listing
 from .cores import usable_cores
 from .devices import Device, checked_device
 from .loading import read_weights

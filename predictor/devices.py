@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from ..ops.backend import Backend, UnavailableError
+from ..ops.buffers import HOST
 from ..ops.constants import ConstantCache
 from ..ops.cpu import CpuBackend, cache_folder
 from ..ops.custom import KERNELS, CustomBackend
-from ..ops.memory import HOST
 from ..ops.reference import ReferenceBackend
 from ..ops.vulkan import OptionalVulkan, Speed, open_vulkan
-from ..proto.errors import DeviceError, InputError, warn_once
+from ..proto.base.errors import DeviceError, InputError, warn_once
 from .cores import usable_cores
 from .speeds import measure_speed
 

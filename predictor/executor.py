@@ -8,9 +8,9 @@ import numpy as np
 
 from ..ops.backend import SPENT, Step
 from ..ops.constants import Constant
-from ..ops.graph import Graph, Node, NodeError, Value, ancestry, constant
-from ..ops.schema import OpError
-from ..ops.types import MAX_CONTENT, STRING, TensorType
+from ..ops.ir.graph import Graph, Node, NodeError, Value, ancestry, constant
+from ..ops.ir.schema import OpError
+from ..ops.ir.types import MAX_CONTENT, STRING, TensorType
 from .bounded_cache import BoundedCache
 from .observing import StepObserver, observe_unsized
 from .planning import Plan

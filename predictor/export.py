@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ..ops.constants import Constant
-from ..ops.graph import Graph, NodeError, Value, ancestry
+from ..ops.ir.graph import Graph, NodeError, Value, ancestry
 from ..ops.model import CALL_COUNT, Declared, Net
 from ..opt import PASS_NAMES, optimize, widen_float16
-from ..proto.errors import InputError, UnsupportedError
+from ..proto.base.errors import InputError, UnsupportedError
+from ..proto.base.wording import listing
 from ..proto.wire import PARSE_ERRORS
-from ..proto.wording import listing
 from .config import PredictorConfig
 from .planning.shapes import with_sizes
 from .specializing import Feeds, Weights, explained, specialize

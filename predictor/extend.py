@@ -12,18 +12,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..ops.backend import Backend, Kernel, Run, Step, Storage
-from ..ops.builder import Builder
 from ..ops.caffe2 import table as caffe2_table
 from ..ops.custom import KERNELS, CustomKernel
-from ..ops.declined import Declined
-from ..ops.graph import Graph, Node, Value
-from ..ops.schema import OPS, ShapeRule, op, require
-from ..ops.types import TensorType
-from ..opt.context import Context, Pass
+from ..ops.ir.builder import Builder
+from ..ops.ir.declined import Declined
+from ..ops.ir.graph import Graph, Node, Value
+from ..ops.ir.schema import OPS, ShapeRule, op, require
+from ..ops.ir.types import TensorType
 from ..opt.levels import Added, add_pass
-from ..opt.pattern import Const, Match, Operand
-from ..opt.rules import Rules, Site, rule
-from ..proto.errors import InputError
+from ..opt.rewriting.context import Context, Pass
+from ..opt.rewriting.pattern import Const, Match, Operand
+from ..opt.rewriting.rules import Rules, Site, rule
+from ..proto.base.errors import InputError
 from .devices import ADDED_BACKENDS, DEVICE_NAMES
 
 __all__ = [

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..ops.model import Interface, full_name
-from ..proto.errors import InputError
-from ..proto.wording import listing
+from ..proto.base.errors import InputError
+from ..proto.base.wording import listing
 from .arrays import as_tensor
 
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.builder import Builder
 from ..ops.caffe2 import Caffe2Model
-from ..ops.graph import NodeError, constant
-from ..ops.interrupts import uninterrupted
-from ..ops.locks import Lock
+from ..ops.ir.builder import Builder
+from ..ops.ir.graph import NodeError, constant
 from ..ops.model import Model, Net, Outline
+from ..ops.process.interrupts import uninterrupted
+from ..ops.process.locks import Lock
+from ..ops.process.weight_file import Keep, in_memory, on_disk, on_disk_if_possible
 from ..ops.reference import ReferenceBackend
-from ..ops.weight_file import Keep, in_memory, on_disk, on_disk_if_possible
-from ..proto.errors import ModelError, UnsupportedError, within_memory
+from ..proto.base.errors import ModelError, UnsupportedError, within_memory
 from ..proto.saved import OnnxSource, SavedModel, read_model
 from .executor import Executor
 from .runner import Runner

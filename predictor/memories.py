@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ops.builder import Builder
-from ..ops.graph import Value
+from ..ops.ir.builder import Builder
+from ..ops.ir.graph import Value
+from ..ops.ir.types import INT64
 from ..ops.model import CALL_COUNT, Declared, Interface, Net, full_name
-from ..ops.types import INT64
-from ..proto.errors import InputError
-from ..proto.wording import listing
+from ..proto.base.errors import InputError
+from ..proto.base.wording import listing
 
 
 def checked_pairs(memories: Mapping[str, str] | None) -> dict[str, str]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..ops.backend import FaultyDataError, Run, Segment, Step, Storage
-from ..ops.declined import Declined
-from ..ops.graph import Graph, Value
+from ..ops.ir.declined import Declined
+from ..ops.ir.graph import Graph, Value
 from ..ops.ports import Memory, PortStorage
 from .planning import Plan
 

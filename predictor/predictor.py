@@ -4,8 +4,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from ..ops.interrupts import uninterrupted
-from ..proto.errors import InputError
+from ..ops.process.interrupts import uninterrupted
+from ..proto.base.errors import InputError
 from .config import PredictorConfig, make_predictor_config
 from .session import Inputs, Session
 from .shared_plans import SharedPlans

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..ops.backend import Backend, UnavailableError
-from ..ops.graph import Graph
+from ..ops.ir.graph import Graph
 from ..ops.vulkan import SelfTestError
 from .devices import fall_back
 from .observing import Observed, StepObserver

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..ops.graph import Graph, NodeError
-from ..ops.locks import Lock
+from ..ops.ir.graph import Graph, NodeError
+from ..ops.process.locks import Lock
 from ..opt import Observer as PassObserver
-from ..proto.errors import InputError, out_of_memory, within_memory
-from ..proto.wording import listing
+from ..proto.base.errors import InputError, out_of_memory, within_memory
+from ..proto.base.wording import listing
 from .config import PredictorConfig
 from .executor import PLANS_KEPT
 from .feeds import NamedOutputs, checked_feeds, given_names, named

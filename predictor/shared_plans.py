@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ops.graph import NodeError
-from ..proto.errors import InputError, out_of_memory
+from ..ops.ir.graph import NodeError
+from ..proto.base.errors import InputError, out_of_memory
 from .arrays import converted
 from .config import PredictorConfig
 from .devices import is_added, open_backends

@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ..ops.backend import Backend
-from ..ops.builder import Builder
-from ..ops.costs import flops, traffic
-from ..ops.graph import Graph, Value
-from ..ops.memory import HOST
+from ..ops.buffers import HOST
+from ..ops.ir.builder import Builder
+from ..ops.ir.costs import flops, traffic
+from ..ops.ir.graph import Graph, Value
+from ..ops.ir.types import FLOAT32, TensorType
 from ..ops.ports import Arena
-from ..ops.types import FLOAT32, TensorType
 from ..ops.vulkan import Speed
 from .planning import make_plan
 from .runtime.frame import Frame

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..ops.constants import Constant, ConstantCache
-from ..proto.errors import InputError
+from ..proto.base.errors import InputError
 from .arrays import as_tensor
 
 latest_change = [object()]

@@ -5,10 +5,10 @@ from contextlib import suppress
 from itertools import islice
 
 from . import keys, wire
+from .base.errors import ModelError
+from .base.wording import FETCH_AGAIN
 from .caffe2_pb2 import MetaNetDef, NetDef
-from .errors import ModelError
 from .foreign import CAFFE1, SAVED_AS_TEXT
-from .wording import FETCH_AGAIN
 
 _METANET_KEYS = (
     keys.GLOBAL_INIT_NET_TYPE,

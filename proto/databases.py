@@ -9,11 +9,11 @@ import numpy as np
 
 from . import keys
 from .arguments import find_argument, text_argument, texts_argument
+from .base.errors import ModelError, UnsupportedError
+from .base.wording import listing, located
 from .caffe2_pb2 import OperatorDef
-from .errors import ModelError, UnsupportedError
 from .minidb import MiniDb
 from .sources import identify, read_file
-from .wording import listing, located
 
 DATABASE_OPERATORS = ("CreateDB", "Load")
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import keys
+from .base.errors import ModelError
+from .base.wording import listing, located
 from .caffe2_pb2 import MetaNetDef, NetDef
-from .errors import ModelError
 from .metanet import from_metanet, from_minidb
 from .minidb import MiniDb
 from .roles import is_init_net
 from .sources import HEAD_SIZE, OnnxBytes, Source, may_be_model, read_file, read_source
-from .wording import listing, located
 
 # Content alone says what a file is. Its name says only whether a failure to read it is worth reporting.
 _MODEL_SUFFIXES = {".pb", ".pbtxt", ".prototxt", ".minidb", ".model", ".c2", ".onnx"}

@@ -2,7 +2,7 @@
 
 import re
 
-from .wording import FETCH_AGAIN
+from .base.wording import FETCH_AGAIN
 
 _UNPACK = "Unpack it and pass the model inside."
 _EXPORT = "Export the model to Caffe2 or ONNX."

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from . import keys
+from .base.errors import ModelError
+from .base.wording import FETCH_AGAIN, listing, located
 from .caffe2_pb2 import MetaNetDef
 from .databases import Database
-from .errors import ModelError
 from .minidb import MiniDb
 from .model import SavedModel
 from .wire import PARSE_ERRORS
-from .wording import FETCH_AGAIN, listing, located
 
 
 def from_metanet(meta: MetaNetDef, label: str, file: Path | None, *, run_init: bool) -> SavedModel:

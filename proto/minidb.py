@@ -7,11 +7,11 @@ from itertools import chain
 
 import numpy as np
 
+from .base.errors import ModelError, UnsupportedError
+from .base.wording import FETCH_AGAIN
 from .caffe2_pb2 import BlobProto, TensorProto
-from .errors import ModelError, UnsupportedError
 from .tensors import decode_quantized, decode_values, shaped
 from .wire import PARSE_ERRORS
-from .wording import FETCH_AGAIN
 
 _SIZES = struct.Struct("<ii")
 _CHUNK_MARK = "#%"

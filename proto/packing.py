@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from . import keys
+from .base.wording import located
 from .caffe2_pb2 import MetaNetDef, NetDef, OperatorDef
 from .databases import DATABASE_OPERATORS
 from .model import SavedModel
-from .wording import located
 from .writing import fills
 
 

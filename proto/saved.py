@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from .base.errors import ModelError
 from .caffe2_pb2 import MetaNetDef, NetDef
-from .errors import ModelError
 from .folders import find_model
 from .metanet import from_metanet, from_minidb
 from .minidb import MiniDb

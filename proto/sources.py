@@ -7,13 +7,13 @@ from pathlib import Path
 
 from google.protobuf.message import Message
 
+from .base.errors import InputError, ModelError
+from .base.wording import FETCH_AGAIN, located
 from .binary import check_complete, is_onnx, may_be_binary_model, parse_binary
 from .caffe2_pb2 import MetaNetDef, NetDef
-from .errors import InputError, ModelError
 from .foreign import describe_foreign
 from .minidb import MiniDb, is_minidb
 from .text import is_text, may_be_text_model, parse_text
-from .wording import FETCH_AGAIN, located
 
 ModelArgument = Message | bytes | bytearray | memoryview | str | os.PathLike[str]
 HEAD_SIZE = 4096

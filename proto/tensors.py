@@ -9,8 +9,8 @@ from google.protobuf.message import Message
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import wire
+from .base.errors import ModelError, UnsupportedError
 from .caffe2_pb2 import QTensorProto, TensorProto
-from .errors import ModelError, UnsupportedError
 
 DTYPES: dict[int, np.dtype] = {
     TensorProto.FLOAT: np.dtype(np.float32),

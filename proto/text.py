@@ -6,8 +6,8 @@ import textwrap
 
 from google.protobuf import text_format
 
+from .base.errors import ModelError
 from .caffe2_pb2 import MetaNetDef, NetDef
-from .errors import ModelError
 from .foreign import CAFFE1, SAVED_AS_TEXT, describe_foreign
 
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")

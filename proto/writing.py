@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .base.errors import UnsupportedError
 from .caffe2_pb2 import Argument, NetDef, OperatorDef, TensorProto
-from .errors import UnsupportedError
 from .tensors import DTYPES, QuantizedArray
 
 DATA_TYPES: dict[np.dtype, int] = {dtype: code for code, dtype in DTYPES.items() if code != TensorProto.BYTE}

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from recaffe.ops.builder import Builder
 from recaffe.ops.cpu import CpuBackend
-from recaffe.ops.graph import Value, constant
+from recaffe.ops.ir.builder import Builder
+from recaffe.ops.ir.graph import Value, constant
+from recaffe.ops.ir.types import TensorType
 from recaffe.ops.reference import ReferenceBackend
-from recaffe.ops.types import TensorType
 from recaffe.predictor.executor import Executor
 from recaffe.predictor.runner import Runner
 

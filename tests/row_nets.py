@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 from nets import net, operator
 
-from recaffe.ops.builder import Builder
 from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
-from recaffe.ops.graph import NodeError, Value, constant
+from recaffe.ops.ir.builder import Builder
+from recaffe.ops.ir.graph import NodeError, Value, constant
+from recaffe.ops.ir.schema import OpError
+from recaffe.ops.ir.subgraphs import add_if, add_loop
+from recaffe.ops.ir.types import BOOL, FLOAT32, INT32, INT64, TensorType
 from recaffe.ops.model import Declared, Interface, Net
-from recaffe.ops.schema import OpError
-from recaffe.ops.subgraphs import add_if, add_loop
-from recaffe.ops.types import BOOL, FLOAT32, INT32, INT64, TensorType
 from recaffe.predictor import make_predictor_config
 
 END = 2**40

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from recaffe.ops.caffe2.table import OPERATORS as CAFFE2
 from recaffe.ops.cpu.nodes import ANSWERS as CPU
+from recaffe.ops.ir.schema import OPS
 from recaffe.ops.onnx import operators  # noqa: F401  (fills the table)
 from recaffe.ops.onnx.table import OPERATORS as ONNX
-from recaffe.ops.schema import OPS
 from recaffe.ops.vulkan.nodes import ANSWERS as VULKAN
 from recaffe.ops.vulkan.nodes.registry import MOVABLE
 

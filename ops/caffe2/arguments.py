@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_ty
 import numpy as np
 
 from ...proto import Argument, OperatorDef
-from ...proto.errors import ModelError
+from ...proto.base.errors import ModelError
 from ...proto.tensors import repeated_array
 
 Ints = tuple[int, ...]

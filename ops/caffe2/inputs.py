@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from ...proto import NetDef
-from ..types import FLOAT32
+from ..ir.types import FLOAT32
 from .steps import NetStep, written
 from .table import OPERATORS
 

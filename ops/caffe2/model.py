@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from ...proto.errors import ModelError, UnsupportedError
+from ...proto.base.errors import ModelError, UnsupportedError
+from ...proto.base.wording import listing
 from ...proto.model import SavedModel
-from ...proto.wording import listing
 from ..model import CALL_COUNT, Interface, Model, Net, Outline, with_examples
 from . import operators  # noqa: F401  (fills the table)
 from .aliases import Sharing, sharing_after, with_shared_writes, without

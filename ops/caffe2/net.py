@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from ...proto.wording import located
-from ..builder import Builder
-from ..graph import NodeError, Origin, Value
+from ...proto.base.wording import located
+from ..ir.builder import Builder
+from ..ir.graph import NodeError, Origin, Value
+from ..ir.schema import OpError
 from ..model import Interface, Net, count_call
-from ..schema import OpError
 from .arguments import arguments_of, bind
 from .steps import NetStep, Scope, needed_for
 from .table import OPERATORS

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from ...proto.base.wording import listing
 from ...proto.model import SavedModel
-from ...proto.wording import listing
 from ..model import Outline, Written
 from .outputs import infer_outputs
 from .reading import may_optimize, steps_of

@@ -3,8 +3,8 @@
 import difflib
 from collections.abc import Collection, Iterable, Sequence
 
-from ...proto.errors import InputError
-from ...proto.wording import listing
+from ...proto.base.errors import InputError
+from ...proto.base.wording import listing
 from .steps import PRIVATE, NetStep, downstream_of, needed_for, outside_reads, written
 from .table import OPERATORS
 from .training import is_training

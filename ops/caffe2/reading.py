@@ -7,11 +7,11 @@ from google.protobuf import text_format
 
 from ...proto import NetDef, OperatorDef
 from ...proto.arguments import find_argument, texts_argument
-from ...proto.errors import ModelError
-from ...proto.limits import NESTING, OPERATOR_COUNT
+from ...proto.base.errors import ModelError
+from ...proto.base.limits import NESTING, OPERATOR_COUNT
+from ...proto.base.wording import check_text, located
 from ...proto.model import SavedModel
-from ...proto.wording import check_text, located
-from ..graph import Origin
+from ..ir.graph import Origin
 from .aliases import with_shared_writes
 from .arguments import require_argument
 from .scopes import BODIES, with_empty_blobs, with_scope

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...proto import OperatorDef
-from ..graph import Origin
+from ..ir.graph import Origin
 
 PRIVATE = " (private)"
 """Ends the name of a blob that only the net of one Do can see."""

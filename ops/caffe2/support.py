@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ...proto.errors import UnsupportedError
+from ...proto.base.errors import UnsupportedError
 from ..refusals import describe_uses
 from .steps import NetStep
 from .table import OPERATORS

@@ -9,11 +9,11 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_type_hints
 import numpy as np
 
 from ...proto import OperatorDef
-from ..builder import Builder
-from ..graph import Value
+from ..ir.builder import Builder
+from ..ir.graph import Value
+from ..ir.schema import require_dtype
+from ..ir.types import BOOL, FLOAT32, FLOAT64, INDICES, INT32, INT64
 from ..refusals import check_count
-from ..schema import require_dtype
-from ..types import BOOL, FLOAT32, FLOAT64, INDICES, INT32, INT64
 from .arguments import alternatives
 
 Output = Value | Callable[[], Value]

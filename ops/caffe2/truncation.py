@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from ...proto.errors import ModelError
+from ...proto.base.errors import ModelError
+from ...proto.base.wording import listing
 from ...proto.model import SavedModel
-from ...proto.wording import listing
-from ..graph import Origin
+from ..ir.graph import Origin
 from .outputs import infer_outputs
 from .steps import NetStep
 

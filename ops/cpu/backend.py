@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 from ..backend import Backend, Kernel, Segment, Step, StepMemory
 from ..constants import ConstantCache
-from ..declined import Declined
-from ..graph import Graph, Node
+from ..ir.declined import Declined
+from ..ir.graph import Graph, Node
 from ..ports import Ports
 from .encoding import Launches
 from .jit.records import Signature

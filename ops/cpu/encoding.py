@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..memory import Buffer
+from ..buffers import Buffer
 from .jit.library import address_of
 from .jit.records import layout
 from .launch import Address, Launch, Symbol

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..memory import Buffer
+from ..buffers import Buffer
 from .jit.records import Signature
 from .jit.values import Pointer
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..memory import element_strides
+from ..buffers import element_strides
 from .launch import Address
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...proto.errors import DeviceError
-from ...proto.limits import ARENA_BYTES
+from ...proto.base.errors import DeviceError
+from ...proto.base.limits import ARENA_BYTES
 from ..backend import FaultyDataError, Run
-from ..memory import HOST, aligned_bytes
+from ..buffers import HOST, aligned_bytes
 from ..ports import Memory
 from .encoding import Launches, Words
 from .jit.library import address_of

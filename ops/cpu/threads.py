@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..memory import aligned_bytes
+from ..buffers import aligned_bytes
 from .encoding import Words
 from .jit.library import address_of
 from .jit.records import Signature

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from ..backend import StepMemory
+from ..buffers import aligned_bytes
 from ..constants import ConstantCache
-from ..graph import Value
-from ..memory import aligned_bytes
+from ..ir.graph import Value
 from .encoding import Launches
 from .jit.library import address_of
 from .jit.records import Signature

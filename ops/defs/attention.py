@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .. import blas
-from ..schema import OpError, op, require
-from ..types import FLOATS, Dim, TensorType, may_equal, product, shapes_may_equal
+from ..ir.schema import OpError, op, require
+from ..ir.types import FLOATS, Dim, TensorType, may_equal, product, shapes_may_equal
+from ..process import blas
 from .elementwise import broadcast_shape
 from .normalization import softmax
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..schema import op, require
-from ..types import FLOAT32, INT32, TensorType, may_equal, product
+from ..ir.schema import op, require
+from ..ir.types import FLOAT32, INT32, TensorType, may_equal, product
 from .segments import check_lengths
 
 Labels = tuple[int, ...]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..schema import op, require
-from ..types import FLOAT32, TensorType, may_equal, product, shapes_may_equal
+from ..ir.schema import op, require
+from ..ir.types import FLOAT32, TensorType, may_equal, product, shapes_may_equal
 
 MAX_LOG_GROWTH = math.log(1000 / 16)
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..schema import op, require
-from ..types import BOOL, STRING, TensorType
+from ..ir.schema import op, require
+from ..ir.types import BOOL, STRING, TensorType
 
 
 def _array(items: list[bytes] | list[bool], dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..schema import elements, op, require
-from ..types import FLOATS, TensorType, shapes_may_equal
+from ..ir.schema import elements, op, require
+from ..ir.types import FLOATS, TensorType, shapes_may_equal
 
 
 def _expect_shape_type(x: TensorType, shape: TensorType, *, reason: str) -> TensorType:

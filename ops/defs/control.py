@@ -5,9 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from ..graph import Graph
-from ..schema import UndeterminedError, op, require, require_dtype, require_room
-from ..types import BOOL, INT64, TensorType, may_equal, product
+from ..ir.graph import Graph
+from ..ir.schema import UndeterminedError, op, require, require_dtype, require_room
+from ..ir.types import BOOL, INT64, TensorType, may_equal, product
 from .indexing import gather
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import blas
-from ..schema import op, require
-from ..types import FLOATS, Dim, TensorType, may_equal
+from ..ir.schema import op, require
+from ..ir.types import FLOATS, Dim, TensorType, may_equal
+from ..process import blas
 from .epilogue import Activation, channel_axis, finish, finished_type
 from .window import Axis, Window, from_channels_last, image_shape, require_window_room, spatial, taps, to_channels_last
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..schema import UndeterminedError, checked_axis, op, require, require_dtype
-from ..types import INDICES, STRING, Dim, TensorType, shapes_may_equal
+from ..ir.schema import UndeterminedError, checked_axis, op, require, require_dtype
+from ..ir.types import INDICES, STRING, Dim, TensorType, shapes_may_equal
 from .indexing import check_indices
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..schema import OPS, OpError, checked_axis, op, require, require_dtype
-from ..types import BOOL, FLOAT16, FLOATS, INTEGERS, NUMBERS, STRING, Dim, TensorType, may_equal, shapes_may_equal
+from ..ir.schema import OPS, OpError, checked_axis, op, require, require_dtype
+from ..ir.types import BOOL, FLOAT16, FLOATS, INTEGERS, NUMBERS, STRING, Dim, TensorType, may_equal, shapes_may_equal
 
 Broadcast = Literal["both", "second", "neither"]
 """Which inputs of a binary op may be stretched. This only refuses models, and never changes a result."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..schema import OPS, require
-from ..types import TensorType, may_equal, shapes_may_equal
+from ..ir.schema import OPS, require
+from ..ir.types import TensorType, may_equal, shapes_may_equal
 from .elementwise import broadcast_shape
 
 EPILOGUE_OPS = frozenset({"Conv", "ConvTranspose", "Dense", "InstanceNorm"})

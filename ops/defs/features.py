@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..schema import op, require
-from ..types import FLOATS, INDICES, INT64, TensorType, may_equal
+from ..ir.schema import op, require
+from ..ir.types import FLOATS, INDICES, INT64, TensorType, may_equal
 from .segments import check_lengths, run_starts
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..schema import checked_axis, op, require, require_dtype
-from ..types import FLOATS, INDICES, TensorType
+from ..ir.schema import checked_axis, op, require, require_dtype
+from ..ir.types import FLOATS, INDICES, TensorType
 
 
 def _dft_type(x: TensorType, length: TensorType, *, axis: int, inverse: bool, onesided: bool) -> TensorType:

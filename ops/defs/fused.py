@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..graph import Node, Value
-from ..schema import op
-from ..types import TensorType
+from ..ir.graph import Node, Value
+from ..ir.schema import op
+from ..ir.types import TensorType
 
 
 def _fused_type(*xs: TensorType, fusion: str, parts: tuple[Node, ...], inputs: tuple[Value, ...]) -> TensorType:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..schema import checked_axis, op, require, require_dtype
-from ..types import BOOL, INDICES, TensorType, shapes_may_equal
+from ..ir.schema import checked_axis, op, require, require_dtype
+from ..ir.types import BOOL, INDICES, TensorType, shapes_may_equal
 
 
 def check_indices(indices: np.ndarray, size: int, wrap: bool) -> None:

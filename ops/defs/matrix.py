@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import blas
-from ..schema import op, require, require_dtype
-from ..types import BYTES, FLOATS, INT32, NUMBERS, TensorType, may_equal, shapes_may_equal
+from ..ir.schema import op, require, require_dtype
+from ..ir.types import BYTES, FLOATS, INT32, NUMBERS, TensorType, may_equal, shapes_may_equal
+from ..process import blas
 from .elementwise import broadcast_shape
 from .epilogue import Activation, finish, finished_type
 

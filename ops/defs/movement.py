@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..schema import ShapeRule, checked_axes, checked_axis, elements, op, require, require_dtype
-from ..types import INDICES, Dim, TensorType, may_equal, total
+from ..ir.schema import ShapeRule, checked_axes, checked_axis, elements, op, require, require_dtype
+from ..ir.types import INDICES, Dim, TensorType, may_equal, total
 from .elementwise import broadcast_shape
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..schema import checked_axis, op, require
-from ..types import FLOATS, TensorType, may_equal
+from ..ir.schema import checked_axis, op, require
+from ..ir.types import FLOATS, TensorType, may_equal
 from .epilogue import Activation, channel_axis, finish, finished_type
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..schema import op, require, require_dtype
-from ..types import FLOATS, INT64, TensorType, shapes_may_equal
+from ..ir.schema import op, require, require_dtype
+from ..ir.types import FLOATS, INT64, TensorType, shapes_may_equal
 
 
 def _suppression_type(

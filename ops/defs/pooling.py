@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..schema import op
-from ..types import FLOATS, INT64, NUMBERS, TensorType
+from ..ir.schema import op
+from ..ir.types import FLOATS, INT64, NUMBERS, TensorType
 from .epilogue import channel_axis
 from .reduction import lowest
 from .window import Axis, Window, from_channels_last, image_shape, spatial, taps, to_channels_last

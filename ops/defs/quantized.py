@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..schema import OPS, op, require, require_dtype
-from ..types import FLOAT32, INT32, Quantization, TensorType, shapes_may_equal
+from ..ir.schema import OPS, op, require, require_dtype
+from ..ir.types import FLOAT32, INT32, Quantization, TensorType, shapes_may_equal
 from . import convolution, matrix  # noqa: F401  (they define the float layers)
 from .window import Axis, Window, taps
 

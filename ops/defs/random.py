@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..schema import elements, op, require, require_dtype
-from ..types import FLOAT32, INDICES, TensorType
+from ..ir.schema import elements, op, require, require_dtype
+from ..ir.types import FLOAT32, INDICES, TensorType
 
 
 def _random_type(shape: TensorType, *position: TensorType, dtype: np.dtype, seed: float | None) -> TensorType:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..schema import checked_axis, op, require, require_dtype
-from ..types import INDICES, INT64, NUMBERS, TensorType, may_equal, product
+from ..ir.schema import checked_axis, op, require, require_dtype
+from ..ir.types import INDICES, INT64, NUMBERS, TensorType, may_equal, product
 from .reduction import reduced_type
 
 

@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from .. import blas
-from ..schema import op, require, require_dtype
-from ..types import FLOATS, INT32, TensorType, shapes_may_equal
+from ..ir.schema import op, require, require_dtype
+from ..ir.types import FLOATS, INT32, TensorType, shapes_may_equal
+from ..process import blas
 from .elementwise import sigmoid
 
 Cell = Literal["rnn", "gru", "linear_gru", "lstm"]

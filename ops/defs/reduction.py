@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..schema import checked_axes, checked_axis, op
-from ..types import BOOL, INT64, NUMBERS, TensorType
+from ..ir.schema import checked_axes, checked_axis, op
+from ..ir.types import BOOL, INT64, NUMBERS, TensorType
 
 
 def lowest(dtype: np.dtype) -> Any:

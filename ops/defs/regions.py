@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..schema import op, require, require_room
-from ..types import FLOAT32, TensorType, may_equal
+from ..ir.schema import op, require, require_room
+from ..ir.types import FLOAT32, TensorType, may_equal
 from .boxes import check_regions, split_regions
 from .epilogue import channel_axis
 from .window import from_channels_last, image_shape, to_channels_last

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..schema import checked_axes, op, require, require_room
-from ..types import FLOATS, INDICES, INT64, NUMBERS, Dim, TensorType, may_equal
+from ..ir.schema import checked_axes, op, require, require_room
+from ..ir.types import FLOATS, INDICES, INT64, NUMBERS, Dim, TensorType, may_equal
 
 Coordinates = Literal[
     "asymmetric",

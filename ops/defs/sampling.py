@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..schema import op, require, require_dtype
-from ..types import FLOATS, TensorType, may_equal
+from ..ir.schema import op, require, require_dtype
+from ..ir.types import FLOATS, TensorType, may_equal
 from .resize import cubic_weights
 
 GridMode = Literal["nearest", "linear", "cubic"]

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..schema import elements, op, require, require_dtype, require_room
-from ..types import FLOAT32, FLOATS, INDICES, INT32, INT64, Dim, TensorType, may_equal
+from ..ir.schema import elements, op, require, require_dtype, require_room
+from ..ir.types import FLOAT32, FLOATS, INDICES, INT32, INT64, Dim, TensorType, may_equal
 from .indexing import check_indices, gather
 from .quantized import UINT8
 from .tables import decode_rows, decoded_type

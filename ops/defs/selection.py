@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..schema import checked_axis, op, require
-from ..types import BOOL, INT64, NUMBERS, TensorType
+from ..ir.schema import checked_axis, op, require
+from ..ir.types import BOOL, INT64, NUMBERS, TensorType
 
 
 def _range_length(start: Any, limit: Any, delta: Any) -> int:

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..schema import ShapeRule, checked_axes, elements, op, require, require_dtype
-from ..types import INDICES, INT64, Dim, TensorType, may_equal, product
+from ..ir.schema import ShapeRule, checked_axes, elements, op, require, require_dtype
+from ..ir.types import INDICES, INT64, Dim, TensorType, may_equal, product
 
 ZeroCopies = bool | Literal["unless_empty"]
 """Whether a 0 in a target shape keeps the size of that axis. In Caffe2 it does unless the input is empty."""

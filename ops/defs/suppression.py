@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..schema import op, require
-from ..types import FLOAT32, INT64, TensorType, may_equal
+from ..ir.schema import op, require
+from ..ir.types import FLOAT32, INT64, TensorType, may_equal
 from .segments import check_lengths, run_starts
 
 

@@ -6,8 +6,8 @@ the row's codes: as float32 after 8-bit codes, and otherwise as float16. Codes b
 
 import numpy as np
 
-from ..schema import op, require, require_dtype
-from ..types import FLOAT32, TensorType, shapes_may_equal
+from ..ir.schema import op, require, require_dtype
+from ..ir.types import FLOAT32, TensorType, shapes_may_equal
 from .quantized import UINT8
 
 

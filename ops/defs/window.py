@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
-from ..schema import require, require_room
-from ..types import INT64, Dim, TensorType
+from ..ir.schema import require, require_room
+from ..ir.types import INT64, Dim, TensorType
 
 Padding = Literal["explicit", "same_upper", "same_lower", "caffe2_same", "ceil", "caffe"]
 MAX_EXTENT = 2**31 - 1

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, helper, inliner
 
-from ...proto.errors import ModelError
-from ...proto.limits import NESTING, OPERATOR_COUNT
+from ...proto.base.errors import ModelError
+from ...proto.base.limits import NESTING, OPERATOR_COUNT
 from .schemas import STANDARD_DOMAINS, is_unchanged, standard_opset
 
 Key = tuple[str, str, str]

@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from ...proto.errors import InputError, ModelError, UnsupportedError
+from ...proto.base.errors import InputError, ModelError, UnsupportedError
+from ...proto.base.wording import listing, located
 from ...proto.model import OnnxSource
-from ...proto.wording import listing, located
-from ..graph import Origin
+from ..ir.graph import Origin
 from ..model import CALL_COUNT, Interface, Model, Net, Outline, Written, full_name
+from ..process.weight_file import Keep
 from ..refusals import describe_uses
-from ..weight_file import Keep
 from . import operators  # noqa: F401  (fills the table)
 from .net import OnnxNet
 from .program import Program

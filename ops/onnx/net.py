@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
-from ...proto.errors import ModelError, UnsupportedError
-from ...proto.wording import listing, located
-from ..builder import Builder
-from ..graph import NodeError, Origin, Value, constant
+from ...proto.base.errors import ModelError, UnsupportedError
+from ...proto.base.wording import listing, located
+from ..ir.builder import Builder
+from ..ir.graph import NodeError, Origin, Value, constant
+from ..ir.schema import OpError, UndeterminedError, require
+from ..ir.types import FLOAT16, FLOAT32, INT64
 from ..model import Interface, Net, count_call
-from ..schema import OpError, UndeterminedError, require
-from ..types import FLOAT16, FLOAT32, INT64
 from .operators.common import cast, widened
 from .program import Call, Decoder, Program
 from .schemas import definition

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 
-from ...proto.errors import ModelError
-from ...proto.wording import check_text, listing, located
+from ...proto.base.errors import ModelError
+from ...proto.base.wording import check_text, listing, located
 from ..constants import Constant
-from ..graph import Origin
-from ..weight_file import Keep, in_memory
+from ..ir.graph import Origin
+from ..process.weight_file import Keep, in_memory
 from .schemas import STANDARD_DOMAINS, checked_attributes, find_schema, is_function
 from .table import OPERATORS, Operator
 from .tensors import decode

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from onnx import ModelProto, TypeProto, ValueInfoProto, defs
 
-from ...proto.errors import ModelError, UnsupportedError
+from ...proto.base.errors import ModelError, UnsupportedError
+from ...proto.base.wording import FETCH_AGAIN
 from ...proto.model import OnnxSource
 from ...proto.wire import PARSE_ERRORS
-from ...proto.wording import FETCH_AGAIN
 from ..constants import Constant
 from ..model import Declared
-from ..weight_file import Keep
+from ..process.weight_file import Keep
 from .functions import all_nodes, inlined
 from .program import Call, Decoder, saved_initializers
 from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged, standard_opset

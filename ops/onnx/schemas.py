@@ -16,9 +16,9 @@ from onnx import (
     inliner,
 )
 
-from ...proto.errors import ModelError
+from ...proto.base.errors import ModelError
+from ..ir.types import TensorType
 from ..refusals import check_count
-from ..types import TensorType
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from ...proto.errors import ModelError
-from ..graph import Value
+from ...proto.base.errors import ModelError
+from ..ir.graph import Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Refusal = Callable[[Mapping[str, Any]], str | None]

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from ...proto.errors import ModelError, UnsupportedError
-from ...proto.limits import TENSOR_BYTES
-from ...proto.wording import FETCH_AGAIN, located
-from ..types import BOOL, NUMBERS, STRING
+from ...proto.base.errors import ModelError, UnsupportedError
+from ...proto.base.limits import TENSOR_BYTES
+from ...proto.base.wording import FETCH_AGAIN, located
+from ..ir.types import BOOL, NUMBERS, STRING
 
 COMPUTABLE = frozenset([*NUMBERS, BOOL, STRING])
 """Other types, such as bfloat16 and int4, serve only as weights that the model itself converts."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..memory import Place
-from ..types import TensorType
+from ..buffers import Place
+from ..ir.types import TensorType
 from .driver import Allocation, Device, Range, read
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..backend import Backend, Kernel, Run, Step, StepMemory, Storage
 from ..constants import ConstantCache
-from ..declined import Declined
-from ..graph import Node, Value
-from ..types import FLOAT32
+from ..ir.declined import Declined
+from ..ir.graph import Node, Value
+from ..ir.types import FLOAT32
 from .arena import Arena
 from .driver import Device
 from .nodes import Target, answer

@@ -3,11 +3,11 @@
 import contextlib
 from typing import TYPE_CHECKING, Protocol
 
-from ...proto.errors import warn_once
+from ...proto.base.errors import warn_once
 from ..backend import Backend, UnavailableError
 from ..constants import ConstantCache
-from ..declined import Declined
-from ..graph import Graph, Node
+from ..ir.declined import Declined
+from ..ir.graph import Graph, Node
 from .gains import Speed, gainful_nodes, is_large
 from .record import record_of
 

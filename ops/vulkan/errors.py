@@ -1,6 +1,6 @@
 """The failures of a device that its record tells apart from passing trouble."""
 
-from ...proto.errors import DeviceError
+from ...proto.base.errors import DeviceError
 from ..backend import UnavailableError
 
 

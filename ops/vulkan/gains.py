@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from ..costs import flops, traffic
-from ..graph import Graph, Node
+from ..ir.costs import flops, traffic
+from ..ir.graph import Graph, Node
 
 _LEAST_SPEEDUP = 1.5
 """The model is rough and its speeds are rounded, so a narrow lead is no lead."""

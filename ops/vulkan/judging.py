@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..graph import Node
-from ..schema import OPS
-from ..types import FLOAT32
+from ..ir.graph import Node
+from ..ir.schema import OPS
+from ..ir.types import FLOAT32
 from .tensors import FLOAT16, as_stored
 
 _TOLERANCE = {FLOAT32: 1e-4, FLOAT16: 4e-3}

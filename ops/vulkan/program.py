@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..backend import Run, Step, Storage
-from ..graph import NodeError, Value
-from ..memory import Place
-from ..schema import OpError
-from ..types import INT32, INT64
+from ..buffers import Place
+from ..ir.graph import NodeError, Value
+from ..ir.schema import OpError
+from ..ir.types import INT32, INT64
 from .arena import Arena
 from .driver import RECEIPT_BYTES, Commands, Device, Range
 from .tensors import round_up, store

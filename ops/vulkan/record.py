@@ -12,11 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NoReturn
 
-from ...proto.cache import cache_root, read_entry, write_entry
-from ...proto.errors import DeviceError
+from ...proto.base.cache import cache_root, read_entry, write_entry
+from ...proto.base.errors import DeviceError
 from ..backend import UnavailableError
-from ..graph import NodeError
-from ..locks import Lock
+from ..ir.graph import NodeError
+from ..process.locks import Lock
 from .errors import DeviceLostError, SelfTestError
 
 if TYPE_CHECKING:

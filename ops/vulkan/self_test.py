@@ -7,7 +7,7 @@ import numpy as np
 
 from ..backend import SPENT, Backend, Step, StepMemory, UnavailableError
 from ..constants import ConstantCache
-from ..graph import Graph, Node, NodeError
+from ..ir.graph import Graph, Node, NodeError
 from .backend import VulkanBackend
 from .driver import Device, Range, write
 from .judging import fault_in

@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 import numpy as np
 
 from ..backend import StepMemory
-from ..costs import flops
-from ..declined import Declined
+from ..buffers import Buffer, Place
 from ..defs.epilogue import EPILOGUE_OPS, RESIDUAL
-from ..graph import Node, NodeError, Value, constant
-from ..memory import Buffer, Place
-from ..types import BOOL, FLOAT32, TensorType
+from ..ir.costs import flops
+from ..ir.declined import Declined
+from ..ir.graph import Node, NodeError, Value, constant
+from ..ir.types import BOOL, FLOAT32, TensorType
 from .driver import Adapter
 from .nodes import Target, answer
 from .nodes.registry import everything

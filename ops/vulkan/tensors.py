@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..memory import element_strides
-from ..types import BOOL, FLOAT32, INT32, INT64
+from ..buffers import element_strides
+from ..ir.types import BOOL, FLOAT32, INT32, INT64
 
 FLOAT16 = np.dtype(np.float16)
 AS_FLOATS: tuple[np.dtype, ...] = (FLOAT32, BOOL)

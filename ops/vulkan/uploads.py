@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..constants import ConstantCache
-from ..graph import Value, constants_of
+from ..ir.graph import Value, constants_of
 from .driver import Allocation, Device, Range, write
 from .tensors import round_up
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backend import StepMemory, UnavailableError
-from ..graph import Value
-from ..memory import Buffer
-from ..types import FLOAT32, INT32
+from ..buffers import Buffer
+from ..ir.graph import Value
+from ..ir.types import FLOAT32, INT32
 from .driver import BINDINGS, Adapter
 from .shaders import load_shader
 from .tensors import FLOAT16, Tensor, ceil_div, round_up, store, stored_dtype

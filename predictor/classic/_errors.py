@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from ...proto.errors import RecaffeError
+from ...proto.base.errors import RecaffeError
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

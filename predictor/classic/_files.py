@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ...proto import OperatorDef
 from ...proto.arguments import text_argument, texts_argument
+from ...proto.base.errors import ModelError
 from ...proto.databases import DATABASE_OPERATORS, find_inside
-from ...proto.errors import ModelError
 from ...proto.model import SavedModel
 
 _named_by_script: set[str] = set()

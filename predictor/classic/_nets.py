@@ -20,8 +20,8 @@ from ...ops.caffe2.seeds import is_seeded, random_steps
 from ...ops.caffe2.steps import PRIVATE, NetStep, needed_for, operands, optional_reads, outside_reads, written
 from ...ops.caffe2.support import check_support
 from ...ops.caffe2.table import OPERATORS
+from ...ops.ir.types import INT64
 from ...ops.model import CALL_COUNT, Interface, with_examples
-from ...ops.types import INT64
 from ...proto import NetDef
 from ..config import PredictorConfig
 from ..loading import run_init_net

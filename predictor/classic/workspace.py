@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ops.locks import Lock
+from ...ops.process.locks import Lock
 from ...proto import NetDef, OperatorDef
 from ...proto.tensors import QuantizedArray
 from ._absent import absent

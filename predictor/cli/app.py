@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ...proto.errors import RecaffeError
+from ... import __version__
+from ...proto.base.errors import RecaffeError
 from . import console, options
 from .batch import BatchCommand, batch
 from .bench import bench
@@ -33,10 +34,7 @@ app.command()(devices)
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import distributions
-
-        installed = next(iter(distributions(name="recaffe")), None)
-        console.stdout.print(f"recaffe {installed.version if installed else '(not installed)'}")
+        console.stdout.print(f"recaffe {__version__}")
         raise typer.Exit
 
 

@@ -7,7 +7,7 @@ import typer
 from rich import progress
 from typer.core import TyperCommand
 
-from ...proto.errors import InputError, UnsupportedError
+from ...proto.base.errors import InputError, UnsupportedError
 from . import console, options
 from .groups import ModelOptions, PictureOptions
 from .progress import compile_progress

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...proto.errors import InputError
+from ...proto.base.errors import InputError
+from ...proto.base.wording import listing
 from ...proto.text import decode_text
-from ...proto.wording import listing
 
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 

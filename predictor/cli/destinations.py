@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ...proto.drafts import writing
-from ...proto.errors import InputError
+from ...proto.base.drafts import writing
+from ...proto.base.errors import InputError
 
 _HEAD_BYTES = 1024
 

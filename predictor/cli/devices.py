@@ -6,7 +6,7 @@ import typer
 
 from ...ops.vulkan.choice import gpu_speed, is_for_auto, opened
 from ...ops.vulkan.record import record_of
-from ...proto.errors import DeviceError
+from ...proto.base.errors import DeviceError
 from ..devices import ThisCpu
 from .console import plain, stdout
 

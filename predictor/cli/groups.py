@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.ir.types import TensorType
 from ...ops.model import full_name
-from ...ops.types import TensorType
-from ...proto.errors import InputError
+from ...proto.base.errors import InputError
 from .. import Predictor, PredictorConfig, make_predictor_config
 from ..tools.examples import example_inputs
 from ..tools.pictures import PictureFormat

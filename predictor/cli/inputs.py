@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple, Self
 import numpy as np
 
 from ...ops.model import Interface, full_name
-from ...proto.errors import InputError
-from ...proto.wording import listing
+from ...proto.base.errors import InputError
+from ...proto.base.wording import listing
 from ..tools.array_files import NPY_MAGIC, NPZ_MAGIC, read_arrays
 from ..tools.pictures import PictureFormat, as_declared, read_picture
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ...proto.errors import InputError
+from ...proto.base.errors import InputError
 from .. import tools
 from ..tools.inspection import Blob, Inspection, PassEvent, Placed
 from . import options

@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from ...proto.drafts import drafted
-from ...proto.errors import InputError
+from ...proto.base.drafts import drafted
+from ...proto.base.errors import InputError
 
 
 def save_text(path: Path, text: str) -> None:

@@ -8,8 +8,8 @@ import typer
 from google.protobuf.message import EncodeError
 
 from ...proto import MetaNetDef, keys
-from ...proto.drafts import drafted
-from ...proto.errors import InputError, ModelError, UnsupportedError
+from ...proto.base.drafts import drafted
+from ...proto.base.errors import InputError, ModelError, UnsupportedError
 from ...proto.packing import add_blob_lists, to_metanet
 from ...proto.saved import SavedModel, read_model
 from ...proto.sources import read_source

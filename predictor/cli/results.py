@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...ops.types import quantization_of
+from ...ops.ir.types import quantization_of
 from .classes import are_probabilities, best_classes
 from .console import plain, stdout
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from ...proto.errors import InputError
+from ...proto.base.errors import InputError
 from .. import Predictor
 from .classes import class_scores, read_labels
 from .destinations import FileKind, check_destination, marked_by

@@ -1,6 +1,6 @@
 """`recaffe trace`: what each step computes."""
 
-from ...proto.errors import InputError
+from ...proto.base.errors import InputError
 from .. import tools
 from ..tools.tracing import Source, Summary, Trace
 from . import options

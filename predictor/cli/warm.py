@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...ops.cpu import cache_folder, on_compile
-from ...proto.errors import DeviceError
+from ...proto.base.errors import DeviceError
 from .. import Predictor
 from .console import plain, stdout
 from .groups import ExampleOptions, ModelOptions

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...ops.graph import Node
+from ...ops.ir.graph import Node
 
 
 class Doubt(NamedTuple):

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...ops.defs.movement import slice_range
-from ...ops.graph import Node, Value, constant
+from ...ops.ir.graph import Node, Value, constant
 
 Axes = Sequence[int | None]
 Rule = Callable[[Node], Sequence[Axes]]

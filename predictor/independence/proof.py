@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.graph import Graph, Node, NodeError, Value
+from ...ops.ir.graph import Graph, Node, NodeError, Value
 from .doubt import UnprovedError
 from .lanes import SIZES, Axes, lanes, with_relative_coordinates
 from .strides import are_identical, axis_of, common_row, stride_of, without_rows

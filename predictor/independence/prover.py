@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.graph import Graph, NodeError, Value, ancestry, constant
-from ...ops.locks import Lock
+from ...ops.ir.graph import Graph, NodeError, Value, ancestry, constant
 from ...ops.model import Interface
-from ...proto.errors import InputError, RecaffeError
+from ...ops.process.locks import Lock
+from ...proto.base.errors import InputError, RecaffeError
 from ..arrays import converted
 from ..bounded_cache import BoundedCache
 from ..feeds import checked_feeds

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...ops.constants import Constant
-from ...ops.graph import Graph, Node, NodeError, Value, constant
-from ...ops.schema import OpError
-from ...ops.types import INT64
+from ...ops.ir.graph import Graph, Node, NodeError, Value, constant
+from ...ops.ir.schema import OpError
+from ...ops.ir.types import INT64
 from .doubt import UnprovedError
 
 MAX_ROUNDS = 10_000

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...ops.backend import Step
-from ...ops.graph import Value
-from ...ops.memory import HOST, Place
+from ...ops.buffers import HOST, Place
+from ...ops.ir.graph import Value
 
 Address = tuple[str, int]
 Range = tuple[Address, Address]

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...ops.backend import Step
+from ...ops.buffers import HOST, Buffer, Place
 from ...ops.defs.movement import slice_range
-from ...ops.graph import Node, Value
-from ...ops.memory import HOST, Buffer, Place
-from ...ops.types import STRING
+from ...ops.ir.graph import Node, Value
+from ...ops.ir.types import STRING
 from .placement import Placement
 
 

@@ -4,7 +4,7 @@ import bisect
 import heapq
 from collections.abc import Iterable
 
-from ...ops.memory import Buffer
+from ...ops.buffers import Buffer
 
 _ENDLESS = 2**200
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from ...ops.backend import Backend, Kernel, Step
-from ...ops.declined import Declined
-from ...ops.graph import Graph, Node, Value
-from ...ops.memory import HOST
-from ...ops.types import STRING
-from ...proto.errors import UnsupportedError, warn_once
+from ...ops.buffers import HOST
+from ...ops.ir.declined import Declined
+from ...ops.ir.graph import Graph, Node, Value
+from ...ops.ir.types import STRING
+from ...proto.base.errors import UnsupportedError, warn_once
 
 Answer = TypeVar("Answer")
 

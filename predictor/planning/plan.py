@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...ops.backend import SPENT, Backend, FaultyDataError, Step
-from ...ops.graph import Graph, Node, NodeError, Value
-from ...ops.memory import CACHE_LINE, HOST, Buffer, Place
+from ...ops.buffers import CACHE_LINE, HOST, Buffer, Place
+from ...ops.ir.graph import Graph, Node, NodeError, Value
 from ...ops.ports import Memory, Ports
-from ...proto.errors import DeviceError
-from ...proto.limits import ARENA_BYTES
+from ...proto.base.errors import DeviceError
+from ...proto.base.limits import ARENA_BYTES
 from ..runtime import Executable
 from .fences import set_fences
 from .layout import Layout

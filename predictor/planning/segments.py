@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...ops.backend import Segment, Step
-from ...ops.costs import flops, traffic
-from ...ops.memory import HOST
+from ...ops.buffers import HOST
+from ...ops.ir.costs import flops, traffic
 from ...ops.ports import Ports
 
 SEGMENT_FLOPS = 2 * 10**10

@@ -8,9 +8,9 @@ import numpy as np
 from ...ops.constants import Constant, ConstantCache
 from ...ops.defs.attention import score_sizes
 from ...ops.defs.epilogue import EPILOGUE_OPS, RESIDUAL, channel_axis
-from ...ops.graph import Graph, Node, NodeError, Value, constant
-from ...ops.schema import OpError
-from ...ops.types import INDICES, INT64, TensorType
+from ...ops.ir.graph import Graph, Node, NodeError, Value, constant
+from ...ops.ir.schema import OpError
+from ...ops.ir.types import INDICES, INT64, TensorType
 
 MAX_FOLDED_SIZE = 2**16
 """Larger results are computed on each run, as a cache of plans would otherwise fill memory with them."""

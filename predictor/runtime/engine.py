@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...ops.backend import FaultyDataError, UnavailableError
-from ...ops.locks import Lock
 from ...ops.ports import Arena, Memory
-from ...proto.errors import DeviceError
+from ...ops.process.locks import Lock
+from ...proto.base.errors import DeviceError
 from .executable import Executable
 from .frame import Collect, Frame, Stepper, copies
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...ops.backend import Segment
-from ...ops.memory import aligned_bytes
+from ...ops.buffers import aligned_bytes
 from ...ops.ports import Port
 
 

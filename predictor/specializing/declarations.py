@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...ops.ir.types import TensorType, shapes_may_equal
 from ...ops.model import Declared, Interface, Net, full_name, with_examples
-from ...ops.types import TensorType, shapes_may_equal
-from ...proto.errors import InputError
-from ...proto.wording import listing
+from ...proto.base.errors import InputError
+from ...proto.base.wording import listing
 
 
 def declare_shapes(net: Net, shapes: Mapping[str, Sequence[int | str | None] | None]) -> None:

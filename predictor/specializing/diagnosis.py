@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...ops.graph import NodeError
+from ...ops.ir.graph import NodeError
 from ...ops.model import Net
-from ...proto.errors import InputError, RecaffeError
+from ...proto.base.errors import InputError, RecaffeError
 from ..planning.shapes import with_sizes
 from .scrambling import check_not_scrambled
 from .specialize import Feeds, Weights, specialize

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.builder import Builder
 from ...ops.constants import Constant, ConstantCache
-from ...ops.graph import Graph, NodeError, Value, ancestry, constant
+from ...ops.ir.builder import Builder
+from ...ops.ir.graph import Graph, NodeError, Value, ancestry, constant
+from ...ops.ir.schema import DTypeError, UndeterminedError
+from ...ops.ir.types import MAX_CONTENT, STRING, TensorType, quantization_of
 from ...ops.model import CALL_COUNT, Declared, Net
-from ...ops.schema import DTypeError, UndeterminedError
-from ...ops.types import MAX_CONTENT, STRING, TensorType, quantization_of
-from ...proto.errors import InputError, ModelError, RecaffeError, UnsupportedError
+from ...proto.base.errors import InputError, ModelError, RecaffeError, UnsupportedError
 from ..arrays import same_kind
 
 Feeds = Mapping[str, np.ndarray]

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.graph import Graph, Node, NodeError, Value
+from ...ops.ir.graph import Graph, Node, NodeError, Value
+from ...ops.ir.types import Dim, TensorType
 from ...ops.model import Declared, Net
-from ...ops.types import Dim, TensorType
-from ...proto.errors import InputError, RecaffeError
+from ...proto.base.errors import InputError, RecaffeError
 from .specialize import Feeds, Weights, specialize
 
 Sizes = tuple[int, ...]

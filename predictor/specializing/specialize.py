@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ops.constants import ConstantCache
-from ...ops.graph import Graph, Value
+from ...ops.ir.graph import Graph, Value
+from ...ops.ir.types import quantization_of
 from ...ops.model import Net
-from ...ops.types import quantization_of
-from ...opt.context import IsNonzero
+from ...opt.rewriting.context import IsNonzero
 from .declarations import check_declared_shapes
 from .lowering import Assumptions, Feeds, Weights, lower
 

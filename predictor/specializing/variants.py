@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from ...ops.constants import ConstantCache
-from ...ops.graph import Graph
-from ...ops.locks import Lock
+from ...ops.ir.graph import Graph
 from ...ops.model import Net
+from ...ops.process.locks import Lock
 from ...opt import Observer, optimize, widen_float16
-from ...opt.context import IsNonzero
+from ...opt.rewriting.context import IsNonzero
 from ..bounded_cache import BoundedCache
 from .declarations import check_declared_shapes
 from .scrambling import check_not_scrambled, unlike_examples

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...ops.backend import Run, Step, Storage
-from ...ops.graph import Value
-from ...ops.memory import HOST
-from ...ops.schema import OPS
-from ...ops.types import TensorType
+from ...ops.buffers import HOST
+from ...ops.ir.graph import Value
+from ...ops.ir.schema import OPS
+from ...ops.ir.types import TensorType
 from ..predictor import Predictor
 from ..session import Inputs
 from .steps import stand_in

@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...ops.ir.schema import OpError, require_room
+from ...ops.ir.types import FLOAT32, STRING, TensorType
 from ...ops.model import Declared, full_name
-from ...ops.schema import OpError, require_room
-from ...ops.types import FLOAT32, STRING, TensorType
-from ...proto.errors import InputError
-from ...proto.wording import listing
+from ...proto.base.errors import InputError
+from ...proto.base.wording import listing
 from ..config import PredictorConfig
 
 OPEN_SIZE = 64

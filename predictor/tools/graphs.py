@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ops.graph import Graph, NodeError, Origin, Value, constant
-from ...ops.types import MAX_CONTENT, TensorType
+from ...ops.ir.graph import Graph, NodeError, Origin, Value, constant
+from ...ops.ir.types import MAX_CONTENT, TensorType
 from ...opt import Event, Rewrite
-from ...proto.errors import InputError
+from ...proto.base.errors import InputError
 from ..config import PredictorConfig
 from ..feeds import checked_feeds
 from ..planning.shapes import shape_sources, with_sizes

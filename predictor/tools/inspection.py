@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...ops.costs import flops
-from ...ops.graph import Node, Origin
+from ...ops.ir.costs import flops
+from ...ops.ir.graph import Node, Origin
+from ...ops.ir.types import STRING, TensorType
 from ...ops.model import CALL_COUNT, Declared, Outline
-from ...ops.types import STRING, TensorType
 from ...opt import Decline, Event
-from ...proto.errors import InputError, RecaffeError
-from ...proto.wording import listing
+from ...proto.base.errors import InputError, RecaffeError
+from ...proto.base.wording import listing
 from ..config import PredictorConfig, make_predictor_config
 from ..loading import read_outline
 from ..predictor import Predictor

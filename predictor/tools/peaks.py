@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...ops.backend import Run, Step, Storage
-from ...ops.builder import Builder
-from ...ops.costs import flops, traffic
-from ...ops.graph import Node, Value
-from ...ops.types import FLOAT32, TensorType
+from ...ops.ir.builder import Builder
+from ...ops.ir.costs import flops, traffic
+from ...ops.ir.graph import Node, Value
+from ...ops.ir.types import FLOAT32, TensorType
 from ..devices import open_backends
 from ..executor import Executor
 from ..runner import Runner

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from ...ops.model import Declared
-from ...proto.errors import InputError
-from ...proto.limits import TENSOR_BYTES
+from ...proto.base.errors import InputError
+from ...proto.base.limits import TENSOR_BYTES
 
 if TYPE_CHECKING:
     from PIL.Image import Image

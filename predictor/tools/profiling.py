@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...ops.backend import Run, Step, Storage
-from ...ops.costs import flops, traffic
-from ...ops.graph import Node
-from ...ops.memory import HOST
-from ...proto.errors import InputError
+from ...ops.buffers import HOST
+from ...ops.ir.costs import flops, traffic
+from ...ops.ir.graph import Node
+from ...proto.base.errors import InputError
 from ..predictor import Predictor
 from ..session import Inputs
 from .peaks import Peak, measure_peak

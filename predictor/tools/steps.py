@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...ops.backend import Step, Storage
-from ...ops.graph import Node, Value
-from ...ops.types import TensorType
+from ...ops.ir.graph import Node, Value
+from ...ops.ir.types import TensorType
 from ..predictor import Predictor
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...ops.backend import Run, Step, Storage
-from ...ops.types import TensorType
-from ...proto.errors import InputError
+from ...ops.ir.types import TensorType
+from ...proto.base.errors import InputError
 from ..predictor import Predictor
 from ..session import Inputs
 from .steps import details, stand_in

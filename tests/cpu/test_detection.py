@@ -7,7 +7,7 @@ from graphs import assert_kernels_agree, graph_of, noise, on_cpu
 from recaffe.ops.defs.boxes import BoxCoding
 from recaffe.ops.defs.regions import Bins
 from recaffe.ops.defs.suppression import Suppression
-from recaffe.ops.graph import NodeError
+from recaffe.ops.ir.graph import NodeError
 
 random = np.random.default_rng(0)
 IMAGES = np.array([[70.5, 90, 1.5], [64, 64, 1]], np.float32)

@@ -7,8 +7,8 @@ from graphs import fixed, graph_of, on_cpu, on_reference
 from recaffe.ops.cpu import CpuBackend
 from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.window import Window
+from recaffe.ops.ir.types import Quantization
 from recaffe.ops.reference import ReferenceBackend
-from recaffe.ops.types import Quantization
 from recaffe.predictor.executor import Executor
 from recaffe.predictor.runner import Runner
 

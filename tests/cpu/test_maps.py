@@ -4,8 +4,8 @@ from graphs import assert_kernels_agree, graph_of, noise, on_cpu, on_reference
 
 from recaffe.ops.cpu.kernels.maps import MAPS
 from recaffe.ops.defs.elementwise import Instruction
-from recaffe.ops.schema import OPS
-from recaffe.ops.types import FLOAT32
+from recaffe.ops.ir.schema import OPS
+from recaffe.ops.ir.types import FLOAT32
 
 BINARY = ["Add", "Sub", "Mul", "Div", "Max", "Min", "Pow", "PRelu"]
 ATTRS = {

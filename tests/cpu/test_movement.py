@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
 
-from recaffe.ops.graph import NodeError
+from recaffe.ops.ir.graph import NodeError
 
 
 @pytest.fixture(params=[np.float32, np.int64])

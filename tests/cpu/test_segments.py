@@ -5,7 +5,7 @@ import pytest
 from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
 
 from recaffe.ops.defs.tables import encode_rows
-from recaffe.ops.graph import NodeError
+from recaffe.ops.ir.graph import NodeError
 
 random = np.random.default_rng(0)
 LENGTHS = np.array([0, 3, 40, 1, 0, 7], np.int32)

@@ -7,14 +7,14 @@ import pytest
 
 pytest.importorskip("onnx")
 
-from recaffe.ops.builder import Builder
 from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.recurrence import GATES
 from recaffe.ops.defs.tables import encode_rows
 from recaffe.ops.defs.window import Window
-from recaffe.ops.graph import Value, constant
+from recaffe.ops.ir.builder import Builder
+from recaffe.ops.ir.graph import Value, constant
+from recaffe.ops.ir.types import Quantization, TensorType
 from recaffe.ops.onnx.export import NeedsSizesError, Port, export_graph
-from recaffe.ops.types import Quantization, TensorType
 
 rng = np.random.default_rng(0)
 

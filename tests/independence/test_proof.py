@@ -3,9 +3,9 @@ import pytest
 from graphs import noise
 from row_nets import END, config_of, ints, scalar
 
-from recaffe.ops.graph import constant
-from recaffe.ops.subgraphs import add_if, add_loop
-from recaffe.ops.types import BOOL, FLOAT32, INT32, INT64
+from recaffe.ops.ir.graph import constant
+from recaffe.ops.ir.subgraphs import add_if, add_loop
+from recaffe.ops.ir.types import BOOL, FLOAT32, INT32, INT64
 from recaffe.predictor import Predictor
 from recaffe.predictor.independence import Prover
 

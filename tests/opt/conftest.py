@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from recaffe.ops.builder import Builder
 from recaffe.ops.defs.window import Window
-from recaffe.ops.graph import Graph, Node, Origin, Value, constant
-from recaffe.ops.types import TensorType
+from recaffe.ops.ir.builder import Builder
+from recaffe.ops.ir.graph import Graph, Node, Origin, Value, constant
+from recaffe.ops.ir.types import TensorType
 from recaffe.opt import PASS_NAMES, Decline, optimize
-from recaffe.proto import errors
+from recaffe.proto.base import errors
 
 
 def evaluate(graph, arrays):

@@ -7,9 +7,9 @@ import weakref
 import numpy as np
 import pytest
 
-from recaffe.ops.builder import Builder
-from recaffe.ops.graph import Value, constant
-from recaffe.ops.types import FLOAT32, TensorType
+from recaffe.ops.ir.builder import Builder
+from recaffe.ops.ir.graph import Value, constant
+from recaffe.ops.ir.types import FLOAT32, TensorType
 from recaffe.opt import ConstantCache, optimize
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from recaffe.ops.builder import Builder
-from recaffe.ops.graph import Value
-from recaffe.opt import PASS_NAMES, Rewrite, noops, optimize
-from recaffe.proto.errors import FallbackWarning, InputError
+from recaffe.ops.ir.builder import Builder
+from recaffe.ops.ir.graph import Value
+from recaffe.opt import PASS_NAMES, Rewrite, optimize
+from recaffe.opt.passes import noops
+from recaffe.proto.base.errors import FallbackWarning, InputError
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_missing_networkx_warns_once_and_gives_level_0():
     script = """
 import sys, warnings
 sys.modules["networkx"] = None
-from recaffe.ops.graph import Graph
+from recaffe.ops.ir.graph import Graph
 from recaffe.opt import optimize
 graph = Graph((), (), ())
 with warnings.catch_warnings(record=True, action="always") as caught:

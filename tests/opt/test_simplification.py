@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recaffe.ops.schema import OPS
+from recaffe.ops.ir.schema import OPS
 from recaffe.opt import optimize
 
 NO_OPS = {

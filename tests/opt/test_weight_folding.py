@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from recaffe.ops.defs.window import Window
-from recaffe.ops.graph import Value
-from recaffe.ops.types import TensorType
+from recaffe.ops.ir.graph import Value
+from recaffe.ops.ir.types import TensorType
 from recaffe.opt import optimize
 
 LAYERS = {

@@ -11,7 +11,7 @@ import pytest
 
 from recaffe.predictor import DeviceError, load
 from recaffe.predictor.cli import main
-from recaffe.proto.cache import cache_root, read_entry, write_entry
+from recaffe.proto.base.cache import cache_root, read_entry, write_entry
 
 HOMELESS = """
 import sys
@@ -26,7 +26,7 @@ else:
     pwd.getpwuid = {}.__getitem__
 from recaffe.predictor import load
 from recaffe.proto import NetDef, OperatorDef
-from recaffe.proto.cache import cache_root
+from recaffe.proto.base.cache import cache_root
 print(cache_root(), load(NetDef(op=[OperatorDef(type="Relu", input=["x"], output=["y"])]))([np.float32([-1, 2])])[0])
 """
 
@@ -54,7 +54,7 @@ def test_the_current_folder_does_not_stand_in(homeless, tmp_path):
 
 
 def test_what_needs_the_cache_names_the_variable(homeless, convnet, monkeypatch, capsys):
-    monkeypatch.setattr("recaffe.ops.weight_file.MIN_BYTES", 1)
+    monkeypatch.setattr("recaffe.ops.process.weight_file.MIN_BYTES", 1)
     with pytest.raises(DeviceError, match=r"no home folder\. Set RECAFFE_CACHE_DIR"):
         load(*convnet, release_weights=True)([np.zeros((1, 3, 8, 8), "f4")])
     with pytest.raises(SystemExit, match="1"):

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from recaffe.proto.errors import ModelError, RecaffeError
+from recaffe.proto.base.errors import ModelError, RecaffeError
 from recaffe.proto.saved import read_model
 
 

@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from recaffe.proto import cache
-from recaffe.proto.drafts import drafted, nameless_file
-from recaffe.proto.errors import InputError
+from recaffe.proto.base import cache
+from recaffe.proto.base.drafts import drafted, nameless_file
+from recaffe.proto.base.errors import InputError
 
 
 @pytest.fixture

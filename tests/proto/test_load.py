@@ -2,7 +2,7 @@ import pytest
 from systems import symlink
 
 from recaffe.proto import Argument, BlobProto, NetDef, OperatorDef, QTensorProto, TensorProto
-from recaffe.proto.errors import ModelError, UnsupportedError
+from recaffe.proto.base.errors import ModelError, UnsupportedError
 from recaffe.proto.saved import read_model
 
 

@@ -4,7 +4,7 @@ import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from recaffe.proto import MetaNetDef, NetDef, TensorProto
-from recaffe.proto.errors import InputError, ModelError
+from recaffe.proto.base.errors import InputError, ModelError
 from recaffe.proto.saved import OnnxSource, read_model
 
 # ir_version 8, a producer, a graph with a name, and opset 13.

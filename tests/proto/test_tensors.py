@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from recaffe.proto import Argument, QTensorProto, TensorProto
-from recaffe.proto.errors import ModelError, UnsupportedError
+from recaffe.proto.base.errors import ModelError, UnsupportedError
 from recaffe.proto.tensors import (
     QuantizedArray,
     _floats_from_encoding,

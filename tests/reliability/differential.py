@@ -10,7 +10,7 @@ from reliability.random_caffe2 import random_caffe2
 from reliability.random_int8 import random_int8
 from reliability.random_onnx import random_onnx
 
-from recaffe.ops.graph import Graph, NodeError
+from recaffe.ops.ir.graph import Graph, NodeError
 from recaffe.predictor import InputError, Workspace, load
 from recaffe.predictor.devices import open_backends
 from recaffe.predictor.executor import Executor

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from reliability.plan_checker import check_plan
 
+from recaffe.ops.buffers import HOST
 from recaffe.ops.cpu import work
 from recaffe.ops.cpu.launch import Address
-from recaffe.ops.memory import HOST
 from recaffe.ops.ports import Arena
 from recaffe.predictor import runner
 from recaffe.predictor.planning import plan as planner

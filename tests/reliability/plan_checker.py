@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from recaffe.ops.schema import OPS
-from recaffe.ops.types import STRING
+from recaffe.ops.ir.schema import OPS
+from recaffe.ops.ir.types import STRING
 
 NOTHING = -1
 MOVERS = ("Concat", "Split", "Slice")

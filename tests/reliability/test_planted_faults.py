@@ -10,7 +10,7 @@ from reliability.plan_checker import BadPlanError
 from recaffe.ops.cpu import work
 from recaffe.ops.cpu.launch import NOWHERE
 from recaffe.ops.cpu.nodes import attention, layers, pipelines, quantized_layers, winograd
-from recaffe.opt import epilogues, noops, symbols, weights
+from recaffe.opt.passes import epilogues, noops, symbols, weights
 from recaffe.predictor.planning import layout, plan
 
 

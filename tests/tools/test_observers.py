@@ -6,7 +6,7 @@ import pytest
 from nets import init_net, net, operator
 
 from recaffe.ops.cpu.nodes import ANSWERS
-from recaffe.ops.schema import OPS
+from recaffe.ops.ir.schema import OPS
 from recaffe.predictor import DeviceError, Predictor, extend, load, make_predictor_config, tools
 from recaffe.predictor.tools import profiling
 from recaffe.predictor.tools.peaks import Peak, measure_peak

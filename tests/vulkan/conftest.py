@@ -14,7 +14,7 @@ from recaffe.ops.vulkan.driver import Device, Instance, Limits, Range
 from recaffe.predictor import DeviceError
 from recaffe.predictor.executor import Executor
 from recaffe.predictor.runner import Runner
-from recaffe.proto import errors
+from recaffe.proto.base import errors
 
 _messages = []
 

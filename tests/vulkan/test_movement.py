@@ -5,7 +5,7 @@ import pytest
 from graphs import fixed, graph_of, noise
 
 from recaffe.ops.defs.resize import Sampling
-from recaffe.ops.graph import NodeError
+from recaffe.ops.ir.graph import NodeError
 from recaffe.predictor import UnsupportedError
 
 MOVES = {

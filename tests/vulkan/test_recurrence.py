@@ -3,7 +3,7 @@ import pytest
 from graphs import fixed, graph_of, noise, on_reference
 
 from recaffe.ops.defs.recurrence import GATES
-from recaffe.ops.graph import Graph
+from recaffe.ops.ir.graph import Graph
 from recaffe.ops.vulkan.gains import is_large
 
 

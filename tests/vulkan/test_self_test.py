@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from graphs import fixed, graph_of, noise, on_reference
 
-from recaffe.ops.builder import Builder
 from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
-from recaffe.ops.graph import Node
-from recaffe.ops.types import FLOAT32
+from recaffe.ops.ir.builder import Builder
+from recaffe.ops.ir.graph import Node
+from recaffe.ops.ir.types import FLOAT32
 from recaffe.ops.vulkan import self_test
 from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Commands, Device

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ....proto import TensorProto
-from ....proto.errors import ModelError
+from ....proto.base.errors import ModelError
 from ....proto.tensors import DTYPES
-from ...builder import Builder
-from ...fragments import END
-from ...graph import Value
-from ...schema import checked_axis, require
-from ...types import INT64, STRING, TensorType
+from ...ir.builder import Builder
+from ...ir.fragments import END
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require
+from ...ir.types import INT64, STRING, TensorType
 from ..arguments import Order
 
 ANY = -1

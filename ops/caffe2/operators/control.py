@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ....proto.errors import UnsupportedError
+from ....proto.base.errors import UnsupportedError
 from ....proto.tensors import QuantizedArray
-from ...builder import Builder
-from ...fragments import END
-from ...graph import NodeError, Value, constant
-from ...schema import require, require_dtype
-from ...subgraphs import add_if, add_loop
-from ...types import BOOL, INT64, STRING
+from ...ir.builder import Builder
+from ...ir.fragments import END
+from ...ir.graph import NodeError, Value, constant
+from ...ir.schema import require, require_dtype
+from ...ir.subgraphs import add_if, add_loop
+from ...ir.types import BOOL, INT64, STRING
 from ..steps import Scope
 from ..table import Output, operator
 from .common import calculate, converted, verified

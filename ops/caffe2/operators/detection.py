@@ -6,15 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from ....proto.errors import UnsupportedError
-from ...builder import Builder
+from ....proto.base.errors import UnsupportedError
 from ...defs.boxes import BoxCoding
 from ...defs.regions import Bins
 from ...defs.suppression import Suppression
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import checked_count
-from ...types import FLOAT32, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_count
+from ...ir.types import FLOAT32, INT32, INT64
 from ..arguments import Floats, Order, require_argument
 from ..table import Float, Number, Output, operator
 from .common import (

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....proto import TensorProto
-from ...builder import Builder
-from ...graph import Value
-from ...schema import require, require_dtype
-from ...types import BOOL, FLOAT32, INDICES
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import require, require_dtype
+from ...ir.types import BOOL, FLOAT32, INDICES
 from ..arguments import Order, require_argument
 from ..table import NUMBERS, REALS, Bool, Float, Number, Real, Weight, operator
 from .common import as_scalar, as_vector, dtype_of, expect_shape, shaped_like, sizes_of, with_trailing_axes

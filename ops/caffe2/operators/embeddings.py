@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ...builder import Builder
 from ...defs.quantized import UINT8
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import require_dtype
-from ...types import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import require_dtype
+from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Lengths, Role, Weight, operator
 from .common import (

@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import require, require_dtype
-from ...types import BOOL, FLOAT32, FLOAT64, INDICES, INT32, INT64, STRING
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import require, require_dtype
+from ...ir.types import BOOL, FLOAT32, FLOAT64, INDICES, INT32, INT64, STRING
 from ..arguments import Floats, Ints, require_argument
 from ..table import Float, Index, Lengths, Number, operator
 from .common import (

@@ -6,11 +6,11 @@ import numpy as np
 
 from ....proto import TensorProto
 from ....proto.tensors import shaped
-from ...builder import Builder
-from ...fragments import count_to
-from ...graph import Value, constant
-from ...schema import require, require_dtype
-from ...types import FLOAT32, INDICES, INT64, STRING
+from ...ir.builder import Builder
+from ...ir.fragments import count_to
+from ...ir.graph import Value, constant
+from ...ir.schema import require, require_dtype
+from ...ir.types import FLOAT32, INDICES, INT64, STRING
 from ..arguments import Ints, require_argument
 from ..table import Number, operator
 from .common import (

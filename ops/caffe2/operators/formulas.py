@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import checked_axis, checked_count, require_dtype
-from ...types import FLOAT16, FLOAT32, FLOAT64, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, checked_count, require_dtype
+from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Number, Real, operator
 from .common import calculate, converted, one_per_row, row_shape, size_vector, stacked, stretch, with_trailing_axes

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from ...builder import Builder
 from ...defs.quantized import UINT8
 from ...defs.resize import Sampling
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import require_dtype
-from ...types import FLOAT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import require_dtype
+from ...ir.types import FLOAT32, INT64
 from ..arguments import Order, require_argument
 from ..table import Float, Weight, operator
 from .common import (

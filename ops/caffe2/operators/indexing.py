@@ -1,10 +1,10 @@
 """Reading and writing by index or by mask."""
 
-from ...builder import Builder
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import checked_axis, require
-from ...types import BOOL, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require
+from ...ir.types import BOOL, INT32, INT64
 from ..arguments import require_argument
 from ..table import Bool, Float, Index, Output, operator
 from .common import (

@@ -7,12 +7,12 @@ from typing import Annotated
 import numpy as np
 
 from ....proto.tensors import QuantizedArray, shaped
-from ...builder import Builder
 from ...defs.quantized import UINT8, Rounding
 from ...defs.window import Window
-from ...graph import Value, constant
-from ...schema import checked_axis, checked_count, require
-from ...types import FLOAT32, INT32, Quantization
+from ...ir.builder import Builder
+from ...ir.graph import Value, constant
+from ...ir.schema import checked_axis, checked_count, require
+from ...ir.types import FLOAT32, INT32, Quantization
 from ..arguments import Ints, require_argument
 from ..table import Float, Index, Output, Role, operator
 from . import images, movement, normalization, shapes

@@ -1,10 +1,10 @@
 """Distances, losses and accuracy, which saved nets often still end in."""
 
-from ...builder import Builder
-from ...fragments import count_to, require_rank
-from ...graph import Value
-from ...schema import checked_axis
-from ...types import FLOAT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import count_to, require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_axis
+from ...ir.types import FLOAT32, INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Output, operator
 from .common import (

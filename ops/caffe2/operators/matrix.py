@@ -1,8 +1,8 @@
 """Fully connected layers and matrix products."""
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import checked_axis, require
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require
 from ..table import Float, Weight, operator
 from .common import ANY, as_matrix, as_vector, expect_shape, merged, size_vector, sizes_of
 

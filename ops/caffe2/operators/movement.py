@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...builder import Builder
-from ...fragments import END
-from ...graph import Value
-from ...schema import checked_axis, require
-from ...types import INT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import END
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require
+from ...ir.types import INT32, INT64
 from ..arguments import Ints, Order, require_argument
 from ..table import Index, Lengths, Output, operator
 from .common import as_vector, calculate, converted, reduced, reshaped, size_of, size_vector, sizes_of

@@ -2,10 +2,10 @@
 
 import functools
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import checked_axis
-from ...types import BOOL, FLOAT32
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import checked_axis
+from ...ir.types import BOOL, FLOAT32
 from ..arguments import Order, require_argument
 from ..table import Float, Output, Real, RealWeight, Weight, operator
 from ..training import BATCH_STATISTICS_NORM, training_mode

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....proto.limits import OPERATOR_COUNT
-from ...builder import Builder
-from ...fragments import END, count_to
-from ...graph import Value
-from ...schema import require
-from ...types import FLOAT32
+from ....proto.base.limits import OPERATOR_COUNT
+from ...ir.builder import Builder
+from ...ir.fragments import END, count_to
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.types import FLOAT32
 from ..arguments import Ints, require_argument
 from ..table import Float, Weight, operator
 from .common import (

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import require
-from ...types import FLOAT32, FLOAT64, INT32
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.types import FLOAT32, FLOAT64, INT32
 from ..arguments import require_argument
 from ..table import Float, operator
 from .common import (

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import require
-from ...types import INT64
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.types import INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Weight, operator
 from .common import (

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import checked_count, require
-from ...subgraphs import add_loop
-from ...types import BOOL, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import checked_count, require
+from ...ir.subgraphs import add_loop
+from ...ir.types import BOOL, INT32, INT64
 from ..arguments import Ints, Names, require_argument
 from ..steps import Scope
 from ..table import Output, operator

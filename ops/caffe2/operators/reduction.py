@@ -7,12 +7,12 @@ import numpy as np
 
 from ....proto import OperatorDef
 from ....proto.arguments import find_argument, text_argument
-from ...builder import Builder
 from ...defs.reduction import lowest
-from ...fragments import count_to, require_rank
-from ...graph import Value
-from ...schema import checked_axis, require
-from ...types import INT64
+from ...ir.builder import Builder
+from ...ir.fragments import count_to, require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require
+from ...ir.types import INT64
 from ..arguments import Ints, require_argument
 from ..table import Float, Index, Lengths, Number, Output, Real, operator
 from .common import (

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import count_to, require_rank
-from ...graph import Value
-from ...schema import checked_count
-from ...types import FLOAT32, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import count_to, require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_count
+from ...ir.types import FLOAT32, INT32, INT64
 from ..arguments import Ints, require_argument
 from ..table import Bool, Float, Index, Lengths, operator
 from .common import (

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import count_to, require_rank
-from ...graph import Value
-from ...schema import checked_axis, checked_count, require
-from ...types import FLOAT32, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import count_to, require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, checked_count, require
+from ...ir.types import FLOAT32, INT32, INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Lengths, Output, operator
 from .common import (

@@ -2,9 +2,9 @@
 
 import functools
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import checked_axis, require
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require
 from ..arguments import Ints, require_argument
 from ..table import Index, Output, operator
 from .common import (

@@ -1,9 +1,9 @@
 """Between lists of ids and dense tensors."""
 
-from ...builder import Builder
-from ...fragments import count_to, require_rank
-from ...graph import Value
-from ...types import FLOAT32, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import count_to, require_rank
+from ...ir.graph import Value
+from ...ir.types import FLOAT32, INT32, INT64
 from ..arguments import Ints, require_argument
 from ..table import Float, Index, Lengths, Number, Output, operator
 from .common import (

@@ -2,10 +2,10 @@
 
 import math
 
-from ...builder import Builder
 from ...defs.window import Window
-from ...graph import Value
-from ...schema import require
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import require
 from ..arguments import require_argument
 from ..table import Float, Weight, operator
 from .common import ANY, calculate, expect_shape, size_vector, spatial_axes

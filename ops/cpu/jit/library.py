@@ -12,9 +12,9 @@ from typing import Any
 import llvmlite
 from llvmlite import binding
 
-from ....proto.cache import cache_root, read_entry, write_entry
-from ...interrupts import uninterrupted
-from ...locks import Lock
+from ....proto.base.cache import cache_root, read_entry, write_entry
+from ...process.interrupts import uninterrupted
+from ...process.locks import Lock
 from .machine import CPU_NAME, FEATURES
 from .records import Signature
 

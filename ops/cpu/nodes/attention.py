@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...graph import Node
+from ...ir.graph import Node
 from ..jit.machine import LINE
 from ..jit.vector import ceil_div, round_up
 from ..kernels.attention import Attention, Mask, attend

@@ -1,8 +1,8 @@
 """The Casts at the edges of a float16 model."""
 
-from ...declined import Declined
-from ...graph import Node
-from ...types import FLOAT16, FLOAT32
+from ...ir.declined import Declined
+from ...ir.graph import Node
+from ...ir.types import FLOAT16, FLOAT32
 from ..jit.halves import CONVERTS_FLOAT16
 from ..jit.machine import LINE
 from ..jit.vector import ceil_div

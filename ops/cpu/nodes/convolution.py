@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...defs.window import Axis
-from ...graph import Node
+from ...ir.graph import Node
 from ..kernels.depthwise import Depthwise, convolve_depthwise
 from ..kernels.epilogue import Output
 from ..kernels.tile import Tile

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ...graph import Value
+from ...ir.graph import Value
 from ..jit.machine import LANES
 from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up

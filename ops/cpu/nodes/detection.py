@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...declined import Declined
 from ...defs.boxes import BoxCoding
 from ...defs.epilogue import channel_axis
 from ...defs.suppression import Suppression
-from ...graph import Node
+from ...ir.declined import Declined
+from ...ir.graph import Node
 from ..kernels import boxes, regions, suppression
 from ..launch import Launch, floats
 from ..work import Work

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from ...declined import Declined
 from ...defs.elementwise import Instruction
-from ...graph import Node
+from ...ir.declined import Declined
+from ...ir.graph import Node
 from ..jit.machine import LANES, LINE
 from ..jit.vector import ceil_div, round_up
 from ..kernels.elementwise import ADDRESSES, BLOCK, Call, Chain, Link, Slot, Tensor, map_link, run_chain

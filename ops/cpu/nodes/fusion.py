@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ...defs.fused import fused
-from ...graph import Graph, Node, Value
-from ...types import FLOAT32
+from ...ir.graph import Graph, Node, Value
+from ...ir.types import FLOAT32
 from . import inlets, pipelines
 from .registry import ANSWERS, Accepted
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ...graph import Node, Value
+from ...ir.graph import Node, Value
 from ..kernels import indexing
 from ..launch import NOWHERE, Launch
 from ..work import Work

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...defs.movement import shuffle_sources
-from ...graph import Node, Value
+from ...ir.graph import Node, Value
 from ..kernels.product import Preactivation
 from ..launch import floats
 from ..work import Work

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...declined import Declined
-from ...graph import Node, Value
-from ...memory import aligned_bytes
-from ...types import BYTES
+from ...buffers import aligned_bytes
+from ...ir.declined import Declined
+from ...ir.graph import Node, Value
+from ...ir.types import BYTES
 from ..jit.integers import QUAD, WEIGHTS_ARE_SIGNED
 from ..jit.machine import LANES
 from ..jit.vector import ceil_div

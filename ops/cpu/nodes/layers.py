@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...defs.epilogue import RESIDUAL, Activation, channel_axis
-from ...graph import Node, Value
+from ...ir.graph import Node, Value
 from ..kernels.epilogue import Output
 from ..launch import NOWHERE, Address, floats
 from ..operands import Operand

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...graph import Node
+from ...ir.graph import Node
 from ..kernels.epilogue import Output
 from ..kernels.tile import Tile
 from ..operands import Operand, grid

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...declined import Declined
 from ...defs.movement import pad_sources, shuffle_sources, slice_range
-from ...graph import Node
-from ...types import FLOAT32
+from ...ir.declined import Declined
+from ...ir.graph import Node
+from ...ir.types import FLOAT32
 from ..operands import Operand
 from ..work import Work
 from .copies import copy, take, words

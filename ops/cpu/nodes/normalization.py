@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...declined import Declined
-from ...graph import Node
+from ...ir.declined import Declined
+from ...ir.graph import Node
 from ..jit.vector import ceil_div
 from ..kernels import instance_norm, normalization
 from ..kernels.epilogue import Output

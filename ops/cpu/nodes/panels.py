@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...graph import Value
-from ...memory import aligned_bytes
+from ...buffers import aligned_bytes
+from ...ir.graph import Value
 from ..jit.halves import CONVERTS_FLOAT16, MULTIPLIES_BFLOAT16
 from ..jit.machine import LANES, REGISTERS
 from ..jit.vector import ceil_div, round_up

@@ -9,10 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from ...buffers import element_strides
 from ...defs.epilogue import RESIDUAL
 from ...defs.window import Axis
-from ...graph import Node, Value
-from ...memory import element_strides
+from ...ir.graph import Node, Value
 from ..jit.machine import LINE
 from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up

@@ -1,9 +1,9 @@
 """Max and average pooling."""
 
-from ...declined import Declined
 from ...defs.epilogue import channel_axis
 from ...defs.pooling import counted_cells
-from ...graph import Node
+from ...ir.declined import Declined
+from ...ir.graph import Node
 from ..kernels.pooling import Pooling, pool
 from ..launch import NOWHERE, Launch, floats
 from ..operands import Operand

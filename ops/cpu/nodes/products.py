@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...graph import Value
+from ...ir.graph import Value
 from ..jit.machine import LANES, LINE
 from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...declined import Declined
 from ...defs.movement import pad_sources, shuffle_sources
 from ...defs.quantized import UINT8, Rounding, pooled_axes
-from ...graph import Node, Value
-from ...types import BYTES, FLOAT32, Quantization
+from ...ir.declined import Declined
+from ...ir.graph import Node, Value
+from ...ir.types import BYTES, FLOAT32, Quantization
 from ..jit.machine import LANES
 from ..jit.vector import ceil_div
 from ..kernels import quantized

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...declined import Declined
+from ...buffers import element_strides
 from ...defs.convolution import transposed_axes
 from ...defs.quantized import UINT8
 from ...defs.window import Axis
-from ...graph import Node, Value
-from ...memory import element_strides
+from ...ir.declined import Declined
+from ...ir.graph import Node, Value
 from ..jit.integers import QUAD
 from ..jit.machine import LANES
 from ..jit.records import Signature

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...defs.recurrence import GATES
-from ...graph import Node
+from ...ir.graph import Node
 from ..jit.machine import REGISTERS
 from ..jit.vector import ceil_div, round_up
 from ..kernels.recurrence import Recurrence, recur

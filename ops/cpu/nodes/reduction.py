@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from ...graph import Node
+from ...ir.graph import Node
 from ..jit.machine import LANES
 from ..jit.vector import ceil_div
 from ..kernels.reduction import CHAINS, Reduction, reduce_axis

@@ -3,7 +3,7 @@
 import math
 
 from ...defs.resize import resize_taps
-from ...graph import Node
+from ...ir.graph import Node
 from ..kernels.resize import Blend, blend
 from ..launch import Launch, floats, longs
 from ..operands import Operand

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ...defs.tables import fused_dtype
-from ...graph import Node
-from ...types import FLOAT32
+from ...ir.graph import Node
+from ...ir.types import FLOAT32
 from ..kernels.segments import Segments, Table, reduce_segments
 from ..launch import NOWHERE, Address, Launch
 from ..work import Work

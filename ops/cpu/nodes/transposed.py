@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...buffers import element_strides
 from ...defs.convolution import transposed_axes
 from ...defs.window import Axis
-from ...graph import Node
-from ...memory import element_strides
+from ...ir.graph import Node
 from ..kernels.epilogue import Output
 from ..launch import Launch
 from ..operands import Operand, grid, outer_offsets

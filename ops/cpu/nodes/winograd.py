@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from ...buffers import aligned_bytes
 from ...defs.window import Axis
-from ...graph import Node, Value
-from ...locks import BLAS
-from ...memory import aligned_bytes
-from ...weight_file import on_disk_if_possible, release_pages
+from ...ir.graph import Node, Value
+from ...process.locks import BLAS
+from ...process.weight_file import on_disk_if_possible, release_pages
 from ..jit.machine import LANES, LINE
 from ..jit.records import Signature
 from ..jit.vector import ceil_div, round_up

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import onnx
 from onnx import helper
 
-from ...graph import Graph, Node, Value
-from ...types import BOOL, TensorType
+from ...ir.graph import Graph, Node, Value
+from ...ir.types import BOOL, TensorType
 from .writer import Writer, form, value_info
 
 

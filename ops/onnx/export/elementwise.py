@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import Value
-from ...types import BOOL, STRING
+from ...ir.graph import Value
+from ...ir.types import BOOL, STRING
 from .writer import NoFormError, Tensor, Writer, form
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import Value
-from ...types import INT32
+from ...ir.graph import Value
+from ...ir.types import INT32
 from .writer import Tensor, Writer, form
 
 

@@ -11,12 +11,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ....proto.drafts import drafted
-from ....proto.errors import UnsupportedError
-from ....proto.wording import listing
-from ...graph import Graph, Origin
+from ....proto.base.drafts import drafted
+from ....proto.base.errors import UnsupportedError
+from ....proto.base.wording import listing
+from ...ir.graph import Graph, Origin
+from ...ir.types import STRING
 from ...refusals import describe_uses
-from ...types import STRING
 from ..reading import DESCRIBING_FIELDS
 from .writer import Writer, type_code, value_info
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...defs.shapes import ZeroCopies
-from ...graph import Value
-from ...types import INT64, STRING
+from ...ir.graph import Value
+from ...ir.types import INT64, STRING
 from .writer import NoFormError, Tensor, Writer, form, size_of
 
 

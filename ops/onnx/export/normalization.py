@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import Value
-from ...types import FLOAT32, INT64
+from ...ir.graph import Value
+from ...ir.types import FLOAT32, INT64
 from .layers import finished
 from .writer import Tensor, Writer, form
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...defs.quantized import UINT8, Rounding
 from ...defs.window import Window
-from ...graph import Value
-from ...types import FLOAT32, INT32, Quantization
+from ...ir.graph import Value
+from ...ir.types import FLOAT32, INT32, Quantization
 from .layers import transposed
 from .windows import geometry, kernel_of, pads_of, pooled, transposed_conv
 from .writer import Tensor, Writer, form

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...defs.recurrence import GATES, Cell
-from ...graph import Graph, Node, Value, constant
+from ...ir.graph import Graph, Node, Value, constant
 from .writer import PREPARATIONS, Tensor, Writer, form
 
 _OPERATORS = {"rnn": "RNN", "gru": "GRU", "linear_gru": "GRU", "lstm": "LSTM"}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...graph import Value
+from ...ir.graph import Value
 from .writer import NoFormError, Tensor, Writer, form
 
 

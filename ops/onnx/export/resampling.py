@@ -4,8 +4,8 @@ import numpy as np
 
 from ...defs.regions import Bins
 from ...defs.resize import Sampling
-from ...graph import Value
-from ...types import FLOAT32, FLOATS, INT64
+from ...ir.graph import Value
+from ...ir.types import FLOAT32, FLOATS, INT64
 from .writer import NoFormError, Tensor, Writer, form, size_of
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...defs.tables import fused_dtype
-from ...graph import Value
-from ...types import FLOAT32, FLOAT64, INT32, INT64
+from ...ir.graph import Value
+from ...ir.types import FLOAT32, FLOAT64, INT32, INT64
 from .writer import Tensor, Writer, form
 
 FIRST_AXIS = np.int64(0)

@@ -6,7 +6,7 @@ from typing import Any
 from ...defs.convolution import transposed_axis
 from ...defs.reduction import lowest
 from ...defs.window import Window, spatial
-from ...graph import Value
+from ...ir.graph import Value
 from .layers import finished
 from .writer import NeedsSizesError, NoFormError, Tensor, Writer, form, size_of
 

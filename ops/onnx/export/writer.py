@@ -12,8 +12,8 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import helper
 
-from ...graph import Graph, Node, Origin, Value
-from ...types import INT64, MAX_CONTENT, STRING, TensorType
+from ...ir.graph import Graph, Node, Origin, Value
+from ...ir.types import INT64, MAX_CONTENT, STRING, TensorType
 
 BASE_OPSET = 18
 """The first with every scatter reduction. A form may raise it, as far as 20: no other form changes up to there."""

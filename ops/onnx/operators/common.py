@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ....proto.errors import UnsupportedError
-from ...builder import Builder
-from ...fragments import END, count_to
-from ...graph import Value, constant
-from ...schema import checked_axis, require, require_dtype
-from ...types import FLOAT16, FLOAT32, FLOAT64, INDICES, INT64, STRING
+from ....proto.base.errors import UnsupportedError
+from ...ir.builder import Builder
+from ...ir.fragments import END, count_to
+from ...ir.graph import Value, constant
+from ...ir.schema import checked_axis, require, require_dtype
+from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INDICES, INT64, STRING
 from ..tensors import COMPUTABLE, computable
 
 

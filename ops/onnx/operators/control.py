@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ....proto.errors import UnsupportedError
-from ...builder import Builder
-from ...fragments import END
-from ...graph import Value
-from ...schema import require
-from ...subgraphs import add_if, add_loop
+from ....proto.base.errors import UnsupportedError
+from ...ir.builder import Builder
+from ...ir.fragments import END
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.subgraphs import add_if, add_loop
 from ..table import Subgraph, operator
 from .common import flip, index, move_axis, scalar, size, unsqueeze, vector
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...builder import Builder
 from ...defs.window import taps
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import checked_count, require
-from ...types import INT64, product, shapes_may_equal
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_count, require
+from ...ir.types import INT64, product, shapes_may_equal
 from ..table import operator
 from .common import cut, index, known_integers, reshape, size, zeros
 from .windows import Numbers, window_of

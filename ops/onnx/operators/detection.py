@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from ...builder import Builder
 from ...defs.regions import Bins
-from ...graph import Value
-from ...schema import require
-from ...types import FLOAT32, INT64
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.types import FLOAT32, INT64
 from ..table import operator
 from .common import cast, index, like, scalar, unsqueeze
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import require
-from ...types import may_equal
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.types import may_equal
 from ..table import operator
 from .common import like, positions, reshape, size, transpose, vector
 

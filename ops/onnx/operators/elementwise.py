@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from ....proto.errors import UnsupportedError
-from ...builder import Builder
-from ...graph import Value
-from ...schema import checked_axis, require_dtype
-from ...types import BOOL, FLOATS, NUMBERS
+from ....proto.base.errors import UnsupportedError
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require_dtype
+from ...ir.types import BOOL, FLOATS, NUMBERS
 from ..table import Lazy, operator
 from ..tensors import computable, dtype_of
 from .common import along, cast, known_number, like, real, rounded, scalar

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import require_rank
-from ...graph import Value, constant
-from ...schema import require
-from ...types import FLOAT32, FLOAT64, INT64, STRING
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value, constant
+from ...ir.schema import require
+from ...ir.types import FLOAT32, FLOAT64, INT64, STRING
 from ..table import operator
 from ..tensors import computable, dtype_of
 from .common import cast, index, like, positions, scalar

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from ...builder import Builder
 from ...defs.coordinates import Reduction
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import require
-from ...types import INT64, STRING
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.types import INT64, STRING
 from ..table import operator
 from .common import along, cast, index, move_axis, positions, scalar, size, zero
 

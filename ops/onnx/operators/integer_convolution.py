@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import require_dtype
-from ...types import BYTES, FLOAT32, FLOAT64, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import require_dtype
+from ...ir.types import BYTES, FLOAT32, FLOAT64, INT32, INT64
 from ..table import operator
 from .common import cast, cut, scalar
 from .convolution import check_kernel

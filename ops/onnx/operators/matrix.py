@@ -1,9 +1,9 @@
 """Matrix products."""
 
-from ...builder import Builder
-from ...fragments import require_rank
-from ...graph import Value
-from ...schema import require
+from ...ir.builder import Builder
+from ...ir.fragments import require_rank
+from ...ir.graph import Value
+from ...ir.schema import require
 from ..table import operator
 from .common import cast, like, squeeze, unsqueeze, widened
 

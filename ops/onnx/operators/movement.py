@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...builder import Builder
 from ...defs.movement import PadMode
-from ...fragments import END, require_rank
-from ...graph import Value
-from ...schema import checked_axes, require
-from ...types import INT64
+from ...ir.builder import Builder
+from ...ir.fragments import END, require_rank
+from ...ir.graph import Value
+from ...ir.schema import checked_axes, require
+from ...ir.types import INT64
 from ..table import operator
 from .common import cast, cut, index, known_integers, known_number, reshape, size, vector, zero
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import checked_axis, require
-from ...types import shapes_may_equal
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require
+from ...ir.types import shapes_may_equal
 from ..table import Lazy, operator
 from ..tensors import dtype_of
 from .common import cast, like, positions, reshape, size, widened

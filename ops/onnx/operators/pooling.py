@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import require
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import require
 from ..table import Lazy, operator
 from .common import index, like, size, vector, zeros
 from .windows import Numbers, window_of

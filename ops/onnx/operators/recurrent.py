@@ -7,13 +7,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from ....proto.errors import UnsupportedError
-from ...builder import Builder
+from ....proto.base.errors import UnsupportedError
 from ...defs.recurrence import GATES, Cell
-from ...fragments import count_to, require_rank
-from ...graph import Value
-from ...schema import require
-from ...types import FLOAT32, INT32, INT64
+from ...ir.builder import Builder
+from ...ir.fragments import count_to, require_rank
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.types import FLOAT32, INT32, INT64
 from ..table import operator
 from .common import along, cast, cut, flip, index, like, move_axis, size, transpose, unsqueeze, vector, zeros
 from .control import scanned

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...builder import Builder
-from ...graph import Value
+from ...ir.builder import Builder
+from ...ir.graph import Value
 from ..table import operator
 from .common import cast, flip, index, known_integers, known_number, real, scalar, size, vector
 

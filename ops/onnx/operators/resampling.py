@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from ...builder import Builder
 from ...defs.resize import Aspect, Coordinates, NearestRule, Sampling
-from ...graph import Value
-from ...schema import checked_axes, require
-from ...types import FLOAT32
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import checked_axes, require
+from ...ir.types import FLOAT32
 from ..table import operator
 from .common import cast, like, real
 

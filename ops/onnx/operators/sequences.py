@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ....proto.limits import OPERATOR_COUNT
-from ...builder import Builder
-from ...graph import Value
-from ...schema import checked_axis, require
+from ....proto.base.limits import OPERATOR_COUNT
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import checked_axis, require
 from ..table import operator
 from .common import index, known_number, unsqueeze
 

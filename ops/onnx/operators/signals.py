@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import count_to, require_rank
-from ...graph import Value
-from ...schema import require
-from ...types import INT64
+from ...ir.builder import Builder
+from ...ir.fragments import count_to, require_rank
+from ...ir.graph import Value
+from ...ir.schema import require
+from ...ir.types import INT64
 from ..table import operator
 from .common import along, cast, index, known_number, like, scalar, size, unsqueeze
 

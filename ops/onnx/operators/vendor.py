@@ -1,7 +1,7 @@
 """Operators of the domain com.microsoft that ONNX Runtime's optimizer puts into published models."""
 
-from ...builder import Builder
-from ...graph import Value
+from ...ir.builder import Builder
+from ...ir.graph import Value
 from ..table import Lazy, operator
 from .common import cast, like, move_axis, widened
 from .matrix import matmul

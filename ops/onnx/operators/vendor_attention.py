@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...builder import Builder
-from ...fragments import count_to, require_rank
-from ...graph import Value
-from ...schema import OpError, require
-from ...types import INT64
+from ...ir.builder import Builder
+from ...ir.fragments import count_to, require_rank
+from ...ir.graph import Value
+from ...ir.schema import OpError, require
+from ...ir.types import INT64
 from ..table import operator
 from .common import cast, cut, index, like, reshape, scalar, size, squeeze, unsqueeze, vector, zeros
 from .vendor_rotary import joined, parted, rotated

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from ...builder import Builder
-from ...graph import Value
-from ...schema import OpError, require
-from ...types import FLOAT32
+from ...ir.builder import Builder
+from ...ir.graph import Value
+from ...ir.schema import OpError, require
+from ...ir.types import FLOAT32
 from ..table import operator
 from .common import cast, cut, index, like, scalar, size, squeeze, transpose, vector
 from .matrix import as_matrices

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from ...builder import Builder
-from ...fragments import END, count_to, require_rank
-from ...graph import Value
-from ...schema import require
+from ...ir.builder import Builder
+from ...ir.fragments import END, count_to, require_rank
+from ...ir.graph import Value
+from ...ir.schema import require
 from ..table import operator
 from .common import cut, index, scalar, size, unsqueeze, vector
 

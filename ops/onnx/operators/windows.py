@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from ...defs.window import Padding, Window
-from ...graph import Value
-from ...schema import require
+from ...ir.graph import Value
+from ...ir.schema import require
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Numbers = tuple[int, ...]

@@ -6,8 +6,8 @@ import os
 import sys
 
 from ...backend import UnavailableError
-from ...interrupts import uninterrupted
-from ...locks import Lock
+from ...process.interrupts import uninterrupted
+from ...process.locks import Lock
 from .adapters import Instance
 from .device import FORKED, Device
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from ...declined import Declined
 from ...defs.convolution import transposed_axes
 from ...defs.window import Axis, spatial
-from ...graph import Node
+from ...ir.declined import Declined
+from ...ir.graph import Node
 from ..tensors import Tensor, ceil_div, quads, round_up, store
 from ..work import MAX_ITERATIONS, Work
 from .copies import copy

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ...types import FLOAT32, INT32
+from ...ir.types import FLOAT32, INT32
 from ..tensors import Tensor, ceil_div, collapsed, padded, quads
 from ..work import THREADS, Work
 

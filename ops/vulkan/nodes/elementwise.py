@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ...declined import Declined
 from ...defs.elementwise import Instruction
-from ...graph import Node, Value
-from ...types import BOOL
+from ...ir.declined import Declined
+from ...ir.graph import Node, Value
+from ...ir.types import BOOL
 from ..shaders.maps import MAPS, attr_pair
 from ..tensors import AS_FLOATS, AS_WORDS
 from ..work import Work

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ...declined import Declined
 from ...defs.indexing import check_indices
-from ...graph import Node, Value
-from ...schema import require
-from ...types import INT32
+from ...ir.declined import Declined
+from ...ir.graph import Node, Value
+from ...ir.schema import require
+from ...ir.types import INT32
 from ..tensors import ceil_div, quads
 from ..work import MAX_ITERATIONS, REPORT, THREADS, Work
 from .lines import LONGEST_LINE, MAX, SUM, around, lane_count

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...defs.epilogue import RESIDUAL, channel_axis
-from ...graph import Node
+from ...ir.graph import Node
 from ..tensors import Tensor, round_up, store
 from ..work import Work
 from .copies import as_matrix, copy, writing_matrix

@@ -2,8 +2,8 @@
 
 import math
 
-from ...declined import Declined
-from ...graph import Node
+from ...ir.declined import Declined
+from ...ir.graph import Node
 from ..tensors import Tensor, ceil_div, collapsed, round_up
 from ..work import Work
 from .chains import Link, evaluate, scalar

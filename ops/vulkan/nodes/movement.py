@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...declined import Declined
 from ...defs.movement import pad_sources, shuffle_sources, slice_range
 from ...defs.resize import resize_taps
-from ...graph import Node
-from ...types import FLOAT32, INT32, INT64
+from ...ir.declined import Declined
+from ...ir.graph import Node
+from ...ir.types import FLOAT32, INT32, INT64
 from ..tensors import Tensor, quads
 from ..work import MAX_ITERATIONS, Work
 from .copies import TAKE_RANK, copy, take

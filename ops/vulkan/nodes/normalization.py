@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...declined import Declined
 from ...defs.epilogue import RESIDUAL
-from ...graph import Node
-from ...types import FLOAT32
+from ...ir.declined import Declined
+from ...ir.graph import Node
+from ...ir.types import FLOAT32
 from ..shaders.maps import attr_pair
 from ..tensors import Tensor
 from ..work import MAX_ITERATIONS, Work

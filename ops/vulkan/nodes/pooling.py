@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ...declined import Declined
 from ...defs.pooling import counted_cells
 from ...defs.window import spatial
-from ...graph import Node
-from ...types import INT32
+from ...ir.declined import Declined
+from ...ir.graph import Node
+from ...ir.types import INT32
 from ..tensors import quads
 from ..work import Work
 from .convolution import unfit_window

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...declined import Declined
 from ...defs.recurrence import GATES
-from ...graph import Node
-from ...types import INT32
+from ...ir.declined import Declined
+from ...ir.graph import Node
+from ...ir.types import INT32
 from ..tensors import ceil_div
 from ..work import MAX_ITERATIONS, THREADS, Work
 from .copies import copy

@@ -2,8 +2,8 @@
 
 import math
 
-from ...declined import Declined
-from ...graph import Node
+from ...ir.declined import Declined
+from ...ir.graph import Node
 from ..tensors import ceil_div
 from ..work import MAX_ITERATIONS, THREADS, Work
 from .copies import dense_copy

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...declined import Declined
-from ...graph import Node, Value
-from ...types import FLOAT32
+from ...ir.declined import Declined
+from ...ir.graph import Node, Value
+from ...ir.types import FLOAT32
 from ..driver import Limits
 from ..tensors import AS_FLOATS, AS_WORDS, stored_dtype
 from ..work import Work

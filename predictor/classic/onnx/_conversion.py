@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 
 from ....proto import NetDef
-from ....proto.errors import UnsupportedError
-from ....proto.wording import listing
+from ....proto.base.errors import UnsupportedError
+from ....proto.base.wording import listing
 from ....proto.writing import fills
 from ._operators import CONVERTERS
 from ._writer import NoEquivalentError, Writer

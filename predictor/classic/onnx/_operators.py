@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from ....ops.onnx.tensors import decode, dtype_of
-from ....proto.wording import listing
+from ....proto.base.wording import listing
 from ....proto.writing import DATA_TYPES, make_operator
 from ._writer import Writer, require
 

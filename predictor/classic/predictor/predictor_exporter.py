@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ....proto import DeviceOption, MetaNetDef, NetDef, keys
-from ....proto.wording import listing
+from ....proto.base.wording import listing
 from .. import core, workspace
 from .._absent import absent_names
 from .._errors import ClassicError

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
-from ....proto.errors import InputError
+from ....proto.base.errors import InputError
 
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 

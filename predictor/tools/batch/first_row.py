@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ....proto.errors import InputError
+from ....proto.base.errors import InputError
 from ..graphs import as_written
 from .rows import Chunk, Rows, Skipped
 from .scorer import Layout, Scorer, mixing_error, with_outputs

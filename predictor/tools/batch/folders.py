@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ....proto.errors import InputError
+from ....proto.base.errors import InputError
 
 # What file managers, Spark and Dask put beside the data. Not all of "_*", since cameras name photographs "_DSC0001".
 _NO_DATA = ("Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata", "_temporary")

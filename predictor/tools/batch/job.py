@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....ops.model import full_name
-from ....proto.drafts import remove_drafts, writing
-from ....proto.errors import InputError
-from ....proto.wording import listing
+from ....proto.base.drafts import remove_drafts, writing
+from ....proto.base.errors import InputError
+from ....proto.base.wording import listing
 from ...config import PredictorConfig
 from ...independence import fixed_batch_size
 from ..pictures import PictureFormat

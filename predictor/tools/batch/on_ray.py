@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from ....proto.errors import DeviceError, InputError, RecaffeError, UnsupportedError
+from ....proto.base.errors import DeviceError, InputError, RecaffeError, UnsupportedError
 from ... import extend
 from ...config import PredictorConfig
 from .rows import Chunk, Reading

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from ....proto.errors import InputError
-from ....proto.wording import listing
+from ....proto.base.errors import InputError
+from ....proto.base.wording import listing
 from .columns import to_tensor
 from .folders import File
 from .rows import CHUNK_ROWS, DAMAGE, Chunk, Reading, Rows, Skipped, free_name, row_keys

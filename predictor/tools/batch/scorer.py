@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from ....proto.drafts import drafted
-from ....proto.errors import InputError
+from ....proto.base.drafts import drafted
+from ....proto.base.errors import InputError
 from ...config import PredictorConfig
 from ...independence import Doubt, Prover, fixed_batch_size
 from ...predictor import Predictor

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ....proto.errors import InputError
+from ....proto.base.errors import InputError
 from ..array_files import NPY_MAGIC, NPZ_MAGIC, map_array
 from ..pictures import as_declared, read_picture
 from .folders import File, find_files

@@ -9,9 +9,9 @@ from string import Template
 
 import numpy as np
 
-from ....ops.graph import Graph, Node, Origin, Value
-from ....ops.memory import Buffer
-from ....ops.types import TensorType
+from ....ops.buffers import Buffer
+from ....ops.ir.graph import Graph, Node, Origin, Value
+from ....ops.ir.types import TensorType
 from ....opt import Event
 from ...planning import Plan
 from ...predictor import Predictor

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ....proto.errors import UnsupportedError
+from ....proto.base.errors import UnsupportedError
 
 _POINTS_PER_INCH = 72
 _CHARACTER_WIDTH, _LINE_HEIGHT, _PADDING = 7.3, 15, 7  # of the page's 12-pixel monospace font

@@ -1,0 +1,86 @@
+"""Where tensors lie. The planner decides it, and back ends read it."""
+
+import contextlib
+import mmap
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .ir.types import TensorType
+
+HOST = "host"
+CACHE_LINE = 64
+HUGE_PAGE = 2**21
+_BYTE = np.dtype(np.uint8)
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """A stretch of an arena that is in use from step `first` to step `last`."""
+
+    nbytes: int
+    memory: str
+    first: int
+    last: int
+    dtype: np.dtype = _BYTE
+    """What its elements are stored as. On a device, that may differ from its values' dtype."""
+    start: int = -1
+    """Its offset in the arena. This is settled after kernels are built and before they are linked."""
+
+
+class Place(NamedTuple):
+    """A tensor's position, `offset` bytes into a buffer, in C order.
+
+    With a `pitch`, the rows along its last axis begin that many elements apart. That is how a tensor
+    lies inside its concatenation with others.
+    """
+
+    buffer: Buffer
+    offset: int = 0
+    pitch: int | None = None
+
+    @property
+    def start(self) -> int:
+        return self.buffer.start + self.offset
+
+    def strides(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return element_strides(shape, self.pitch)
+
+    def extent(self, type_: TensorType) -> int:
+        """Bytes from the first element to the end of the last."""
+        if self.pitch is None:
+            return type_.size * self.buffer.dtype.itemsize
+        width = type_.sizes[-1]
+        return ((type_.size // width - 1) * self.pitch + width) * self.buffer.dtype.itemsize
+
+    def view(self, arena: np.ndarray, type_: TensorType) -> np.ndarray:
+        strides = [stride * type_.dtype.itemsize for stride in self.strides(type_.sizes)]
+        return np.ndarray(type_.sizes, type_.dtype, arena.data, self.start, strides)
+
+
+def element_strides(shape: tuple[int, ...], pitch: int | None = None) -> tuple[int, ...]:
+    strides = [1] * len(shape)
+    for axis in reversed(range(len(shape) - 1)):
+        strides[axis] = pitch if pitch and axis == len(shape) - 2 else strides[axis + 1] * shape[axis + 1]
+    return tuple(strides)
+
+
+def aligned_bytes(nbytes: int) -> np.ndarray:
+    """Zeroed host memory that begins on a cache line."""
+    if nbytes >= HUGE_PAGE // 2 and hasattr(mmap, "MADV_HUGEPAGE"):
+        return _in_huge_pages(nbytes)
+    room = np.zeros(nbytes + CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % CACHE_LINE :][:nbytes]
+
+
+def _in_huge_pages(nbytes: int) -> np.ndarray:
+    """Scattered small pages collide in the caches, and the heap of a long-lived process holds little else."""
+    try:
+        mapping = mmap.mmap(-1, nbytes + -nbytes % HUGE_PAGE + HUGE_PAGE, mmap.MAP_PRIVATE)
+    except (OSError, OverflowError):
+        raise MemoryError(f"cannot allocate {nbytes:,} bytes") from None
+    with contextlib.suppress(OSError):  # the system may have none
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    room = np.frombuffer(mapping, np.uint8)
+    return room[-room.ctypes.data % HUGE_PAGE :][:nbytes]

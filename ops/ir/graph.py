@@ -1,0 +1,219 @@
+"""The single-assignment graph that front ends make, passes rewrite and back ends run.
+
+Nothing here is modified once built, so graphs share nodes and values freely.
+"""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, final
+
+import numpy as np
+
+from ..constants import SMALL_BYTES, Constant, ConstantCache
+from .schema import OPS, Op, OpError
+from .types import MAX_CONTENT, STRING, TensorType
+
+
+@final
+@dataclass(eq=False, slots=True)
+class Value:
+    """One tensor. Values are told apart by identity; a name is only for people."""
+
+    name: str
+    type: TensorType
+    constant: Constant | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.constant is not None
+
+    @property
+    def array(self) -> np.ndarray:
+        assert self.constant is not None
+        return self.constant.array
+
+    @property
+    def data(self) -> np.ndarray | None:
+        return None if self.constant is None else self.constant.array
+
+    def __repr__(self) -> str:
+        return f"'{self.name}' {self.type}" if self.name else str(self.type)
+
+
+def constant(elements: np.ndarray | Constant, name: str = "") -> Value:
+    held = elements if isinstance(elements, Constant) else Constant(elements)
+    return Value(name, TensorType.of(held.array), held)
+
+
+def constants_of(values: Iterable[Value | None]) -> list[Constant]:
+    return [value.constant for value in values if value and value.constant]
+
+
+class Origin(NamedTuple):
+    """The operator of the user's model that a node comes from."""
+
+    operator: str
+    output: str
+    position: int
+    net: str
+
+    def __str__(self) -> str:
+        net = f" of net '{self.net}'" if self.net else ""
+        return f"{self.operator} '{self.output}' (op {self.position}{net})"
+
+
+class NodeError(Exception):
+    """An OpError with its place, and its operands in the model's own names."""
+
+    def __init__(self, cause: OpError, origin: Origin | None, inputs: Iterable[Value | None]) -> None:
+        self.cause, self.origin = cause, origin
+        self.inputs = [value for value in inputs if value is not None]
+        self.operands = [self._value_of(operand) for operand in cause.operands]
+        fact = cause.fact
+        for index, operand in enumerate(self.operands):
+            fact = fact.replace(f"{{{index}}}", repr(operand))
+        super().__init__(f"{origin}: {fact}" if origin else fact)
+
+    def _value_of(self, operand: TensorType) -> Value:
+        return next((value for value in self.inputs if value.type is operand), Value("", operand))
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One application of an op. An absent optional input is None.
+
+    An attribute may be a Graph. What such a subgraph reads from outside is among the node's inputs.
+    """
+
+    op: str
+    inputs: tuple[Value | None, ...]
+    outputs: tuple[Value, ...]
+    attrs: dict[str, Any]
+    origin: Origin | None = None
+
+    @classmethod
+    def create(
+        cls, op: str, inputs: Sequence[Value | None], attrs: Mapping[str, Any], origin: Origin | None = None
+    ) -> "Node":
+        """A node with fresh outputs, typed by the op's shape rule and named after the origin."""
+        attrs = {**OPS[op].defaults, **attrs}
+        input_types = [None if value is None else value.type for value in inputs]
+        try:
+            types = _with_content(OPS[op], input_types, attrs, OPS[op].infer(input_types, attrs))
+        except OpError as error:
+            raise NodeError(error, origin, inputs) from None
+        name = origin.output if origin else ""
+        return cls(op, tuple(inputs), tuple(Value(name, type_) for type_ in types), attrs, origin)
+
+    @property
+    def definition(self) -> Op:
+        return OPS[self.op]
+
+    @property
+    def output(self) -> Value:
+        (only,) = self.outputs
+        return only
+
+    @property
+    def operands(self) -> list[Value]:
+        """The inputs that are present."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def subgraphs(self) -> dict[str, "Graph"]:
+        return {name: attr for name, attr in self.attrs.items() if isinstance(attr, Graph)}
+
+    @property
+    def parts(self) -> Sequence["Node"]:
+        """The nodes that a Fused one joins. Any other is its own only part."""
+        return self.attrs["parts"] if self.op == "Fused" else [self]
+
+    @property
+    def is_foldable(self) -> bool:
+        """Whether the outputs can be computed now, once and for all."""
+        fixed = all(value is None or value.constant is not None for value in self.inputs)
+        return fixed and self.definition.is_deterministic and not self.subgraphs
+
+    def input(self, index: int) -> Value | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def evaluate(self, arrays: Sequence[np.ndarray | None] | None = None) -> list[np.ndarray]:
+        """Run the numpy reference on `arrays`, by default the constant inputs."""
+        if arrays is None:
+            arrays = [None if value is None else value.array for value in self.inputs]
+        try:
+            return self.definition.evaluate(arrays, self.attrs)
+        except OpError as error:
+            raise NodeError(error, self.origin, self.inputs) from None
+
+    def folded(self, cache: ConstantCache) -> list[Value]:
+        """The outputs of a foldable node, as constants. A large one is computed only when it is read."""
+        types = [y.type for y in self.outputs]
+        if not all(type_.is_sized and type_.nbytes > SMALL_BYTES for type_ in types):
+            return [constant(array, y.name) for array, y in zip(self.evaluate(), self.outputs, strict=True)]
+        results = []
+        for index, y in enumerate(self.outputs):
+            recipe = repr((self.op, self.attrs, index, [x is None for x in self.inputs]))
+            held = Constant.folded(recipe, constants_of(self.inputs), functools.partial(self._result, index), cache)
+            results.append(constant(held, y.name) if self._may_fail else Value(y.name, y.type, held))
+        return results
+
+    def _result(self, index: int) -> np.ndarray:
+        return self.evaluate()[index]
+
+    @property
+    def _may_fail(self) -> bool:
+        """Whether some elements, such as indices or integer divisors, may be refused. That must show at once."""
+        has_integers = any(x.type.dtype.kind in "iu" for x in self.operands[1:])
+        return self.definition.kind == "other" or (has_integers and self.definition.kind != "view")
+
+    def substitute(self, replacements: Mapping[Value, Value]) -> "Node":
+        """This node with the same outputs, reading equal values in place of some inputs."""
+        inputs = tuple(value and replacements.get(value, value) for value in self.inputs)
+        return self if inputs == self.inputs else replace(self, inputs=inputs)
+
+
+@dataclass(eq=False, frozen=True)
+class Graph:
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    """In an order in which they can run."""
+
+    def pruned(self) -> "Graph":
+        """Without the nodes that no output needs."""
+        return replace(self, nodes=tuple(ancestry(self.nodes, self.outputs)[0]))
+
+
+def ancestry(nodes: Sequence[Node], values: Iterable[Value]) -> tuple[list[Node], set[Value]]:
+    """The nodes that compute `values`, in order, and every value on the way."""
+    needed, kept = set(values), []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.operands)
+            kept.append(node)
+    return kept[::-1], needed
+
+
+def _with_content(
+    op: Op, inputs: Sequence[TensorType | None], attrs: dict[str, Any], outputs: Sequence[TensorType]
+) -> Sequence[TensorType]:
+    """Follow short vectors through `op`, so that a shape which is computed by nodes is still known."""
+    present = [x for x in inputs if x is not None]
+    if not present or any(x.content is None for x in present) or not op.is_deterministic:
+        return outputs
+    if any(isinstance(attr, Graph) for attr in attrs.values()):
+        return outputs
+    if not all(y.rank <= 1 and y.is_sized and y.size <= MAX_CONTENT and y.dtype != STRING for y in outputs):
+        return outputs
+    partial = [x for x in present if None in (x.content or ())]
+    movable = inputs[op.data_inputs] if op.moves_data else ()
+    if not all(any(x is data for data in movable) for x in partial):
+        return outputs
+    # Movement does not look at elements, so it can carry the unknown ones along in object arrays.
+    arrays = [
+        x and np.array(x.content, STRING if None in (x.content or ()) else x.dtype).reshape(x.sizes) for x in inputs
+    ]
+    results = op.evaluate(arrays, attrs)
+    return [y._replace(content=tuple(array.reshape(-1).tolist())) for y, array in zip(outputs, results, strict=True)]

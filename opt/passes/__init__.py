@@ -1,0 +1,1 @@
+"""The passes. `levels` says in which order they run."""

@@ -1,0 +1,22 @@
+"""What can be said about broadcasting before sizes are known."""
+
+from ...ops.ir.graph import Node, Value
+from ...ops.ir.types import Dim
+
+
+def aligned_shape(value: Value, rank: int) -> tuple[Dim, ...]:
+    """The shape of `value` as it broadcasts against `rank` axes."""
+    return (1,) * (rank - value.type.rank) + value.type.shape
+
+
+def admits_stretching(binary: Node, operand: Value) -> bool:
+    """Whether `binary` accepts `operand` in a smaller shape, so that dropping the node drops no check."""
+    a, b = binary.operands
+    mode = binary.attrs.get("broadcast", "both")
+    return mode == "both" or (mode == "second" and operand is b) or (a.type.is_sized and a.type.shape == b.type.shape)
+
+
+def keeps_shape(x: Value, other: Value) -> bool:
+    """Whether broadcasting against `other` is sure to succeed and to leave the shape of `x` as it is."""
+    pairs = zip(x.type.shape, aligned_shape(other, x.type.rank), strict=False)
+    return other.type.rank <= x.type.rank and all(b == 1 or (b is not None and a == b) for a, b in pairs)

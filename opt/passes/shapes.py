@@ -1,0 +1,162 @@
+"""Arithmetic on shapes goes where sizes can be proved equal, and what is left reads each size at its source.
+
+Exporters read the shape of whatever value is at hand. That costs time at every new input size, hides sizes such as
+the number of heads, and gives values a second reader, which keeps them from being fused.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...ops.ir.graph import Graph, Node, NodeError, Value, constant
+from ...ops.ir.types import INT64
+from ..rewriting.context import Context
+from ..rewriting.draft import Draft
+from .folding import fold_constants
+from .noops import VIEWS
+from .symbols import Product, Size, Symbols, times
+from .transposes import swap_of
+
+
+def simplify_shapes(graph: Graph, context: Context) -> Graph:
+    if not any(node.op in ("Shape", "Reshape", "Attention") for node in graph.nodes):
+        return graph
+    simplifier = _Simplifier(graph.inputs, context)
+    for node in graph.nodes:
+        simplifier.visit(node)
+    outputs = tuple(simplifier.replacements.get(y, y) for y in graph.outputs)
+    return fold_constants(replace(graph, outputs=outputs, nodes=tuple(simplifier.nodes)).pruned(), context)
+
+
+class _Simplifier(Draft):
+    """Copies a graph node by node, so that whatever becomes known reaches the types of all later values."""
+
+    def __init__(self, inputs: Sequence[Value], context: Context) -> None:
+        super().__init__(constants=context.constants)
+        self.replacements: dict[Value, Value] = {}
+        self._context, self._symbols, self._noted = context, Symbols(inputs, context.is_nonzero), 0
+        self._producers: dict[Value, Node] = {}
+        self._viewed: dict[Value, Value] = {}
+        """The input of each view that is sure to fit."""
+        self._spelled: dict[Any, Value] = {}
+
+    def visit(self, original: Node) -> None:
+        self.origin, start = original.origin, len(self.nodes)
+        node = original.substitute(self.replacements)
+        try:
+            if node is not original and not node.subgraphs:
+                node = Node.create(node.op, node.inputs, node.attrs, node.origin)
+                for new, old in zip(node.outputs, original.outputs, strict=True):
+                    new.name = old.name
+            self.nodes.append(node)
+            self._catch_up()
+            simpler = self._simpler(node) if len(node.outputs) == 1 else None
+        except NodeError:  # the model is inconsistent, and planning reports that
+            self.nodes[start:], self._noted = [original.substitute(self.replacements)], start + 1
+            return
+        if simpler is not None:
+            self._catch_up()
+            self._context.rewrote([original], self.nodes[start + 1 :])
+        results = node.outputs if simpler is None else [simpler]
+        self.replacements.update(
+            (old, new) for old, new in zip(original.outputs, results, strict=True) if old is not new
+        )
+
+    def _catch_up(self) -> None:
+        for node in self.nodes[self._noted :]:
+            self._symbols.note(node)
+            self._producers.update(dict.fromkeys(node.outputs, node))
+            if node.op in VIEWS and self._count(node.output) == self._count(node.operands[0]):
+                self._viewed[node.output] = node.operands[0]
+        self._noted = len(self.nodes)
+
+    def _count(self, value: Value) -> Size:
+        return times(*self._symbols.shape(value))
+
+    def _simpler(self, node: Node) -> Value | None:
+        y, shape = node.output, self._symbols.shape(node.output)
+        elements = self._symbols.elements(y)
+        if elements and None not in elements and not node.op.startswith("Expect"):
+            return self._vector(elements, y)
+        if node.op == "Expand" and shape == self._symbols.shape(node.operands[0]):
+            return node.operands[0]
+        source = y
+        while source in self._viewed:
+            source = self._viewed[source]
+            if self._symbols.shape(source) == shape:
+                return source
+        if node.op == "Reshape" and node.attrs["zero_copies"] != "unless_empty":
+            return self._swapped(node) or self._plainer_reshape(node)
+        return None
+
+    def _vector(self, elements: Sequence[Any], like: Value) -> Value:
+        """A value with these elements, in the shape of `like`."""
+        if not any(isinstance(element, Product) for element in elements):
+            return constant(np.array(elements, like.type.dtype).reshape(like.type.sizes), like.name)
+        key = tuple(elements), like.type.rank
+        if key not in self._spelled and (whole := self._shaped_as(elements)) and like.type.rank:
+            self._spelled[key] = self.add("Shape", whole)
+        if key not in self._spelled:
+            joined = [self._single(element) for element in elements]
+            vector = joined[0] if len(joined) == 1 else self.add("Concat", *joined, axis=0)
+            self._spelled[key] = vector if like.type.rank else self.add("Squeeze", vector, axes=(0,))
+        return self._spelled[key]
+
+    def _shaped_as(self, sizes: Sequence[Size]) -> Value | None:
+        """The source of one of the symbols, if it has just these sizes."""
+        sources = (self._symbols.sources[size.symbols[0]][0] for size in sizes if isinstance(size, Product))
+        return next((x for x in sources if self._symbols.shape(x) == tuple(sizes)), None)
+
+    def _single(self, size: int | Product) -> Value:
+        """A vector of one element."""
+        if isinstance(size, int):
+            return self.constant([size], INT64)
+        if size not in self._spelled:
+            sources = (self._symbols.sources[symbol] for symbol in size.symbols)
+            factors = [self.add("Gather", self.add("Shape", x), self._single(axis)) for x, axis in sources]
+            factors += [self._single(size.factor)] * (size.factor != 1)
+            self._spelled[size] = functools.reduce(functools.partial(self.add, "Mul"), factors)
+        return self._spelled[size]
+
+    def _swapped(self, node: Node) -> Value | None:
+        """Merging the batch axes, exchanging the last two and parting the batch again is one Transpose."""
+        swap = self._producers.get(node.operands[0])
+        if swap is None or swap.op != "Transpose" or node.output not in self._viewed:
+            return None
+        merged, x = swap.operands[0], self._viewed.get(swap.operands[0])
+        if x is None or tuple(swap.attrs["perm"]) != (0, 2, 1) or x.type.rank < 3:
+            return None
+        *batch, rows, columns = self._symbols.shape(x)
+        fits = self._symbols.shape(merged)[1:] == (rows, columns) and self._symbols.shape(node.output) == (
+            *batch,
+            columns,
+            rows,
+        )
+        return self.add("Transpose", x, perm=swap_of(len(batch), x.type.rank)) if fits else None
+
+    def _plainer_reshape(self, node: Node) -> Value | None:
+        """The same Reshape with a constant target, or at least with the number that its -1 stands for."""
+        x, vector = node.operands
+        sizes, own = self._symbols.reshaped(node), self._symbols.shape(x)
+        if None in sizes or 0 in sizes:
+            return None
+        target = [
+            0 if isinstance(size, Product) and own[axis : axis + 1] == (size,) else size
+            for axis, size in enumerate(sizes)
+        ]
+        computed = sum(isinstance(size, Product) for size in target)
+        if computed == 0 or (computed == 1 and node.output in self._viewed):
+            numbers = tuple(size if isinstance(size, int) else -1 for size in target)
+            is_new = numbers != vector.type.content
+            return self._reshape(node, self.constant(numbers, INT64), zero_copies=0 in numbers) if is_new else None
+        if vector.is_constant or tuple(sizes) == self._symbols.elements(vector):
+            return None
+        return self._reshape(node, self._vector(sizes, vector), zero_copies=False)
+
+    def _reshape(self, reshape: Node, target: Value, zero_copies: bool) -> Value:
+        y = self.add("Reshape", reshape.operands[0], target, zero_copies=zero_copies)
+        y.name = reshape.output.name
+        return y

@@ -1,0 +1,1 @@
+"""The framework of passes: views of a graph, patterns and rules."""

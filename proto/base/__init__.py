@@ -1,0 +1,1 @@
+"""What every room needs: errors, limits, wording, the cache folder and whole-file writes."""

@@ -1,0 +1,43 @@
+"""An executable holds no graph objects and no addresses, so it runs in another process."""
+
+import io
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+from graphs import noise
+from nets import init_net, net, operator
+
+from recaffe.ops.backend import Step
+from recaffe.ops.ir.graph import Graph, Node, Value
+from recaffe.predictor import load
+
+RUN = """
+import pickle, sys
+from recaffe.predictor.runtime import Engine
+executable, x = pickle.load(sys.stdin.buffer)
+pickle.dump(Engine().run(executable, [x]), sys.stdout.buffer)
+"""
+
+
+class WithoutGraphs(pickle.Pickler):
+    def persistent_id(self, held):
+        assert not isinstance(held, Graph | Node | Value | Step)
+
+
+def test_an_executable_runs_in_another_process():
+    weights = init_net(w=noise(32, 32, 3, 3), b=noise(32), d=noise(32, 1, 3, 3))
+    layers = net(
+        operator("Conv", ["x", "w", "b"], "wide", kernel=3),
+        operator("Conv", ["wide", "d"], "deep", kernel=3, group=32),
+        operator("Sin", "deep", "wave"),
+        operator("Mul", ["wave", "deep"], "product"),
+        operator("Cast", "product", "y", to=2),
+    )
+    predictor, x = load(weights, layers, device="cpu"), noise(2, 32, 20, 20)
+    plan, saved = predictor.plan(x), io.BytesIO()
+    assert {step.device for step in plan.steps} == {"cpu", "reference"}
+    WithoutGraphs(saved).dump((plan.executable, x))
+    ran = subprocess.run([sys.executable, "-c", RUN], input=saved.getvalue(), capture_output=True, check=True)
+    np.testing.assert_array_equal(pickle.loads(ran.stdout), predictor(x))
