@@ -15,7 +15,7 @@ from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
 from recaffe.ops.graph import NodeError, Value, constant
 from recaffe.ops.model import Declared, Interface, Net
-from recaffe.ops.schema import OpError
+from recaffe.ops.schema import OpError, require
 from recaffe.ops.subgraphs import add_if, add_loop
 from recaffe.ops.types import BOOL, FLOAT32, INT32, INT64, TensorType
 from recaffe.predictor import make_predictor_config
@@ -52,11 +52,15 @@ class Move:
         self.random, self.b, self.values = random.Random(seed), builder, values
         self.pick, self.add = self.random.choice, builder.add
 
-    def __call__(self):
-        name = self.pick([name for name in dir(self) if name.startswith("do_")] + ["do_reshape", "do_binary"] * 2)
-        return getattr(self, name)(self.values[-1] if self.random.random() < 0.8 else self.pick(self.values))
+    def __call__(self, kind):
+        x = self.values[-1] if self.random.random() < 0.8 else self.pick(self.values)
+        try:
+            return getattr(self, kind)(x)
+        except OpError as error:  # as a front end does
+            raise NodeError(error, None, [x]) from None
 
     def axis(self, x):
+        require(x.type.rank, "a scalar has no axis")
         return self.random.randrange(-x.type.rank, x.type.rank)
 
     def small(self):
@@ -139,15 +143,18 @@ class Move:
         flags = {name: self.pick([True, False]) for name in ("transpose_a", "transpose_b")}
         return self.add("MatMul", *self.random.sample([x, other], 2), **flags)
 
-    def do_layer(self, x):
-        residual, window = self.pick([None, self.other(x)]), Window((1,), (1,), (1, 1))
-        width, depth = self.small(), self.small()
-        if self.pick([True, False]):
-            return self.add("Dense", x, self.noise(width, depth), None, residual)
-        layout = {"window": window, "channels_last": self.pick([True, False])}
-        if self.pick([True, False]):
-            return self.add("MaxPool", x, kernel=(3,), **layout)
-        return self.add("Conv", x, self.noise(width, depth, 3), None, residual, **layout)
+    def do_dense(self, x):
+        return self.add("Dense", x, self.noise(self.small(), self.small()), None, self.pick([None, self.other(x)]))
+
+    def layout(self):
+        return {"window": Window((1,), (1,), (1, 1)), "channels_last": self.pick([True, False])}
+
+    def do_pool(self, x):
+        return self.add("MaxPool", x, kernel=(3,), **self.layout())
+
+    def do_convolve(self, x):
+        weights = self.noise(self.small(), self.small(), 3)
+        return self.add("Conv", x, weights, None, self.pick([None, self.other(x)]), **self.layout())
 
     def do_attention(self, x):
         heads, mask = 1 if x.type.rank == 3 else None, self.pick([None, self.other(x)])
@@ -155,7 +162,7 @@ class Move:
         return self.add("Attention", x, k, k, mask, heads=heads, kv_heads=heads, scale=0.5)
 
     def do_recurrence(self, x):
-        units = self.small()
+        units, x = self.small(), self.do_transpose(x)
         h = self.add("Expand", self.noise(units), self.sizes([ints(1), self.size(x, 1), ints(units)]))
         operands = x, self.noise(1, units, units), self.noise(1, units), self.pick([h, h, self.other(x)])
         return self.pick(self.b.node("Recurrence", *operands, cell="rnn", units=units, backwards=(False,)).outputs)
@@ -189,8 +196,12 @@ class Move:
 
     def do_gather(self, x):
         indices = self.pick([self.indices(x), self.count_to(self.number()), ints(1, 0), scalar(0)])
-        op, table = self.pick(["Gather", "Gather", "GatherPaired", "GatherElements"]), self.pick([x, self.other(x)])
-        return self.add(op, table, indices, axis=self.axis(table))
+        table = self.pick([x, self.other(x)])
+        return self.add("Gather", table, indices, axis=self.axis(table))
+
+    def do_gather_in_step(self, x):
+        table = self.pick([x, self.other(x)])
+        return self.add(self.pick(["GatherPaired", "GatherElements"]), table, self.indices(x), axis=self.axis(table))
 
     def do_gather_by_coordinates(self, x):
         indices = self.add("Unsqueeze", self.indices(x), axes=(-1,))
@@ -231,28 +242,30 @@ class Move:
         return self.pick(add_loop(self.b, self.number(), go, [first], body))
 
 
+KINDS = [name for name in dir(Move) if name.startswith("do_")] + ["do_reshape", "do_binary", "do_transpose"] * 2
+
+
 def random_body(seed, shape):
     """A function for `config_of`, of moves that fit an input of this shape. It tries to end with the rows in front."""
-    chance, seeds = random.Random(seed), []
+    chance, moves = random.Random(seed), []
     builder, values = Builder(), [Value("x", TensorType(FLOAT32, shape))]
-    wanted = chance.randint(1, 5)
-    for _ in range(60):
-        move = chance.getrandbits(32)
-        with suppress(NodeError, OpError, ValueError):  # the last is the choice of an axis of a scalar
-            y = Move(move, builder, values)()
-            if 0 < np.prod([size or 1 for size in y.type.shape]) <= 2000 and y.type.rank <= 5:
-                values.append(y)
-                seeds.append(move)
-        if len(seeds) == wanted:
-            break
+    for kind in chance.choices(KINDS, k=chance.randint(1, 5)):
+        for _ in range(40):  # few of the choices of a layer fit its input
+            move = chance.getrandbits(32)
+            with suppress(NodeError):
+                y = Move(move, builder, values)(kind)
+                if 0 < np.prod([size or 1 for size in y.type.shape]) <= 2000 and y.type.rank <= 5:
+                    values.append(y)
+                    moves.append((move, kind))
+                    break
     rank = values[-1].type.rank
     fronts = [axis for axis, size in enumerate(values[-1].type.shape) if size in (None, shape[0])] or [0]
     front = chance.choice(fronts)
 
     def body(builder, x):
         values = [x]
-        for move in seeds:
-            values.append(Move(move, builder, values)())
+        for move, kind in moves:
+            values.append(Move(move, builder, values)(kind))
         return builder.add("Transpose", values[-1], perm=tuple(sorted(range(rank), key=lambda axis: axis != front)))
 
     return body

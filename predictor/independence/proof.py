@@ -153,7 +153,7 @@ class _Proof:
         x, count = node.operands[0], self._count
         if node.op not in _PICKING or not all(other.is_constant for other in node.operands[1:]):
             return None
-        if not 0 < max(x.type.size, node.output.type.size) <= _MAX_NUMBERED:
+        if not node.output.type.size or max(x.type.size, node.output.type.size) > _MAX_NUMBERED:
             return None
         with suppress(NodeError):
             picked, stride = _picked(node), self._stride(x)

@@ -106,5 +106,5 @@ def _unmet_premise(proved: _Proved, feeds: Arrays, count: int) -> Doubt | None:
     for node, lengths, entries in proved.premises:
         found = lengths.array if lengths.is_constant else arrays[lengths]
         if (found.reshape(count, len(found) // count).sum(1) != entries).any():
-            return Doubt(f"{node.origin} gets lengths that reach into other rows", is_about_values=True)
+            return Doubt(f"{node.origin or node.op} gets lengths that reach into other rows", is_about_values=True)
     return None

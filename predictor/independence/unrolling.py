@@ -17,10 +17,13 @@ MAX_ROUNDS = 10_000
 
 
 def unrolled(graph: Graph, inputs: Sequence[Value]) -> Graph:
-    """`inputs` are sized or constant. So is each value of the result, whose nodes all depend on data."""
+    """`inputs` are sized or constant. So is each value of the result, whose nodes all depend on data.
+
+    A node of which only the sizes are needed stays, since it may still refuse a row.
+    """
     line = _Line()
     outputs = line.inline(graph, inputs)
-    return Graph(tuple(inputs), tuple(outputs), tuple(line.nodes)).pruned()
+    return Graph(tuple(inputs), tuple(outputs), tuple(line.nodes))
 
 
 def known_if_empty(x: Value) -> Value:

@@ -165,6 +165,13 @@ def test_a_proof_holds_for_one_size_and_shape():
     assert [by_count.doubt({"x": noise(count, 2)}) is None for count in (4, 3, 2)] == [True, False, True]
 
 
+def test_a_node_that_is_needed_only_for_its_sizes_may_still_refuse_a_row():
+    def needs_a_second_row(b, x):
+        return b.add("Slice", x, ints(0), size(b, b.add("Gather", x, scalar(1))), axes=(1,), steps=(1,))
+
+    assert Prover(Predictor(config_of(needs_a_second_row, optimization=0))).doubt({"x": noise(3, 2)})
+
+
 def test_lengths_are_checked_in_every_batch():
     def summed(b, ids, lengths):
         return b.add("SegmentReduce", WEIGHTS, lengths, b.add("Reshape", ids, ints(-1)))
