@@ -15,6 +15,9 @@ from ..ops.backend import Run, Step, Storage
 from ..proto.errors import InputError
 from .planning.frame import StepObserver
 
+_WAIT_SECONDS = 0.1
+"""A wait is cut into short ones, since on Windows Ctrl-C does not end one."""
+
 _queues: weakref.WeakKeyDictionary[object, ThreadPoolExecutor] = weakref.WeakKeyDictionary()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_queues.clear)  # their threads stay in the parent
@@ -67,7 +70,8 @@ class _Turns:
             self._deadline, self._step_limit = time.perf_counter() + seconds, self.steps_done + steps
             try:
                 self._granted.release()
-                self._returned.acquire()
+                while not self._returned.acquire(timeout=_WAIT_SECONDS):
+                    pass
             except BaseException:  # Ctrl-C: the thread would otherwise run on, unwatched
                 self.cancel()
                 raise

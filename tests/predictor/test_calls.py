@@ -1,5 +1,7 @@
 import dataclasses
+import gc
 import mmap
+import sys
 
 import numpy as np
 import pytest
@@ -116,6 +118,9 @@ def test_released_weights_are_still_there_when_needed(convnet, tmp_path, monkeyp
         np.testing.assert_array_equal(lean(x)[0], plain(x)[0])
     np.testing.assert_array_equal(lean.config.workspace["fc_w"], plain.config.workspace["fc_w"])
     assert isinstance(lean.config.workspace.stored("fc_w").base, mmap.mmap)
+    if sys.platform == "win32":  # where the file has a name for as long as it is in use
+        del lean
+        gc.collect()
     assert list(tmp_path.iterdir()) == []
 
 
