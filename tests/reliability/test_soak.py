@@ -25,7 +25,7 @@ def memory_in_use():
     return int(STATM.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE"), sys.getallocatedblocks()
 
 
-@pytest.mark.skipif(not STATM.exists(), reason="reads Linux's count of resident pages")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of resident pages")
 def test_memory_is_flat_after_warm_up():
     weights = init_net(w1=noise(16, 3, 3, 3), w2=noise(16, 16, 3, 3) / 12, w3=noise(6, 32), b=noise(6))
     predict = net(

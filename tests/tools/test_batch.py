@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from nets import init_net, net, operator
 from PIL import Image
+from systems import needs_named_pipes
 
 from recaffe.predictor import InputError, Predictor, make_predictor_config
 
@@ -111,12 +112,21 @@ def test_a_folder_as_people_keep_it(score, tmp_path):
     for name in "_DSC1.PNG", "cats/a.jpg", "._DSC1.PNG", ".thumbnails/a.png", "Thumbs.db", "_temporary/0/a.png":
         (data / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("L", (1, 1)).save(data / name, "png")
-    (data / "cats/up").symlink_to("..")
     (data / "empty.png").touch()
-    os.mkfifo(data / "pipe")
     rows, skipped = score(negation(device="reference"))
     assert [row["file"] for row in rows] == ["_DSC1.PNG", "cats/a.jpg"]
-    assert ["0 bytes" in skipped[0]["reason"], "a pipe" in skipped[1]["reason"], len(skipped)] == [True, True, 2]
+    assert ["0 bytes" in row["reason"] for row in skipped] == [True]
+
+
+@needs_named_pipes
+def test_a_folder_with_a_loop_and_a_pipe(score, tmp_path):
+    (cats := tmp_path / "data/cats").mkdir()
+    Image.new("L", (1, 1)).save(cats / "a.png")
+    (cats / "up").symlink_to("..")
+    os.mkfifo(tmp_path / "data/pipe")
+    rows, skipped = score(negation(device="reference"))
+    assert [row["file"] for row in rows] == ["cats/a.png"]
+    assert ["a pipe" in row["reason"] for row in skipped] == [True]
 
 
 def test_an_array_that_changes_during_the_job_is_reported(score, tmp_path):
