@@ -199,6 +199,15 @@ class Move:
         table = self.pick([x, self.other(x)])
         return self.add("Gather", table, indices, axis=self.axis(table))
 
+    def do_gather_at_offsets(self, x):
+        width = self.pick([self.size(x, 1), self.size(x, 1), self.number()])
+        found = self.pick([self.add("ArgMax", x, axis=1, keepdims=False), self.indices(x)])
+        starts = self.add("Mul", self.count_to(self.pick([self.size(x, 0), self.size()])), width)
+        starts = self.add("Unsqueeze", starts, axes=tuple(range(1, found.type.rank)))
+        places = self.add("Add", self.add("Sub", found, ints(self.pick([0, 0, 1]))), starts)
+        picked = self.add("Gather", self.add("MergeAxes", self.pick([x, self.other(x)]), start=0, stop=2), places)
+        return self.pick([picked, picked, self.real(places)])
+
     def do_gather_in_step(self, x):
         table = self.pick([x, self.other(x)])
         return self.add(self.pick(["GatherPaired", "GatherElements"]), table, self.indices(x), axis=self.axis(table))
@@ -242,7 +251,12 @@ class Move:
         return self.pick(add_loop(self.b, self.number(), go, [first], body))
 
 
-KINDS = [name for name in dir(Move) if name.startswith("do_")] + ["do_reshape", "do_binary", "do_transpose"] * 2
+KINDS = [name for name in dir(Move) if name.startswith("do_")] + [
+    "do_reshape",
+    "do_binary",
+    "do_transpose",
+    "do_gather_at_offsets",
+] * 2
 
 
 def random_body(seed, shape):

@@ -7,14 +7,14 @@ treated as they would be alone: every constant that meets them is the same in bo
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.graph import Graph, Node, NodeError, Value
+from ...ops.graph import Graph, Node, NodeError, Value, constant
 from .doubt import UnprovedError
 from .lanes import SIZES, Axes, lanes, with_relative_coordinates
-from .strides import are_identical, axis_of, common_row, stride_of, without_rows
+from .premises import Premise, own_entries, own_places
+from .strides import are_identical, axis_of, common_row, owners, stride_of, without_rows
 
 _MAX_NUMBERED = 2**24
 _PICKING = {"Expand", "Gather", "GatherElements", "GatherND", "GatherPaired", "Slice", "Tile", "Transpose"}
@@ -25,14 +25,6 @@ _INDEXED = {"GatherND", "ScatterElements", "ScatterND", "SegmentReduce"}
 
 _UNKNOWN = "is not known to keep rows apart"
 _ACROSS, _BY_BATCH_SIZE = "works across the rows", "depends on the size of the batch"
-
-
-class Premise(NamedTuple):
-    """What the proof takes for granted about the data: that each row's `lengths` add up to `entries`."""
-
-    node: Node
-    lengths: Value
-    entries: int
 
 
 def prove(batch: Graph, alone: Graph | None, count: int, names: Sequence[str]) -> list[Premise]:
@@ -67,6 +59,8 @@ class _Proof:
         for node in filter(_is_view, (*batch.nodes, *alone.nodes)):
             self._viewed[node.output] = self._source(node.operands[0])
         self._strides = {x: x.type.size // count for x in batch.inputs}
+        self._offsets: dict[Value, int] = {}
+        """Indices that are what they are alone plus the row's number times this. Only a Gather may read them."""
         self._twins = dict(zip(batch.inputs, alone.inputs, strict=True))
 
     def follow(self, node: Node, twin: Node) -> None:
@@ -75,19 +69,24 @@ class _Proof:
         is_twin = (node.op, len(node.inputs), node.attrs) == (twin.op, len(twin.inputs), twin.attrs)
         if not is_twin or not all(map(self._correspond, node.inputs, twin.inputs)):
             raise UnprovedError(node, _BY_BATCH_SIZE)
-        try:
-            strides = self._through_check(node) if axes is None else self._along_lanes(node, twin, axes)
-        except UnprovedError:
-            if (stride := self._by_numbering(node, twin)) is None:
-                raise
-            strides = [stride]
+        if any(self._source(x) in self._offsets for x in node.operands):
+            strides = [self._at_offsets(node, twin)]
+        elif axes is None:
+            strides = [self._through_check(node, twin)]
+        else:
+            try:
+                strides = self._along_lanes(node, twin, axes)
+            except UnprovedError:
+                if (stride := self._by_numbering(node, twin) or self._with_offsets(node, twin, axes)) is None:
+                    raise
+                strides = [stride]
         self._strides.update(zip(node.outputs, strides, strict=True))
         self._twins.update(zip(node.outputs, twin.outputs, strict=True))
 
     def check_output(self, name: str, y: Value, twin: Value) -> None:
         stride = y.type.size // self._count
         if y.type.sizes[:1] == (self._count,) and self._correspond(y, twin) and self._shrinks(y, twin, 0):
-            if y.data is None and self._stride(y) == stride:
+            if y.data is None and self._stride(y) == stride and self._source(y) not in self._offsets:
                 return
             if y.data is not None and self._is_repeated(y, twin, stride):
                 return
@@ -104,8 +103,7 @@ class _Proof:
             if x and twin_x and own is not SIZES:
                 self._check_operand(node, x, twin_x, own.index(lane) if lane in own else None, run)
         if node.op == "SegmentReduce":
-            entries = (node.input(2) or node.operands[0]).type.sizes[0] // self._count
-            self.premises.append(Premise(node, node.operands[1], entries))
+            self.premises.append(own_entries(node, self._count))
         return [self._stride_along(node, *pair, lane, run) for pair in zip(node.outputs, twin.outputs, strict=True)]
 
     def _place(self, node: Node, x: Value, axes: Axes) -> tuple[int, int | None]:
@@ -141,12 +139,41 @@ class _Proof:
             raise UnprovedError(node, _BY_BATCH_SIZE)
         return stride_of(x.type.sizes, axis, run or size // self._count)
 
-    def _through_check(self, node: Node) -> list[int]:
+    def _through_check(self, node: Node, twin: Node) -> int:
         """A row that fails the check has the whole batch refused, which changes no result."""
         x, conditions = node.operands
-        if x.is_constant or conditions.is_constant:
+        if x.is_constant or (conditions.is_constant and not twin.operands[1].array.all()):
             raise UnprovedError(node, _UNKNOWN)
-        return [self._stride(x)]
+        return self._stride(x)
+
+    def _with_offsets(self, node: Node, twin: Node, axes: Sequence[Axes]) -> int | None:
+        """The stride of a sum of indices and of where each row begins, which is how `x[arange(n), i]` is exported."""
+        known = [x.is_constant for x in node.operands]
+        if node.op != "Add" or node.output.type.dtype.kind != "i" or not any(known):
+            return None
+        at = known.index(True)
+        starts, (lane, run) = node.operands[at], self._place(node, node.operands[1 - at], axes[1 - at])
+        if lane not in axes[at] or starts.type.size < self._count:
+            return None
+        stride = self._stride_along(node, starts, twin.operands[at], axes[at].index(lane), run)
+        flat = starts.array.ravel()
+        offset = int(flat[stride]) - int(flat[0])
+        own = (flat - offset * owners(flat.size, stride, self._count)).astype(flat.dtype).reshape(starts.type.sizes)
+        (stride,) = self._along_lanes(node.substitute({starts: constant(own)}), twin, axes)
+        self._offsets[node.output] = offset
+        return stride
+
+    def _at_offsets(self, node: Node, twin: Node) -> int:
+        """The stride after a Gather whose indices lead to the rows that they come from."""
+        x, count = node.operands[0], self._count
+        if node.op == "Gather" and not x.is_constant and self._source(x) not in self._offsets:
+            indices, axis = node.operands[1], node.attrs["axis"] % x.type.rank
+            run = self._offsets[self._source(indices)]
+            is_in_runs = x.type.sizes[axis] == run * count and self._stride(x) == stride_of(x.type.sizes, axis, run)
+            if is_in_runs and self._shrinks(x, twin.operands[0], axis):
+                self.premises.append(own_places(node, self._stride(indices), run, count))
+                return stride_of(x.type.sizes, axis, self._stride(indices))
+        raise UnprovedError(node, "depends on a row's position in the batch")
 
     def _by_numbering(self, node: Node, twin: Node) -> int | None:
         """The stride after an op that picks along the rows at known places, found by running it on positions."""
@@ -157,9 +184,9 @@ class _Proof:
             return None
         with suppress(NodeError):
             picked, stride = _picked(node), self._stride(x)
-            owners, places = picked // stride % count, picked // (stride * count) * stride + picked % stride
-            new = int(owners.argmax()) // (count - 1)
-            if new and picked.size % (new * count) == 0 and (owners == np.arange(picked.size) // new % count).all():
+            rows, places = picked // stride % count, picked // (stride * count) * stride + picked % stride
+            new = int(rows.argmax()) // (count - 1)
+            if new and picked.size % (new * count) == 0 and np.array_equal(rows, owners(picked.size, new, count)):
                 row = common_row(places, new, count)
                 if row is not None and (not self._is_compared or np.array_equal(row, _picked(twin))):
                     return new

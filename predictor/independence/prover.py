@@ -2,21 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ...ops.graph import Graph, NodeError, Value, ancestry, constant
+from ...ops.graph import Graph, NodeError, Value, constant
 from ...ops.locks import Lock
 from ...ops.model import Interface
-from ...proto.errors import InputError, RecaffeError
-from ..arrays import converted
+from ...proto.errors import RecaffeError
 from ..feeds import checked_feeds
 from ..memories import first_value
 from ..planning.cache import BoundedCache
 from ..predictor import Predictor
 from .doubt import Doubt, UnprovedError
-from .proof import Premise, prove
+from .premises import Premises
+from .proof import prove
 from .unrolling import known_if_empty, unrolled
 
 PROOFS_KEPT = 1024
@@ -24,18 +23,12 @@ PROOFS_KEPT = 1024
 Arrays = Mapping[str, np.ndarray]
 
 
-class _Proved(NamedTuple):
-    premises: list[Premise]
-    lengths: Graph
-    """From the inputs to the lengths of each premise."""
-
-
 class Prover:
     """Proves once for each size of batch and shape of row, for the present weights and a state that is fresh."""
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor, self._interface = predictor, predictor.config.net.interface
-        self._proofs: BoundedCache[_Proved | Doubt] = BoundedCache(PROOFS_KEPT, Lock())
+        self._proofs: BoundedCache[Premises | Doubt] = BoundedCache(PROOFS_KEPT, Lock())
 
     def doubt(self, batch: Arrays) -> Doubt | None:
         """None if each row along the first axis of every input is proved to get the result that it would get alone.
@@ -51,20 +44,18 @@ class Prover:
         ((count,),) = counts
         key = tuple((name, x.shape, x.dtype) for name, x in feeds.items())
         found = self._proofs.get(key, lambda: self._prove(feeds, count))
-        return found if isinstance(found, Doubt) else _unmet_premise(found, feeds, count)
+        return found if isinstance(found, Doubt) else found.doubt(list(feeds.values()))
 
-    def _prove(self, feeds: Arrays, count: int) -> _Proved | Doubt:
+    def _prove(self, feeds: Arrays, count: int) -> Premises | Doubt:
         is_fixed = fixed_batch_size(self._interface) is not None
         try:
             alone = None if is_fixed else self._unrolled({name: x[:1] for name, x in feeds.items()})
             batch = self._unrolled(feeds)
-            premises = prove(batch, alone, count, self._interface.outputs)
+            return Premises(prove(batch, alone, count, self._interface.outputs), batch)
         except UnprovedError as error:
             return error.doubt
         except (RecaffeError, NodeError) as error:
             return Doubt(f"the model does not take {count} rows at once: {error}")
-        lengths = tuple(premise.lengths for premise in premises)
-        return _Proved(premises, Graph(batch.inputs[: len(feeds)], lengths, tuple(ancestry(batch.nodes, lengths)[0])))
 
     def _unrolled(self, feeds: Arrays) -> Graph:
         """The graph that really runs, after every pass."""
@@ -88,23 +79,3 @@ class Prover:
 def fixed_batch_size(interface: Interface) -> int | None:
     declared = (interface.declared.get(name) for name in interface.inputs)
     return next((x.sizes[0] for x in declared if x and x.sizes and x.sizes[0]), None)
-
-
-def _unmet_premise(proved: _Proved, feeds: Arrays, count: int) -> Doubt | None:
-    if not proved.premises:
-        return None
-    graph = proved.lengths
-    read = ancestry(graph.nodes, graph.outputs)[1]
-    pairs = zip(graph.inputs, feeds.values(), strict=True)
-    try:
-        arrays = {x: converted(x.name, array, x.type.dtype) for x, array in pairs if x in read}
-        for node in graph.nodes:
-            results = node.evaluate([x and arrays.get(x, x.data) for x in node.inputs])
-            arrays.update(zip(node.outputs, results, strict=True))
-    except (InputError, NodeError) as error:
-        return Doubt(str(error), is_about_values=True)
-    for node, lengths, entries in proved.premises:
-        found = lengths.array if lengths.is_constant else arrays[lengths]
-        if (found.reshape(count, len(found) // count).sum(1) != entries).any():
-            return Doubt(f"{node.origin or node.op} gets lengths that reach into other rows", is_about_values=True)
-    return None

@@ -28,6 +28,11 @@ def without_rows(sizes: Sequence[int], axis: int, count: int) -> tuple[int, ...]
     return *sizes[:axis], sizes[axis] // count, *sizes[axis + 1 :]
 
 
+def owners(size: int, stride: int, count: int) -> np.ndarray:
+    """The row of each flat position."""
+    return np.arange(size) // stride % count
+
+
 def common_row(array: np.ndarray, stride: int, count: int) -> np.ndarray | None:
     """The flat elements that each row has, if all have the same."""
     if not array.size:

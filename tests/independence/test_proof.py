@@ -54,6 +54,12 @@ def picked_by_offsets(b, x, last=3):
     return b.add("Gather", b.add("Reshape", x, ints(-1)), places)
 
 
+def at_peaks(b, x, shift=0):
+    peaks = b.add("ArgMax", b.add("ReduceSum", x, axes=(2,), keepdims=False), axis=1, keepdims=False)
+    places = b.add("Add", b.add("Add", peaks, ints(shift)), b.add("Mul", numbered(b, x), size(b, x, 1)))
+    return b.add("Gather", b.add("MergeAxes", x, start=0, stop=2), places)
+
+
 def assigned(b, x):
     rows = b.add("Unsqueeze", numbered(b, x), axes=(1,))
     places = b.add("Concat", rows, b.add("Mul", rows, ints(0)), axis=1)
@@ -94,6 +100,7 @@ INDEPENDENT = {
     "class token": with_class_token,
     "siamese": siamese,
     "offsets": picked_by_offsets,
+    "found offsets": at_peaks,
     "assignment": assigned,
     "recurrent": recurrent,
     "loop": looped,
@@ -118,6 +125,7 @@ DEPENDENT = {
     "places": ("size of the batch", lambda b, x: b.add("Add", x, PLACES)),
     "reversed": ("across", lambda b, x: b.add("Slice", x, ints(-1), ints(-END), axes=(0,), steps=(-1,))),
     "offsets into the row before": ("across", lambda b, x: picked_by_offsets(b, x, -1)),
+    "found offsets, into the row before": ("other rows", lambda b, x: at_peaks(b, x, -4)),
     "softmax": ("across", lambda b, x: b.add("Softmax", x, axis=0)),
     "running sum": ("across", lambda b, x: b.add("Accumulate", x, axis=-3)),
     "sorted": ("across", lambda b, x: b.node("TopK", x, size(b, x), axis=0).outputs[0]),
