@@ -25,7 +25,7 @@ OURS = "from recaffe.predictor import load; p = load('model.metanet.pb', {}); p(
 RUNS = {
     "onnxruntime": "import onnxruntime; p = onnxruntime.InferenceSession('model.onnx'); p.run(None, feed)",
     "recaffe": OURS.format(""),
-    "recaffe, release_weights": OURS.format("release_weights=True"),
+    "recaffe, weights in memory": OURS.format("release_weights=False"),
 }
 
 
