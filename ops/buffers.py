@@ -74,6 +74,18 @@ def aligned_bytes(nbytes: int) -> np.ndarray:
     return room[-room.ctypes.data % CACHE_LINE :][:nbytes]
 
 
+class Allocator:
+    """Places what kernels use besides an arena. A subclass may put guard pages around it."""
+
+    def allocate(self, nbytes: int) -> np.ndarray:
+        """For a kernel to write."""
+        return aligned_bytes(nbytes)
+
+    def hold(self, array: np.ndarray) -> np.ndarray:
+        """For kernels to read: a constant, or an equal one with the same strides."""
+        return array
+
+
 def _in_huge_pages(nbytes: int) -> np.ndarray:
     """Scattered small pages collide in the caches, and the heap of a long-lived process holds little else."""
     try:

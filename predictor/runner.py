@@ -8,24 +8,26 @@ from ..ops.backend import Backend, UnavailableError
 from ..ops.ir.graph import Graph
 from ..ops.vulkan import SelfTestError
 from .devices import fall_back
+from .instruments import current_instruments
 from .observing import Observed, StepObserver
-from .planning import Plan, make_plan
+from .planning import Plan
 from .runtime import Collect, Engine, copies
 
 
 class Runner:
     def __init__(self, backends: Sequence[Backend]) -> None:
-        self.backends, self.engine = backends, Engine()
+        self._make_plan, load = current_instruments()
+        self.backends, self.engine = backends, Engine(load)
 
     def plan(self, graph: Graph) -> Plan:
         try:
-            return make_plan(graph, self.backends)
+            return self._make_plan(graph, self.backends)
         except UnavailableError as error:
             # Leaving this block frees the device memory that the traceback holds.
             reason, has_failed = str(error), isinstance(error, SelfTestError)
         if has_failed and self.backends[0].is_optional:
             return self.plan(graph)  # that device is offered no more, but another may be
-        return make_plan(graph, fall_back(self.backends, reason))
+        return self._make_plan(graph, fall_back(self.backends, reason))
 
     def run(
         self, plan: Plan, arrays: Sequence[np.ndarray], observer: StepObserver | None = None, collect: Collect = copies
@@ -39,5 +41,5 @@ class Runner:
             reason = str(error)
         with self.engine.preparing:
             assert plan.graph is not None
-            plan.successor = plan.successor or make_plan(plan.graph, fall_back(self.backends, reason))
+            plan.successor = plan.successor or self._make_plan(plan.graph, fall_back(self.backends, reason))
         return self.run(plan, arrays, observer, collect)

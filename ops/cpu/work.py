@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from ..backend import StepMemory
-from ..buffers import aligned_bytes
+from ..buffers import Allocator
 from ..constants import ConstantCache
 from ..ir.graph import Value
 from .encoding import Launches
@@ -26,19 +26,15 @@ TASKS_PER_THREAD = 4
 class Work:
     """The launches of one step."""
 
-    def __init__(self, memory: StepMemory, threads: int, precision: str, constants: ConstantCache) -> None:
-        self._launches: list[Launch] = []
+    def __init__(
+        self, memory: StepMemory, threads: int, precision: str, constants: ConstantCache, allocator: Allocator
+    ) -> None:
+        self.launches: list[Launch] = []
         self.threads, self.precision = threads, precision
-        self._memory, self._constants = memory, constants
+        self._memory, self._constants, self._allocator = memory, constants, allocator
 
     def add(self, launch: Launch) -> None:
-        self._launches.append(launch)
-
-    def finished(self) -> Launches:
-        launches = Launches.of(self._launches)
-        for symbol in launches.symbols:
-            self.keep_ready(*symbol)
-        return launches
+        self.launches.append(launch)
 
     @staticmethod
     def keep_ready(kernel: Callable[..., int], signature: Signature) -> None:
@@ -62,15 +58,17 @@ class Work:
             place = self._memory.place(value)
             return Operand(Address(place.buffer, place.offset), shape, place.strides(shape))
         array = value.array
-        is_plain = array.flags.c_contiguous and array.flags.aligned
-        return Operand.dense(Address(array) if is_plain else self.derived(value, "contiguous", array.copy), shape)
+        if array.flags.c_contiguous and array.flags.aligned:
+            return Operand.dense(Address(self._allocator.hold(array)), shape)
+        return Operand.dense(self.derived(value, "contiguous", array.copy), shape)
 
     def strided(self, value: Value) -> Operand:
         """Like `operand`, but a constant keeps whatever strides it has."""
         array = value.data
         if array is None or not array.flags.aligned:
             return self.operand(value)
-        return Operand(Address(array), array.shape, tuple(stride // array.itemsize for stride in array.strides))
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        return Operand(Address(self._allocator.hold(array)), array.shape, strides)
 
     def temporary(self, *shape: int) -> Operand:
         return Operand.dense(Address(self._memory.temporary(4 * math.prod(shape)).buffer), shape)
@@ -83,7 +81,7 @@ class Work:
         assert source.constant is not None
         packed = source.constant.packed
         if recipe not in packed:
-            packed[recipe] = self._constants.derive(recipe, [source.constant], make)
+            packed[recipe] = self._constants.derive(recipe, [source.constant], lambda: self._allocator.hold(make()))
         return packed[recipe]
 
     def prepared(self, value: Value, recipe: Hashable, size: int, fill: Callable[[Address], Launch]) -> Address:
@@ -95,6 +93,6 @@ class Work:
         return target
 
     def made_now(self, size: int, fill: Callable[[Address], Launch]) -> np.ndarray:
-        target = aligned_bytes(4 * size)
+        target = self._allocator.allocate(4 * size)
         LaunchTable([Launches.of([fill(Address(target))])], [-1], self.threads).run()
         return target

@@ -2,6 +2,6 @@
 
 from .engine import Engine
 from .executable import Executable
-from .frame import Collect, Stepper, copies
+from .frame import Collect, Frame, Load, Stepper, copies
 
-__all__ = ["Collect", "Engine", "Executable", "Stepper", "copies"]
+__all__ = ["Collect", "Engine", "Executable", "Frame", "Load", "Stepper", "copies"]

@@ -11,7 +11,7 @@ from ...ops.ports import Arena, Memory
 from ...ops.process.locks import Lock
 from ...proto.base.errors import DeviceError
 from .executable import Executable
-from .frame import Collect, Frame, Stepper, copies
+from .frame import Collect, Frame, Load, Stepper, copies
 
 Explain = Callable[[FaultyDataError, Memory], Exception]
 """Makes the error to raise, while the faulty data is still in memory."""
@@ -42,9 +42,10 @@ class _LoadedArena(Arena):
 
 
 class Engine:
-    def __init__(self) -> None:
+    def __init__(self, load: Load = Frame) -> None:
         self.preparing = Lock(delays_fork=True)
         """Held while anything is planned or loaded for this engine, which may import and compile."""
+        self._load = load
         self._idle: list[_LoadedArena] = []
 
     def run(
@@ -86,6 +87,6 @@ class Engine:
         frame = arena.frames.get(executable)
         if frame is None:
             with self.preparing:
-                frame = arena.frames[executable] = Frame(executable, arena)
+                frame = arena.frames[executable] = self._load(executable, arena)
         arena.latest = executable, frame
         return frame

@@ -52,6 +52,9 @@ class Frame:
         return collect(self._outputs)
 
 
+Load = Callable[[Executable, Arena], Frame]
+
+
 def _labelled(array: np.ndarray, port: Port) -> np.ndarray:
     """A quantized result takes its scale and zero point along."""
     return QuantizedArray(array, *port.type.quantization) if port.type.quantization else np.asarray(array)

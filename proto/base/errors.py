@@ -44,6 +44,11 @@ def within_memory() -> Iterator[None]:
 _warned: dict[str, object] = {}
 
 
+def forget_warnings() -> None:
+    """Let every cause warn once more."""
+    _warned.clear()
+
+
 def warn_once(cause: str, message: str) -> None:
     """Give a FallbackWarning, unless this process has already given one for `cause`."""
     ticket = object()

@@ -1,6 +1,7 @@
 """Run a random model in every way, and compare each answer with the plain one."""
 
 import contextlib
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,10 +12,12 @@ from reliability.random_int8 import random_int8
 from reliability.random_onnx import random_onnx
 
 from recaffe.ops.ir.graph import Graph, NodeError
-from recaffe.predictor import InputError, Workspace, load
+from recaffe.predictor import FallbackWarning, InputError, Workspace, load
 from recaffe.predictor.devices import open_backends
 from recaffe.predictor.executor import Executor
+from recaffe.predictor.planning import make_plan
 from recaffe.predictor.runner import Runner
+from recaffe.proto.base.errors import forget_warnings
 
 MAX_MOVES = 8
 TOLERANCE = 2e-4
@@ -29,7 +32,17 @@ def random_case(seed, moves=None, is_varied=True):
 def predictor_for(case, **options):
     parent = Workspace()
     parent.update(case.weights)
-    return load(*case.model, parent=parent, **options)
+    predictor = load(*case.model, parent=parent, **options)
+    assert predictor.config.level == predictor.config.optimization
+    return predictor
+
+
+@contextlib.contextmanager
+def without_fallback():
+    """An optimizer that fails only warns, and only once. Level 0 would then be compared with itself."""
+    forget_warnings()
+    with warnings.catch_warnings(action="error", category=FallbackWarning):
+        yield
 
 
 class PlainRun(NamedTuple):
@@ -78,10 +91,11 @@ def compare_at_other_sizes(case, as_written, optimized):
     assert_close(optimized(feeds), expected, "at level 2 in other sizes")
 
 
-def compare(case, on_vulkan=False):
+@without_fallback()
+def compare(case, on_vulkan=False, planner=make_plan):
     """Returns the steps of the default level, on each device."""
     feeds = case.feeds
-    with checked():
+    with checked(planner):
         as_written = predictor_for(case, optimization=0, device="cpu", threads=2)
         expected = plain_answer(as_written.graph(feeds), feeds)
         assert_close(as_written(feeds), expected, "at level 0")
@@ -92,11 +106,12 @@ def compare(case, on_vulkan=False):
         steps = threaded.plan(feeds).steps
         compare_at_other_sizes(case, as_written, threaded)
         if on_vulkan:
+            warnings.filterwarnings("ignore", ".* runs on the CPU, because ", FallbackWarning)
             for level in 0, 1, 2:
                 on_device = predictor_for(case, optimization=level, device="vulkan")
                 assert_close(on_device(feeds), expected, f"on Vulkan at level {level}")
             steps = [*steps, *on_device.plan(feeds).steps]
-    with guarded():
+    with guarded(planner):
         assert_close(predictor_for(case, optimization=1, device="cpu", threads=1)(feeds), expected, "at level 1")
         graph, engine = threaded.graph(feeds), Runner(open_backends("cpu", 1, fusions=threaded.config.fusions))
         for (name, together), alone in zip(

@@ -1,24 +1,21 @@
 """Modes in which a stray read or write shows. `pytest -p reliability.guards` runs any tests in both."""
 
-import contextlib
 import ctypes
 import mmap
 import sys
-import weakref
-from unittest.mock import patch
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from numpy.lib.array_utils import byte_bounds
 from reliability.plan_checker import check_plan
 
-from recaffe.ops.buffers import HOST
-from recaffe.ops.cpu import work
-from recaffe.ops.cpu.launch import Address
+from recaffe.ops.buffers import HOST, Allocator
+from recaffe.ops.cpu import CpuBackend
 from recaffe.ops.ports import Arena
-from recaffe.predictor import runner
-from recaffe.predictor.planning import plan as planner
-from recaffe.predictor.runtime import engine
-from recaffe.predictor.runtime.frame import Frame
+from recaffe.predictor.instruments import Instruments, instrumented
+from recaffe.predictor.planning import make_plan
+from recaffe.predictor.runtime import Executable, Frame
 
 PAGE = mmap.PAGESIZE
 POISON = 0xFF
@@ -55,21 +52,24 @@ def _pages(nbytes, forbidden):
     return memory
 
 
-def fenced_bytes(nbytes):
-    end = PAGE + _whole_pages(nbytes)
-    return _pages(end + PAGE, [0, end])[end - nbytes : end]
+class Fenced(Allocator):
+    """Each array ends where a guard page begins."""
+
+    def allocate(self, nbytes):
+        end = PAGE + _whole_pages(nbytes)
+        return _pages(end + PAGE, [0, end])[end - nbytes : end]
+
+    def hold(self, array):
+        start, stop = byte_bounds(array)
+        room = self.allocate(stop - start)
+        copy = np.ndarray(array.shape, array.dtype, room, array.ctypes.data - start, array.strides)
+        copy[...] = array
+        return copy
 
 
-def _spread(buffers, alignment, pack=planner.pack):
-    """In place of packing: each host buffer gets pages of its own, and ends where a guard page begins."""
-    buffers = list(buffers)
-    if any(buffer.memory != HOST for buffer in buffers):
-        return pack(buffers, alignment)
-    size = PAGE
-    for buffer in buffers:
-        size += _whole_pages(buffer.nbytes) + PAGE
-        buffer.start = size - PAGE - buffer.nbytes
-    return size
+class FencedArena(Arena):
+    def scratch(self, nbytes):
+        return Fenced().allocate(nbytes)
 
 
 class PoisonedFrame(Frame):
@@ -85,23 +85,19 @@ class PoisonedFrame(Frame):
         return super().run(*arguments)
 
 
-_spans = weakref.WeakKeyDictionary()
-
-
-def _noted_plan(graph, backends):
-    plan = planner.make_plan(graph, backends)
-    buffers = {place.buffer for place in plan.places.values()}.union(*(step.temporaries for step in plan.steps))
-    _spans[plan.executable] = [(x.start, x.start + x.nbytes) for x in buffers if x.memory == HOST]
-    return plan
+@dataclass(eq=False, frozen=True)
+class SpreadExecutable(Executable):
+    spans: list[tuple[int, int]]
+    """Where each host buffer starts and ends."""
 
 
 class GuardedFrame(PoisonedFrame):
     """A guard page lies after each buffer. Before it lie canaries, and then another guard page."""
 
     def __init__(self, executable, arena):
-        spans, own = _spans.get(executable, []), Arena()
+        spans, own = executable.spans, FencedArena()
         host = _pages(executable.arena_sizes[HOST], [0, *(end for _, end in spans)])
-        own.memories, own.scratch = {**arena.memories, HOST: host}, fenced_bytes
+        own.memories = {**arena.memories, HOST: host}
         super().__init__(executable, own)
         self.poisoned = [host[start:end] for start, end in spans]
         self.canaries = [host[start - start % PAGE : start] for start, _ in spans]
@@ -112,39 +108,42 @@ class GuardedFrame(PoisonedFrame):
         return results
 
 
-def _checked_plan(graph, backends):
-    plan = planner.make_plan(graph, backends)
-    check_plan(plan)
+def host_buffers(plan):
+    shared = [place.buffer for place in plan.places.values()]
+    temporaries = [buffer for step in plan.steps for buffer in step.temporaries]
+    return [buffer for buffer in dict.fromkeys([*shared, *temporaries]) if buffer.memory == HOST]
+
+
+def _spread(plan):
+    """Each host buffer gets pages of its own, and ends where a guard page begins. That needs no further fence."""
+    size, spans = PAGE, []
+    for buffer in host_buffers(plan):
+        size += _whole_pages(buffer.nbytes) + PAGE
+        buffer.start = size - PAGE - buffer.nbytes
+        spans.append((buffer.start, size - PAGE))
+    plan.arena_sizes = {**plan.arena_sizes, HOST: size}
+    plan.executable = SpreadExecutable(**vars(plan.executable) | {"arena_sizes": plan.arena_sizes}, spans=spans)
     return plan
 
 
-def _fenced_operand(self, value, operand=work.Work.operand):
-    x = operand(self, value)
-    if not value.is_constant:
-        return x
-    copy = fenced_bytes(value.array.nbytes).view(value.array.dtype)
-    copy[:] = value.array.ravel()
-    return x._replace(data=Address(copy))
-
-
-@contextlib.contextmanager
-def checked():
+def checked(planner=make_plan):
     """Plans as in production, each of which is checked, in arenas that are filled with NaN before each call."""
-    with patch.object(runner, "make_plan", _checked_plan), patch.object(engine, "Frame", PoisonedFrame):
-        yield
+
+    def plan(graph, backends):
+        check_plan(made := planner(graph, backends))
+        return made
+
+    return instrumented(Instruments(plan, PoisonedFrame))
 
 
-@contextlib.contextmanager
-def guarded():
+def guarded(planner=make_plan):
     """Guard pages around each buffer, temporary, constant and packed weight, and around the scratch memory."""
-    with (
-        patch.object(planner, "pack", _spread),
-        patch.object(engine, "Frame", GuardedFrame),
-        patch.object(work, "aligned_bytes", fenced_bytes),
-        patch.object(work.Work, "operand", _fenced_operand),
-        patch.object(runner, "make_plan", _noted_plan),
-    ):
-        yield
+
+    def plan(graph, backends):
+        fenced = [replace(x, allocator=Fenced()) if isinstance(x, CpuBackend) else x for x in backends]
+        return _spread(planner(graph, fenced))
+
+    return instrumented(Instruments(plan, GuardedFrame))
 
 
 @pytest.fixture(autouse=True, params=[checked, guarded])

@@ -62,7 +62,6 @@ def test_the_models_reach_the_fused_paths():
     assert set(compare_seeds(FUSED_PATHS, is_varied=False)) >= set(FUSED_PATHS.values())
 
 
-@pytest.mark.filterwarnings("ignore::recaffe.predictor.FallbackWarning")
 def test_on_vulkan():
     try:
         open_vulkan(None, "float32")

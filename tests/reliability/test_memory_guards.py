@@ -8,41 +8,60 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from graphs import graph_of, noise, on_cpu
+from graphs import fixed, graph_of, noise, on_cpu
 from reliability.guards import checked, guarded
+from reliability.spoiling import spoiling, with_params
 
-from recaffe.ops.cpu.work import Work
+from recaffe.ops.cpu.kernels.attention import Attention
+from recaffe.ops.cpu.kernels.movement import Copy
+from recaffe.ops.cpu.kernels.product import Product
 
 TESTS = Path(__file__).parent.parent
+GRAPHS = {
+    Copy: lambda b, x: b.add("Transpose", x, perm=(0, 2, 1)),
+    Product: lambda b, x: b.add("Dense", x, fixed(noise(64, 7)), fixed(noise(64))),
+    Attention: lambda b, x: b.add("Attention", x, x, x, heads=1, kv_heads=1, scale=1.0),
+}
 
 
-def run_with_shifted(name, words, mode):
-    """A kernel whose operand `name` is that many words away from its place."""
-    x = noise(5, 7)
-    graph = graph_of(lambda b, x: b.add("Transpose", x, perm=(1, 0)), x)
-    with mode(), pytest.MonkeyPatch.context() as planted:
-        operand = Work.operand
+def run_spoiled(mode, record, spoil):
+    x = noise(1, 5, 7)
+    with mode(spoiling(record, spoil)):
+        return on_cpu(graph_of(GRAPHS[record], x))([x])[0]
 
-        def shifted(self, value):
-            found = operand(self, value)
-            return found._replace(data=found.data + words) if (value.name == "x0") == (name == "input") else found
 
-        planted.setattr(Work, "operand", shifted)
-        return on_cpu(graph)([x])[0]
+def shifting(field, words, pointer="data"):
+    """Moves a pointer in one of a launch's inner records that many words away from its place."""
+
+    def spoil(launch):
+        inner = getattr(launch.params, field)
+        return with_params(launch, **{field: inner._replace(**{pointer: getattr(inner, pointer) + words})})
+
+    return spoil
+
+
+OVERRUNS = {
+    "input": (Copy, shifting("source", 1)),
+    "output": (Copy, shifting("target", 1)),
+    "constant": (Product, shifting("out", 1, "bias")),
+    "packed weight": (Product, lambda launch: with_params(launch, panels=launch.params.panels + 1)),
+    "scratch": (Attention, lambda launch: launch._replace(scratch=launch.scratch // 2)),
+}
 
 
 def test_what_was_never_written_reads_as_nan():
-    assert np.isnan(run_with_shifted("output", 1, checked)).sum() == 1
+    assert np.isnan(run_spoiled(checked, Copy, shifting("target", 1))).sum() == 1
 
 
 def test_a_write_before_a_buffer_is_noticed():
     with pytest.raises(AssertionError, match="wrote before a buffer"):
-        run_with_shifted("output", -1, guarded)
+        run_spoiled(guarded, Copy, shifting("target", -1))
 
 
-@pytest.mark.parametrize("name", ["input", "output"])
-def test_touching_one_word_after_a_buffer_ends_the_process(name):
-    script = f"from reliability.test_memory_guards import *; run_with_shifted({name!r}, 1, guarded)"
+@pytest.mark.parametrize("name", OVERRUNS)
+def test_touching_what_lies_beyond_ends_the_process(name):
+    assert np.isfinite(run_spoiled(guarded, OVERRUNS[name][0], lambda launch: launch)).all()
+    script = f"from reliability.test_memory_guards import *; run_spoiled(guarded, *OVERRUNS[{name!r}])"
     if sys.platform == "win32":  # where ctypes turns the fault into an exception
         ended = subprocess.run([sys.executable, "-c", script], cwd=TESTS, capture_output=True, text=True, check=False)
         assert ended.returncode == 0xC0000005 or "OSError: exception: access violation" in ended.stderr

@@ -1,86 +1,217 @@
 """The differential test can fail: it finds each of these faults, planted one at a time."""
 
-import contextlib
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from registrations import undone_afterwards
 from reliability.differential import compare, random_case
-from reliability.plan_checker import BadPlanError
+from reliability.guards import host_buffers
+from reliability.plan_checker import BadPlanError, is_stored
+from reliability.spoiling import spoiling, with_params
 
-from recaffe.ops.cpu import work
-from recaffe.ops.cpu.launch import NOWHERE
-from recaffe.ops.cpu.nodes import attention, layers, pipelines, quantized_layers, winograd
-from recaffe.opt.passes import epilogues, noops, symbols, weights
-from recaffe.predictor.planning import layout, plan
+from recaffe.ops.buffers import CACHE_LINE, HOST
+from recaffe.ops.cpu.kernels.attention import Attention
+from recaffe.ops.cpu.kernels.pipeline import Pipeline
+from recaffe.ops.cpu.kernels.product import Product
+from recaffe.ops.cpu.kernels.quantized import Margins
+from recaffe.ops.cpu.kernels.winograd import Winograd
+from recaffe.ops.cpu.launch import NOWHERE, floats, longs
+from recaffe.ops.defs.epilogue import ACTIVATIONS, EPILOGUE_OPS, Activation
+from recaffe.opt.passes.affine import affine_step
+from recaffe.opt.passes.layers import Layer
+from recaffe.predictor import FallbackWarning, InputError
+from recaffe.predictor.extend import Match, Operand, Rules, register_pass, rule
+from recaffe.predictor.planning import make_plan
+from recaffe.predictor.planning.fences import set_fences
+from recaffe.predictor.planning.packing import pack
+from recaffe.predictor.planning.segments import segments_of
+
+WRONG_ANSWER = r"at level \d|depends on the number of threads"
+ANY_MODELS = range(400)
+ONNX_MODELS = range(0, 1200, 3)
+"""Only these compute with sizes."""
 
 
-def forget_readers(set_fences, steps, *rest):
-    set_fences(steps, *rest)
-    for step in steps:
+def first_to_fail(error, match, planner=make_plan, seeds=ANY_MODELS):
+    with pytest.raises(error, match=match):
+        for seed in seeds:
+            compare(case := random_case(seed, is_varied=False), planner=planner)
+    return case
+
+
+@rule(affine_step(Match(EPILOGUE_OPS, name="node"), "step"))
+def lose_the_bias_in_folding(site, step, node):
+    layer = Layer.of(node)
+    if layer.has_epilogue or not (layer.bias and layer.bias.is_constant):
+        return None
+    bare = layer._replace(bias=None).build(site)
+    return site.rebuild(step, *(bare if x is node.output else x for x in step.inputs)).output
+
+
+@rule(Match("Pad", Operand("x")))
+def take_a_pad_for_a_no_op(site, x):
+    return x
+
+
+@rule(Match("Shape", Match(("Add", "Sub", "Mul"), Operand("x"), name="node", shared=True)))
+def take_sizes_that_broadcast_to_be_equal(site, node, x):
+    return site.add("Shape", x) if x.type.rank == node.output.type.rank and not x.is_constant else None
+
+
+@rule(Match("Reshape", Operand("x"), Operand("shape"), name="node"))
+def take_a_size_not_to_be_0(site, node, x, shape):
+    is_computed = not shape.is_constant and 0 not in (shape.type.content or ())
+    return site.rebuild(node, x, shape, zero_copies=False).output if is_computed and node.attrs["zero_copies"] else None
+
+
+@rule(Match(ACTIVATIONS - {"PRelu"}, Match(EPILOGUE_OPS, name="node"), name="second"))
+def let_an_activation_replace_another(site, second, node):
+    layer = Layer.of(node)
+    activation = Activation(second.op, tuple(sorted(second.attrs.items())))
+    return layer.build(site, activation=activation) if layer.has_activation else None
+
+
+@pytest.mark.parametrize(
+    ("wrong", "before", "seeds"),
+    [
+        (lose_the_bias_in_folding, "fold_affine_into_previous_layer", ANY_MODELS),
+        (take_a_pad_for_a_no_op, "remove_no_ops", ANY_MODELS),
+        (take_sizes_that_broadcast_to_be_equal, "simplify_shapes", ONNX_MODELS),
+        (take_a_size_not_to_be_0, "simplify_shapes", ONNX_MODELS),
+        (let_an_activation_replace_another, "move_shuffles_after_depthwise", ANY_MODELS),
+    ],
+    ids=lambda x: x.rewrite.__name__ if hasattr(x, "rewrite") else "",
+)
+def test_a_fault_in_a_pass_is_found(wrong, before, seeds):
+    with undone_afterwards():
+        register_pass("wrong", Rules(wrong), before=before)
+        case = first_to_fail((AssertionError, InputError), f"{WRONG_ANSWER}|cannot be reshaped", seeds=seeds)
+    compare(case)
+
+
+def scale_the_filters_by_a_percent(launch):
+    return with_params(launch, filters=floats(launch.params.filters.base * 1.01))
+
+
+def skip_a_row(launch):
+    shorter = [x._replace(turns=longs(x.turns.base[1:]), turn_count=x.turn_count - 1) for x in launch.params.bands]
+    return with_params(launch, bands=shorter)
+
+
+def swap_the_bounds_of_clip(launch):
+    out = launch.params.out
+    if out.activation != "Clip" or np.isinf(out.first_attr):  # with no upper bound, it stands for Relu or for none
+        return launch
+    return with_params(launch, out=out._replace(first_attr=out.second_attr, second_attr=out.first_attr))
+
+
+def lose_the_scale(launch):
+    return with_params(launch, scale=1.0)
+
+
+def pad_bytes_with_zeros(launch):
+    return with_params(launch, fill=NOWHERE)
+
+
+def leave_out_a_task(launch):
+    return launch._replace(tasks=max(launch.tasks - 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("record", "spoil"),
+    [
+        (Winograd, scale_the_filters_by_a_percent),
+        (Pipeline, skip_a_row),
+        (Product, swap_the_bounds_of_clip),
+        (Attention, lose_the_scale),
+        (Margins, pad_bytes_with_zeros),
+        (object, leave_out_a_task),
+    ],
+)
+def test_a_fault_in_a_kernel_is_found(record, spoil):
+    compare(first_to_fail(AssertionError, WRONG_ANSWER, spoiling(record, spoil)))
+
+
+def lay_out_again(plan):
+    """So that addresses and fences agree with an edit, which is then the plan's only fault."""
+    plan.arena_sizes = {HOST: pack(host_buffers(plan), CACHE_LINE)}
+    set_fences(plan.steps, plan.places, {HOST: CACHE_LINE})
+    segments = segments_of(plan.steps, plan.ports)
+    plan.executable = replace(plan.executable, arena_sizes=plan.arena_sizes, segments=segments)
+
+
+def set_no_fence_before_reuse(plan):
+    for step in plan.steps:
         step.reuse_fence = -1
 
 
-def forget_writers(set_fences, steps, *rest):
-    set_fences(steps, *rest)
-    for step in steps:
+def set_read_fences_a_step_early(plan):
+    for step in plan.steps:
         step.read_fence -= 1
 
 
-def free_early(set_lifetimes, self, *rest):
-    set_lifetimes(self, *rest)
-    for buffer in {place.buffer for place in self.places.values()}:
+def free_buffers_a_step_early(plan):
+    for buffer in {place.buffer for place in plan.places.values()}:
         buffer.last -= 1
+    lay_out_again(plan)
 
 
-def overwrite_what_is_needed(may_overwrite, self, value, node, time):
-    with contextlib.suppress(KeyError):
-        self._busy_until[self.places[value].buffer] = time
-    return may_overwrite(self, value, node, time)
+def overwrite_a_live_input(plan):
+    """As an elementwise step may where it is the last to read that."""
+    for step in plan.steps:
+        x, y = step.node.inputs[0], step.node.outputs[0]
+        is_read_later = any(x in later.node.operands for later in plan.steps[step.index + 1 :])
+        if step.node.definition.kind == "elementwise" and is_stored(x) and x.type == y.type and is_read_later:
+            live, own = plan.places[x], plan.places[y]
+            plan.places.update({value: live for value, place in plan.places.items() if place == own})
+            live.buffer.last = max(live.buffer.last, own.buffer.last)
+            lay_out_again(plan)
+            break
 
 
-def drop_the_pitch(inside, self, part):
-    place = inside(self, part)
-    return place and place._replace(pitch=None)
+def drop_the_pitch_of_parts(plan):
+    plan.places.update({value: place._replace(pitch=None) for value, place in plan.places.items()})
+    lay_out_again(plan)
 
 
-def drop_a_task(split, self, *sizes):
-    per_task, tasks = split(self, *sizes)
-    return per_task, max(tasks - 1, 1)
+def editing(edit):
+    def planner(graph, backends):
+        edit(plan := make_plan(graph, backends))
+        return plan
+
+    return planner
 
 
-# Each fault is a function of what it replaces and of that function's arguments.
-IN_PASSES = {
-    "a bias is lost in folding": (weights, "_constant_bias", lambda f, layer: np.zeros(layer.output_channels)),
-    "a Pad is taken for a no-op": (noops, "_does_nothing", lambda f, node: node.op == "Pad" or f(node)),
-    "sizes that broadcast are taken to be equal": (symbols.Symbols, "_broadcast", lambda f, self, x, *_: f(self, x)),
-    "a size is taken not to be 0": (symbols.Symbols, "_are_nonzero", lambda f, self, sizes: True),
-    "an activation replaces another": (epilogues, "_takes_no_more", lambda f, layer: None),
-}
-IN_KERNELS = {
-    "Winograd's filters are 1% off": (winograd, "filter_transform", lambda f, *sizes: f(*sizes) * 1.005),
-    "a pipeline skips a row": (pipelines, "_turns", lambda f, *rest: f(*rest)[1:]),
-    "a layer swaps the bounds of Clip": (layers, "attr_values", lambda f, attrs: f(attrs)[::-1]),
-    "attention loses its scale": (attention, "Attention", lambda f, **fields: f(**fields)._replace(scale=1.0)),
-    "bytes are padded with zeros": (quantized_layers, "with_margins", lambda f, *rest: f(*rest[:-1], NOWHERE)),
-    "threads leave out a task": (work.Work, "split", drop_a_task),
-}
-IN_THE_PLANNER = {
-    "no fence before reuse": (plan, "set_fences", forget_readers),
-    "a read fence is a step early": (plan, "set_fences", forget_writers),
-    "buffers are freed a step early": (layout.Layout, "_set_lifetimes", free_early),
-    "a live input is overwritten": (layout.Layout, "_may_overwrite", overwrite_what_is_needed),
-    "a part has no pitch": (layout.Layout, "_inside", drop_the_pitch),
-}
-FAULTS = IN_PASSES | IN_KERNELS | IN_THE_PLANNER
+@pytest.mark.parametrize(
+    ("edit", "finding"),
+    [
+        (set_no_fence_before_reuse, "does not wait before it writes"),
+        (set_read_fences_a_step_early, "does not wait for what it reads"),
+        (free_buffers_a_step_early, "writes over|is gone"),
+        (overwrite_a_live_input, "is gone when"),
+        (drop_the_pitch_of_parts, "writes over|is gone"),
+    ],
+)
+def test_a_fault_in_a_plan_is_found(edit, finding):
+    compare(first_to_fail(BadPlanError, finding, editing(edit)), planner=editing(lay_out_again))
 
 
-@pytest.mark.parametrize("name", FAULTS)
-def test_a_planted_fault_is_found(name, monkeypatch):
-    owner, attribute, fault = FAULTS[name]
-    original = getattr(owner, attribute)
-    with monkeypatch.context() as planted:
-        planted.setattr(owner, attribute, lambda *args, **options: fault(original, *args, **options))
-        with pytest.raises(BadPlanError if name in IN_THE_PLANNER else AssertionError):
-            for seed in range(400):
-                compare(case := random_case(seed, is_varied=False))
-    compare(case)
+def assert_no_case_passes(cause):
+    """Not even after the warning has been given, nor where warnings are ignored."""
+    for seed in 0, 1:
+        with pytest.raises(FallbackWarning, match=cause):
+            compare(random_case(seed, is_varied=False))
+
+
+@pytest.mark.filterwarnings("ignore::recaffe.predictor.FallbackWarning")
+def test_a_pass_that_raises_is_found(registries):
+    register_pass("broken", lambda graph, context: 1 / 0, level=2)
+    assert_no_case_passes("'broken' failed")
+
+
+@pytest.mark.filterwarnings("ignore::recaffe.predictor.FallbackWarning")
+def test_an_optimizer_that_cannot_be_imported_is_found(monkeypatch):
+    monkeypatch.setitem(sys.modules, "recaffe.opt.passes.chains", None)
+    assert_no_case_passes("cannot be imported")

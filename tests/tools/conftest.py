@@ -6,9 +6,6 @@ import numpy as np
 import pytest
 from nets import init_net, net, operator
 
-from recaffe.opt import levels
-from recaffe.predictor import extend
-
 
 @pytest.fixture(scope="session")
 def missing():
@@ -21,19 +18,6 @@ def need(missing):
         return importlib.import_module(name) if importlib.util.find_spec(name) else missing(f"{name} is needed")
 
     return module
-
-
-@pytest.fixture
-def registries():
-    """Forget what a test registers."""
-    tables = [extend.OPS, extend.KERNELS, extend.ADDED_BACKENDS, extend.caffe2_table.OPERATORS]
-    if importlib.util.find_spec("onnx"):
-        tables.append(importlib.import_module("recaffe.ops.onnx.table").OPERATORS)
-    saved = [(kept, kept.copy()) for kept in (*tables, levels.PIPELINE, levels.PASS_NAMES, extend.loaded_files)]
-    yield
-    for kept, before in saved:
-        kept.clear()
-        (kept.update if isinstance(kept, dict) else kept.extend)(before)
 
 
 @pytest.fixture
