@@ -98,6 +98,8 @@ def main() -> int:
     marker.touch()
     install_python(python)
     copy_working_tree(copy)
+    for earlier in (python / "Lib" / "site-packages").glob("recaffe*"):  # pip would leave another version's record
+        shutil.rmtree(earlier)
     pip_install(python, "--no-deps", copy)
     environment = wine_environment(folder, python)
     if not (folder / "prefix").exists() and (status := wine(["winecfg", "-v", "win10"], folder, environment)):
