@@ -78,13 +78,13 @@ def repeated_array(argument: Message, field: str, dtype: DTypeLike) -> np.ndarra
     if stored.kind != "O" and hasattr(values, "__array__"):  # from protobuf 7 on, one copy of memory
         array = np.array(values, stored)
     elif stored.kind == "f" and values:
-        array = _floats_from_encoding(argument, field, stored)
+        array = floats_from_encoding(argument, field, stored)
     else:
         array = np.fromiter(values, stored, len(values))
     return array.astype(dtype, copy=False)
 
 
-def _floats_from_encoding(message: Message, field: str, dtype: np.dtype) -> np.ndarray:
+def floats_from_encoding(message: Message, field: str, dtype: np.dtype) -> np.ndarray:
     """Cut the values out of the message's encoding, since iterating would make a Python float of each."""
     encoded = message.SerializePartialToString()
     number = message.DESCRIPTOR.fields_by_name[field].number

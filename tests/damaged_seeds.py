@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.message import Message
 from nets import init_net, net, operator
 
-from recaffe.ops.caffe2.arguments import Floats, Ints, _parameters
+from recaffe.ops.caffe2.arguments import Floats, Ints, keyword_parameters
 from recaffe.ops.caffe2.table import OPERATORS
 from recaffe.proto import BlobProto, MetaNetDef, TensorProto
 
@@ -104,7 +104,7 @@ def guessed_operator(random):
 
 
 def _guessed_arguments(random, function):
-    for name, (kind, *_), is_required in _parameters(function):
+    for name, (kind, *_), is_required in keyword_parameters(function):
         small = random.choice([0, 1, 1, 2, 3])
         guesses = {
             int: small,

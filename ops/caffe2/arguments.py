@@ -55,7 +55,7 @@ def bind(function: Callable[..., Any], arguments: Mapping[str, Argument], facts:
     arguments, which are its fields.
     """
     bound = {}
-    for name, kinds, is_required in _parameters(function):
+    for name, kinds, is_required in keyword_parameters(function):
         if name in facts:
             bound[name] = facts[name]
         elif isinstance(group := kinds[0], type) and dataclasses.is_dataclass(group):
@@ -68,7 +68,7 @@ def bind(function: Callable[..., Any], arguments: Mapping[str, Argument], facts:
 
 
 @functools.cache
-def _parameters(function: Callable[..., Any]) -> list[Parameter]:
+def keyword_parameters(function: Callable[..., Any]) -> list[Parameter]:
     hints = get_type_hints(function)
     keywords = [p for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY]
     return [Parameter(p.name, alternatives(hints[p.name]), p.default is p.empty) for p in keywords]

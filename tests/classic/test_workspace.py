@@ -7,7 +7,7 @@ from nets import init_net, net, operator
 
 from recaffe.predictor.classic import core, model_helper, net_printer, workspace
 from recaffe.predictor.classic.predictor import mobile_exporter, predictor_exporter
-from recaffe.predictor.specializing import variants
+from recaffe.predictor.extend import register_pass
 from recaffe.proto import BlobProto, NetDef, TensorProto, caffe2_pb2, metanet_pb2
 
 W, B = np.float32([[1, 2], [-3, 1]]), np.float32([0.5, 0])
@@ -39,9 +39,9 @@ def created():
 
 
 @pytest.fixture
-def optimizations(monkeypatch):
-    calls, optimize = [], variants.optimize
-    monkeypatch.setattr(variants, "optimize", lambda *args, **options: calls.append(1) or optimize(*args, **options))
+def optimizations(registries):
+    calls = []
+    register_pass("count", lambda graph, context: calls.append(1) or graph)
     return calls
 
 

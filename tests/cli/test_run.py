@@ -1,13 +1,16 @@
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from nets import net, operator
 from PIL import Image
 
+from recaffe.ops.cpu.jit.decorators import kernel
+from recaffe.ops.cpu.jit.library import address_of
+from recaffe.ops.cpu.jit.records import Fixed, Floats, Signature
 from recaffe.predictor.cli import progress
 
 OUTPUT = "[bold]prob[/x] :smile:"  # rich would read this as markup
@@ -104,19 +107,21 @@ def test_the_version(recaffe, tmp_path, monkeypatch):
     assert recaffe("--version") == (0, "recaffe 9.8\n", "")
 
 
-def test_compiling_is_announced_once_and_only_if_it_happens(monkeypatch, capsys):
-    callbacks = []
+class Idle(NamedTuple):
+    variant: Fixed[int]
 
-    @contextmanager
-    def on_compile(callback):
-        callbacks.append(callback)
-        yield
 
-    monkeypatch.setattr(progress, "on_compile", on_compile)
+@kernel
+def idle(p: Idle, task: int, scratch: Floats) -> int:
+    return 0
+
+
+def test_compiling_is_announced_once_and_only_if_it_happens(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
     with progress.compile_progress():
         assert capsys.readouterr() == ("", "")
-        callbacks[0]("conv")
-        callbacks[0]("pool")
+        for variant in 1, 2:
+            address_of(idle, Signature.of(Idle(variant)))
     out, err = capsys.readouterr()
     assert (out, err.count("Compiling kernels")) == ("", 1)
 

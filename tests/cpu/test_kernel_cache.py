@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import platform
 import shutil
@@ -5,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import llvmlite
 import numpy as np
 import pytest
 from graphs import noise
@@ -12,6 +14,8 @@ from nets import init_net, net, operator
 from systems import needs_modes
 
 from recaffe.ops.cpu.jit import library, machine
+from recaffe.ops.cpu.jit.records import Signature
+from recaffe.ops.cpu.kernels.movement import Copy, copy_strided
 from recaffe.predictor import load, on_compile
 
 SCRIPT = """
@@ -112,27 +116,43 @@ def test_numba_settings_for_debugging_do_not_reach_the_kernels(cache):
     assert outcome(start(cache, NUMBA_DISABLE_JIT="1", NUMBA_OPT="0", NUMBA_BOUNDSCHECK="1")) == (1, True)
 
 
+def imported_afresh():
+    """The library as a new process would have it."""
+    fresh = importlib.util.module_from_spec(library.__spec__)
+    library.__spec__.loader.exec_module(fresh)
+    return fresh
+
+
+def load_without_compiling(fresh):
+    def refuse(name):
+        raise LookupError(f"{name} is not in the cache")
+
+    with fresh.on_compile(refuse):
+        return fresh.address_of(copy_strided, Signature(Copy))
+
+
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(library, "CPU_NAME"), (library, "FEATURES"), (library.llvmlite, "__version__")],
+    [(machine, "CPU_NAME"), (machine, "FEATURES"), (llvmlite, "__version__")],
     ids=["cpu", "features", "llvm"],
 )
 def test_code_for_another_cpu_or_version_is_not_read(cache, monkeypatch, owner, name):
-    softmax = entry(cache, "softmax")
     monkeypatch.setenv("RECAFFE_CACHE_DIR", str(cache))
-    assert library._read(softmax.name)
+    assert load_without_compiling(imported_afresh())
     monkeypatch.setattr(owner, name, "another")
-    monkeypatch.setattr(library, "_BUILD_KEY", library._build_key())
-    assert library.cache_folder().name != softmax.parent.name
-    shutil.copytree(softmax.parent, library.cache_folder())
-    assert library._read(softmax.name) is None
+    other = imported_afresh()
+    assert other.cache_folder() != library.cache_folder()
+    shutil.copytree(library.cache_folder(), other.cache_folder())
+    with pytest.raises(LookupError, match="copy_strided is not in the cache"):
+        load_without_compiling(other)
 
 
 @pytest.mark.parametrize("source", ["jit/vector.py", "kernels/tile.py", "defs/boxes.py"])
 def test_the_key_covers_all_that_kernels_are_made_from(monkeypatch, source):
+    assert imported_afresh().cache_folder() == library.cache_folder()
     read = Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * path.match(source))
-    assert library._build_key() != library.cache_folder().name
+    assert imported_afresh().cache_folder() != library.cache_folder()
 
 
 def test_an_upgrade_under_a_running_process_does_not_file_old_code_as_new(cache):

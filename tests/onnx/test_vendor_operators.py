@@ -58,7 +58,7 @@ def test_attributes_may_be_written_out_at_their_defaults():
     for schema in get_all_operator_schema():
         name = f"{schema.domain}.{schema.name}".removeprefix(".")
         if name in OPERATORS and not onnx.defs.has(name):
-            defaults = (onnx.AttributeProto.FromString(a._default_value) for a in schema.attributes.values())
+            defaults = (onnx.AttributeProto.FromString(a._default_value) for a in schema.attributes.values())  # noqa: SLF001
             values = {a.name: onnx.helper.get_attribute_value(a) for a in defaults if a.type}
             values = {key: value.decode() if isinstance(value, bytes) else value for key, value in values.items()}
             inputs = ["x" if x.option.name != "Optional" else "" for x in schema.inputs]

@@ -8,7 +8,7 @@ from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Graph, Node, Origin, Value, constant
 from recaffe.ops.ir.types import TensorType
 from recaffe.opt import PASS_NAMES, Decline, optimize
-from recaffe.proto.base import errors
+from recaffe.proto.base.errors import forget_warnings
 
 
 def evaluate(graph, arrays):
@@ -110,6 +110,6 @@ class Sketch(Builder):
 
 
 @pytest.fixture
-def net(monkeypatch):
-    monkeypatch.setattr(errors, "_warned", {})
+def net():
+    forget_warnings()
     return Sketch()

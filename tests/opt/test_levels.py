@@ -11,7 +11,7 @@ import pytest
 from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Value
 from recaffe.opt import PASS_NAMES, Rewrite, optimize
-from recaffe.opt.passes import noops
+from recaffe.predictor.extend import register_pass
 from recaffe.proto.base.errors import FallbackWarning, InputError
 
 
@@ -51,17 +51,17 @@ def test_observer_sees_each_rewrite(net, y):
     ]
 
 
-def test_failing_pass_warns_once_and_is_skipped(net, y, monkeypatch):
+def test_failing_pass_warns_once_and_is_skipped(net, y, registries):
     def broken(graph, context):
         context.rewrote(graph.nodes)
         raise ValueError("out of order")
 
-    monkeypatch.setattr(noops, "remove_no_ops", broken)
-    with pytest.warns(FallbackWarning, match=r"remove_no_ops.*out of order"):
-        assert net.optimized(y, level=1) == "Identity Conv Relu"
+    register_pass("broken", broken, before="remove_no_ops")
+    with pytest.warns(FallbackWarning, match=r"broken.*out of order"):
+        assert net.optimized(y, level=1) == "Conv Relu"
     with warnings.catch_warnings(action="error"):
-        assert net.optimized(y, level=1) == "Identity Conv Relu"
-    assert "remove_no_ops" not in {event.pass_name for event in net.events}
+        assert net.optimized(y, level=1) == "Conv Relu"
+    assert "broken" not in {event.pass_name for event in net.events}
 
 
 def test_missing_networkx_warns_once_and_gives_level_0():

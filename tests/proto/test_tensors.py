@@ -8,9 +8,9 @@ from recaffe.proto import Argument, QTensorProto, TensorProto
 from recaffe.proto.base.errors import ModelError, UnsupportedError
 from recaffe.proto.tensors import (
     QuantizedArray,
-    _floats_from_encoding,
     decode_quantized,
     decode_tensor,
+    floats_from_encoding,
     repeated_array,
 )
 
@@ -78,7 +78,7 @@ def test_the_path_for_old_protobuf_is_bit_exact():
     unpacked = Argument(name="-" * 200, f=1, i=-1, s=b"\x2d", floats=values.tolist(), ints=[4])
     packed = TensorProto(dims=[5], float_data=values.tolist(), name="w")
     for message, field in [(unpacked, "floats"), (packed, "float_data")]:
-        assert _floats_from_encoding(message, field, np.dtype("<f4")).tobytes() == values.tobytes()
+        assert floats_from_encoding(message, field, np.dtype("<f4")).tobytes() == values.tobytes()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from nets import init_net, net, operator
 from onnx import TensorProto, helper, parser
 
 from recaffe.predictor import DeviceError, InputError, ModelError, RecaffeError, load
-from recaffe.predictor.runtime.frame import Frame
+from recaffe.predictor.instruments import Instruments, instrumented
+from recaffe.predictor.runtime import Frame
 
 IMAGE, WEIGHT, MILLION = np.ones((1, 1, 2, 2), "f4"), np.ones((1, 1, 2, 2), "f4"), 2**20
 
@@ -125,10 +126,17 @@ def test_a_long_chain_needs_no_deep_recursion():
     assert 0 < load(net(*steps, outputs="x"), device="reference")(IMAGE)[0].max() < 0.1
 
 
-def test_memory_that_runs_out_is_a_device_error(monkeypatch):
-    predictor = load(*alone(operator("Relu", "x", "y")), device="reference")
+def test_memory_that_runs_out_is_a_device_error():
+    class Greedy(Frame):
+        def run(self, *arguments):
+            np.empty(wanted, "u1")
+            return super().run(*arguments)
+
+    with instrumented(Instruments(load=Greedy)):
+        predictor = load(*alone(operator("Relu", "x", "y")), device="reference")
+    wanted = 1
     predictor(IMAGE)
-    monkeypatch.setattr(Frame, "run", lambda *_: np.empty(2**60, "u1"))
+    wanted = 2**60
     for x in IMAGE, IMAGE[0]:
         with pytest.raises(DeviceError, match="more memory than is available"):
             predictor(x)

@@ -17,9 +17,10 @@ import pytest
 from graphs import noise
 from nets import init_net, net, operator
 
-from recaffe.predictor import InputError, Predictor, cores, load, make_predictor_config
+from recaffe.predictor import InputError, Predictor, load, make_predictor_config
+from recaffe.predictor.cores import usable_cores
+from recaffe.predictor.extend import register_pass
 from recaffe.predictor.planning import segments
-from recaffe.predictor.specializing import variants
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs a fork that is safe among threads")
@@ -133,16 +134,16 @@ def test_fork_before_and_after_first_use_and_during_calls():
 
 
 @needs_fork
-def test_fork_waits_for_a_thread_that_imports_or_compiles(monkeypatch):
-    foreign_lock, is_held, optimize = threading.Lock(), threading.Event(), variants.optimize
+def test_fork_waits_for_a_thread_that_imports_or_compiles(registries):
+    foreign_lock, is_held = threading.Lock(), threading.Event()
 
-    def slowly(*arguments, **options):
+    def slowly(graph, context):
         with foreign_lock:
             is_held.set()
             time.sleep(0.2)
-        return optimize(*arguments, **options)
+        return graph
 
-    monkeypatch.setattr(variants, "optimize", slowly)
+    register_pass("slowly", slowly)
     predictor = load(*DENSE, device="reference")
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(is_right, predictor)
@@ -245,13 +246,13 @@ def test_one_core_serves_any_number_of_threads():
     ],
 )
 def test_the_default_thread_count_keeps_to_a_containers_quota(membership, files, expected, tmp_path, monkeypatch):
-    for name, text in {"membership": membership, **files}.items():
+    groups = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": membership, **groups}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(cores, "_MEMBERSHIPS", tmp_path / "membership")
-    monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert make_predictor_config(*DENSE).thread_count == expected
+    assert usable_cores(tmp_path) == expected
+    assert make_predictor_config(*DENSE).thread_count == usable_cores()
 
 
 @needs_fork

@@ -14,7 +14,7 @@ from recaffe.ops.vulkan.driver import Device, Instance, Limits, Range
 from recaffe.predictor import DeviceError
 from recaffe.predictor.executor import Executor
 from recaffe.predictor.runner import Runner
-from recaffe.proto.base import errors
+from recaffe.proto.base.errors import forget_warnings
 
 _messages = []
 
@@ -38,8 +38,8 @@ def adapter():
 
 
 @pytest.fixture(autouse=True)
-def messages(monkeypatch):
-    monkeypatch.setattr(errors, "_warned", {})
+def messages():
+    forget_warnings()
     yield _messages
     reported, _messages[:] = _messages[:], []
     assert not reported

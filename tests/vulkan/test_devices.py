@@ -16,7 +16,7 @@ from graphs import noise
 from nets import init_net, net, operator
 
 from recaffe.ops.vulkan import Speed
-from recaffe.ops.vulkan.driver import Limits, shared
+from recaffe.ops.vulkan.driver import Limits
 from recaffe.ops.vulkan.driver.api import VK, vk
 from recaffe.predictor import DeviceError, FallbackWarning, InputError, UnsupportedError, load
 from recaffe.predictor.cli import main
@@ -198,11 +198,31 @@ def test_a_forked_child_exits_without_the_handlers_that_drivers_left(adapter):
     assert (ended.returncode, ended.stdout) == (3, "Python's handlers ran\n")
 
 
-def test_a_child_that_is_forked_while_vulkan_starts_does_not_enter_the_loader(monkeypatch):
-    monkeypatch.setattr(shared, "_starter", os.getppid())
-    monkeypatch.delattr(shared, "_instance_or_reason")
-    with pytest.raises(DeviceError, match="fork"):
-        load(*LAYER, device=["vulkan"])
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_while_vulkan_starts_does_not_enter_the_loader(adapter):
+    script = """
+        import os
+        from recaffe.ops.vulkan.driver import shared_instance
+        from recaffe.ops.vulkan.driver.api import vk
+        from recaffe.predictor import DeviceError
+
+        def forking(*arguments, create=vk.CreateInstance):
+            if (child := os.fork()) == 0:
+                vk.CreateInstance = lambda *_: os._exit(1)
+                try:
+                    shared_instance()
+                except DeviceError as error:
+                    print(error, flush=True)
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+            return create(*arguments)
+
+        vk.CreateInstance = forking
+        shared_instance()
+    """
+    ended = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 0, ended.stderr
+    assert "fork" in ended.stdout
 
 
 def test_threads_call_one_predictor_at_once(use_device):

@@ -36,7 +36,7 @@ def test_memory_types_are_tried_best_first_and_only_if_their_heap_is_large_enoug
 
     monkeypatch.setattr(vk, "GetPhysicalDeviceMemoryProperties", describe)
     needs = SimpleNamespace(size=mebibytes << 20, memoryTypeBits=0b1111)
-    assert list(memory._memory_types(replace(adapter, kind=kind), needs, use)) == expected
+    assert list(memory.memory_types(replace(adapter, kind=kind), needs, use)) == expected
 
 
 def test_when_a_heap_is_full_the_next_is_tried(adapter, monkeypatch):

@@ -36,12 +36,12 @@ def test_dense_with_fed_weights(agree):
 
 @pytest.mark.parametrize("index", range(10))
 def test_every_tile(agree_on, native, monkeypatch, index):
-    every = tiles._register_tiles(Limits(threads=256, shared_bytes=2**15))
+    every = tiles.register_tiles(Limits(threads=256, shared_bytes=2**15))
     assert len(every) == 10
     tile = every[index]
-    if tile not in tiles._register_tiles(native.adapter.limits):
+    if tile not in tiles.register_tiles(native.adapter.limits):
         pytest.skip("the device is too small for this tile")
-    monkeypatch.setattr(tiles, "_register_tiles", lambda limits: [tile])
+    monkeypatch.setattr(tiles, "register_tiles", lambda limits: [tile])
     agree_on(native, lambda b, x, w: b.add("MatMul", x, w), noise(131, 52), noise(52, 132))
 
 

@@ -9,8 +9,7 @@ from graphs import fixed, graph_of, on_reference
 
 from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.window import Window
-from recaffe.ops.vulkan import work
-from recaffe.ops.vulkan.shaders import FOLDER, Shader, load_shader
+from recaffe.ops.vulkan.shaders import load_shader
 from recaffe.ops.vulkan.shaders.binary import encoded, instructions
 
 EXTENDED, FLOAT, VECTOR, CONSTANT, FUNCTION, DIVIDE, SCALE = 12, 22, 23, 43, 54, 136, 142
@@ -20,6 +19,7 @@ ANY_SIZE = np.ldexp(RANDOM.uniform(1, 2, 20_000), RANDOM.integers(-60, 60, 20_00
 WHOLE = np.arange(1, 4001, dtype="f4")
 
 
+@functools.cache
 def roughened(code, factor):
     """Each vector's quotient, and the argument of its logarithm and its root, is multiplied by `factor`."""
     listed, (constant,) = list(instructions(code)), struct.unpack_from("I", code, 12)
@@ -39,18 +39,14 @@ def roughened(code, factor):
     return code[:12] + struct.pack("2I", spare + 1, 0) + b"".join(parts)
 
 
-@functools.cache
-def rough_shader(name, factor):
-    return Shader(roughened((FOLDER / "spirv" / f"{name}.float32.spv").read_bytes(), factor))
-
-
 @pytest.fixture(params=[1 - 2**-22, 1 + 2**-22], ids=["low", "high"])
 def agree_closely(request, on_vulkan, native, monkeypatch):
     def check(body, *arrays, rtol=0):
         graph = graph_of(body, *arrays)
         np.testing.assert_allclose(on_vulkan(graph, native)(arrays)[0], on_reference(graph)(arrays)[0], rtol=rtol)
 
-    monkeypatch.setattr(work, "load_shader", lambda name, *_: rough_shader(name, request.param))
+    compile_ = native.pipeline
+    monkeypatch.setattr(native, "pipeline", lambda code, *rest: compile_(roughened(code, request.param), *rest))
     return check
 
 

@@ -12,7 +12,6 @@ from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Node
 from recaffe.ops.ir.types import FLOAT32
-from recaffe.ops.vulkan import self_test
 from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Commands, Device
 from recaffe.ops.vulkan.judging import fault_in
@@ -168,11 +167,13 @@ def test_pitches_offsets_and_repeated_operands_are_tested_as_planned(plan_on, na
     assert {pipeline for pipeline, _ in dispatched} == {native.pipeline(*d.specialized) for d in needed}
 
 
-def test_a_step_that_no_test_covers_is_not_built(plan_on, native, monkeypatch):
-    specimen_of = self_test.specimen_of
-    monkeypatch.setattr(self_test, "specimen_of", lambda node, *xs: specimen_of(replace(node, op="Sub"), *xs))
-    with pytest.raises(DeviceError, match=r"no self-test covers Add \(chain.float32\)"):
-        plan_on(native, *ARITHMETIC["chain"])
+def test_a_step_that_no_test_covers_is_not_built(plan_on, native):
+    class Mistaken(SelfTestingBackend):
+        def prepare(self, node, memory, dispatches):
+            super().prepare(replace(node, op="Sub") if node.op == "Add" else node, memory, dispatches)
+
+    with pytest.raises(DeviceError, match=r"no self-test covers Sub \(chain.float32\)"):
+        plan_on(native, *ARITHMETIC["chain"], backend=Mistaken)
 
 
 def test_a_pass_vouches_for_neither_other_constants_nor_much_more_data(native, dispatched, monkeypatch, tmp_path):

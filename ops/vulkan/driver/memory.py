@@ -33,7 +33,7 @@ class Allocation:
     def _allocate(self, device: Device, use: Use) -> tuple[Any, bool]:
         """Memory of the best type that has room, and whether to map it."""
         vk.GetBufferMemoryRequirements(device.handle, self.handle, needs := struct("MemoryRequirements"))
-        for index, is_mappable in _memory_types(device.adapter, needs, use):
+        for index, is_mappable in memory_types(device.adapter, needs, use):
             info = struct("MemoryAllocateInfo", allocationSize=needs.size, memoryTypeIndex=index)
             result = vk.AllocateMemory(device.handle, info, ffi.NULL, memory := ffi.new("VkDeviceMemory*"))
             if result not in (VK.ERROR_OUT_OF_DEVICE_MEMORY, VK.ERROR_OUT_OF_HOST_MEMORY):
@@ -56,7 +56,7 @@ def _shortage(device: Device, nbytes: int) -> UnavailableError:
     return UnavailableError(f"{device.adapter.name} has too little memory: {nbytes / 2**20:,.1f} MiB more are needed")
 
 
-def _memory_types(adapter: Adapter, needs: Any, use: Use) -> Iterator[tuple[int, bool]]:
+def memory_types(adapter: Adapter, needs: Any, use: Use) -> Iterator[tuple[int, bool]]:
     """The best first: each one's index, and whether to map it."""
     local = VK.MEMORY_PROPERTY_DEVICE_LOCAL_BIT
     mappable = VK.MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK.MEMORY_PROPERTY_HOST_COHERENT_BIT

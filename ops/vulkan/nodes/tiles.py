@@ -51,7 +51,7 @@ def choose_tiling(adapter: Adapter, batches: int, rows: int, columns: int, depth
     elif halves and adapter.matrices and min(rows, columns, depth) >= 32 and _fits(adapter.matrices, adapter.limits):
         tiles = [_on_matrix_hardware(adapter.matrices)]
     else:
-        tiles = _register_tiles(adapter.limits)
+        tiles = register_tiles(adapter.limits)
     results = batches * rows * round_up(columns, 4)
     capacity = adapter.parallel_threads
 
@@ -94,7 +94,7 @@ def _on_matrix_hardware(matrices: Matrices) -> Tile:
 
 
 @functools.cache
-def _register_tiles(limits: Limits) -> list[Tile]:
+def register_tiles(limits: Limits) -> list[Tile]:
     tiles = []
     for rows, columns, block_rows, block_columns in (
         (128, 128, 8, 8),
