@@ -25,6 +25,11 @@ Run = Callable[[], float | None]
 class UnavailableError(DeviceError):
     """A device cannot take work: it is missing, full, or was lost earlier. Another back end may take it instead."""
 
+    def __init__(self, cause: str, details: str = "") -> None:
+        """`details`, such as sizes, may differ from plan to plan, while one `cause` is warned of only once."""
+        super().__init__(f"{cause}: {details}" if details else cause)
+        self.cause = cause
+
 
 class FaultyDataError(Exception):
     """A step has met data that it refuses, such as an index out of range. Only the plan knows the step's names."""

@@ -57,6 +57,14 @@ class Interface:
     """The state that is an input of the model, each with the output that replaces it. It needs no default."""
     examples: Mapping[str, tuple[Dim, ...]] = field(default_factory=dict)
     """Shapes that the model was saved with, and that a call is not held to: a dummy's, or a replaced declaration."""
+    redeclared: tuple[str, ...] = ()
+    """The inputs whose declared shapes are the caller's."""
+
+    def fixes(self, name: str) -> bool:
+        """Whether the model itself leaves the caller no choice of an input's type."""
+        dtype, shape = self.declared.get(name, Declared())
+        is_closed = shape is not None and all(isinstance(size, int) for size in shape)
+        return is_closed and dtype is not None and name not in self.redeclared
 
     @property
     def own_state(self) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..ops.ir.types import STRING
 from ..proto.base.errors import InputError
+from ..proto.base.remedies import PythonAdvice
 from ..proto.tensors import QuantizedArray
 
 
@@ -14,7 +15,7 @@ def as_tensor(name: str, given: Any) -> np.ndarray:
     if isinstance(given, QuantizedArray):
         return given
     if isinstance(given, np.ndarray) and type(given) is not np.ndarray and np.ma.is_masked(given):
-        raise InputError(f"'{name}' has masked elements. Give them a value first, with .filled(value).")
+        raise InputError(f"'{name}' has masked elements", PythonAdvice("Give them a value first, with .filled(value)."))
     try:
         array = np.asarray(given)
     except (TypeError, ValueError) as error:
@@ -35,7 +36,9 @@ def _strings(name: str, array: np.ndarray) -> np.ndarray:
         try:
             strings[index] = item.encode() if isinstance(item, str) else item
         except UnicodeError:
-            raise InputError(f"'{name}' holds {item!r}, which is not valid text. Pass it as bytes.") from None
+            raise InputError(
+                f"'{name}' holds {item!r}, which is not valid text", PythonAdvice("Pass it as bytes.")
+            ) from None
     return strings.reshape(array.shape)
 
 

@@ -10,6 +10,7 @@ from ..ops.cpu import FUSIONS
 from ..ops.model import Declared, Net
 from ..opt import PASS_NAMES
 from ..proto.base.errors import InputError, ModelError, within_memory
+from ..proto.base.remedies import PythonAdvice
 from ..proto.base.wording import listing
 from .cores import usable_cores
 from .devices import Device, checked_device
@@ -121,7 +122,8 @@ def make_predictor_config(
     chosen = None if outputs is None else _names("outputs", outputs)
     extra = _names("extra_outputs", extra_outputs)
     if chosen == () and not extra:
-        raise InputError("outputs is empty. Name at least one blob, or pass None for the model's own outputs.")
+        advice = PythonAdvice("None stands for the model's own outputs.")
+        raise InputError("is empty", "Name at least one blob.", advice, option="outputs")
 
     pairs = checked_pairs(memories)
 
@@ -138,18 +140,19 @@ def make_predictor_config(
 def _names(option: str, names: Iterable[str]) -> tuple[str, ...]:
     listed = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
     if not all(isinstance(name, str) for name in listed):
-        raise InputError(f"{option} must be a list of names, not {names!r}.")
+        raise InputError(f"must be a list of names, not {names!r}.", option=option)
     return listed
 
 
 def _check_options(level: int, device: Device, threads: int | None, precision: str, disabled: Sequence[str]) -> None:
     checked_device(device)
     if not isinstance(level, int | np.integer) or level not in (0, 1, 2):
-        raise InputError(f"optimization must be 0, 1 or 2, not {level!r}.")
+        raise InputError(f"must be 0, 1 or 2, not {level!r}.", option="optimization")
     if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads <= 1024):
-        raise InputError(f"threads must be a whole number from 1 to 1024, or None for all cores, not {threads!r}.")
+        advice = PythonAdvice("Pass None for all cores.")
+        raise InputError(f"must be a whole number from 1 to 1024, not {threads!r}", advice, option="threads")
     if precision not in PRECISIONS:
-        raise InputError(f"precision must be one of {list(PRECISIONS)}, not {precision!r}.")
+        raise InputError(f"must be one of {list(PRECISIONS)}, not {precision!r}.", option="precision")
     passes = (*PASS_NAMES, *FUSIONS)
     if unknown := [name for name in disabled if name not in passes]:
         raise InputError(f"there is no pass named {unknown[0]!r}. The passes are: {', '.join(passes)}.")

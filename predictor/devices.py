@@ -1,5 +1,6 @@
 """From the `device` option to back ends, and what happens when a device is unavailable."""
 
+import copy
 import functools
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -12,6 +13,7 @@ from ..ops.custom import KERNELS, CustomBackend
 from ..ops.reference import ReferenceBackend
 from ..ops.vulkan import OptionalVulkan, Speed, open_vulkan
 from ..proto.base.errors import DeviceError, InputError, warn_once
+from ..proto.base.remedies import AddCpu
 from .cores import usable_cores
 from .speeds import measure_speed
 
@@ -37,8 +39,9 @@ def checked_device(device: Device) -> str | tuple[str, ...]:
     if isinstance(device, list | tuple) and device and all(map(_is_name, device)):
         return tuple(device)
     raise InputError(
-        f'device must be "auto", one of {[*DEVICE_NAMES, *ADDED_BACKENDS]} or a list of those, not {device!r}. '
-        '"vulkan:1" chooses a device by its number.'
+        f'must be "auto", one of {[*DEVICE_NAMES, *ADDED_BACKENDS]} or a list of those, not {device!r}',
+        '"vulkan:1" chooses a device by its number.',
+        option="device",
     )
 
 
@@ -76,7 +79,7 @@ def open_backends(
     if isinstance(device, str):
         device = [device] if device in ("cpu", "reference") else [device, "cpu"]
     backends: list[Backend] = []
-    reasons: list[str] = []
+    reasons: list[UnavailableError] = []
     for name in dict.fromkeys(device):
         if name == "cpu":
             custom = [CustomBackend()] if KERNELS else []
@@ -90,13 +93,13 @@ def open_backends(
             try:
                 backends.append(open_vulkan(int(number) if number else None, gpu_precision, constants))
             except UnavailableError as error:
-                reasons.append(str(error))
+                reasons.append(copy.copy(error))
     for reason in reasons:
         _go_on_with(backends, reason)
     return backends
 
 
-def fall_back(backends: Sequence[Backend], reason: str) -> list[Backend]:
+def fall_back(backends: Sequence[Backend], reason: UnavailableError) -> list[Backend]:
     """The back ends that are left when Vulkan is unavailable for `reason`."""
     left = [backend for backend in backends if backend.memory == HOST and not backend.is_optional]
     if not backends[0].is_optional:
@@ -104,8 +107,7 @@ def fall_back(backends: Sequence[Backend], reason: str) -> list[Backend]:
     return left
 
 
-def _go_on_with(backends: Sequence[Backend], reason: str) -> None:
+def _go_on_with(backends: Sequence[Backend], reason: UnavailableError) -> None:
     if not backends:
-        raise DeviceError(f'Vulkan is unavailable: {reason}. Add "cpu" to the device list to run the model there.')
-    cause = reason.partition(":")[0]  # what follows is a size, which differs from plan to plan
-    warn_once(cause, f"Vulkan is unavailable, so the model runs on {backends[0].id} instead: {reason}.")
+        raise DeviceError(f"Vulkan is unavailable: {reason.fact}", AddCpu("the model"))
+    warn_once(reason.cause, f"Vulkan is unavailable, so the model runs on {backends[0].id} instead: {reason}.")

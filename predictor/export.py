@@ -27,7 +27,7 @@ try:
     from ..ops.onnx.export import PRODUCER, Exported, NeedsSizesError, Port, export_graph
     from ..ops.onnx.reading import metadata_of
 except ModuleNotFoundError as error:
-    raise UnsupportedError(f'exporting to ONNX needs {error.name}. Run: pip install "recaffe[onnx]"') from None
+    raise UnsupportedError(f"exporting to ONNX needs {error.name}", 'Run: pip install "recaffe[onnx]"') from None
 
 Axis = tuple[str, int]
 """An input's name and one of its axes."""
@@ -86,7 +86,8 @@ def _exported(config: PredictorConfig, weights: Weights, feeds: Feeds) -> Export
         if not involved:
             raise UnsupportedError(
                 f"the model has no ONNX form, so no file was written: which operators it needs depends on the elements "
-                f"of {listing(culprits)}. Make such a parameter a constant of the model."
+                f"of {listing(culprits)}",
+                "Make such a parameter a constant of the model.",
             )
         axes -= {axis for axis in involved if axis[1] > 0} or involved  # the batch is the last to go
 
@@ -157,10 +158,12 @@ def _check_replaceable(path: Path, net: Net) -> None:
         return
     if path.suffix.lower() != ".onnx" or not path.is_file() or _producer(path) != PRODUCER:
         raise InputError(
-            f"{path} exists and is no earlier export, so it is not replaced. Remove it, or choose another name."
+            f"{path} exists and is no earlier export, so it is not replaced", "Remove it, or choose another name."
         )
     if net.metadata.get("producer_name") == PRODUCER:
-        raise InputError(f"{path} may be the model that is being exported, so it is not replaced. Choose another name.")
+        raise InputError(
+            f"{path} may be the model that is being exported, so it is not replaced", "Choose another name."
+        )
 
 
 def _producer(path: Path) -> str | None:

@@ -130,7 +130,7 @@ def register_kernel(name: str, *, dtypes: Sequence[DTypeLike] = ("float32",)) ->
     input has none of `dtypes`, the operator's numpy function runs.
     """
     if name not in OPS:
-        raise InputError(f"there is no operator named {name!r}. Call register_operator first.")
+        raise InputError(f"there is no operator named {name!r}", "Call register_operator first.")
 
     def register(function: Function) -> Function:
         KERNELS[name] = CustomKernel(function, [np.dtype(dtype) for dtype in dtypes])

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..ops.model import Interface, full_name
 from ..proto.base.errors import InputError
+from ..proto.base.remedies import FeedInputs, PythonAdvice, Remedy
 from ..proto.base.wording import listing
 from .arrays import as_tensor
 
@@ -18,7 +19,8 @@ def named(interface: Interface, inputs: Any) -> Mapping[str, Any]:
     if len(arrays) != len(names):
         raise InputError(
             f"the model takes {len(names)} input{'s' * (len(names) != 1)} ({listing(names)}), but the call gives "
-            f"{len(arrays)}. Pass a list with one array for each, or a dict by name."
+            f"{len(arrays)}",
+            PythonAdvice("Pass a list with one array for each, or a dict by name."),
         )
     return dict(zip(names, arrays, strict=True))
 
@@ -46,8 +48,9 @@ def checked_feeds(interface: Interface, given: Mapping[str, Any]) -> dict[str, n
         )
     if missing := [name for name in interface.inputs if name not in given]:
         may_be_weights = len(missing) > 1 and not interface.declared
-        weights = " If these are weights, the init net is missing or belongs to another model." * may_be_weights
-        raise InputError(f"the call does not feed {listing(missing)}, which the model reads.{weights}")
+        weights = "If these are weights, the init net is missing or belongs to another model."
+        remedies: list[Remedy | str] = [FeedInputs(tuple(missing)), *[weights] * may_be_weights]
+        raise InputError(f"the call does not feed {listing(missing)}, which the model reads", *remedies, blobs=missing)
     return {name: as_tensor(name, given[name]) for name in (*interface.inputs, *sorted(extra))}
 
 

@@ -46,7 +46,7 @@ def _onnx_model(saved: OnnxSource, with_weights: bool, keep: Keep) -> Model:
             from ..ops.onnx import OnnxModel
     except ModuleNotFoundError as error:
         raise UnsupportedError(
-            f'{saved.label} is an ONNX model, and reading it needs {error.name}. Run: pip install "recaffe[onnx]"'
+            f"{saved.label} is an ONNX model, and reading it needs {error.name}", 'Run: pip install "recaffe[onnx]"'
         ) from None
     return OnnxModel(saved, with_weights, keep)
 
@@ -61,7 +61,7 @@ def run_init_net(net: Net, weights: Mapping[str, np.ndarray]) -> dict[str, np.nd
         computed = {name: y for name, y in values.items() if not y.is_constant}
         blobs.update(zip(computed, Executor(builder.graph([], list(computed.values())), runner)([]), strict=True))
     except NodeError as error:
-        raise ModelError(str(error)) from None
+        raise error.blamed_on(ModelError) from None
     return blobs
 
 

@@ -1,5 +1,6 @@
 """Plan on some back ends and run the result, going on without a device that turns out to be unavailable."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,8 +25,8 @@ class Runner:
             return self._make_plan(graph, self.backends)
         except UnavailableError as error:
             # Leaving this block frees the device memory that the traceback holds.
-            reason, has_failed = str(error), isinstance(error, SelfTestError)
-        if has_failed and self.backends[0].is_optional:
+            reason = copy.copy(error)
+        if isinstance(reason, SelfTestError) and self.backends[0].is_optional:
             return self.plan(graph)  # that device is offered no more, but another may be
         return self._make_plan(graph, fall_back(self.backends, reason))
 
@@ -38,7 +39,7 @@ class Runner:
         try:
             return self.engine.run(current.executable, arrays, collect, stepper, current.explained)
         except UnavailableError as error:
-            reason = str(error)
+            reason = copy.copy(error)
         with self.engine.preparing:
             assert plan.graph is not None
             plan.successor = plan.successor or self._make_plan(plan.graph, fall_back(self.backends, reason))

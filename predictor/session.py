@@ -128,7 +128,7 @@ class Session:
             outputs = shortcut.run(arrays, observer, collect)
         except NodeError as error:
             if shortcut.is_whole:
-                raise InputError(str(error)) from None
+                raise error.blamed_on(InputError) from None
             with self._plans.explaining(current, self._feeds(given, held)):
                 raise
         except MemoryError as error:

@@ -50,9 +50,7 @@ def check_complete(data: bytes) -> None:
     """Refuse a message whose last field reaches beyond the data."""
     end = max((field.end for field in wire.fields(data)), default=0)
     if end > len(data):
-        raise ModelError(
-            f"it is truncated or damaged: it has {len(data)} bytes but needs at least {end}. {FETCH_AGAIN}"
-        )
+        raise ModelError(f"it is truncated or damaged: it has {len(data)} bytes but needs at least {end}", FETCH_AGAIN)
 
 
 def parse_binary(data: bytes) -> NetDef | MetaNetDef:
@@ -60,14 +58,14 @@ def parse_binary(data: bytes) -> NetDef | MetaNetDef:
         if data.endswith(added) and (message := _parsed(data.removesuffix(added))) is not None:
             return message
     if data.startswith((codecs.BOM_UTF8, b"\r\n")) or data.count(_REPLACEMENT_CHARACTER) > len(data) // 100:
-        raise ModelError(SAVED_AS_TEXT)
+        raise ModelError(*SAVED_AS_TEXT)
     if not may_be_binary_model(data):
         raise ModelError("it is not a Caffe2 model: neither a NetDef, a MetaNetDef, a minidb nor an ONNX file")
     if any(field.number == _CAFFE1_LAYER_FIELD for field in islice(wire.fields(data), _LEADING_FIELDS)):
-        raise ModelError(CAFFE1)
+        raise ModelError(*CAFFE1)
     check_complete(data)
     if len(data) > _LARGEST_MESSAGE:
-        raise ModelError("it is larger than the 2 GB that a protobuf message can hold. Save the weights as a minidb.")
+        raise ModelError("it is larger than the 2 GB that a protobuf message can hold", "Save the weights as a minidb.")
     raise ModelError("it is damaged, or a protobuf message of another kind than NetDef and MetaNetDef")
 
 

@@ -46,7 +46,8 @@ def open_databases(
         elif own is None:
             raise ModelError(
                 f"Blob not found: {reader}. It stands for the minidb that these nets were exported in, "
-                "which holds their weights. Pass that file as the model."
+                "which holds their weights",
+                "Pass that file as the model.",
             )
         else:
             databases.append(own)
@@ -118,6 +119,6 @@ def find_inside(folder: Path, saved_path: str, model_file: Path | None = None) -
         if os.path.isfile(candidate) and any(candidate.resolve().is_relative_to(home) for home in homes):  # noqa: PTH113
             return candidate
     raise ModelError(
-        f"the model loads its weights from {saved_path!r}, but its folder {folder} holds no such file. "
-        f"A model reads nothing outside its own folder, so copy {file_name} there."
+        f"the model loads its weights from {saved_path!r}, but its folder {folder} holds no such file",
+        f"A model reads nothing outside its own folder, so copy {file_name} there.",
     )

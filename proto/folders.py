@@ -43,7 +43,7 @@ def find_model(folder: Path, *, run_init: bool) -> list[Source]:
     try:
         entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
-        raise ModelError(f"{folder}: the folder cannot be read: {error.strerror}") from None
+        raise ModelError(f"the folder cannot be read: {error.strerror}", place=str(folder)) from None
     found = _survey(entries)
     if found.whole:
         rivals = [net for net in found.predict if found.init and net.content != _predict_net(found.whole[0])]
@@ -88,4 +88,4 @@ def _predict_net(whole: Source) -> NetDef:
 
 def _ambiguous(folder: Path, candidates: list[Source]) -> ModelError:
     names = listing(Path(source.label).name for source in candidates)
-    return ModelError(f"the folder {folder} holds more than one model: {names}. Pass the file or the pair to run.")
+    return ModelError(f"the folder {folder} holds more than one model: {names}", "Pass the file or the pair to run.")

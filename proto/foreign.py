@@ -47,16 +47,19 @@ _SIGNATURES: list[tuple[bytes, str, str]] = [
     (rb"\x00{64}", "filled with zeros", "A download that never finished looks like this. Download it again."),
 ]
 
-CAFFE1 = "it is a model for the original Caffe, not for Caffe2. Convert it with Caffe2's caffe_translator or to ONNX."
+CAFFE1 = (
+    "it is a model for the original Caffe, not for Caffe2",
+    "Convert it with Caffe2's caffe_translator or to ONNX.",
+)
 SAVED_AS_TEXT = (
-    "it is a binary file that was saved as text, which changed its line ends or its encoding. "
-    "Download or copy it again in binary mode; in Git, mark it as `binary` in .gitattributes."
+    "it is a binary file that was saved as text, which changed its line ends or its encoding",
+    "Download or copy it again in binary mode; in Git, mark it as `binary` in .gitattributes.",
 )
 
 
-def describe_foreign(head: bytes) -> str | None:
+def describe_foreign(head: bytes) -> tuple[str, str] | None:
     """What a file that starts with `head` is and what to do about it, if it is a known kind that is no model."""
     for pattern, kind, advice in _SIGNATURES:
         if re.match(pattern, head):
-            return f"it is {kind}, not a Caffe2 or ONNX model. {advice}"
+            return f"it is {kind}, not a Caffe2 or ONNX model", advice
     return None

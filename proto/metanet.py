@@ -4,6 +4,7 @@ from pathlib import Path
 
 from . import keys
 from .base.errors import ModelError
+from .base.remedies import PythonAdvice
 from .base.wording import FETCH_AGAIN, listing, located
 from .caffe2_pb2 import MetaNetDef
 from .databases import Database
@@ -23,8 +24,8 @@ def from_metanet(meta: MetaNetDef, label: str, file: Path | None, *, run_init: b
         raise ModelError(f"Net not found: {keys.PREDICT_NET_TYPE}. {_holdings(meta, label)}")
     if global_init is None and run_init:
         raise ModelError(
-            f"Net not found: {keys.GLOBAL_INIT_NET_TYPE}{suffix}. {_holdings(meta, label)} "
-            "If the weights are in a parent workspace, pass run_init=False."
+            f"Net not found: {keys.GLOBAL_INIT_NET_TYPE}{suffix}. {_holdings(meta, label)}",
+            PythonAdvice("If the weights are in a parent workspace, pass run_init=False."),
         )
     inputs = _blob_names(meta, keys.INPUTS_BLOB_TYPE, suffix)
     outputs = _blob_names(meta, keys.OUTPUTS_BLOB_TYPE, suffix)
@@ -40,14 +41,14 @@ def from_metanet(meta: MetaNetDef, label: str, file: Path | None, *, run_init: b
 def from_minidb(db: MiniDb, label: str, file: Path | None, *, run_init: bool) -> SavedModel:
     if keys.META_NET_DEF not in db:
         raise ModelError(
-            f"Blob not found: {keys.META_NET_DEF}. {label} holds weights but no net; its blobs are: {listing(db)}. "
-            "Pass the init net that loads it, and the predict net."
+            f"Blob not found: {keys.META_NET_DEF}. {label} holds weights but no net; its blobs are: {listing(db)}",
+            "Pass the init net that loads it, and the predict net.",
         )
     with located(label):
         try:
             meta = MetaNetDef.FromString(db.content(keys.META_NET_DEF))
         except PARSE_ERRORS:
-            raise ModelError(f"its {keys.META_NET_DEF} record is damaged. {FETCH_AGAIN}") from None
+            raise ModelError(f"its {keys.META_NET_DEF} record is damaged", FETCH_AGAIN) from None
     model = from_metanet(meta, label, file, run_init=run_init)
     model.own_database = Database(db, label)
     if run_init:
@@ -73,7 +74,7 @@ def _name_suffix(meta: MetaNetDef, label: str) -> str:
     if keys.PREDICT_NET_TYPE in every_key or not named:
         return ""
     if len(named) > 1:
-        raise ModelError(f"{label} holds several models: {listing(named)}. Pass the init and predict nets of one.")
+        raise ModelError(f"{label} holds several models: {listing(named)}", "Pass the init and predict nets of one.")
     return named[0].removeprefix(keys.PREDICT_NET_TYPE)
 
 

@@ -69,7 +69,7 @@ class MiniDb:
             try:
                 yield BlobProto.FromString(self._data[record])
             except PARSE_ERRORS:
-                raise ModelError(f"the record of blob {name!r} is damaged. {FETCH_AGAIN}") from None
+                raise ModelError(f"the record of blob {name!r} is damaged", FETCH_AGAIN) from None
 
 
 def _records(data: bytes) -> Iterator[tuple[str, slice]]:
@@ -78,15 +78,16 @@ def _records(data: bytes) -> Iterator[tuple[str, slice]]:
     while len(data) - at > _STRAY_BYTES:
         key_start = at + _SIZES.size
         if key_start > len(data):
-            raise ModelError(f"the minidb is truncated in the record at byte {at}. {FETCH_AGAIN}")
+            raise ModelError(f"the minidb is truncated in the record at byte {at}", FETCH_AGAIN)
         key_size, value_size = _SIZES.unpack_from(data, at)
         if key_size <= 0 or value_size <= 0:
-            raise ModelError(f"the minidb is damaged: the record at byte {at} has no valid size. {FETCH_AGAIN}")
+            raise ModelError(f"the minidb is damaged: the record at byte {at} has no valid size", FETCH_AGAIN)
         value = slice(key_start + key_size, key_start + key_size + value_size)
         if value.stop > len(data):
             raise ModelError(
                 f"the minidb is truncated: it has {len(data)} bytes, "
-                f"but the record at byte {at} ends at byte {value.stop}. {FETCH_AGAIN}"
+                f"but the record at byte {at} ends at byte {value.stop}",
+                FETCH_AGAIN,
             )
         yield data[key_start : value.start].decode(errors="replace"), value
         at = value.stop

@@ -26,7 +26,7 @@ def read_model(
     # Unlike Path.is_dir, this answers False for any path that cannot be looked at; reading it then says why.
     if isinstance(model, str | os.PathLike) and os.path.isdir(model):  # noqa: PTH112
         if predict_net is not None:
-            raise ModelError(f"{model} is a folder. Pass it alone, or pass the init net's file with the predict net.")
+            raise ModelError(f"{model} is a folder", "Pass it alone, or pass the init net's file with the predict net.")
         sources = find_model(Path(model), run_init=run_init)
     else:
         sources = [read_source(argument) for argument in ([model] if predict_net is None else [model, predict_net])]
@@ -45,14 +45,14 @@ def _from_one(source: Source, run_init: bool) -> SavedModel | OnnxSource:
         case MetaNetDef() as meta:
             return from_metanet(meta, source.label, source.path, run_init=run_init)
         case net if is_init_net(net):
-            raise ModelError(f"{source.label} is an init net: it reads no input. Pass the predict net along with it.")
+            raise ModelError(f"{source.label} is an init net: it reads no input", "Pass the predict net along with it.")
         case net:
             return SavedModel([], net, label=source.label, file=source.path)
 
 
 def _from_pair(init: Source, predict: Source) -> SavedModel:
     if init.path is not None and init.path == predict.path:
-        raise ModelError(f"{init.label} is given twice. Pass an init net and a predict net, or one whole model.")
+        raise ModelError(f"{init.label} is given twice", "Pass an init net and a predict net, or one whole model.")
     if are_swapped(_net(init), _net(predict)):
         init, predict = predict, init
     return SavedModel([_net(init)], _net(predict), label=predict.label, file=init.path or predict.path)
@@ -62,4 +62,4 @@ def _net(source: Source) -> NetDef:
     if isinstance(source.content, NetDef):
         return source.content
     kind = {MetaNetDef: "a MetaNetDef", MiniDb: "a minidb", OnnxBytes: "an ONNX model"}[type(source.content)]
-    raise ModelError(f"{source.label} is {kind}, not a single net. Pass it alone, or an init net and a predict net.")
+    raise ModelError(f"{source.label} is {kind}, not a single net", "Pass it alone, or an init net and a predict net.")

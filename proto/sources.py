@@ -65,11 +65,11 @@ def identify(data: bytes) -> Content:
     """Parse `data` as whatever it is."""
     head = data[:HEAD_SIZE]
     if not data:
-        raise ModelError(f"it is empty (0 bytes). {FETCH_AGAIN}")
+        raise ModelError("it is empty (0 bytes)", FETCH_AGAIN)
     if is_minidb(head):
         return MiniDb(data)
     if description := describe_foreign(head):
-        raise ModelError(description)
+        raise ModelError(*description)
     if is_onnx(data):
         check_complete(data)
         return OnnxBytes(data)

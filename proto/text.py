@@ -42,11 +42,11 @@ def parse_text(data: bytes) -> NetDef | MetaNetDef:
         text_format.Parse(text, message)
     except (text_format.ParseError, UnicodeError, RecursionError) as error:
         if _CAFFE1_FIELD.search(text):
-            raise ModelError(CAFFE1) from None
+            raise ModelError(*CAFFE1) from None
         if description := describe_foreign(text.encode(errors="replace")):  # a byte order mark has hidden its start
-            raise ModelError(description) from None
+            raise ModelError(*description) from None
         if _CONTROL_BYTE.search(text.encode(errors="replace")) and text.startswith(("\n", "\x12")):
-            raise ModelError(SAVED_AS_TEXT) from None
+            raise ModelError(*SAVED_AS_TEXT) from None
         verdict = "a truncated or damaged text net" if _first_word(text) in _FIELDS else "text, but no Caffe2 net"
         detail = str(error).encode("unicode_escape").decode()
         raise ModelError(f"it is {verdict}: {textwrap.shorten(detail, 200)}") from None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from ...proto.base.errors import ModelError, UnsupportedError
+from ...proto.base.remedies import PythonAdvice
 from ...proto.base.wording import listing
 from ...proto.model import SavedModel
 from ..model import CALL_COUNT, Interface, Model, Net, Outline, with_examples
@@ -138,8 +139,8 @@ class Caffe2Model(Model):
         if ways[0] != ways[1]:
             names = listing(name for group in sorted({*first} ^ {*later}) for name in group)
             raise UnsupportedError(
-                f"{self._saved.label} writes in place to blobs whose Alias one call changes for the next: {names}. "
-                "Use Copy in its place, or run the net through recaffe.predictor.classic."
+                f"{self._saved.label} writes in place to blobs whose Alias one call changes for the next: {names}",
+                "Use Copy in its place, or run the net through recaffe.predictor.classic.",
             )
 
     def _check_sources(self, steps: Sequence[NetStep], outputs: Sequence[str], supplied: set[str]) -> None:
@@ -164,7 +165,9 @@ class Caffe2Model(Model):
             cause = "Is that the right init net, and whole?" if self._init_steps else "Pass its init net too."
             raise ModelError(
                 f"Blob not found: {listing(missing)}. {self._saved.label} needs these weights, "
-                f"but neither an init net nor the parent workspace supplies them. {cause}"
+                "but no init net supplies them",
+                cause,
+                PythonAdvice("A parent workspace may supply them instead."),
             )
 
 

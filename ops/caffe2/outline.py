@@ -29,7 +29,7 @@ def _notes(saved: SavedModel) -> Iterator[str]:
     if not saved.outputs and not net.external_output:
         yield "the net declares no outputs, so they are the blobs that no operator reads"
     if net.device_option.device_type or any(op.device_option.device_type for op in net.op):
-        yield "the net was saved for an accelerator; the option `device` decides where it runs"
+        yield "the net was saved for an accelerator, which has no bearing on where it runs"
     if engines := sorted({op.engine for op in net.op if op.engine}):
         yield f"operators ask for the engine {listing(engines)}, which is ignored"
     if not may_optimize(net):

@@ -86,7 +86,7 @@ def _inner_net(step: NetStep, name: str) -> NetDef:
     try:
         return text_format.Parse(argument.s, NetDef(), allow_unknown_field=True)
     except (text_format.ParseError, UnicodeError, RecursionError) as error:
-        raise ModelError(f"{step.origin}: argument '{name}' is not a net: {error}") from None
+        raise ModelError(f"argument '{name}' is not a net: {error}", place=str(step.origin)) from None
 
 
 def _with_bodies(step: NetStep, saved: SavedModel, depth: int) -> NetStep:

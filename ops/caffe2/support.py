@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ...proto.base.errors import UnsupportedError
+from ...proto.base.remedies import ChooseOutputs
 from ..refusals import describe_uses
 from .steps import NetStep
 from .table import OPERATORS
@@ -22,11 +23,10 @@ def check_support(steps: Iterable[NetStep], label: str) -> None:
     if not uses:
         return
     lines = [f"{label} needs operators that recaffe does not run:", *(_describe(*use) for use in uses.items())]
+    fact = "\n".join(lines)
     if any(is_training(step) for users in uses.values() for step in users):
-        lines.append("This is a training net. Pass outputs=[...] to cut it down to its forward part.")
-    else:
-        lines.append("Pass outputs=[...] to run only a part of the net that does without them.")
-    raise UnsupportedError("\n".join(lines))
+        raise UnsupportedError(fact, "This is a training net.", ChooseOutputs("cut it down to its forward part"))
+    raise UnsupportedError(fact, ChooseOutputs("run only a part of the net that does without them"))
 
 
 def _unsupported_forms(step: NetStep) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ...proto.base.errors import ModelError
+from ...proto.base.remedies import ChooseOutputs
 from ...proto.base.wording import listing
 from ...proto.model import SavedModel
 from ..ir.graph import Origin
@@ -20,8 +21,9 @@ def check_whole(saved: SavedModel, initialization: Collection[NetStep], steps: S
     if unread := [name for name in infer_outputs(initialization or _not_run(saved)) if name not in touched]:
         raise ModelError(
             f"{saved.label} is probably cut short: it declares neither inputs nor outputs, and never reads "
-            f"{listing(unread)} of its init net. Get a whole copy. "
-            f"Pass outputs=[...] to run it anyway; it now ends in {listing(infer_outputs(steps))}."
+            f"{listing(unread)} of its init net",
+            "Get a whole copy.",
+            ChooseOutputs(f"run it anyway; it now ends in {listing(infer_outputs(steps))}"),
         )
 
 

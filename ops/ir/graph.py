@@ -4,12 +4,14 @@ Nothing here is modified once built, so graphs share nodes and values freely.
 """
 
 import functools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, final
+from typing import Any, NamedTuple, TypeVar, final
 
 import numpy as np
 
+from ...proto.base.errors import RecaffeError
 from ..constants import SMALL_BYTES, Constant, ConstantCache
 from .schema import OPS, Op, OpError
 from .types import MAX_CONTENT, STRING, TensorType
@@ -63,6 +65,9 @@ class Origin(NamedTuple):
         return f"{self.operator} '{self.output}' (op {self.position}{net})"
 
 
+Fault = TypeVar("Fault", bound=RecaffeError)
+
+
 class NodeError(Exception):
     """An OpError with its place, and its operands in the model's own names."""
 
@@ -70,10 +75,14 @@ class NodeError(Exception):
         self.cause, self.origin = cause, origin
         self.inputs = [value for value in inputs if value is not None]
         self.operands = [self._value_of(operand) for operand in cause.operands]
-        fact = cause.fact
-        for index, operand in enumerate(self.operands):
-            fact = fact.replace(f"{{{index}}}", repr(operand))
-        super().__init__(f"{origin}: {fact}" if origin else fact)
+        shown = {f"{{{index}}}": repr(operand) for index, operand in enumerate(self.operands)}
+        self.fact = re.sub(r"\{\d+\}", lambda slot: shown.get(slot[0], slot[0]), cause.fact)
+        super().__init__(f"{origin}: {self.fact}" if origin else self.fact)
+
+    def blamed_on(self, kind: type[Fault]) -> Fault:
+        """The error for the user, once it is known whose fault it is."""
+        blobs = [value.name for value in self.operands or self.inputs if value.name]
+        return kind(self.fact, place=str(self.origin) if self.origin else (), blobs=blobs)
 
     def _value_of(self, operand: TensorType) -> Value:
         return next((value for value in self.inputs if value.type is operand), Value("", operand))

@@ -28,8 +28,8 @@ def add_if(builder: Builder, condition: Value, then: Branch, otherwise: Branch) 
         try:  # the branch that does not fit may be the one that these inputs never take
             is_taken = builder.known(condition).all()
         except NodeError:
-            fact = f"{error}. A branch must fit the inputs unless they rule it out before the model runs"
-            raise NodeError(UndeterminedError(fact), None, [condition, *error.inputs]) from None
+            fact = f"{error.fact}. A branch must fit the inputs unless they rule it out before the model runs"
+            raise NodeError(UndeterminedError(fact), error.origin, [condition, *error.inputs]) from None
         return (then if is_taken else otherwise)()
     captured = _captured(list(branches.values()))
     closed = {name: _closed(graph, captured) for name, graph in branches.items()}

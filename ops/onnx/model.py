@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from ...proto.base.errors import InputError, ModelError, UnsupportedError
+from ...proto.base.remedies import ChooseOutputs
 from ...proto.base.wording import listing, located
 from ...proto.model import OnnxSource
 from ..ir.graph import Origin
@@ -86,20 +87,22 @@ class OnnxModel(Model):
         if uses:
             lines = "".join(f"\n  {describe_uses(form, users, OPERATORS)}" for form, users in uses.items())
             raise UnsupportedError(
-                f"{self._label} needs operators that recaffe does not run:{lines}\n"
-                "Pass outputs=[...] to run only a part of the model that does without them."
+                f"{self._label} needs operators that recaffe does not run:{lines}",
+                ChooseOutputs("run only a part of the model that does without them"),
             )
         for name in inputs:
             dtype = self._contents.declared[name].dtype
             if name in self._contents.not_tensors or not (dtype is None or dtype in COMPUTABLE):
                 kind = "no dense tensor" if dtype is None else dtype.name
-                raise UnsupportedError(f"{self._label}: input '{name}' is {kind}, which recaffe does not take.")
+                raise UnsupportedError(f"input '{name}' is {kind}, which recaffe does not take.", place=self._label)
 
     def _check_links(self, missing: Mapping[str, Origin | None]) -> None:
         for name, reader in missing.items():
             if name not in self._contents.initializers:
                 use = f"{reader} reads" if reader else "it declares the output"
-                raise ModelError(f"{self._label}: {use} '{name}', but no operator writes it and it is not an input.")
+                raise ModelError(
+                    f"{use} '{name}', but no operator writes it and it is not an input.", place=self._label
+                )
         if missing:
             raise ModelError(
                 f"Blob not found: {listing(missing)}. {self._label} needs these weights, "

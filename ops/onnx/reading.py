@@ -38,7 +38,7 @@ def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
     try:
         model = ModelProto.FromString(source.data)
     except PARSE_ERRORS as error:
-        raise ModelError(f"it is a damaged ONNX model ({error}). {FETCH_AGAIN}") from None
+        raise ModelError(f"it is a damaged ONNX model ({error})", FETCH_AGAIN) from None
     source.data = b""
     if not model.graph.output:
         raise ModelError(f"it is an ONNX model without {'outputs' if model.HasField('graph') else 'a graph'}")
@@ -69,11 +69,11 @@ def _opset(model: ModelProto) -> int:
     newest = defs.onnx_opset_version()
     if opset is None:
         if model.ir_version >= 3 and any(node.domain in STANDARD_DOMAINS for node in model.graph.node):
-            raise ModelError(f"it does not say which opset it uses, so its end may be missing. {FETCH_AGAIN}")
+            raise ModelError("it does not say which opset it uses, so its end may be missing", FETCH_AGAIN)
         opset = newest if model.ir_version >= 3 else 1
     if opset > newest:
         raise UnsupportedError(
-            f"it uses opset {opset}, and the onnx package knows {newest}. Run `pip install -U onnx`."
+            f"it uses opset {opset}, and the onnx package knows {newest}", "Run `pip install -U onnx`."
         )
     # Exporters give the oldest opset that has all their operators, so an old number does not mean old operators.
     names = (node.op_type for node in all_nodes(model.graph.node)) if opset < OLDEST_OPSET else ()
@@ -82,8 +82,8 @@ def _opset(model: ModelProto) -> int:
     )
     if name := next(changed, None):
         raise UnsupportedError(
-            f"it uses {name} of opset {opset}, and recaffe reads opsets from {OLDEST_OPSET} on. "
-            "Convert it with onnx.version_converter."
+            f"it uses {name} of opset {opset}, and recaffe reads opsets from {OLDEST_OPSET} on",
+            "Convert it with onnx.version_converter.",
         )
     return max(opset, OLDEST_OPSET)
 

@@ -47,27 +47,27 @@ def decode(tensor: TensorProto | SparseTensorProto, file: Path | None) -> np.nda
             data = _external_bytes(tensor, file, None).tobytes()
             return numpy_helper.to_array(TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data))
         except (ValueError, TypeError, OverflowError) as error:
-            raise ModelError(f"its data does not fit {dtype.name}{list(shape)} ({error}). {FETCH_AGAIN}") from None
+            raise ModelError(f"its data does not fit {dtype.name}{list(shape)} ({error})", FETCH_AGAIN) from None
 
 
 def _external_bytes(tensor: TensorProto, file: Path | None, expected: int | None) -> np.ndarray:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     if file is None:
-        raise ModelError(f"its data is in the file '{location}'. Pass the model's path, so that it can be found.")
+        raise ModelError(f"its data is in the file '{location}'", "Pass the model's path, so that it can be found.")
     path = Path(os.path.realpath(file.parent / location))  # Path.resolve raises on a loop of links
     # In a download cache the model and its data are both links into one other folder.
     linked = path.parent == file.resolve().parent and ".." not in Path(location).parts
     if Path(location).is_absolute() or not (path.is_relative_to(file.parent.resolve()) or linked):
         raise ModelError(f"its data is said to be in '{location}', which is outside the model's folder")
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-        raise ModelError(f"its data file '{location}' was not found. Keep it in the model's folder, {file.parent}.")
+        raise ModelError(f"its data file '{location}' was not found", f"Keep it in the model's folder, {file.parent}.")
     try:
         offset, size = int(entries.get("offset", 0)), path.stat().st_size
         length = int(entries.get("length", size - offset if expected is None else expected))
         if not 0 <= offset <= offset + length <= size:
             fact = f"its data is bytes {offset} to {offset + length} of '{location}', which is truncated at {size}"
-            raise ModelError(f"{fact}. {FETCH_AGAIN}")
+            raise ModelError(fact, FETCH_AGAIN)
         return np.fromfile(path, np.uint8, length, offset=offset)
     except OSError as error:
         raise ModelError(f"its data file '{location}' cannot be read: {error.strerror}") from None

@@ -88,7 +88,9 @@ def on_disk(array: np.ndarray) -> np.ndarray:
                 _latest[0] = weakref.ref(volume)
             return volume.append(array)
     except OSError as error:
-        raise DeviceError(f"release_weights needs room in the cache folder: {error}. Set RECAFFE_CACHE_DIR.") from None
+        raise DeviceError(
+            f"release_weights needs room in the cache folder: {error}", "Set RECAFFE_CACHE_DIR."
+        ) from None
 
 
 def on_disk_if_possible(array: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ class Record:
             shutil.rmtree(self._path, ignore_errors=True)
 
     def _failure(self, reason: str) -> SelfTestError:
-        return SelfTestError(f"{self._device_name} failed its self-test: {reason}")
+        return SelfTestError(f"{self._device_name} failed its self-test", reason)
 
     def _attempt(self, name: str, find: Callable[[], Any], risk: str | None, has_turn: bool) -> None:
         self.require_sound()

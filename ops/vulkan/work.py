@@ -149,5 +149,5 @@ class Work:
         nbytes = round_up(stop * itemsize, _VECTOR_BYTES) - start  # some devices check bounds by whole words
         if nbytes > limits.binding_bytes:
             fact = f"a step needs {nbytes:,} bytes at once, and it binds {limits.binding_bytes:,}"
-            raise UnavailableError(f"{self.adapter.name} has too little memory: {fact}")
+            raise UnavailableError(f"{self.adapter.name} has too little memory", fact)
         return Binding(x.home, start, nbytes), x.offset - start // itemsize

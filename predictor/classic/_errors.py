@@ -22,6 +22,6 @@ def classic_errors(function: Callable[Parameters, Result]) -> Callable[Parameter
         except ClassicError:
             raise
         except RecaffeError as error:
-            raise ClassicError(str(error)) from None
+            raise ClassicError.like(error) from None
 
     return translating

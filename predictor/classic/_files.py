@@ -29,4 +29,4 @@ class ScriptModel(SavedModel):
             return find_inside(self.root_folder.absolute(), saved_path)
         except ModelError as error:
             advice = "Except in prepare_prediction_net, workspace.ResetWorkspace(root_folder) names that folder."
-            raise ModelError(f"{error} {advice}") from None
+            raise error.amended(advice) from None

@@ -184,7 +184,7 @@ def _checked_steps(net: NetDef, store: Store) -> list[NetStep]:
     for name, reader in outside_reads(steps).items():
         if name not in blobs and name not in reader.optional:
             raise ClassicError(
-                f"{reader.origin} encountered a non-existing input blob: {name}. Feed it, or run the init net, first."
+                f"{reader.origin} encountered a non-existing input blob: {name}", "Feed it, or run the init net, first."
             )
     return steps
 

@@ -28,7 +28,7 @@ def net_def(net: Any) -> NetDef:
         )
     content = NetDef() if net == b"" else read_source(net).content
     if not isinstance(content, NetDef):
-        raise ClassicError("this is a whole model, not one net. Pass it to recaffe.predictor.load.")
+        raise ClassicError("this is a whole model, not one net", "Pass it to recaffe.predictor.load.")
     return content
 
 
@@ -69,7 +69,7 @@ class Session:
     def CreateNet(self, net: Any, overwrite: bool = False, input_blobs: Any = None) -> bool:
         definition = net_def(net)
         if definition.name in self.nets and not overwrite:
-            raise ClassicError(f"net '{definition.name}' already exists. Pass overwrite=True to replace it.")
+            raise ClassicError(f"net '{definition.name}' already exists", "Pass overwrite=True to replace it.")
         for name in input_blobs or ():
             self.CreateBlob(name)
         self.nets[definition.name] = self._prepared(definition)

@@ -73,9 +73,9 @@ class Store:
     def array(self, name: str) -> np.ndarray:
         blob = self.find(name)
         if blob is None:
-            raise ClassicError(f"Can't find blob: {name}. Feed it, or run the net that makes it.")
+            raise ClassicError(f"Can't find blob: {name}", "Feed it, or run the net that makes it.")
         if blob.read is None:
-            raise ClassicError(f"blob '{name}' holds no tensor. Feed it, or run the net that makes it.")
+            raise ClassicError(f"blob '{name}' holds no tensor", "Feed it, or run the net that makes it.")
         return blob.read(name)
 
     def fetch(self, name: str) -> Any:

@@ -54,7 +54,7 @@ def SwitchWorkspace(name: str, create_if_missing: bool | None = False) -> None:
     global _current
     if name not in _sessions:
         if not create_if_missing:
-            raise ClassicError(f"there is no workspace named '{name}'. Pass create_if_missing=True to make it.")
+            raise ClassicError(f"there is no workspace named '{name}'", "Pass create_if_missing=True to make it.")
         _sessions[name] = Session()
     _current = name
 
@@ -125,7 +125,7 @@ class Int8Tensor(NamedTuple):
 def FetchInt8Blob(name: Any) -> Int8Tensor:
     array = FetchBlob(name)
     if not isinstance(array, QuantizedArray):
-        raise ClassicError(f"blob '{name}' is not quantized. Use FetchBlob.")
+        raise ClassicError(f"blob '{name}' is not quantized", "Use FetchBlob.")
     return Int8Tensor(np.asarray(array), array.scale, array.zero_point)
 
 

@@ -21,6 +21,7 @@ from .pack import pack
 from .profile import profile
 from .report import report
 from .run import run
+from .terms import worded
 from .trace import trace
 from .warm import warm
 
@@ -58,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             # On Windows, Typer would take a pattern such as --blob 'conv*' for file names.
             app(arguments, prog_name="recaffe", windows_expand_args=False)
     except (RecaffeError, OSError) as error:
-        console.error(str(error))
+        console.error(worded(error) if isinstance(error, RecaffeError) else str(error))
         sys.exit(1)
     except MemoryError as error:
         console.error(f"out of memory. Try a smaller batch or picture. {error}")

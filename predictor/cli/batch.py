@@ -12,6 +12,7 @@ from . import console, options
 from .groups import ModelOptions, PictureOptions
 from .progress import compile_progress
 from .tables import print_json
+from .terms import worded
 
 if TYPE_CHECKING:
     from ..tools.batch import Progress
@@ -66,7 +67,7 @@ def batch(
     try:
         from ..tools.batch.job import SKIPPED_FILE, score
     except ModuleNotFoundError as error:
-        raise UnsupportedError(f'batch jobs need {error.name}. Run: pip install "recaffe[batch]"') from None
+        raise UnsupportedError(f"batch jobs need {error.name}", 'Run: pip install "recaffe[batch]"') from None
     bar = progress.Progress(
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -82,7 +83,7 @@ def batch(
             console.warn(f"scoring one row at a time, because {state.part.one_at_a_time}")
             has_explained = True
         for row in state.part.skipped[: max(_SKIPS_SHOWN - skips_seen, 0)]:
-            console.warn(f"skipped {row.file}{'' if row.row is None else f', row {row.row}'}: {row.reason}")
+            console.warn(f"skipped {row.file}{'' if row.row is None else f', row {row.row}'}: {worded(row.error)}")
         skips_seen += len(state.part.skipped)
         bar.update(task, completed=state.done, total=state.total)
 

@@ -19,13 +19,13 @@ def read_labels(path: Path) -> list[str]:
     try:
         text = decode_text(path.read_bytes())
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{error.strerror}", place=str(path)) from None
     if not text.strip():
         raise InputError(f"{path} is empty; it should hold one label a line")
     labels = [line.strip() for line in text.rstrip().split("\n")]
     for number, label in enumerate(labels, 1):
         if _UNDECODED.search(label):
-            raise InputError(f"{path}, line {number}: {label!a} is not UTF-8 text. Save the file as UTF-8.")
+            raise InputError(f"{path}, line {number}: {label!a} is not UTF-8 text", "Save the file as UTF-8.")
     return labels
 
 

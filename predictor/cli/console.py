@@ -3,8 +3,6 @@
 from rich.console import Console
 from rich.text import Text
 
-from .remedies import for_command_line
-
 FOUND_FAULTS = 3
 """The exit status of a command that did its job, and found blobs that differ or rows that cannot be scored."""
 
@@ -22,7 +20,7 @@ def plain(text: str, style: str = "") -> Text:
 
 def notice(kind: str, message: str) -> Text:
     """Further lines are indented, so that no name with a line break in it passes for a notice of its own."""
-    first, *rest = for_command_line(message).split("\n")
+    first, *rest = message.split("\n")
     lines = [plain(first), *(plain("  " + line.removeprefix("  ")) for line in rest)]
     return Text.assemble((f"{kind}:", _STYLES[kind]), " ", Text("\n").join(lines))
 

@@ -30,14 +30,14 @@ def marked_by(mark: bytes) -> Callable[[Path], bool]:
 def check_destination(path: Path, kind: FileKind, inputs: Iterable[Path] = ()) -> None:
     """A file may be replaced only by another of its kind, and never if the command reads it."""
     if kind.suffixes and path.suffix.lower() not in kind.suffixes:
-        raise InputError(f"{path}: this is saved as {kind.name}, so the name must end in {kind.suffixes[0]}")
+        raise InputError(f"this is saved as {kind.name}, so the name must end in {kind.suffixes[0]}", place=str(path))
     with writing(path):
         if not path.parent.is_dir():
-            raise InputError(f"{path}: the folder {path.parent} does not exist")
+            raise InputError(f"the folder {path.parent} does not exist", place=str(path))
         if is_among(path, inputs):
-            raise InputError(f"{path} is an input of this command, so it is not replaced. Choose another name.")
+            raise InputError(f"{path} is an input of this command, so it is not replaced", "Choose another name.")
         if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or kind.is_held_by(path))):
-            raise InputError(f"{path} exists and is not {kind.name}, so it is not replaced. Choose another name.")
+            raise InputError(f"{path} exists and is not {kind.name}, so it is not replaced", "Choose another name.")
 
 
 def is_among(path: Path, files: Iterable[Path]) -> bool:

@@ -62,7 +62,7 @@ def _read(path: Path, pictures: PictureFormat) -> tuple[np.ndarray | dict[str, n
                 return _arrays(path, stream), False
             return read_picture(path, pictures, stream), True
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{error.strerror}", place=str(path)) from None
 
 
 def _arrays(path: Path, stream: BinaryIO) -> np.ndarray | dict[str, np.ndarray]:

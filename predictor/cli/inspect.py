@@ -15,6 +15,7 @@ from .console import notice, plain, stdout
 from .groups import ExampleOptions, ModelOptions
 from .progress import compile_progress
 from .tables import print_json, print_table, scaled
+from .terms import worded
 
 Blobs = Annotated[
     list[str] | None,
@@ -34,7 +35,9 @@ def inspect(
 ) -> None:
     """Describe a model, even one that cannot run: shapes, size, faults, rewrites and devices."""
     with compile_progress():
-        result = tools.inspect(model.model, model.predict_net, inputs=example.arrays, **model.keywords())
+        result = tools.inspect(
+            model.model, model.predict_net, inputs=example.arrays, wording=worded, **model.keywords()
+        )
     if blobs and result.blobs:
         result.blobs = [blob for pattern in blobs for blob in _matching(result.blobs, pattern)]
     if as_json:

@@ -27,7 +27,7 @@ def _member_name(name: str, names: Collection[str]) -> str:
     """Refuses a name that would be cut short, that unzips outside its folder, or by which numpy finds another array."""
     member = f"{name}.npy"
     if zipfile.ZipInfo(member).filename != member or ".." in PureWindowsPath(member).parts or member in names:
-        raise InputError(f"an .npz file cannot hold an output named {name!r}. Choose others with --outputs.")
+        raise InputError(f"an .npz file cannot hold an output named {name!r}", "Choose others with --outputs.")
     return member
 
 

@@ -16,6 +16,7 @@ from ...proto.sources import read_source
 from .. import make_predictor_config
 from . import console, options
 from .destinations import FileKind, check_destination, is_among
+from .terms import worded
 
 MESSAGE_LIMIT = 2**31 - 1
 
@@ -34,7 +35,7 @@ def pack(
         raise InputError(f"{saved.label} is an ONNX model. Only a Caffe2 model can be written as a MetaNetDef.")
     meta = to_metanet(saved)  # this reads the files of weights, too
     if is_among(destination, saved.files_read):
-        raise InputError(f"-o {destination}: that file is part of the model being packed. Choose another name.")
+        raise InputError(f"-o {destination}: that file is part of the model being packed", "Choose another name.")
     check_destination(destination, FileKind("a MetaNetDef", (), _is_metanet))
     add_blob_lists(meta, _blob_lists(model, predict_net, saved, options.blob_names(outputs)))
     with drafted(destination) as draft:
@@ -56,7 +57,7 @@ def _blob_lists(
     try:
         config = make_predictor_config(model, predict_net, outputs=outputs)
     except UnsupportedError as error:
-        console.warn(f"the model is packed unchecked, since {error}")
+        console.warn(f"the model is packed unchecked, since {worded(error)}")
         return {keys.INPUTS_BLOB_TYPE: saved.inputs, keys.OUTPUTS_BLOB_TYPE: outputs or saved.outputs}
     interface = config.net.interface
     # The net stays whole, so it also has the inputs that the chosen outputs do without.

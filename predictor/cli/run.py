@@ -54,5 +54,5 @@ def _call(predictor: Predictor, inputs: InputOptions) -> dict[str, np.ndarray]:
         return predictor(given.arrays)
     except InputError as error:
         if given.has_pictures:
-            raise InputError(f"{error}\nA picture's shape is set by --size, --grey and --nhwc.") from None
+            raise error.amended("A picture's shape is set by --size, --grey and --nhwc.") from None
         raise

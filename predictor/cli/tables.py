@@ -9,7 +9,9 @@ from typing import Any
 from rich import box
 from rich.table import Column, Table
 
+from ...proto.base.errors import RecaffeError
 from .console import plain, stdout
+from .terms import worded
 
 _UNLIMITED = 10_000
 
@@ -42,6 +44,8 @@ def print_json(result: Any) -> None:
 def _jsonable(item: Any) -> Any:
     if dataclasses.is_dataclass(item):
         return _jsonable(vars(item))
+    if isinstance(item, RecaffeError):
+        return worded(item)
     if isinstance(item, dict):
         return {key: _jsonable(value) for key, value in item.items()}
     if isinstance(item, list | tuple):

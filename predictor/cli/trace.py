@@ -1,6 +1,5 @@
 """`recaffe trace`: what each step computes."""
 
-from ...proto.base.errors import InputError
 from .. import tools
 from ..tools.tracing import Source, Summary, Trace
 from . import options
@@ -20,7 +19,7 @@ def trace(model: ModelOptions, example: ExampleOptions, as_json: options.Json = 
     else:
         _print(result)
     if result.error:
-        raise InputError(result.error)
+        raise result.error
 
 
 def _print(result: Trace) -> None:

@@ -14,7 +14,7 @@ def warm(model: ModelOptions, example: ExampleOptions) -> None:
     """Fill the kernel cache for a model, as when building a container image. One input serves for all sizes."""
     folder = cache_folder()
     if folder is None:
-        raise DeviceError("there is no home folder to keep kernels in. Set RECAFFE_CACHE_DIR to a writable folder.")
+        raise DeviceError("there is no home folder to keep kernels in", "Set RECAFFE_CACHE_DIR to a writable folder.")
     before = _kernel_files(folder)
     compiled: list[str] = []
     with compile_progress(), on_compile(compiled.append):
@@ -22,7 +22,7 @@ def warm(model: ModelOptions, example: ExampleOptions) -> None:
         Predictor(config)(example.arrays(config))
     if (lost := len(compiled) - len(_kernel_files(folder) - before)) > 0:
         raise DeviceError(
-            f"{lost} kernels could not be saved in {folder}. Set RECAFFE_CACHE_DIR to a writable folder with room."
+            f"{lost} kernels could not be saved in {folder}", "Set RECAFFE_CACHE_DIR to a writable folder with room."
         )
     stdout.print(plain(f"{len(compiled)} kernels compiled. The cache is {folder}"))
 

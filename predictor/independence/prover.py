@@ -8,7 +8,7 @@ import numpy as np
 from ...ops.ir.graph import Graph, NodeError, Value, constant
 from ...ops.model import Interface
 from ...ops.process.locks import Lock
-from ...proto.base.errors import RecaffeError
+from ...proto.base.errors import InputError, RecaffeError
 from ..bounded_cache import BoundedCache
 from ..feeds import checked_feeds
 from ..memories import first_value
@@ -55,7 +55,8 @@ class Prover:
         except UnprovedError as error:
             return error.doubt
         except (RecaffeError, NodeError) as error:
-            return Doubt(f"the model does not take {count} rows at once: {error}")
+            refusal = error.blamed_on(InputError) if isinstance(error, NodeError) else error
+            return Doubt(f"the model does not take {count} rows at once: {refusal.worded(lambda remedy: '')}")
 
     def _unrolled(self, feeds: Arrays) -> Graph:
         """The graph that really runs, after every pass."""

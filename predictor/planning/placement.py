@@ -1,18 +1,18 @@
 """Give each node to the first back end that accepts it, and copy values between their memories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import methodcaller
 from typing import NamedTuple, TypeVar
 
-from ...ops.backend import Backend, Kernel, Step
+from ...ops.backend import Backend, Step
 from ...ops.buffers import HOST
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Graph, Node, Value
 from ...ops.ir.types import STRING
 from ...proto.base.errors import UnsupportedError, warn_once
+from ...proto.base.remedies import AddCpu
 
 Answer = TypeVar("Answer")
-
-_ADVICE = '\n  Add "cpu" to the device list to run this op there.'
 
 
 class Placement(NamedTuple):
@@ -28,6 +28,15 @@ def first_to_accept(
     node: Node, backends: Sequence[Backend], ask: Callable[[Backend], Answer | Declined]
 ) -> tuple[Backend, Answer, dict[str, str]]:
     """The back end, its answer, and the reasons of those that declined before it."""
+    accepted, reasons = _ask_in_turn(node, backends, ask)
+    if accepted is None:
+        raise _unplaced([(node, reasons)])
+    return *accepted, reasons
+
+
+def _ask_in_turn(
+    node: Node, backends: Sequence[Backend], ask: Callable[[Backend], Answer | Declined]
+) -> tuple[tuple[Backend, Answer] | None, dict[str, str]]:
     reasons: dict[str, str] = {}
     for backend in backends:
         answer = ask(backend)
@@ -39,9 +48,17 @@ def first_to_accept(
         if first.memory != HOST and not first.is_optional and backend.memory == HOST and not node.subgraphs:
             reason = f"{first.id} declines {node.op}: {reasons[first.id]}"
             warn_once(reason, f"{node.origin or node.op} runs on the CPU, because {reason}.")
-        return backend, answer, reasons
-    lines = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
-    raise UnsupportedError(f"no requested back end runs {node.origin or node.op}.{lines}{_ADVICE}")
+        return (backend, answer), reasons
+    return None, reasons
+
+
+def _unplaced(refused: Iterable[tuple[Node, dict[str, str]]]) -> UnsupportedError:
+    """Of the nodes that are refused on the same grounds, the first speaks for all."""
+    facts: dict[tuple[str, str], str] = {}
+    for node, reasons in refused:
+        lines = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
+        facts.setdefault((node.op, lines), f"no requested back end runs {node.origin or node.op}.{lines}")
+    return UnsupportedError("\n".join(facts.values()), AddCpu("this op"))
 
 
 def place(graph: Graph, backends: Sequence[Backend]) -> Placement:
@@ -88,20 +105,20 @@ class _Schedule:
 def _answers(graph: Graph, backends: Sequence[Backend]) -> list[Step | Node]:
     """A step for each node that is no view, or one error for all that no back end runs."""
     items: list[Step | Node] = []
-    refusals: dict[tuple[str, str], str] = {}
+    refused = []
     for node in graph.nodes:
-        is_view = node.definition.kind == "view" and node.output.type.dtype != STRING
-        try:
-            items.append(node if is_view else _step(node, backends))
-        except UnsupportedError as error:
-            refusal = str(error).removesuffix(_ADVICE)
-            refusals.setdefault((node.op, refusal.partition("\n")[2]), refusal)
-    if refusals:
-        raise UnsupportedError("\n".join(refusals.values()) + _ADVICE)
+        if node.definition.kind == "view" and node.output.type.dtype != STRING:
+            items.append(node)
+            continue
+        accepted, reasons = _ask_in_turn(node, backends, methodcaller("answer", node))
+        if accepted:
+            items.append(Step(node, *accepted, reasons))
+        else:
+            refused.append((node, reasons))
+    if refused:
+        raise _unplaced(refused)
     return items
 
 
 def _step(node: Node, backends: Sequence[Backend]) -> Step:
-    kernel: Kernel
-    backend, kernel, reasons = first_to_accept(node, backends, lambda backend: backend.answer(node))
-    return Step(node, backend, kernel, reasons)
+    return Step(node, *first_to_accept(node, backends, methodcaller("answer", node)))

@@ -35,8 +35,8 @@ class _LoadedArena(Arena):
             self.memories[memory] = executable.allocate(memory)
         except MemoryError:
             raise DeviceError(
-                f"this call needs {nbytes / 2**30:,.1f} GiB of {memory} memory, which is not available. "
-                "Use a smaller batch or smaller inputs."
+                f"this call needs {nbytes / 2**30:,.1f} GiB of {memory} memory, which is not available",
+                "Use a smaller batch or smaller inputs.",
             ) from None
         self.sizes[memory] = nbytes
 

@@ -1,5 +1,6 @@
 """Explain a refused call in the model's own terms, and find the change to its inputs that would mend it."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ...ops.ir.graph import NodeError
 from ...ops.model import Net
 from ...proto.base.errors import InputError, RecaffeError
+from ...proto.base.remedies import AddBatchAxes, Rearrange
 from ..planning.shapes import with_sizes
 from .scrambling import check_not_scrambled
 from .specialize import Feeds, Weights, specialize
@@ -23,17 +25,14 @@ def explained(error: NodeError | InputError, net: Net, weights: Weights, feeds: 
         return scrambled
     refusal = _refusal(net, weights, feeds)
     if refusal is None:  # the shapes fit, so the fault is in the data
-        return InputError(str(error))
+        return error.blamed_on(InputError) if isinstance(error, NodeError) else error
     if isinstance(refusal, InputError):
-        named_first = sorted(feeds.items(), key=lambda feed: f"'{feed[0]}'" not in str(refusal))
-        for name, array in named_first[:MAX_SUSPECTS]:
-            for mended, hint in _mendings(array):
+        for name in sorted(feeds, key=lambda name: name not in refusal.blobs)[:MAX_SUSPECTS]:
+            for mended, remedy in _mendings(name, feeds[name]):
                 if _refusal(net, weights, {**feeds, name: mended}) is None:
-                    return InputError(f"{refusal}.\n  Input '{name}' has shape {list(array.shape)}: {hint}.")
+                    return refusal.amended(remedy)
         if len(feeds) > 1 and _refusal(net, weights, {name: x[None] for name, x in feeds.items()}) is None:
-            return InputError(
-                f"{refusal}.\n  The inputs look like one example: add a batch axis to each, as in x[None]."
-            )
+            return refusal.amended(AddBatchAxes())
     return refusal
 
 
@@ -42,25 +41,28 @@ def _refusal(net: Net, weights: Weights, feeds: Feeds) -> RecaffeError | None:
         with_sizes(specialize(net, weights, feeds, sized=feeds).graph.nodes, 0, {})
         check_not_scrambled(net, weights, feeds)
     except NodeError as error:
-        return InputError(str(error))
+        return error.blamed_on(InputError)
     except RecaffeError as error:
         return error
     return None
 
 
-def _mendings(x: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
+def _mendings(name: str, x: np.ndarray) -> Iterator[tuple[np.ndarray, Rearrange]]:
     """The usual mistakes, undone."""
+    remedy = functools.partial(Rearrange, name, x.shape)
     if x.ndim == 4:
-        yield x.transpose(0, 3, 1, 2), "this looks like NHWC, and the model takes NCHW. Pass x.transpose(0, 3, 1, 2)"
-        yield x.transpose(0, 2, 3, 1), "this looks like NCHW, and the model takes NHWC. Pass x.transpose(0, 2, 3, 1)"
+        for order, given, taken in ((0, 3, 1, 2), "NHWC", "NCHW"), ((0, 2, 3, 1), "NCHW", "NHWC"):
+            finding = f"this looks like {given}, and the model takes {taken}"
+            yield x.transpose(order), remedy(finding, f"x.transpose{order}", taken)
         if x.shape[1] == 3:
-            yield x[:, :1], "the model takes one channel. Pass a grey picture (--grey on the command line)"
-    yield x[None], "add a batch axis, as in x[None]"
+            yield x[:, :1], remedy("the model takes one channel", "x[:, :1]", "grey")
+    yield x[None], remedy("add a batch axis", "x[None]", adds_axes=True)
     if x.ndim == 3:
-        yield x.transpose(2, 0, 1)[None], "this looks like NHWC; also add a batch axis: x.transpose(2, 0, 1)[None]"
-        yield x[:, None], "add a channel axis, as in x[:, None]"
+        both = remedy("this looks like NHWC; also add a batch axis", "x.transpose(2, 0, 1)[None]", adds_axes=True)
+        yield x.transpose(2, 0, 1)[None], both
+        yield x[:, None], remedy("add a channel axis", "x[:, None]", adds_axes=True)
     if x.ndim == 2:
-        yield x[None, None], "add a batch axis and a channel axis, as in x[None, None]"
-        yield x.T, "it looks transposed. Pass x.T"
+        yield x[None, None], remedy("add a batch axis and a channel axis", "x[None, None]", adds_axes=True)
+        yield x.T, remedy("it looks transposed", "x.T")
     if x.ndim > 1 and len(x) == 1:
-        yield x[0], "it has one axis too many. Pass x[0]"
+        yield x[0], remedy("it has one axis too many", "x[0]")

@@ -12,6 +12,7 @@ from ...ops.ir.schema import DTypeError, UndeterminedError
 from ...ops.ir.types import MAX_CONTENT, STRING, TensorType, quantization_of
 from ...ops.model import CALL_COUNT, Declared, Net
 from ...proto.base.errors import InputError, ModelError, RecaffeError, UnsupportedError
+from ...proto.base.remedies import Convert
 from ..arrays import same_kind
 
 Feeds = Mapping[str, np.ndarray]
@@ -52,19 +53,20 @@ def lower(
         if isinstance(error.cause, UndeterminedError):
             return _knowing_more(error, fed, feeds, assumed)
         if not isinstance(error.cause, DTypeError) or not fed:
-            raise (InputError if fed else ModelError)(str(error)) from None
+            is_callers = any(name in assumed.elements or not net.interface.fixes(name) for name in fed)
+            raise error.blamed_on(InputError if is_callers else ModelError) from None
         wanted, is_fixed = _wanted_dtypes(error, builder, inputs, constants)
         if any(net.interface.declared.get(name, Declared()).dtype is not None for name in wanted or fed):
-            raise ModelError(str(error)) from None
+            raise error.blamed_on(ModelError) from None
         if not wanted or not assumed.settled.isdisjoint(wanted):
-            raise assumed.undecided or InputError(str(error)) from None
+            raise assumed.undecided or error.blamed_on(InputError) from None
         for name, dtype in wanted.items():
             if not same_kind(assumed.dtypes[name], dtype):
                 raise _wrong_kind(name, feeds[name], dtype, error) from None
         return assumed._replace(
             dtypes={**assumed.dtypes, **wanted},
             settled=assumed.settled.union(wanted if is_fixed else ()),
-            undecided=None if is_fixed else InputError(str(error)),
+            undecided=None if is_fixed else error.blamed_on(InputError),
         )
     if assumed.undecided:
         raise assumed.undecided
@@ -98,7 +100,7 @@ def _knowing_more(error: NodeError, fed: list[str], feeds: Feeds, assumed: Assum
     for name in sorted(short, key=lambda name: (feeds[name].ndim, feeds[name].dtype.kind == "f", feeds[name].size)):
         if name not in assumed.elements:
             return assumed._replace(elements=assumed.elements | {name})
-    raise UnsupportedError(str(error)) from None
+    raise error.blamed_on(UnsupportedError) from None
 
 
 def _wanted_dtypes(
@@ -133,10 +135,9 @@ def _wanted_dtypes(
 
 def _wrong_kind(name: str, array: np.ndarray, dtype: np.dtype, cause: NodeError | None) -> RecaffeError:
     have = TensorType(array.dtype, array.shape)
-    fix = "Pass an array of strings." if dtype == STRING else f"Convert it with .astype(np.{dtype.name})"
-    if dtype != STRING:
-        fix += ", and scale it as in training." if array.dtype == np.uint8 and dtype.kind == "f" else "."
     where = f" for {cause.origin}" if cause else ""
     return InputError(
-        f"input '{name}' is {have}, but the model needs {'strings' if dtype == STRING else dtype}{where}. {fix}"
+        f"input '{name}' is {have}, but the model needs {'strings' if dtype == STRING else dtype}{where}",
+        Convert("string" if dtype == STRING else dtype.name, array.dtype == np.uint8 and dtype.kind == "f"),
+        blobs=[name],
     )

@@ -16,6 +16,7 @@ from ...ops.ir.graph import Graph, Node, NodeError, Value
 from ...ops.ir.types import Dim, TensorType
 from ...ops.model import Declared, Net
 from ...proto.base.errors import InputError, RecaffeError
+from ...proto.base.remedies import Remedy, ResizePicture
 from .specialize import Feeds, Weights, specialize
 
 Sizes = tuple[int, ...]
@@ -75,17 +76,19 @@ def check_not_scrambled(net: Net, weights: Weights, feeds: Feeds) -> None:
         fed, example = feeds[name].shape, shapes[name]
         raise InputError(
             f"input '{name}' has the shape {list(fed)}, but {node.origin} is fixed for the {list(example)} "
-            f"that the model was saved with, and would scramble any other. {_remedy(fed, example)}."
+            f"that the model was saved with, and would scramble any other",
+            _remedy(fed, example),
+            blobs=[name],
         )
 
 
-def _remedy(fed: Sizes, example: Sizes) -> str:
+def _remedy(fed: Sizes, example: Sizes) -> Remedy | str:
     if fed[1:] == example[1:]:
-        return f"Feed it in batches of {example[0]}"
+        return f"Feed it in batches of {example[0]}."
     for channels, height, width in (1, 2, 3), (3, 1, 2):
         if len(example) == 4 and fed[channels] == example[channels] <= 4:
-            return f"Resize the picture to a width of {example[width]} and a height of {example[height]}"
-    return "Feed it in that shape"
+            return ResizePicture(example[width], example[height])
+    return "Feed it in that shape."
 
 
 def _lowered(net: Net, weights: Weights, feeds: Feeds, opened: Collection[str]) -> tuple[Graph, bool]:

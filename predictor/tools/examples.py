@@ -1,6 +1,5 @@
 """Made-up inputs, for tools that need shapes and not meaning."""
 
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from ...ops.ir.schema import OpError, require_room
 from ...ops.ir.types import FLOAT32, STRING, TensorType
 from ...ops.model import Declared, full_name
 from ...proto.base.errors import InputError
+from ...proto.base.remedies import GiveExample
 from ...proto.base.wording import listing
 from ..config import PredictorConfig
 
@@ -40,11 +40,7 @@ def example_inputs(
     given = {full_name(name, names) for name in without}
     wanted = {name: config.declared.get(name, Declared()) for name in names if name not in given}
     if missing := [name for name, declared in wanted.items() if name not in shapes and declared.shape is None]:
-        name = shlex.quote(missing[0])
-        raise UnknownShapeError(
-            f"the model does not declare the shape of {listing(missing)}. "
-            f"Give an example, as in -i {name}=FILE, or a shape, as in --shape {name}=1,3,224,224"
-        )
+        raise UnknownShapeError(f"the model does not declare the shape of {listing(missing)}", GiveExample(missing[0]))
     random = np.random.default_rng(0)
     return {
         name: _filled(
@@ -64,7 +60,7 @@ def _filled(shape: Sequence[int], dtype: np.dtype, random: np.random.Generator) 
     try:
         require_room(TensorType(dtype, tuple(shape)), "a made-up input")
     except OpError as error:
-        raise InputError(str(error)) from None
+        raise InputError(error.fact) from None
     if dtype.kind == "f":
         return random.random(tuple(shape), np.float32).astype(dtype)
     return np.full(shape, b"1" if dtype == STRING else 1, dtype)

@@ -32,7 +32,7 @@ def as_written(config: PredictorConfig, inputs: Mapping[str, np.ndarray]) -> tup
     try:
         twins = with_sizes(graph.nodes, 0, sized).values
     except NodeError as error:
-        raise InputError(str(error)) from None
+        raise error.blamed_on(InputError) from None
     values = (*graph.inputs, *(y for node in graph.nodes for y in node.outputs))
     return graph, {value: twins.get(value, value).type for value in values}
 

@@ -81,11 +81,13 @@ def inspect(
     predict_net: Any = None,
     *,
     inputs: Arrays | Callable[[PredictorConfig], Arrays] = example_inputs,
+    wording: Callable[[RecaffeError], str] = str,
     **options: Any,
 ) -> Inspection:
     """Whatever keeps a readable model from running becomes a finding. `options` are those of `load`.
 
     inputs: examples, or a function that makes them. By default they have the declared shapes.
+    wording: makes the message of a finding from an error.
     """
     outline, workspace = read_outline(model, predict_net)
     read = {name for operator in outline.operators for name in operator.reads}
@@ -104,19 +106,19 @@ def inspect(
     except InputError:  # a fault of the options, and not of the model
         raise
     except RecaffeError as error:
-        result.findings.insert(0, Finding("error", str(error)))
+        result.findings.insert(0, Finding("error", wording(error)))
         return result
     _add_interface(result, config)
     try:
         examples = inputs(config) if callable(inputs) else inputs
     except UnknownShapeError as error:
-        result.findings.append(Finding("note", f"sizes, passes and devices are left out, because {error}"))
+        result.findings.append(Finding("note", f"sizes, passes and devices are left out, because {wording(error)}"))
         return result
     try:
         _add_blobs(result, config, examples)
         _add_plan(result, Predictor(config), examples)
     except RecaffeError as error:
-        result.findings.insert(0, Finding("error", str(error)))
+        result.findings.insert(0, Finding("error", wording(error)))
     return result
 
 

@@ -75,7 +75,7 @@ def as_declared(batch: np.ndarray, declared: Declared | None) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         integers = batch.astype(declared.dtype)
     if not np.array_equal(integers, batch):
-        raise InputError(f"the model takes {declared.dtype}, which the pixels do not fit. Check --mean and --scale")
+        raise InputError(f"the model takes {declared.dtype}, which the pixels do not fit", "Check --mean and --scale")
     return integers
 
 
@@ -93,7 +93,9 @@ def _open(path: str | Path, stream: BinaryIO | None) -> Image:
     except UnidentifiedImageError:
         raise InputError(f"{path} is not a .npy file or a picture in a format that Pillow reads") from None
     except Exception as error:  # Pillow's decoders raise errors of many types for a damaged file
-        raise InputError(f"{path}: the picture cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise InputError(
+            f"the picture cannot be read: {getattr(error, 'strerror', None) or error}", place=str(path)
+        ) from None
 
 
 def _check_meaning(stored: Image) -> None:

@@ -53,7 +53,7 @@ class Trace:
     steps: list[TracedStep] = field(default_factory=list)
     first_nan: Source | None = None
     first_infinity: Source | None = None
-    error: str | None = None
+    error: InputError | None = None
     """Why the call stopped after these steps."""
 
 
@@ -82,7 +82,7 @@ def trace(predictor: Predictor, inputs: Inputs) -> Trace:
     except InputError as error:
         if not result.steps:
             raise
-        result.error = str(error)
+        result.error = InputError.like(error)
     return result
 
 

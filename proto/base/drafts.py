@@ -4,6 +4,7 @@ On Windows, `tempfile` tries a folder that denies access 2**31 times (CPython is
 of its folders stays closed to other accounts after it is moved out (118486). So names are drawn here.
 """
 
+import errno
 import os
 import secrets
 import shutil
@@ -14,9 +15,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from .errors import InputError
+from .errors import DeviceError, InputError
 
 _PREFIX = ".recaffe-"
+_FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 @contextmanager
@@ -61,7 +63,8 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+        kind = DeviceError if error.errno in _FAULTS_OF_THE_DISK else InputError
+        raise kind(f"{path} cannot be written: {error.strerror or error}") from None
 
 
 def remove_drafts(folder: Path) -> None:

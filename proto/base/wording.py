@@ -18,13 +18,13 @@ def listing(names: Iterable[str], limit: int = 12) -> str:
 def check_text(names: Iterable[str | bytes]) -> None:
     for name in names:
         if isinstance(name, bytes):  # how protobuf hands over invalid UTF-8
-            raise ModelError(f"the model is damaged: the name {name!r} is not text. {FETCH_AGAIN}")
+            raise ModelError(f"the model is damaged: the name {name!r} is not text", FETCH_AGAIN)
 
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Put `place` before the message of an error that states only the fact."""
+    """Add `place` to a fault of the model. The caller's own mistakes do not lie there."""
     try:
         yield
     except (ModelError, UnsupportedError) as error:
-        raise type(error)(f"{place}: {error}") from None
+        raise error.amended(within=[place]) from None

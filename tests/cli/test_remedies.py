@@ -1,4 +1,4 @@
-"""Each of the library's remedies, provoked for real, so that a change to its words is noticed."""
+"""Each of the library's remedies, provoked for real, in the command line's terms."""
 
 from pathlib import Path
 
@@ -23,18 +23,18 @@ def models(recaffe, save_onnx):
     [
         ("run unknown.txt", "Give --outputs NAMES"),
         ("inspect unknown.txt", "Give --outputs NAMES"),
-        ("trace nchw.onnx --shape 1,3,4,4", "--any-shape NAME overrides"),
+        ("trace nchw.onnx --shape 1,3,4,4", "--any-shape x overrides"),
         ("trace nchw.onnx --any-shape z", "--any-shape names 'z'"),
         ("trace nchw.onnx --shape 1,2,2,3", "Leave out --nhwc"),
         ("trace nhwc.onnx --shape 1,3,2,2", "Give --nhwc"),
         ("trace grey.onnx --shape 1,3,2,2", "Give --grey"),
         ("trace nchw.onnx --shape 1,3,2,2:int32", "Save it as float32 (in --shape, add :float32)"),
-        ("run two.onnx -i x=x.npy", "no -i NAME=FILE gives z"),
-        ("run init.pb predict.pb -i z=x.npy", "-i may also override"),
+        ("run two.onnx -i x=x.npy", "Give -i z=FILE"),
+        ("run init.pb predict.pb -i z=x.npy", "may also override: w"),
         ("run two.onnx -i x=column.npy -i z=x.npy", "Save the array x as x.T"),
-        ("run nchw.onnx --device abacus", "a device must be 'auto', 'cpu'"),
+        ("run nchw.onnx --device abacus", "--device must be"),
         ("run nchw.onnx --device vulkan:99,", "Add cpu to the list of --device"),
-        ("run nchw.onnx --threads 5000", "from 1 to 1024, not 5000"),
+        ("run nchw.onnx --threads 5000", "--threads must be a whole number from 1 to 1024, not 5000.\n"),
         ("bench nchw.onnx --levels 7", "a level must be"),
     ],
 )
@@ -47,3 +47,10 @@ def test_a_remedy_names_an_option(recaffe, line, remedy):
 def test_any_shape_lifts_the_declared_one(recaffe):
     status, out, _ = recaffe("trace nchw.onnx --shape 1,3,4,4 --any-shape x --device reference")
     assert (status, "float32[1,3,4,4]" in out) == (0, True)
+
+
+@pytest.mark.parametrize("name", ["Pass x.T", "Pass outputs=[...]", "optimization must be", "{0}", "{1}"])
+def test_a_blob_named_like_a_remedy_comes_out_unchanged(recaffe, name):
+    Path("add.txt").write_text(str(net(operator("Add", [name, "z"], "y"))))
+    status, _, err = recaffe(f"trace add.txt --shape '{name}=5,3' --shape z=2,7")
+    assert (status, f"'{name}' float32[5,3]" in err) == (1, True)

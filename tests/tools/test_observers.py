@@ -98,7 +98,7 @@ def test_trace_keeps_the_steps_before_a_fault():
     predict = net(operator("Exp", "x", "table"), operator("Gather", ["table", "at"], "y"))
     result = tools.trace(load(predict), {"x": ONES, "at": np.array([7])})
     assert [step.op for step in result.steps] == ["Exp"]
-    assert "Gather 'y'" in result.error
+    assert "Gather 'y'" in str(result.error)
 
 
 def test_steps_in_a_loop_and_of_unknown_size_are_observed(known_peaks):

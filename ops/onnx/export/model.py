@@ -91,8 +91,8 @@ def export_graph(graph: Graph, inputs: Sequence[Port], outputs: Sequence[str], m
     if writer.refused:
         lines = "".join(f"\n  {_describe(what, origins)}" for what, origins in writer.refused.items())
         raise UnsupportedError(
-            f"the model has parts with no ONNX form, so no file was written:{lines}\n"
-            "Choose other outputs to export only a part of the model that does without them."
+            f"the model has parts with no ONNX form, so no file was written:{lines}",
+            "Choose other outputs to export only a part of the model that does without them.",
         )
     body = helper.make_graph(
         nodes,

@@ -109,7 +109,7 @@ class Instance:
             found = ", ".join(f"vulkan:{adapter.index} ({adapter.name})" for adapter in self.adapters)
             raise UnavailableError(f"there is no device vulkan:{index}, only {found}")
         if adapter.problem:
-            raise UnavailableError(f"{adapter.name} cannot be used: {adapter.problem}")
+            raise UnavailableError(f"{adapter.name} cannot be used", adapter.problem)
         return adapter
 
     def _physical_devices(self) -> list[Any]:

@@ -53,7 +53,9 @@ class Range(NamedTuple):
 
 
 def _shortage(device: Device, nbytes: int) -> UnavailableError:
-    return UnavailableError(f"{device.adapter.name} has too little memory: {nbytes / 2**20:,.1f} MiB more are needed")
+    return UnavailableError(
+        f"{device.adapter.name} has too little memory", f"{nbytes / 2**20:,.1f} MiB more are needed"
+    )
 
 
 def memory_types(adapter: Adapter, needs: Any, use: Use) -> Iterator[tuple[int, bool]]:

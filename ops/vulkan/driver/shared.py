@@ -22,7 +22,7 @@ def _instance_or_reason() -> Instance | str:
     try:
         instance = Instance()
     except UnavailableError as error:
-        return str(error)
+        return error.fact
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "on_exit"):
         os.register_at_fork(after_in_child=functools.partial(_skip_inherited_exit_handlers, libc))
     return instance

@@ -8,7 +8,7 @@ import numpy as np
 from ....proto.base.errors import InputError
 from ..graphs import as_written
 from .rows import Chunk, Rows, Skipped
-from .scorer import Layout, Scorer, mixing_error, with_outputs
+from .scorer import Layout, Scorer, with_outputs
 
 _ROWS_TRIED = 100
 
@@ -18,7 +18,7 @@ def find_layout(scorer: Scorer, chunks: Iterable[Chunk]) -> Layout:
     is_proved = size > 1 and scorer.doubt(row) is None
     by_row = frozenset(outputs) if is_proved else _outputs_by_row(scorer, row)
     if size > 1 and (whole := [name for name in outputs if name not in by_row]):
-        raise mixing_error(size, f"the output '{whole[0]}' has no axis for the row")
+        raise scorer.mixing_error(f"the output '{whole[0]}' has no axis for the row")
     return Layout(by_row, with_outputs(row, outputs, by_row).schema)
 
 
@@ -44,5 +44,5 @@ def _first_scored(scorer: Scorer, chunks: Iterable[Chunk]) -> tuple[Rows, Mappin
         if (tried := tried + len(item)) >= _ROWS_TRIED:
             break
     if fault := refused or unreadable:
-        raise InputError(f"no row that was tried can be scored. {fault.file}: {fault.reason}")
+        raise fault.error.amended(within=["no row that was tried can be scored", fault.file])
     raise InputError("the data set has no rows.")

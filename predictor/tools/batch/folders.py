@@ -19,7 +19,7 @@ class File(NamedTuple):
 
 def find_files(data: Path) -> Iterator[File]:
     def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {error.strerror}")
+        raise InputError(f"{error.strerror}", place=str(error.filename))
 
     if data.is_file():
         yield _named(data, data.parent)

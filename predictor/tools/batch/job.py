@@ -86,9 +86,9 @@ def _check_arguments(inputs: Sequence[str], batch_size: int, columns: Iterable[s
 def _check_folder(folder: Path) -> None:
     with writing(folder):
         if (folder / UNFINISHED_FILE).exists():
-            raise InputError(f"{folder} holds a job that is running or was cut short. Remove it, or choose another.")
+            raise InputError(f"{folder} holds a job that is running or was cut short", "Remove it, or choose another.")
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"{folder} exists and is not an empty folder. Results go into a new or empty one.")
+            raise InputError(f"{folder} exists and is not an empty folder", "Results go into a new or empty one.")
 
 
 @contextmanager
@@ -117,6 +117,8 @@ def _collect(parts: Iterable[Part], total: int, folder: Path, on_progress: Calla
         outcome.skipped += len(part.skipped)
         if part.skipped:
             with writing(folder / SKIPPED_FILE), (folder / SKIPPED_FILE).open("a", encoding="utf-8") as log:
-                log.writelines(json.dumps(vars(row)) + "\n" for row in part.skipped)
+                log.writelines(
+                    json.dumps({"file": x.file, "row": x.row, "reason": x.reason}) + "\n" for x in part.skipped
+                )
         on_progress(Progress(outcome.scored + outcome.skipped, total, part))
     return outcome

@@ -39,7 +39,7 @@ class _Actor:
     def _result(self, number: int, chunk: Chunk) -> Part | RecaffeError:
         if not self._folder.is_dir():
             return InputError(
-                f"a Ray worker does not see {self._folder}. All nodes must share the data and the output."
+                f"a Ray worker does not see {self._folder}", "All nodes must share the data and the output."
             )
         try:
             return self._scorer.write_part(number, chunk, self._layout, self._folder)
@@ -54,7 +54,7 @@ def write_parts(
     with connected(address) as ray:
         threads, cpus = config.threads or 1, int(ray.cluster_resources().get("CPU", 0))
         if threads > cpus:
-            raise DeviceError(f"each actor needs {threads} CPUs, and the Ray cluster has {cpus}. Use fewer threads.")
+            raise DeviceError(f"each actor needs {threads} CPUs, and the Ray cluster has {cpus}", "Use fewer threads.")
         tasks = ray.data.from_items([pickle.dumps(task) for task in enumerate(chunks)], override_num_blocks=len(chunks))
         tasks.context.enable_progress_bars = False
         results = tasks.map_batches(
@@ -77,7 +77,7 @@ def connected(address: str) -> Iterator[Any]:
     try:
         import ray.data
     except ModuleNotFoundError:
-        raise UnsupportedError('running on Ray needs Ray Data. Run: pip install "recaffe[ray]"') from None
+        raise UnsupportedError("running on Ray needs Ray Data", 'Run: pip install "recaffe[ray]"') from None
     if ray.is_initialized():
         yield ray
         return

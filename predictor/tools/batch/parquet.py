@@ -9,6 +9,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from ....proto.base.errors import InputError
+from ....proto.base.remedies import ChooseColumns
 from ....proto.base.wording import listing
 from .columns import to_tensor
 from .folders import File
@@ -37,7 +38,8 @@ class _RowGroups:
                         yield from self._converted(batch, left[: len(batch)])
                         left = left[len(batch) :]
             except DAMAGE as error:
-                yield from (Skipped(self.file.name, row, f"its row group is damaged: {error}") for row in left)
+                damage = InputError(f"its row group is damaged: {error}")
+                yield from (Skipped(self.file.name, row, damage) for row in left)
 
     def _converted(self, batch: pa.RecordBatch, rows: range) -> Iterator[Rows | Skipped]:
         keys = row_keys([self.file.name] * len(rows), rows)
@@ -47,7 +49,8 @@ class _RowGroups:
                 keys = keys.append_column(free_name(self.key.name, keys), batch[self.key.name].cast(self.key.type))
         except (InputError, pa.ArrowInvalid) as error:
             if len(rows) == 1:
-                yield Skipped(self.file.name, rows[0], str(error))
+                fault = InputError.like(error) if isinstance(error, InputError) else InputError(str(error))
+                yield Skipped(self.file.name, rows[0], fault)
             else:
                 for index in range(len(rows)):
                     yield from self._converted(batch.slice(index, 1), rows[index : index + 1])
@@ -62,7 +65,7 @@ def _input_from(batch: pa.RecordBatch, columns: Sequence[str]) -> np.ndarray:
         try:
             tensors.append(to_tensor(batch[column]))
         except InputError as error:
-            raise InputError(f"column '{column}': {error}") from None
+            raise error.amended(within=[f"column '{column}'"]) from None
     if len(tensors) == 1:
         return tensors[0]
     texts = [column for column, x in zip(columns, tensors, strict=True) if x.dtype == object]
@@ -97,7 +100,7 @@ def with_one_key_type(chunks: Sequence[Chunk]) -> list[Chunk]:
         (common,) = pa.unify_schemas([pa.schema([key]) for key in decoded], promote_options="permissive")
     except pa.ArrowException:
         types = listing(f"{key.type} in {file.name}" for key, file in files.items())
-        raise InputError(f"the key '{decoded[0].name}' is {types}. Save it with one type.") from None
+        raise InputError(f"the key '{decoded[0].name}' is {types}", "Save it with one type.") from None
     return [replace(chunk, key=common) if isinstance(chunk, _RowGroups) else chunk for chunk in chunks]
 
 
@@ -111,12 +114,12 @@ def _columns(file: File, schema: pa.Schema, reading: Reading) -> dict[str, Seque
     }
     wanted = _wanted(columns, reading.key)
     if missing := [name for name in wanted if name not in stored]:
-        remedy = "" if missing == [reading.key] else " Choose an input's with --column INPUT=COLUMN."
+        remedies = [] if missing == [reading.key] else [ChooseColumns()]
         raise InputError(
-            f"{file.path} has no column {listing(map(repr, missing))}. Its columns are: {listing(stored)}.{remedy}"
+            f"{file.path} has no column {listing(map(repr, missing))}. Its columns are: {listing(stored)}.", *remedies
         )
     if doubled := [name for name in wanted if stored.count(name) > 1]:
-        raise InputError(f"{file.path} has more than one column named {doubled[0]!r}. Rename all but one.")
+        raise InputError(f"{file.path} has more than one column named {doubled[0]!r}", "Rename all but one.")
     return columns
 
 

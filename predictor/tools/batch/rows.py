@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 from ....ops.model import Declared
+from ....proto.base.errors import InputError
 from ..pictures import PictureFormat
 
 CHUNK_ROWS = 4096
@@ -31,7 +32,11 @@ class Skipped:
     file: str
     row: int | None
     """None for a whole file."""
-    reason: str
+    error: InputError
+
+    @property
+    def reason(self) -> str:
+        return str(self.error)
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,8 @@ class Rows:
     def singles(self) -> Iterator["Rows"]:
         return (self[index : index + 1] for index in range(len(self)))
 
-    def skipped(self, reason: object) -> Skipped:
-        return Skipped(self.keys["file"][0].as_py(), self.keys["row"][0].as_py(), str(reason))
+    def skipped(self, error: InputError) -> Skipped:
+        return Skipped(self.keys["file"][0].as_py(), self.keys["row"][0].as_py(), InputError.like(error))
 
 
 class Chunk(Protocol):

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from ....proto.base.drafts import drafted
 from ....proto.base.errors import InputError
+from ....proto.base.remedies import OpenShape
 from ...config import PredictorConfig
 from ...independence import Doubt, Prover, fixed_batch_size
 from ...predictor import Predictor
@@ -100,7 +101,7 @@ class Scorer:
         """Why the rows must not share a call. Raises InputError if they cannot be scored alone either."""
         doubt = self._prover.doubt(self.padded(rows.arrays))
         if doubt and doubt.spoils_copies and self.fixed_size:
-            raise mixing_error(self.fixed_size, doubt.reason)
+            raise self.mixing_error(doubt.reason)
         return doubt
 
     def call(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -114,12 +115,9 @@ class Scorer:
             return arrays
         return {name: x[np.arange(self.fixed_size) % len(x)] for name, x in arrays.items()}
 
-
-def mixing_error(size: int, reason: str) -> InputError:
-    return InputError(
-        f"the model takes {size} rows at once, and does not keep their results apart: {reason}. "
-        "If it can take fewer, the option input_shapes overrides that size"
-    )
+    def mixing_error(self, reason: str) -> InputError:
+        fact = f"the model takes {self.fixed_size} rows at once, and does not keep their results apart: {reason}"
+        return InputError(fact, "It may declare more rows than it needs.", OpenShape(next(iter(self.reading.inputs))))
 
 
 def with_outputs(rows: Rows, outputs: Mapping[str, np.ndarray], row_outputs: Collection[str]) -> pa.Table:
@@ -138,8 +136,8 @@ def _check_types(table: pa.Table, schema: pa.Schema) -> None:
     for own, first in zip(table.schema, schema, strict=True):
         if own.type != first.type:
             raise InputError(
-                f"its result '{own.name}' is {own.type}, but that of the first row is {first.type}. "
-                "Save all the data with one type and number of axes"
+                f"its result '{own.name}' is {own.type}, but that of the first row is {first.type}",
+                "Save all the data with one type and number of axes.",
             )
 
 

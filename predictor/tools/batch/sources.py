@@ -44,7 +44,7 @@ class _Pictures:
                 try:
                     pictures.append((name, as_declared(read_picture(path, reading.pictures), declared)))
                 except InputError as error:
-                    yield Skipped(name, None, str(error))
+                    yield Skipped(name, None, InputError.like(error))
             for _, alike in itertools.groupby(pictures, key=lambda picture: picture[1].shape):
                 names, arrays = zip(*alike, strict=True)
                 yield Rows(row_keys(names, [0] * len(names)), {input_name: np.concatenate(arrays)})
@@ -110,7 +110,7 @@ def _magic(path: Path) -> bytes:
 
 
 def _unreadable(file: File, row: int | None, error: Exception) -> Skipped:
-    return Skipped(file.name, row, f"the file cannot be read: {error}")
+    return Skipped(file.name, row, InputError(f"the file cannot be read: {error}"))
 
 
 def _array_rows(file: File) -> list[Chunk]:

@@ -48,7 +48,7 @@ class Diagram:
         try:
             from pygraphviz import AGraph  # type: ignore[import-untyped]
         except ModuleNotFoundError:
-            raise UnsupportedError('the report needs pygraphviz. Run: pip install "recaffe[report]"') from None
+            raise UnsupportedError("the report needs pygraphviz", 'Run: pip install "recaffe[report]"') from None
         texts = [list(map(_shortened, box.lines)) for box in self.boxes]
         sizes = [
             (max(map(len, lines)) * _CHARACTER_WIDTH + 3 * _PADDING, len(lines) * _LINE_HEIGHT + 2 * _PADDING)
