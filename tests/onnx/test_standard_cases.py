@@ -9,33 +9,55 @@ from recaffe.predictor import UnsupportedError, load
 
 NOT_INFERENCE = ("training", "bernoulli", "random", "adagrad", "adam", "momentum", "gradient")
 REFUSED = {
-    "AveragePool",
-    "DeformConv",
-    "DequantizePacked",
-    "ImageDecoder",
-    "MelWeightMatrix",
-    "RoiAlign",
-    "TfIdfVectorizer",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    "test_basic_deform_conv_with_padding",
+    "test_basic_deform_conv_without_padding",
+    "test_deform_conv_with_mask_bias",
+    "test_deform_conv_with_multiple_offset_groups",
+    "test_dequantizepacked_empty",
+    "test_dequantizepacked_iq4_nl_float16",
+    "test_dequantizepacked_mxfp4",
+    "test_dequantizepacked_q4_0",
+    "test_dequantizepacked_q5_1",
+    "test_image_decoder_decode_bmp_rgb",
+    "test_image_decoder_decode_jpeg2k_rgb",
+    "test_image_decoder_decode_jpeg_bgr",
+    "test_image_decoder_decode_jpeg_grayscale",
+    "test_image_decoder_decode_jpeg_rgb",
+    "test_image_decoder_decode_png_rgb",
+    "test_image_decoder_decode_pnm_rgb",
+    "test_image_decoder_decode_tiff_rgb",
+    "test_image_decoder_decode_webp_rgb",
+    "test_melweightmatrix",
+    "test_roialign_mode_max",
+    "test_tfidfvectorizer_tf_batch_onlybigrams_skip0",
+    "test_tfidfvectorizer_tf_batch_onlybigrams_skip5",
+    "test_tfidfvectorizer_tf_batch_uniandbigrams_skip5",
+    "test_tfidfvectorizer_tf_only_bigrams_skip0",
+    "test_tfidfvectorizer_tf_onlybigrams_levelempty",
+    "test_tfidfvectorizer_tf_onlybigrams_skip5",
+    "test_tfidfvectorizer_tf_uniandbigrams_skip5",
 }
+"""The manual lists their forms. Another version of onnx may lack some of these cases."""
 
 
 def is_plain(value):
     return isinstance(value, np.ndarray | np.generic) and value.dtype.isbuiltin == 1 and value.dtype.kind in "biuf"
 
 
-def test_every_case_on_numbers_is_right_or_of_a_form_that_the_manual_lists_as_refused():
+def test_every_case_on_numbers_is_right_or_named_as_refused():
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
     right, refused = 0, set()
     for case in cases:
         (inputs, outputs), graph = case.data_sets[0], case.model.graph
         is_counted = all(map(is_plain, [*inputs, *outputs])) and not any(node.domain for node in graph.node)
-        if not is_counted or any(word in case.name for word in (*NOT_INFERENCE, "expanded")):
+        if not is_counted or any(word in case.name for word in NOT_INFERENCE):
             continue
         try:
             results = load(case.model, device="reference")(list(inputs))
         except UnsupportedError:
-            refused.add(graph.node[0].op_type)
+            refused.add(case.name)
             continue
         for got, want in zip(results, map(np.asarray, outputs), strict=True):
             rtol, atol = (4e-3, 2e-3) if want.dtype == np.float16 else (1e-3, 1e-5)
@@ -44,5 +66,5 @@ def test_every_case_on_numbers_is_right_or_of_a_form_that_the_manual_lists_as_re
                 got, want, rtol * bool(peak), atol * min(float(peak), 1e3), err_msg=case.name, strict=True
             )
         right += 1
-    assert refused <= REFUSED
-    assert right > 1000
+    assert refused == REFUSED & {case.name for case in cases}
+    assert right > 1800
