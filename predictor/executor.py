@@ -38,6 +38,7 @@ class Executor:
     def __init__(self, graph: Graph, runner: Runner) -> None:
         self.graph, self.runner = graph, runner
         self._shape_sources = shape_sources(graph)
+        self._needed = _needed_for_elements(graph)
         self._last_read = {x: position for position, node in enumerate(graph.nodes) for x in node.operands}
         self._last_read.update(dict.fromkeys(graph.outputs, len(graph.nodes)))
         self._stages: dict[int, BoundedCache[_Stage]] = {}
@@ -131,7 +132,9 @@ class Executor:
         if stop < len(self.graph.nodes) or start > 0:
             results = [x for x in values if x not in live and self._last_read.get(x, -1) >= stop]
         outputs = tuple(values.get(y, y) for y in results)
-        nodes, read = ancestry(nodes, outputs)
+        # An empty result has become a constant, but what leads to it must still refuse a bad index.
+        needed = [twin for x, twin in values.items() if x in self._needed and x not in live]
+        nodes, read = ancestry(nodes, [*outputs, *needed])
         sized = Graph(tuple(x if x in read else _UNREAD for x in inputs.values()), outputs, tuple(nodes))
         return _Stage(self.runner.plan(sized), stop, results=results)
 
@@ -149,3 +152,8 @@ class Executor:
         backend, run, reasons = first_to_accept(node, self.runner.backends, lambda b: b.answer_unsized(runnable))
         step = Step(sized, backend, SPENT, reasons)
         return _Stage(Plan([step], {}, nodes=[sized]), position + 1, run, node.outputs)
+
+
+def _needed_for_elements(graph: Graph) -> set[Value]:
+    """The values that the outputs come from, other than through their sizes."""
+    return ancestry([node for node in graph.nodes if node.op != "Shape"], graph.outputs)[1]

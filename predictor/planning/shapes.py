@@ -89,10 +89,9 @@ def _folded(node: Node) -> list[Value] | None:
 
 
 def _has_indices_to_check(node: Node) -> bool:
-    return (
-        any(x.type.dtype in INDICES and x.type.size and not x.is_constant for x in node.operands[1:])
-        and node.op != "Concat"
-    )
+    """Constant integers beside data that is not empty only say how to cut all of that away."""
+    integers = [x for x in node.operands[1:] if x.type.dtype in INDICES and x.type.size]
+    return node.op != "Concat" and any(not (x.is_constant and node.operands[0].type.size) for x in integers)
 
 
 def _settled(node: Node) -> Iterator[Node]:

@@ -12,6 +12,7 @@ from reliability.random_int8 import random_int8
 from reliability.random_onnx import random_onnx
 
 from recaffe.ops.ir.graph import Graph, NodeError
+from recaffe.ops.ir.types import TensorType
 from recaffe.predictor import FallbackWarning, InputError, Workspace, load
 from recaffe.predictor.devices import open_backends
 from recaffe.predictor.executor import Executor
@@ -54,9 +55,24 @@ class PlainRun(NamedTuple):
         arrays = dict(zip(self.graph.inputs, inputs, strict=True))
         for node in self.graph.nodes:
             runnable = replace(node, attrs=node.attrs | {name: PlainRun(g) for name, g in node.subgraphs.items()})
-            results = runnable.evaluate([x and arrays.get(x, x.data) for x in node.inputs])
+            operands = [x and arrays.get(x, x.data) for x in node.inputs]
+            try:
+                results = runnable.evaluate(operands)
+            except NodeError:
+                if not self.is_only_measured(node):
+                    raise
+                types = node.definition.infer([x if x is None else TensorType.of(x) for x in operands], node.attrs)
+                results = [np.zeros(y.sizes, y.dtype) for y in types]
             arrays.update(zip(node.outputs, results, strict=True))
         return [arrays.get(y, y.data) for y in self.graph.outputs]
+
+    def is_only_measured(self, node):
+        """Whether the outputs need its sizes at most. Then no level runs it, and it may hold a bad index."""
+        reached = set(node.outputs)
+        for reader in self.graph.nodes:
+            if reader.op != "Shape" and reached.intersection(reader.operands):
+                reached.update(reader.outputs)
+        return reached.isdisjoint(self.graph.outputs)
 
 
 def plain_answer(graph, feeds):
@@ -83,10 +99,7 @@ def compare_at_other_sizes(case, as_written, optimized):
             optimized(feeds)
             raise AssertionError("level 2 takes sizes that level 0 refuses") from None
         return
-    try:
-        expected = plain_answer(as_written.graph(feeds), feeds)
-    except NodeError:  # a plan leaves out what only empty results need, and so misses a bad index there
-        expected = list(unoptimized.values())
+    expected = plain_answer(as_written.graph(feeds), feeds)
     assert_close(unoptimized, expected, "at level 0 in other sizes")
     assert_close(optimized(feeds), expected, "at level 2 in other sizes")
 

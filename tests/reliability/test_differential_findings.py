@@ -5,6 +5,7 @@ import onnx
 import pytest
 from graphs import noise
 from nets import net, operator
+from reliability.differential import plain_answer
 
 from recaffe.predictor import InputError, RecaffeError, load
 
@@ -92,3 +93,31 @@ def test_an_inlined_function_does_not_take_the_name_of_an_unused_weight():
         g (float[2] x) => (float[2] y) <float[2] t__1 = {5, 5}> { y = own.f(x) }
         <domain: "own", opset_import: ["": 18]> f (a) => (b) { t = Neg(a)  b = Sub(t, a) }""")
     assert load(model, device="reference")(np.ones(2, "f4"))[0].tolist() == [-2, -2]
+
+
+PICKING = """g (float[N,T] x, int64[K] i) => (float[A,B] y)
+    <int64[1] zero = {0}, int64[1] one = {1}, int64[1] far = {7}> { %s }"""
+
+
+@pytest.mark.parametrize("level", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("nodes", "rows", "index"),
+    [
+        ("a = Gather<axis = 1>(x, i)  y = Slice(a, zero, zero, one)", 2, 7),
+        ("a = Gather<axis = 1>(x, i)  y = Neg(a)", 0, 7),
+        ("a = Gather<axis = 1>(x, i)  b = Neg(a)  y = Concat<axis = 1>(b, x)", 0, 7),
+        ("a = Gather<axis = 1>(x, i)  y = Gather<axis = 1>(a, far)", 0, 1),
+    ],
+)
+def test_a_bad_index_is_refused_though_only_an_empty_result_needs_it(nodes, rows, index, level):
+    predictor = load(parsed(PICKING % nodes), optimization=level, device="cpu")
+    with pytest.raises(InputError, match="index 7 is out of range"):
+        predictor([noise(rows, 3), np.array([index])])
+
+
+@pytest.mark.parametrize("level", [0, 1, 2])
+def test_what_is_needed_only_for_its_sizes_is_not_run(level):
+    model = parsed(PICKING % "a = Gather<axis = 1>(x, i)  shape = Shape(a)  y = ConstantOfShape(shape)")
+    feeds = {"x": noise(2, 3), "i": np.array([7])}
+    predictor = load(model, optimization=level, device="cpu")
+    assert predictor(feeds)["y"].tolist() == plain_answer(predictor.graph(feeds), feeds)[0].tolist() == [[0], [0]]

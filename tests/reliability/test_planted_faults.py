@@ -4,11 +4,13 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from registrations import undone_afterwards
 from reliability.differential import compare, random_case
 from reliability.guards import host_buffers
 from reliability.plan_checker import BadPlanError, is_stored
+from reliability.random_nets import Case
 from reliability.spoiling import spoiling, with_params
 
 from recaffe.ops.buffers import CACHE_LINE, HOST
@@ -19,6 +21,7 @@ from recaffe.ops.cpu.kernels.quantized import Margins
 from recaffe.ops.cpu.kernels.winograd import Winograd
 from recaffe.ops.cpu.launch import NOWHERE, floats, longs
 from recaffe.ops.defs.epilogue import ACTIVATIONS, EPILOGUE_OPS, Activation
+from recaffe.ops.ir.graph import NodeError
 from recaffe.opt.passes.affine import affine_step
 from recaffe.opt.passes.layers import Layer
 from recaffe.predictor import FallbackWarning, InputError
@@ -196,6 +199,15 @@ def editing(edit):
 )
 def test_a_fault_in_a_plan_is_found(edit, finding):
     compare(first_to_fail(BadPlanError, finding, editing(edit)), planner=editing(lay_out_again))
+
+
+def test_a_bad_index_that_every_level_misses_is_found():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+        g (float[N,T] x, int64[K] i) => (float[A,B] y) { a = Gather<axis = 1>(x, i)  y = Neg(a) }""")
+    calls = [{"x": np.ones(shape, "f4"), "i": np.array([2])} for shape in [(2, 3), (0, 2)]]
+    compare(case := Case((model,), {}, *calls, ""))
+    with pytest.raises(NodeError, match="index 2 is out of range"):
+        compare(case, planner=lambda graph, backends: make_plan(graph.pruned(), backends))
 
 
 def assert_no_case_passes(cause):
