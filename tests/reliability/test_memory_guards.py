@@ -17,6 +17,14 @@ from recaffe.ops.cpu.kernels.movement import Copy
 from recaffe.ops.cpu.kernels.product import Product
 
 TESTS = Path(__file__).parent.parent
+ENDING_AT_A_FAULT = """
+import ctypes, os
+@ctypes.WINFUNCTYPE(ctypes.c_long, ctypes.POINTER(ctypes.POINTER(ctypes.c_uint32)))
+def on_exception(record):
+    return os._exit(5) if record[0][0] == 0xC0000005 else 0
+ctypes.windll.kernel32.AddVectoredExceptionHandler(1, on_exception)
+"""
+"""Windows would search the stack for a handler, and may lose its way in kernels, which have no unwind tables."""
 GRAPHS = {
     Copy: lambda b, x: b.add("Transpose", x, perm=(0, 2, 1)),
     Product: lambda b, x: b.add("Dense", x, fixed(noise(64, 7)), fixed(noise(64))),
@@ -62,9 +70,9 @@ def test_a_write_before_a_buffer_is_noticed():
 def test_touching_what_lies_beyond_ends_the_process(name):
     assert np.isfinite(run_spoiled(guarded, OVERRUNS[name][0], lambda launch: launch)).all()
     script = f"from reliability.test_memory_guards import *; run_spoiled(guarded, *OVERRUNS[{name!r}])"
-    if sys.platform == "win32":  # where ctypes turns the fault into an exception
-        ended = subprocess.run([sys.executable, "-c", script], cwd=TESTS, capture_output=True, text=True, check=False)
-        assert ended.returncode == 0xC0000005 or "OSError: exception: access violation" in ended.stderr
+    if sys.platform == "win32":
+        ended = subprocess.run([sys.executable, "-c", ENDING_AT_A_FAULT + script], cwd=TESTS, check=False, timeout=300)
+        assert ended.returncode == 5
     else:
         no_core = "import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); "
         ended = subprocess.run([sys.executable, "-c", no_core + script], cwd=TESTS, check=False)
