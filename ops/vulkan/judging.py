@@ -51,7 +51,6 @@ def _has_literal_zero(node: Node) -> bool:
     """Mesa takes a product with a specialization constant of zero to be zero, even of NaN or infinity."""
     attrs = [*node.attrs.items(), *(attr for link in node.attrs.get("program", ()) for attr in link.attrs)]
     factors = [value for name, value in attrs if name in ("alpha", "gamma")]
-    factors += [x.array.item() for x in node.operands if x.is_constant and x.type.size == 1]
     return node.definition.kind == "elementwise" and 0 in factors
 
 

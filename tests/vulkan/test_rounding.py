@@ -96,3 +96,8 @@ def test_the_driver_does_not_regroup_a_chain(agree_closely):
 def test_shaders_demand_nan_and_infinity_where_the_device_has_them():
     for keeps_nans in False, True:
         assert (b"SPV_KHR_float_controls" in load_shader("pool", "float32", keeps_nans).with_maps(())) == keeps_nans
+
+
+def test_nan_and_infinity_times_a_constant_zero_are_nan(agree_closely):
+    x = np.float32([np.nan, np.inf, -np.inf, 2])
+    agree_closely(lambda b, x: b.add("Mul", x, b.constant(0, np.float32)), x)

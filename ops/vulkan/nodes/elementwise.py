@@ -14,7 +14,8 @@ from .registry import MOVABLE, Accepted, Target, answers, everything
 
 
 def _term(work: Work, x: Value) -> Expression:
-    return scalar(x.array.item()) if x.is_constant and x.type.size == 1 else work.operand(x)
+    """A zero stays in memory, since Mesa takes a product with a literal one to be zero, even of NaN or infinity."""
+    return scalar(x.array.item()) if x.is_constant and x.type.size == 1 and x.array.any() else work.operand(x)
 
 
 @answers("Elementwise", *MAPS, attrs="program broadcast alpha beta gamma low high", dtypes=AS_FLOATS)
