@@ -1,7 +1,7 @@
 """Where the tensors of a plan lie, in numbers alone, and the memory that these numbers refer to."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,20 +32,26 @@ class Ports:
         return Port(value.type, self.places[value])
 
 
+class Scratch:
+    """Memory for the threads of kernels. Those who need about as much share it."""
+
+    def __init__(self) -> None:
+        self._by_bits: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+
+    def __call__(self, nbytes: int) -> np.ndarray:
+        bits = nbytes.bit_length()
+        scratch = self._by_bits.get(bits)
+        if scratch is None:
+            scratch = self._by_bits[bits] = aligned_bytes(1 << bits)
+        return scratch
+
+
 class Arena:
     """The memory of one call, on the host and on devices. Executables take turns in it."""
 
     def __init__(self) -> None:
         self.memories: dict[str, Any] = {}
-        self._scratch: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
-
-    def scratch(self, nbytes: int) -> np.ndarray:
-        """For the threads of a kernel. Those who need about as much share it."""
-        bits = nbytes.bit_length()
-        scratch = self._scratch.get(bits)
-        if scratch is None:
-            scratch = self._scratch[bits] = aligned_bytes(1 << bits)
-        return scratch
+        self.scratch: Callable[[int], np.ndarray] = Scratch()
 
 
 class Memory:

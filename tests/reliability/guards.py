@@ -67,11 +67,6 @@ class Fenced(Allocator):
         return copy
 
 
-class FencedArena(Arena):
-    def scratch(self, nbytes):
-        return Fenced().allocate(nbytes)
-
-
 class PoisonedFrame(Frame):
     """Nothing that an earlier call left in the arena can pass for a result."""
 
@@ -95,7 +90,8 @@ class GuardedFrame(PoisonedFrame):
     """A guard page lies after each buffer. Before it lie canaries, and then another guard page."""
 
     def __init__(self, executable, arena):
-        spans, own = executable.spans, FencedArena()
+        spans, own = executable.spans, Arena()
+        own.scratch = fenced_bytes
         host = _pages(executable.arena_sizes[HOST], [0, *(end for _, end in spans)])
         own.memories = {**arena.memories, HOST: host}
         super().__init__(executable, own)
