@@ -56,7 +56,7 @@ def caffe2_nets():
     loop = operator("While", "c", [], loop_net=body, cond_net=net(operator("LT", ["i", "n"], "c")))
     yield Case([init_net(i=np.array(0), one=np.array(1), n=np.array(3)), net(loop, outputs="x")], rows)
     lookup = operator("SparseLengthsSum", ["fc", "ids", "lengths"], "y")
-    yield Case([weights, net(lookup)], {"ids": ramp(3, dtype="i8"), "lengths": ramp(3, dtype="i4")})
+    yield Case([weights, net(lookup, outputs="y")], {"ids": ramp(3, dtype="i8"), "lengths": ramp(3, dtype="i4")})
     boxes = np.array([[0, 1, 1, 6, 6]], "f4")
     for name in "RoIAlign", "RoIPool":
         yield Case(

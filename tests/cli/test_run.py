@@ -8,6 +8,7 @@ import pytest
 from nets import net, operator
 from PIL import Image
 
+from recaffe import __version__
 from recaffe.ops.cpu.jit.decorators import kernel
 from recaffe.ops.cpu.jit.library import address_of
 from recaffe.ops.cpu.jit.records import Fixed, Floats, Signature
@@ -100,11 +101,8 @@ def test_a_suggested_option_is_safe_to_paste(command, recaffe):
     assert "-i '$(date);x'=FILE" in recaffe(f"{command} odd.model")[2]
 
 
-def test_the_version(recaffe, tmp_path, monkeypatch):
-    Path("recaffe-9.8.dist-info").mkdir()
-    Path("recaffe-9.8.dist-info/METADATA").write_text("Name: recaffe\nVersion: 9.8\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    assert recaffe("--version") == (0, "recaffe 9.8\n", "")
+def test_the_version(recaffe):
+    assert recaffe("--version") == (0, f"recaffe {__version__}\n", "")
 
 
 class Idle(NamedTuple):

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -79,9 +80,9 @@ def test_ctrl_c_at_any_point_of_a_first_call():
         operator("Relu", "y", "y"),
     )
     config, x = make_predictor_config(weights, layers, device="cpu", threads=2), noise(2, 3, 24, 24)
-    (expected,) = Predictor(config)(x)
+    (expected,) = Predictor(replace(config))(x)
     for functions in itertools.count(0, int(os.environ.get("RECAFFE_INTERRUPT_STRIDE", "37"))):
-        predictor = Predictor(config)
+        predictor = Predictor(replace(config))  # which shares no graph or plan
         if not is_interrupted(lambda: predictor(x), functions):  # noqa: B023
             break
         np.testing.assert_array_equal(predictor.submit(x).result(120)[0], expected)  # a lock left held would show
