@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .ir.strided import element_strides
 from .ir.types import TensorType
 
 HOST = "host"
@@ -57,13 +58,6 @@ class Place(NamedTuple):
     def view(self, arena: np.ndarray, type_: TensorType) -> np.ndarray:
         strides = [stride * type_.dtype.itemsize for stride in self.strides(type_.sizes)]
         return np.ndarray(type_.sizes, type_.dtype, arena.data, self.start, strides)
-
-
-def element_strides(shape: tuple[int, ...], pitch: int | None = None) -> tuple[int, ...]:
-    strides = [1] * len(shape)
-    for axis in reversed(range(len(shape) - 1)):
-        strides[axis] = pitch if pitch and axis == len(shape) - 2 else strides[axis + 1] * shape[axis + 1]
-    return tuple(strides)
 
 
 def aligned_bytes(nbytes: int) -> np.ndarray:

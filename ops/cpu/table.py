@@ -11,11 +11,11 @@ from ...proto.base.errors import DeviceError
 from ...proto.base.limits import ARENA_BYTES
 from ..backend import FaultyDataError, Run
 from ..buffers import HOST, aligned_bytes
+from ..ir.rounding import round_up
 from ..ports import Memory
 from .encoding import Launches, Words
 from .jit.library import address_of
 from .jit.machine import LINE
-from .jit.vector import round_up
 from .kernels import scheduler
 from .launch import Address, longs
 from .threads import native, pool_of, yield_thread

@@ -9,10 +9,10 @@ from ..backend import StepMemory
 from ..buffers import Allocator
 from ..constants import ConstantCache
 from ..ir.graph import Value
+from ..ir.rounding import ceil_div
 from .encoding import Launches
 from .jit.library import address_of
 from .jit.records import Signature
-from .jit.vector import ceil_div
 from .launch import Address, Launch
 from .operands import Operand
 from .table import LaunchTable

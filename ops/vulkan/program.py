@@ -7,11 +7,12 @@ import numpy as np
 from ..backend import Run, Step, Storage
 from ..buffers import Place
 from ..ir.graph import NodeError, Value
+from ..ir.rounding import round_up
 from ..ir.schema import OpError
 from ..ir.types import INT32, INT64
 from .arena import Arena
 from .driver import RECEIPT_BYTES, Commands, Device, Range
-from .tensors import round_up, store
+from .tensors import store
 from .uploads import Upload
 from .work import REPORT, TURNS_PER_SUBMISSION, Binding, Dispatch
 

@@ -11,11 +11,12 @@ from ..defs.epilogue import EPILOGUE_OPS, RESIDUAL
 from ..ir.costs import flops
 from ..ir.declined import Declined
 from ..ir.graph import Node, NodeError, Value, constant
+from ..ir.rounding import round_up
 from ..ir.types import BOOL, FLOAT32, TensorType
 from .driver import Adapter
 from .nodes import Target, answer
 from .nodes.registry import everything
-from .tensors import AS_FLOATS, Tensor, as_stored, round_up
+from .tensors import AS_FLOATS, Position, Tensor, as_stored
 from .uploads import Uploads
 from .work import Dispatch, Work
 
@@ -120,7 +121,7 @@ class _Sketch(Work):
         dtype: np.dtype,
         fill: Callable[[np.ndarray], None],
     ) -> Tensor:
-        return Tensor.dense((recipe, *map(id, sources)), dtype, shape)
+        return Tensor.dense(Position((recipe, *map(id, sources)), dtype), shape)
 
 
 def _identity(x: Value, memory: StepMemory) -> Hashable:

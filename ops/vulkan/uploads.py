@@ -8,8 +8,8 @@ import numpy as np
 
 from ..constants import ConstantCache
 from ..ir.graph import Value, constants_of
+from ..ir.rounding import round_up
 from .driver import Allocation, Device, Range, write
-from .tensors import round_up
 
 SMALLEST_BLOCK = 2**16
 LARGEST_BLOCK = 2**25

@@ -1,5 +1,6 @@
 """What a node's dispatches are built with: its operands, temporaries and constants."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,10 +9,11 @@ import numpy as np
 from ..backend import StepMemory, UnavailableError
 from ..buffers import Buffer
 from ..ir.graph import Value
+from ..ir.rounding import ceil_div, round_up
 from ..ir.types import FLOAT32, INT32
 from .driver import BINDINGS, Adapter
 from .shaders import load_shader
-from .tensors import FLOAT16, Tensor, ceil_div, round_up, store, stored_dtype
+from .tensors import FLOAT16, Position, Tensor, store, stored_dtype
 from .uploads import Upload, Uploads
 
 THREADS = 128
@@ -25,7 +27,7 @@ These take about a fifth of a second on a slow GPU, which is far from the two se
 """
 _VECTOR_BYTES = 16
 
-REPORT = Tensor.dense(None, INT32, (4,))
+REPORT = Tensor.dense(Position(None, INT32), (4,))
 """Host memory in which a shader reports bad data: a code that is not zero, and a 64-bit number in the last two."""
 
 
@@ -70,11 +72,11 @@ class Work:
         if value.is_constant:
             return self.constant([value], "plain", shape, dtype, lambda target: store(target, value.array))
         place = self._memory.place(value)
-        return Tensor(place.buffer, dtype, place.offset // dtype.itemsize, shape, place.strides(shape))
+        return Tensor(Position(place.buffer, dtype, place.offset // dtype.itemsize), shape, place.strides(shape))
 
     def temporary(self, shape: Sequence[int], dtype: np.dtype = FLOAT32) -> Tensor:
-        size = Tensor.dense(None, dtype, shape).size
-        return Tensor.dense(self._memory.temporary(size * dtype.itemsize).buffer, dtype, shape)
+        size = math.prod(shape)
+        return Tensor.dense(Position(self._memory.temporary(size * dtype.itemsize).buffer, dtype), shape)
 
     def constant(
         self,
@@ -90,7 +92,7 @@ class Work:
             fill(array := np.zeros(shape, dtype))
             return array
 
-        return Tensor.dense(self._uploads.get(sources, (recipe, tuple(shape), dtype), make), dtype, shape)
+        return Tensor.dense(Position(self._uploads.get(sources, (recipe, tuple(shape), dtype), make), dtype), shape)
 
     def table(self, array: np.ndarray, dtype: np.dtype) -> Tensor:
         """A small array that was worked out while planning."""
@@ -150,4 +152,4 @@ class Work:
         if nbytes > limits.binding_bytes:
             fact = f"a step needs {nbytes:,} bytes at once, and it binds {limits.binding_bytes:,}"
             raise UnavailableError(f"{self.adapter.name} has too little memory", fact)
-        return Binding(x.home, start, nbytes), x.offset - start // itemsize
+        return Binding(x.data.home, start, nbytes), x.data.offset - start // itemsize

@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from llvmlite import ir
 
+from ...ir import rounding
 from .decorators import intrinsic
 from .machine import IS_X86, LANES
 from .values import (
@@ -195,14 +196,8 @@ def pick(condition: Condition | bool, a: Held, b: Held) -> Held:
     return cast(Held, Int(emit().select(as_condition(condition), as_int(a), as_int(b))))
 
 
-@intrinsic
-def ceil_div(a: int, b: int) -> int:
-    """For positive `b`. Kernels, intrinsics and plain Python can all call it."""
-    return (a + b - 1) // b
-
-
-def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
+ceil_div = intrinsic(rounding.ceil_div)
+round_up = rounding.round_up
 
 
 def least(a: int, b: int) -> int:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...ir.graph import Node
+from ...ir.rounding import ceil_div, round_up
 from ..jit.machine import LINE
-from ..jit.vector import ceil_div, round_up
 from ..kernels.attention import Attention, Mask, attend
 from ..kernels.tile import Tile
 from ..launch import Launch, longs
@@ -48,7 +48,7 @@ def attention(node: Node) -> Accepted:
             (work.operand(given) if given else Operand(zeros(1), (), ())).broadcast((*q.shape[:3], key_count))
             for given in (node.input(3), node.input(4))
         )
-        keys, values = _packed(work, k.transposed((0, 1, 3, 2)), True), _packed(work, v, False)
+        keys, values = _packed(work, k.transpose(0, 1, 3, 2), True), _packed(work, v, False)
 
         own = [grid(q.shape[:2], x.strides[:2]) for x in (q, mask, keep, y)]
         shared = [grid((batch, kv_heads, heads // kv_heads), (*x.strides[:2], 0)) for x in (keys, values)]

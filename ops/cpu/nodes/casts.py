@@ -2,10 +2,10 @@
 
 from ...ir.declined import Declined
 from ...ir.graph import Node
+from ...ir.rounding import ceil_div
 from ...ir.types import FLOAT16, FLOAT32
 from ..jit.halves import CONVERTS_FLOAT16
 from ..jit.machine import LINE
-from ..jit.vector import ceil_div
 from ..kernels.casts import Conversion, convert_floats
 from ..launch import Launch
 from ..work import Work

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ...ir.graph import Value
+from ...ir.rounding import ceil_div, round_up
+from ...ir.strided import collapsed
 from ..jit.machine import LANES
 from ..jit.records import Signature
-from ..jit.vector import ceil_div, round_up
 from ..kernels.movement import Copy, Remap, Side, copy_strided, remap
 from ..launch import Launch, longs
-from ..operands import Operand, collapsed, grid, outer_offsets
+from ..operands import Operand, grid, outer_offsets
 from ..work import Work
 
 BLOCK = 4096
@@ -22,21 +23,19 @@ BLOCK = 4096
 def words(work: Work, value: Value) -> Operand:
     """A value as 32-bit words. Wider elements get a last axis of their own."""
     x = work.operand(value)
-    if value.type.dtype.itemsize == 4:
-        return x
-    return Operand(x.data, (*x.shape, 2), (*(2 * stride for stride in x.strides), 1))
+    return x if value.type.dtype.itemsize == 4 else x.halved(x.data)
 
 
 def copy(work: Work, source: Operand, target: Operand, follows: bool = True) -> None:
     order = sorted(range(len(target.shape)), key=lambda axis: -target.strides[axis])
-    source, target = collapsed(source.transposed(order), target.transposed(order))
+    source, target = collapsed(source.transpose(*order), target.transpose(*order), least_rank=2)
     if target.strides[-1] != 1:
-        source, target = (Operand(x.data, (*x.shape, 1), (*x.strides, 1)) for x in (source, target))
+        source, target = (x.with_unit_axis() for x in (source, target))
     rank = len(source.shape)
     is_transpose = source.strides[-1] > 1 and 1 in source.strides[:-1]
     row_axis = source.strides.index(1) if is_transpose else rank - 2
     order = [*(axis for axis in range(rank - 1) if axis != row_axis), row_axis, rank - 1]
-    sides = [x.transposed(order) for x in (source, target)]
+    sides = [x.transpose(*order) for x in (source, target)]
     *planes, rows, columns = sides[0].shape
 
     block_columns = min(columns, BLOCK // min(rows, 4 * LANES) // LANES * LANES if is_transpose else BLOCK)

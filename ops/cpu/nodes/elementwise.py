@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from ...defs.elementwise import Instruction
 from ...ir.declined import Declined
 from ...ir.graph import Node
+from ...ir.rounding import ceil_div, round_up
+from ...ir.strided import collapsed
 from ..jit.machine import LANES, LINE
-from ..jit.vector import ceil_div, round_up
 from ..kernels.elementwise import ADDRESSES, BLOCK, Call, Chain, Link, Slot, Tensor, map_link, run_chain
 from ..kernels.maps import MAPS
 from ..launch import Launch, Symbol, longs
-from ..operands import Operand, collapsed, grid
+from ..operands import Operand, grid
 from ..work import Work
 from .registry import Accepted, answers, everything
 
@@ -48,9 +49,9 @@ def channel_affine(node: Node) -> Accepted:
 
 
 def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[Operand], y: Operand) -> None:
-    operands = collapsed(*(x.broadcast(y.shape) for x in inputs), y)
+    operands = collapsed(*(x.broadcast(y.shape) for x in inputs), y, least_rank=2)
     if any(x.strides[-1] > 1 for x in operands):  # a single column with a pitch
-        operands = [Operand(x.data, (*x.shape, 1), (*x.strides, 1)) for x in operands]
+        operands = [x.with_unit_axis() for x in operands]
     *planes, rows, columns = operands[0].shape
     block_columns = min(columns, BLOCK)
     padded_columns = round_up(block_columns, LANES)

@@ -8,10 +8,10 @@ import numpy as np
 from ...buffers import aligned_bytes
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
+from ...ir.rounding import ceil_div
 from ...ir.types import BYTES
 from ..jit.integers import QUAD, WEIGHTS_ARE_SIGNED
 from ..jit.machine import LANES
-from ..jit.vector import ceil_div
 from ..kernels.integer_product import MAX_VECTORS, IntegerProduct, Weights, multiply_bytes, tile_rows
 from ..kernels.quantized import Target
 from ..launch import Address, Launch, longs

@@ -16,7 +16,7 @@ from .registry import Accepted, answers, everything
 def transpose(node: Node) -> Accepted:
     def build(work: Work) -> None:
         x, perm = words(work, node.operands[0]), node.attrs["perm"]
-        copy(work, x.transposed([*perm, *range(len(perm), len(x.shape))]), words(work, node.output))
+        copy(work, x.transpose(*perm, *range(len(perm), len(x.shape))), words(work, node.output))
 
     return Accepted(build, pitched=everything(node))
 
@@ -31,7 +31,7 @@ def concat_or_split(node: Node) -> Accepted:
         position = 0
         for piece in (piece for piece in pieces if piece.type.size):
             outside = words(work, piece)
-            inside = words(work, whole).sliced(axis, range(position, position + outside.shape[axis]))
+            inside = words(work, whole).along(axis, range(position, position + outside.shape[axis]))
             position += outside.shape[axis]
             if (inside.data.base is not outside.data.base) or inside.data.offset != outside.data.offset:
                 copy(work, *((outside, inside) if is_concat else (inside, outside)), follows=False)
@@ -49,7 +49,7 @@ def slice_(node: Node) -> Accepted:
         for axis, start, end, step in zip(node.attrs["axes"], *bounds, node.attrs["steps"], strict=True):
             axis %= source.type.rank
             taken = slice_range(x.shape[axis], start, end, step)
-            x = x.sliced(axis, taken if len(taken) > 1 else range(taken.start, taken.start + 1))
+            x = x.along(axis, taken if len(taken) > 1 else range(taken.start, taken.start + 1))
         copy(work, x, words(work, node.output))
 
     return Accepted(build, pitched=everything(node))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...ir.declined import Declined
 from ...ir.graph import Node
-from ..jit.vector import ceil_div
+from ...ir.rounding import ceil_div
 from ..kernels import instance_norm, normalization
 from ..kernels.epilogue import Output
 from ..launch import Launch, floats

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...buffers import aligned_bytes
 from ...ir.graph import Value
+from ...ir.rounding import ceil_div, round_up
 from ..jit.halves import CONVERTS_FLOAT16, MULTIPLIES_BFLOAT16
 from ..jit.machine import LANES, REGISTERS
-from ..jit.vector import ceil_div, round_up
 from ..kernels.packing import Packing, pack_panels
 from ..kernels.tile import Tile
 from ..launch import Address, Launch, longs

@@ -9,13 +9,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...buffers import element_strides
 from ...defs.epilogue import RESIDUAL
 from ...defs.window import Axis
 from ...ir.graph import Node, Value
+from ...ir.rounding import ceil_div, round_up
+from ...ir.strided import element_strides
 from ..jit.machine import LINE
 from ..jit.records import Signature
-from ..jit.vector import ceil_div, round_up
 from ..kernels.depthwise import Depthwise
 from ..kernels.pipeline import Band, Pipeline, Stage, run_pipeline
 from ..kernels.product import Product

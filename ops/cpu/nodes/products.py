@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ir.graph import Value
+from ...ir.rounding import ceil_div, round_up
 from ..jit.machine import LANES, LINE
 from ..jit.records import Signature
-from ..jit.vector import ceil_div, round_up
 from ..kernels import dots
 from ..kernels.epilogue import Output
 from ..kernels.product import Preactivation, Product, multiply

@@ -9,9 +9,9 @@ from ...defs.movement import pad_sources, shuffle_sources
 from ...defs.quantized import UINT8, Rounding, pooled_axes
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
+from ...ir.rounding import ceil_div
 from ...ir.types import BYTES, FLOAT32, Quantization
 from ..jit.machine import LANES
-from ..jit.vector import ceil_div
 from ..kernels import quantized
 from ..kernels.depthwise import Slide
 from ..kernels.quantized import Source, Target

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...buffers import element_strides
 from ...defs.convolution import transposed_axes
 from ...defs.quantized import UINT8
 from ...defs.window import Axis
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
+from ...ir.strided import element_strides
 from ..jit.integers import QUAD
 from ..jit.machine import LANES
 from ..jit.records import Signature

@@ -4,8 +4,8 @@ import numpy as np
 
 from ...defs.recurrence import GATES
 from ...ir.graph import Node
+from ...ir.rounding import ceil_div, round_up
 from ..jit.machine import REGISTERS
-from ..jit.vector import ceil_div, round_up
 from ..kernels.recurrence import Recurrence, recur
 from ..kernels.tile import Tile
 from ..launch import Address, Launch, longs

@@ -4,8 +4,8 @@ import itertools
 import math
 
 from ...ir.graph import Node
+from ...ir.rounding import ceil_div
 from ..jit.machine import LANES
-from ..jit.vector import ceil_div
 from ..kernels.reduction import CHAINS, Reduction, reduce_axis
 from ..launch import Launch
 from ..operands import Operand

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...buffers import element_strides
 from ...defs.convolution import transposed_axes
 from ...defs.window import Axis
 from ...ir.graph import Node
+from ...ir.strided import element_strides
 from ..kernels.epilogue import Output
 from ..launch import Launch
 from ..operands import Operand, grid, outer_offsets

@@ -8,11 +8,11 @@ import numpy as np
 from ...buffers import aligned_bytes
 from ...defs.window import Axis
 from ...ir.graph import Node, Value
+from ...ir.rounding import ceil_div, round_up
 from ...process.locks import BLAS
 from ...process.weight_file import on_disk_if_possible, release_pages
 from ..jit.machine import LANES, LINE
 from ..jit.records import Signature
-from ..jit.vector import ceil_div, round_up
 from ..kernels.epilogue import Output
 from ..kernels.tile import Tile, lookahead_step
 from ..kernels.winograd import POINTS, Winograd, convolve_by_winograd

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..tensors import Tensor, collapsed, padded, quads
+from ...ir.strided import collapsed
+from ..tensors import Tensor, padded, quads
 from ..work import Work
 
 RANK, MAX_INPUTS, MAX_LINKS = 5, 3, 12

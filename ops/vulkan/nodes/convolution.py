@@ -7,7 +7,8 @@ from ...defs.convolution import transposed_axes
 from ...defs.window import Axis, spatial
 from ...ir.declined import Declined
 from ...ir.graph import Node
-from ..tensors import Tensor, ceil_div, quads, round_up, store
+from ...ir.rounding import ceil_div, round_up
+from ..tensors import Tensor, quads, store
 from ..work import MAX_ITERATIONS, Work
 from .copies import copy
 from .layers import EPILOGUE_ATTRS, by_group, layer, weight_table

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ...ir.rounding import ceil_div
+from ...ir.strided import collapsed
 from ...ir.types import FLOAT32, INT32
-from ..tensors import Tensor, ceil_div, collapsed, padded, quads
+from ..tensors import Tensor, padded, quads
 from ..work import THREADS, Work
 
 COPY_RANK = 6

@@ -7,9 +7,10 @@ import numpy as np
 from ...defs.indexing import check_indices
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
+from ...ir.rounding import ceil_div
 from ...ir.schema import require
 from ...ir.types import INT32
-from ..tensors import ceil_div, quads
+from ..tensors import quads
 from ..work import MAX_ITERATIONS, REPORT, THREADS, Work
 from .lines import LONGEST_LINE, MAX, SUM, around, lane_count
 from .registry import MOVABLE, Accepted, Target, answers

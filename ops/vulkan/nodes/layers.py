@@ -7,7 +7,8 @@ import numpy as np
 
 from ...defs.epilogue import RESIDUAL, channel_axis
 from ...ir.graph import Node
-from ..tensors import Tensor, round_up, store
+from ...ir.rounding import round_up
+from ..tensors import Tensor, store
 from ..work import Work
 from .copies import as_matrix, copy, writing_matrix
 from .products import Epilogue

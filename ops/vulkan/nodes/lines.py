@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..tensors import Tensor, ceil_div, quads, round_up
+from ...ir.rounding import ceil_div, round_up
+from ..tensors import Tensor, quads
 from ..work import MAX_ITERATIONS, THREADS, Work
 
 SUM, MAX, MIN = range(3)

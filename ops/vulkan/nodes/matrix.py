@@ -4,7 +4,9 @@ import math
 
 from ...ir.declined import Declined
 from ...ir.graph import Node
-from ..tensors import Tensor, ceil_div, collapsed, round_up
+from ...ir.rounding import ceil_div, round_up
+from ...ir.strided import collapsed
+from ..tensors import Tensor
 from ..work import Work
 from .chains import Link, evaluate, scalar
 from .copies import dense_copy, with_rows
@@ -114,7 +116,7 @@ def _multiply_batches(work: Work, tensors: list[Tensor], scale: float = 1.0) -> 
     if len(corners[0].shape) < 2:
         corners = [x.reshape(1, math.prod(batch)) for x in corners]
     tensors = [
-        Tensor(x.home, x.dtype, x.offset, (*corner.shape, *x.shape[-2:]), (*corner.strides, *x.strides[-2:]))
+        Tensor(x.data, (*corner.shape, *x.shape[-2:]), (*corner.strides, *x.strides[-2:]))
         for x, corner in zip(tensors, corners, strict=True)
     ]
     if len(corners[0].shape) > 2:

@@ -65,7 +65,7 @@ def concat_or_split(node: Node, target: Target) -> Accepted:
         for outside in (work.operand(piece) for piece in pieces if piece.type.size):
             start, end = end, end + outside.shape[axis]
             inside = work.operand(whole).along(axis, slice(start, end))
-            if (inside.home, inside.offset) != (outside.home, outside.offset):  # else the planner has put it there
+            if inside.data != outside.data:  # else the planner has put it there
                 copy(work, *((outside, inside) if is_concat else (inside, outside)))
 
     return Accepted(build, pitched=everything(node))

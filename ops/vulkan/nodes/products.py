@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from ...defs.epilogue import Activation
 from ...defs.window import Axis
+from ...ir.rounding import round_up
 from ..shaders.maps import attr_pair
-from ..tensors import FLOAT16, Tensor, padded, quads, round_up
+from ..tensors import FLOAT16, Tensor, padded, quads
 from ..work import Work
 from .copies import copy
 from .tiles import choose_tiling

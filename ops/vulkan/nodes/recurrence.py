@@ -5,8 +5,8 @@ import numpy as np
 from ...defs.recurrence import GATES
 from ...ir.declined import Declined
 from ...ir.graph import Node
+from ...ir.rounding import ceil_div
 from ...ir.types import INT32
-from ..tensors import ceil_div
 from ..work import MAX_ITERATIONS, THREADS, Work
 from .copies import copy
 from .registry import Accepted, Target, answers

@@ -4,7 +4,7 @@ import math
 
 from ...ir.declined import Declined
 from ...ir.graph import Node
-from ..tensors import ceil_div
+from ...ir.rounding import ceil_div
 from ..work import MAX_ITERATIONS, THREADS, Work
 from .copies import dense_copy
 from .lines import MAX, MIN, SUM, around, lane_count, reduce_lines

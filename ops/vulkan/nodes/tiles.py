@@ -4,9 +4,9 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...ir.rounding import ceil_div, round_up
 from ..driver import Adapter, Limits
 from ..driver.adapters import Matrices
-from ..tensors import ceil_div, round_up
 from ..work import THREADS
 
 _SLICE = 16

@@ -1,0 +1,119 @@
+"""A strided view of memory, as every back end describes its operands to its kernels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+
+class _Movable(Protocol):
+    def __add__(self, elements: int, /) -> Self: ...
+
+
+Start = TypeVar("Start", bound=_Movable)
+
+
+def element_strides(shape: Sequence[int], pitch: int | None = None) -> tuple[int, ...]:
+    """In C order. With a `pitch`, the rows along the last axis begin that many elements apart."""
+    strides = [1] * len(shape)
+    for axis in reversed(range(len(shape) - 1)):
+        strides[axis] = pitch if pitch and axis == len(shape) - 2 else strides[axis + 1] * shape[axis + 1]
+    return tuple(strides)
+
+
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one is slower to make, and planning makes many
+class Strided(Generic[Start]):
+    """Its views are spelled like numpy's, so that one function can lay weights out on either side."""
+
+    data: Start
+    """Where the first element lies, in the back end's own terms."""
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements."""
+
+    @classmethod
+    def dense(cls, data: Start, shape: Sequence[int]) -> Self:
+        return cls(data, tuple(shape), element_strides(shape))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def pitch(self) -> int:
+        return self.strides[-2] if len(self.shape) > 1 else self.size
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """The strides, with 0 where an axis has one element."""
+        return tuple([0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True)])
+
+    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> Self:
+        cuts = index if isinstance(index, tuple) else (index,)
+        offset, shape, strides = 0, [], []
+        for axis, (size, stride) in enumerate(zip(self.shape, self.strides, strict=True)):
+            taken = range(size)[cuts[axis] if axis < len(cuts) else slice(None)]
+            offset += stride * (taken if isinstance(taken, int) else taken.start)
+            if isinstance(taken, range):
+                shape.append(len(taken))
+                strides.append(stride * taken.step)
+        return type(self)(self.data + offset, tuple(shape), tuple(strides))
+
+    def along(self, axis: int, cut: slice | range) -> Self:
+        taken = cut if isinstance(cut, range) else range(self.shape[axis])[cut]
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = len(taken), strides[axis] * taken.step
+        return type(self)(self.data + taken.start * self.strides[axis], tuple(shape), tuple(strides))
+
+    def transpose(self, *axes: int) -> Self:
+        return type(self)(self.data, tuple([self.shape[a] for a in axes]), tuple([self.strides[a] for a in axes]))
+
+    def with_axis_last(self, axis: int) -> Self:
+        return self.transpose(*range(axis), *range(axis + 1, len(self.shape)), axis)
+
+    def with_unit_axis(self) -> Self:
+        return type(self)(self.data, (*self.shape, 1), (*self.strides, 1))
+
+    def halved(self, data: Start) -> Self:
+        """Each element as a last axis of its two halves, the first of which lies at `data`."""
+        return type(self)(data, (*self.shape, 2), (*(2 * stride for stride in self.strides), 1))
+
+    def broadcast(self, shape: Sequence[int]) -> Self:
+        return type(self)(self.data, tuple(shape), (0,) * (len(shape) - len(self.shape)) + self.steps)
+
+    def reshape(self, *shape: int) -> Self:
+        view = self.reshaped_in_place(*shape)
+        assert view is not None
+        return view
+
+    def reshaped_in_place(self, *shape: int) -> Self | None:
+        """None if no strides can give it that shape."""
+        [merged] = collapsed(self)
+        runs = list(zip(merged.shape, merged.strides, strict=True))
+        strides, left, stride = [], 1, 1
+        for size in reversed(shape):
+            if left == 1 and size != 1:
+                left, stride = runs.pop()
+            if left % size:
+                return None
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return type(self)(self.data, shape, tuple(reversed(strides)))
+
+
+AnyStrided = TypeVar("AnyStrided", bound=Strided[Any])
+
+
+def collapsed(*views: AnyStrided, least_rank: int = 0) -> list[AnyStrided]:
+    """Views of one shape, with as few axes as all their strides allow. Unit axes in front make up `least_rank`."""
+    axes: list[tuple[int, list[int]]] = []
+    for axis, size in enumerate(views[0].shape):
+        if size == 1:
+            continue
+        strides = [x.strides[axis] for x in views]
+        if axes and axes[-1][1] == [size * stride for stride in strides]:
+            size *= axes.pop()[0]
+        axes.append((size, strides))
+    axes = [(1, [1] * len(views))] * (least_rank - len(axes)) + axes
+    shape = tuple([size for size, _ in axes])
+    return [type(x)(x.data, shape, tuple([strides[i] for _, strides in axes])) for i, x in enumerate(views)]
