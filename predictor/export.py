@@ -12,6 +12,7 @@ from ..ops.constants import Constant
 from ..ops.ir.graph import Graph, NodeError, Value, ancestry
 from ..ops.model import CALL_COUNT, Declared, Net
 from ..opt import PASS_NAMES, optimize, widen_float16
+from ..proto.base.destinations import FileKind, check_destination
 from ..proto.base.errors import InputError, UnsupportedError
 from ..proto.base.wording import listing
 from ..proto.wire import PARSE_ERRORS
@@ -43,11 +44,11 @@ def export_onnx(config: PredictorConfig, weights: Weights, feeds: Feeds, path: s
     except (NodeError, InputError) as error:
         raise explained(error, config.net, weights, feeds) from None
     try:
-        target = Path(os.path.realpath(path))  # write through a link, not over it
-        _check_replaceable(target, config.net)
-        return exported.save(target)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be written: {getattr(error, 'strerror', error)}") from None
+        # A predictor may outlive the names of its files, so content must tell.
+        check_destination(Path(path), EXPORT, may_be_input=config.net.metadata.get("producer_name") == PRODUCER)
+        return exported.save(Path(os.path.realpath(path)))  # a file of weights goes beside the real file
+    except ValueError as error:  # a name that no file can have
+        raise InputError(f"{path} cannot be written: {error}") from None
 
 
 def _with_constant_count(weights: Weights, feeds: Feeds) -> tuple[Weights, Feeds]:
@@ -152,22 +153,13 @@ def _free_axes(graph: Graph, net: Net, weights: Weights, feeds: Feeds, axes: Col
     return labels
 
 
-def _check_replaceable(path: Path, net: Net) -> None:
-    """Only an earlier export may go. A predictor may outlive the names of its files, so content must tell."""
-    if not os.path.lexists(path) or (path.is_file() and path.stat().st_size == 0):
-        return
-    if path.suffix.lower() != ".onnx" or not path.is_file() or _producer(path) != PRODUCER:
-        raise InputError(
-            f"{path} exists and is no earlier export, so it is not replaced", "Remove it, or choose another name."
-        )
-    if net.metadata.get("producer_name") == PRODUCER:
-        raise InputError(
-            f"{path} may be the model that is being exported, so it is not replaced", "Choose another name."
-        )
-
-
-def _producer(path: Path) -> str | None:
+def _is_export(path: Path) -> bool:
+    if path.suffix.lower() != ".onnx":
+        return False
     try:
-        return metadata_of(onnx.ModelProto.FromString(path.read_bytes())).get("producer_name")
+        return metadata_of(onnx.ModelProto.FromString(path.read_bytes())).get("producer_name") == PRODUCER
     except PARSE_ERRORS:
-        return None
+        return False
+
+
+EXPORT = FileKind("an earlier export", (), _is_export)

@@ -1,6 +1,5 @@
 """The Load operator: which databases it reads and which blobs it takes from them."""
 
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -9,6 +8,7 @@ import numpy as np
 
 from . import keys
 from .arguments import find_argument, text_argument, texts_argument
+from .base.confinement import is_file, stays_inside
 from .base.errors import ModelError, UnsupportedError
 from .base.wording import listing, located
 from .caffe2_pb2 import OperatorDef
@@ -111,12 +111,9 @@ def _open(saved_path: str, db_type: str, find: Finder) -> Database:
 
 def find_inside(folder: Path, saved_path: str, model_file: Path | None = None) -> Path:
     """The file in the model's `folder` that a saved path means. A model never reads outside that folder."""
-    # In a download cache the folder holds only links, to files that lie together elsewhere.
-    homes = [folder.resolve(), *([model_file.resolve().parent] if model_file else [])]
     file_name = PureWindowsPath(saved_path).name  # this class splits at both kinds of slash
     for candidate in (folder / saved_path.replace("\\", "/"), folder / file_name):
-        # Unlike Path.is_file, this answers False for a path that is too long or that we may not look at.
-        if os.path.isfile(candidate) and any(candidate.resolve().is_relative_to(home) for home in homes):  # noqa: PTH113
+        if is_file(candidate) and stays_inside(folder, candidate, model_file):
             return candidate
     raise ModelError(
         f"the model loads its weights from {saved_path!r}, but its folder {folder} holds no such file",

@@ -1,12 +1,12 @@
 """ONNX's tensors and element types, as numpy's."""
 
 import math
-import os
 from pathlib import Path
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
+from ...proto.base.confinement import is_file, stays_inside
 from ...proto.base.errors import ModelError, UnsupportedError
 from ...proto.base.limits import TENSOR_BYTES
 from ...proto.base.wording import FETCH_AGAIN, located
@@ -55,12 +55,10 @@ def _external_bytes(tensor: TensorProto, file: Path | None, expected: int | None
     location = entries.get("location", "")
     if file is None:
         raise ModelError(f"its data is in the file '{location}'", "Pass the model's path, so that it can be found.")
-    path = Path(os.path.realpath(file.parent / location))  # Path.resolve raises on a loop of links
-    # In a download cache the model and its data are both links into one other folder.
-    linked = path.parent == file.resolve().parent and ".." not in Path(location).parts
-    if Path(location).is_absolute() or not (path.is_relative_to(file.parent.resolve()) or linked):
+    path = file.parent / location
+    if Path(location).is_absolute() or not stays_inside(file.parent, path, file):
         raise ModelError(f"its data is said to be in '{location}', which is outside the model's folder")
-    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+    if not is_file(path):
         raise ModelError(f"its data file '{location}' was not found", f"Keep it in the model's folder, {file.parent}.")
     try:
         offset, size = int(entries.get("offset", 0)), path.stat().st_size

@@ -5,13 +5,11 @@ from typing import Annotated
 
 import typer
 
+from ...proto.base.destinations import check_destination
 from .. import load
 from . import options
 from .console import plain, stdout
-from .destinations import FileKind, check_destination
 from .groups import ExampleOptions
-
-_ONNX = FileKind("an ONNX model", (), lambda path: True)  # export_onnx judges the content itself
 
 Destination = Annotated[Path, typer.Option("--output", "-o", metavar="OUT.onnx", help="The file to write.")]
 LastBlobs = Annotated[
@@ -28,7 +26,9 @@ def export(
     outputs: LastBlobs = None,
 ) -> None:
     """Convert a model to ONNX. The inputs are examples, of which only the types and shapes matter."""
-    check_destination(destination, _ONNX, example.paths())
+    from ..export import EXPORT  # it needs the onnx package
+
+    check_destination(destination, EXPORT, example.paths())
     predictor = load(model, predict_net, device="reference", outputs=options.blob_names(outputs))
     for file in predictor.export_onnx(destination, example.arrays(predictor.config)):
         stdout.print(plain(f"Wrote {file}"))

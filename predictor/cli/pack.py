@@ -8,6 +8,7 @@ import typer
 from google.protobuf.message import EncodeError
 
 from ...proto import MetaNetDef, keys
+from ...proto.base.destinations import FileKind, check_destination
 from ...proto.base.drafts import drafted
 from ...proto.base.errors import InputError, ModelError, UnsupportedError
 from ...proto.packing import add_blob_lists, to_metanet
@@ -15,7 +16,6 @@ from ...proto.saved import SavedModel, read_model
 from ...proto.sources import read_source
 from .. import make_predictor_config
 from . import console, options
-from .destinations import FileKind, check_destination, is_among
 from .terms import worded
 
 MESSAGE_LIMIT = 2**31 - 1
@@ -34,9 +34,7 @@ def pack(
     if not isinstance(saved, SavedModel):
         raise InputError(f"{saved.label} is an ONNX model. Only a Caffe2 model can be written as a MetaNetDef.")
     meta = to_metanet(saved)  # this reads the files of weights, too
-    if is_among(destination, saved.files_read):
-        raise InputError(f"-o {destination}: that file is part of the model being packed", "Choose another name.")
-    check_destination(destination, FileKind("a MetaNetDef", (), _is_metanet))
+    check_destination(destination, FileKind("a MetaNetDef", (), _is_metanet), saved.files_read)
     add_blob_lists(meta, _blob_lists(model, predict_net, saved, options.blob_names(outputs)))
     with drafted(destination) as draft:
         size = draft.write_bytes(_encoded(meta))

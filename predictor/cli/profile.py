@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
+from ...proto.base.destinations import FileKind, check_destination, marked_by
 from .. import tools
 from ..tools.profiling import Profile, StepProfile
 from . import options
 from .console import stdout
-from .destinations import FileKind, check_destination, marked_by
 from .groups import ExampleOptions, ModelOptions
 from .outputs import save_text
 from .progress import compile_progress

@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from ...proto.base.destinations import FileKind, check_destination, marked_by
 from ...proto.base.errors import InputError
 from .. import Predictor
 from .classes import class_scores, read_labels
-from .destinations import FileKind, check_destination, marked_by
 from .groups import InputOptions, ModelOptions
 from .outputs import save_outputs
 from .progress import compile_progress

@@ -48,7 +48,7 @@ def test_the_model_is_never_overwritten(pack, model, destination):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     status, error = pack(f"{model} -o {destination}")
     assert status == 1
-    assert "part of the model" in error
+    assert "is an input of this command" in error
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 

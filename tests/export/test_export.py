@@ -135,7 +135,7 @@ def test_a_caffe2_file_is_never_replaced(tmp_path, name):
 @pytest.mark.parametrize("saved", [b"weights of another model", onnx.ModelProto(producer_name="p").SerializeToString()])
 def test_a_file_that_recaffe_did_not_write_is_never_replaced(path, saved):
     path.write_bytes(saved)
-    with pytest.raises(InputError, match="no earlier export"):
+    with pytest.raises(InputError, match="not an earlier export"):
         convolution().export_onnx(path, [floats(1, 3, 8, 8)])
     assert path.read_bytes() == saved
 
@@ -169,7 +169,7 @@ def test_large_weights_go_into_a_new_file_beside_the_model(path, session_of, mon
 
 
 def test_a_missing_folder_is_named(tmp_path):
-    with pytest.raises(InputError, match=r"absent.*cannot be written"):
+    with pytest.raises(InputError, match=r"absent does not exist"):
         convolution().export_onnx(tmp_path / "absent" / "model.onnx", [floats(1, 3, 8, 8)])
 
 

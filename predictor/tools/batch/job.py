@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....ops.model import full_name
+from ....proto.base.destinations import check_destination_folder
 from ....proto.base.drafts import remove_drafts, writing
 from ....proto.base.errors import InputError
 from ....proto.base.wording import listing
@@ -87,8 +88,7 @@ def _check_folder(folder: Path) -> None:
     with writing(folder):
         if (folder / UNFINISHED_FILE).exists():
             raise InputError(f"{folder} holds a job that is running or was cut short", "Remove it, or choose another.")
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"{folder} exists and is not an empty folder", "Results go into a new or empty one.")
+    check_destination_folder(folder)
 
 
 @contextmanager
