@@ -16,7 +16,7 @@ from .buffers import CACHE_LINE, HOST, Buffer, Place, aligned_bytes
 from .ir.declined import Declined
 from .ir.graph import Graph, Node, Value
 from .ir.schema import OpError
-from .ports import Memory, Ports, PortStorage
+from .ports import ArenaView, Ports, PortStorage
 
 Run = Callable[[], float | None]
 """Runs steps to their end. Linked from one step, it returns that step's seconds on a device with a clock of its own."""
@@ -42,7 +42,7 @@ class FaultyDataError(Exception):
 class Segment(Protocol):
     """Consecutive steps of one back end, as an executable holds them."""
 
-    def load(self, memory: Memory) -> Run: ...
+    def load(self, memory: ArenaView) -> Run: ...
 
 
 class StepMemory(Protocol):
@@ -168,5 +168,5 @@ class _LinkedSegment(NamedTuple):
     steps: Sequence[Step]
     ports: Ports
 
-    def load(self, memory: Memory) -> Run:
+    def load(self, memory: ArenaView) -> Run:
         return self.backend.link(self.steps, PortStorage(self.ports, memory))

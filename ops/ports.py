@@ -50,15 +50,15 @@ class Arena:
     """The memory of one call, on the host and on devices. Executables take turns in it."""
 
     def __init__(self) -> None:
-        self.memories: dict[str, Any] = {}
+        self.by_memory: dict[str, Any] = {}
         self.scratch: Callable[[int], np.ndarray] = Scratch()
 
 
-class Memory:
+class ArenaView:
     """An arena as one executable sees it."""
 
     def __init__(self, arena: Arena) -> None:
-        self.memories, self.scratch = dict(arena.memories), arena.scratch
+        self.by_memory, self.scratch = dict(arena.by_memory), arena.scratch
         self._strings: dict[int, np.ndarray] = {}
 
     def array(self, port: Port) -> np.ndarray:
@@ -68,7 +68,7 @@ class Memory:
             return home
         if isinstance(home, int):
             return self._strings.setdefault(home, np.empty(type_.sizes, STRING))
-        held = self.memories[home.buffer.memory]
+        held = self.by_memory[home.buffer.memory]
         return home.view(held, type_) if home.buffer.memory == HOST else held.read(home, type_)
 
 
@@ -76,10 +76,10 @@ class PortStorage(NamedTuple):
     """The `Storage` in which those who know the plan's values find them."""
 
     ports: Ports
-    memory: Memory
+    memory: ArenaView
 
     def arena(self, memory: str) -> Any:
-        return self.memory.memories[memory]
+        return self.memory.by_memory[memory]
 
     def array(self, value: Value) -> np.ndarray:
         return self.memory.array(self.ports(value))

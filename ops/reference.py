@@ -8,7 +8,7 @@ import numpy as np
 from .backend import Backend, FaultyDataError, Kernel, Run, Segment, Step
 from .ir.graph import Node
 from .ir.schema import OPS, OpError
-from .ports import Memory, Port, Ports
+from .ports import ArenaView, Port, Ports
 
 
 class ReferenceBackend(Backend):
@@ -40,7 +40,7 @@ class _NumpyCall(NamedTuple):
 class _NumpySegment(NamedTuple):
     calls: Sequence[_NumpyCall]
 
-    def load(self, memory: Memory) -> Run:
+    def load(self, memory: ArenaView) -> Run:
         bound = [
             (call, OPS[call.op], [x and memory.array(x) for x in call.inputs], [*map(memory.array, call.outputs)])
             for call in self.calls

@@ -13,7 +13,7 @@ from ..proto.base.errors import InputError, ModelError, within_memory
 from ..proto.base.remedies import PythonAdvice
 from ..proto.base.wording import listing
 from .cores import usable_cores
-from .devices import Device, checked_device
+from .devices import DeviceChoice, checked_device
 from .loading import read_weights
 from .memories import Remembering, checked_pairs
 from .specializing import Variants
@@ -33,7 +33,7 @@ class PredictorConfig:
     net: Net
     workspace: Workspace
     optimization: int = 2
-    device: Device = "auto"
+    device: DeviceChoice = "auto"
     threads: int | None = None
     precision: str = "float32"
     disabled_passes: tuple[str, ...] = ()
@@ -90,7 +90,7 @@ def make_predictor_config(
     parent: Workspace | None = None,
     run_init: bool = True,
     optimization: int = 2,
-    device: Device = "auto",
+    device: DeviceChoice = "auto",
     threads: int | None = None,
     outputs: Iterable[str] | None = None,
     extra_outputs: Iterable[str] = (),
@@ -144,7 +144,9 @@ def _names(option: str, names: Iterable[str]) -> tuple[str, ...]:
     return listed
 
 
-def _check_options(level: int, device: Device, threads: int | None, precision: str, disabled: Sequence[str]) -> None:
+def _check_options(
+    level: int, device: DeviceChoice, threads: int | None, precision: str, disabled: Sequence[str]
+) -> None:
     checked_device(device)
     if not isinstance(level, int | np.integer) or level not in (0, 1, 2):
         raise InputError(f"must be 0, 1 or 2, not {level!r}.", option="optimization")

@@ -17,7 +17,7 @@ from ..proto.base.remedies import AddCpu
 from .cores import usable_cores
 from .speeds import measure_speed
 
-Device = str | Sequence[str]
+DeviceChoice = str | Sequence[str]
 DEVICE_NAMES = ("cpu", "vulkan", "reference")
 _NAME = re.compile(r"cpu|reference|vulkan(:[0-9]{1,4})?")
 ADDED_BACKENDS: dict[str, Callable[[int, str], Backend]] = {}
@@ -28,12 +28,12 @@ def _is_name(name: object) -> bool:
     return isinstance(name, str) and bool(name in ADDED_BACKENDS or _NAME.fullmatch(name))
 
 
-def is_added(device: Device) -> bool:
+def is_added(device: DeviceChoice) -> bool:
     """Whether it names a user's back end."""
     return not ADDED_BACKENDS.keys().isdisjoint([device] if isinstance(device, str) else device)
 
 
-def checked_device(device: Device) -> str | tuple[str, ...]:
+def checked_device(device: DeviceChoice) -> str | tuple[str, ...]:
     if isinstance(device, str) and (device == "auto" or _is_name(device)):
         return device
     if isinstance(device, list | tuple) and device and all(map(_is_name, device)):
@@ -62,7 +62,7 @@ class ThisCpu:
 
 
 def open_backends(
-    device: Device,
+    device: DeviceChoice,
     threads: int,
     precision: str = "float32",
     fusions: Collection[str] = (),

@@ -25,7 +25,7 @@ from .specializing.scrambling import check_not_scrambled
 try:
     import onnx
 
-    from ..ops.onnx.export import PRODUCER, Exported, NeedsSizesError, Port, export_graph
+    from ..ops.onnx.export import PRODUCER, Exported, ExportedInput, NeedsSizesError, export_graph
     from ..ops.onnx.reading import metadata_of
 except ModuleNotFoundError as error:
     raise UnsupportedError(f"exporting to ONNX needs {error.name}", 'Run: pip install "recaffe[onnx]"') from None
@@ -75,7 +75,9 @@ def _exported(config: PredictorConfig, weights: Weights, feeds: Feeds) -> Export
             if config.net.may_optimize:
                 graph = optimize(graph, 1, disabled=set(config.disabled_passes).intersection(PASS_NAMES))
             ports = [
-                Port(name, tuple(labels[name, a] if (name, a) in axes else size for a, size in enumerate(x.shape)))
+                ExportedInput(
+                    name, tuple(labels[name, a] if (name, a) in axes else size for a, size in enumerate(x.shape))
+                )
                 for name, x in feeds.items()
             ]
             try:

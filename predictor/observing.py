@@ -10,7 +10,7 @@ import numpy as np
 from ..ops.backend import FaultyDataError, Run, Segment, Step, Storage
 from ..ops.ir.declined import Declined
 from ..ops.ir.graph import Graph, Value
-from ..ops.ports import Memory, PortStorage
+from ..ops.ports import ArenaView, PortStorage
 from .planning import Plan
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Observed(NamedTuple):
     def segments(self) -> list[Segment]:
         return [step.backend.encode([step], self.plan.ports) for step in self.plan.steps]
 
-    def __call__(self, runs: Sequence[Run], memory: Memory) -> None:
+    def __call__(self, runs: Sequence[Run], memory: ArenaView) -> None:
         def explaining(run: Run) -> float | None:
             try:
                 return run()

@@ -58,7 +58,7 @@ def _seconds(backend: Backend, graph: Graph) -> float:
     # Without an Engine, whose new lock would wait for a fork that itself waits for the planning under way.
     executable, arena = make_plan(graph, [backend]).executable, Arena()
     assert executable is not None
-    arena.memories = {memory: executable.allocate(memory) for memory in executable.arena_sizes}
+    arena.by_memory = {memory: executable.allocate(memory) for memory in executable.arena_sizes}
     frame, arrays = Frame(executable, arena), [np.ones(x.type.sizes, FLOAT32) for x in graph.inputs]
     samples = []
     for _ in range(_RUNS):

@@ -12,7 +12,7 @@ _HEADROOM = 1.5
 """A buffer that had to grow will grow again, as a key-value cache does."""
 
 
-class _Slot(NamedTuple):
+class _Buffers(NamedTuple):
     array: np.ndarray
     spare: np.ndarray | None
     """The array from the call before, whose buffer takes the next value."""
@@ -23,7 +23,7 @@ class _Slot(NamedTuple):
 class State:
     """Each blob takes turns in two buffers. A call reads one and fills the other, and only success swaps them."""
 
-    def __init__(self, names: Sequence[str], slots: Mapping[str, _Slot] | None = None) -> None:
+    def __init__(self, names: Sequence[str], slots: Mapping[str, _Buffers] | None = None) -> None:
         self._names, self._slots = names, slots or {}
         self._drafts: dict[str, np.ndarray] = {}
 
@@ -50,14 +50,14 @@ class State:
         slots = dict(self._slots)
         for name in names:
             old = slots.get(name)
-            slots[name] = _Slot(self._drafts[name], old.array if old else None, weights.get(name))
+            slots[name] = _Buffers(self._drafts[name], old.array if old else None, weights.get(name))
         self._slots = slots  # all at once, whenever Ctrl-C strikes
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A copy has buffers of its own. It is made without waiting for a call, which may be a paused one."""
         while True:
             slots = self._slots
-            copied = {name: _Slot(slot.array.copy(), None, slot.initial) for name, slot in slots.items()}
+            copied = {name: _Buffers(slot.array.copy(), None, slot.initial) for name, slot in slots.items()}
             if slots is self._slots:  # an array is overwritten only after the call that replaced it
                 return State, (self._names, copied)
 

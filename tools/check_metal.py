@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from recaffe.ops.vulkan.shaders import FOLDER, Shader
-from recaffe.ops.vulkan.shaders.binary import MEMBER_NAME, NAME, instructions
+from recaffe.ops.vulkan.shaders.spirv_module import MEMBER_NAME, NAME, instructions
 
 _CPP = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t class compl const

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ...proto.base.errors import UnsupportedError
 from ...proto.base.remedies import ChooseOutputs
-from ..refusals import describe_uses
+from ..wording import describe_uses
 from .steps import NetStep
 from .table import OPERATORS
 from .training import is_training

@@ -13,14 +13,14 @@ from ..ir.builder import Builder
 from ..ir.graph import Value
 from ..ir.schema import require_dtype
 from ..ir.types import BOOL, FLOAT32, FLOAT64, INDICES, INT32, INT64
-from ..refusals import check_count
+from ..wording import check_count
 from .arguments import alternatives
 
-Output = Value | Callable[[], Value]
+LazyValue = Value | Callable[[], Value]
 """An output that few nets read is a function, which is called only if this net does."""
 
 Refusal = Callable[[OperatorDef], str | None]
-Function = TypeVar("Function", bound=Callable[..., Output | Sequence[Output]])
+Function = TypeVar("Function", bound=Callable[..., LazyValue | Sequence[LazyValue]])
 
 
 class Role(NamedTuple):
@@ -45,7 +45,7 @@ RealWeight = Annotated[Value, Role(REALS, is_weight=True)]
 
 @dataclass(frozen=True)
 class Operator:
-    function: Callable[..., Output | Sequence[Output]]
+    function: Callable[..., LazyValue | Sequence[LazyValue]]
     roles: tuple[Role, ...]
     """One for each input. If there can be any number of inputs, the last role is that of all the rest."""
     min_inputs: int
@@ -62,7 +62,7 @@ class Operator:
         check_count(inputs, self.min_inputs, self.max_inputs, "inputs")
         check_count(outputs, 1, self.outputs + self.side_outputs, "outputs")
 
-    def apply(self, builder: Builder, inputs: Sequence[Value], arguments: Mapping[str, Any]) -> Sequence[Output]:
+    def apply(self, builder: Builder, inputs: Sequence[Value], arguments: Mapping[str, Any]) -> Sequence[LazyValue]:
         for index, value in enumerate(inputs):
             require_dtype(self.role(index).dtypes, value.type)
         outputs = self.function(builder, *inputs, **arguments)

@@ -13,10 +13,10 @@ from .encoding import Launches
 from .jit.records import Signature
 from .kernels.movement import Copy, copy_strided
 from .launch import Launch
+from .launch_table import NativeSegment
 from .nodes import ANSWERS
 from .nodes.fusion import fuse
 from .nodes.pipelines import keep_pipeline_ready
-from .table import NativeSegment
 from .work import Work
 
 

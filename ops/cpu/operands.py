@@ -8,7 +8,7 @@ from ..ir.strided import Strided
 from .launch import Address
 
 
-class Operand(Strided[Address]):
+class WordView(Strided[Address]):
     """A strided view of 32-bit words."""
 
     __slots__ = ()

@@ -71,14 +71,14 @@ class Pool:
     def _start(self, index: int) -> None:
         if self.words[scheduler.STOP]:
             return
-        serve = native(scheduler.serve, scheduler.Pool)
+        serve = native(scheduler.serve, scheduler.PoolState)
         worker = threading.Thread(target=self._work, args=(serve, index), name=f"recaffe-{index}", daemon=True)
         with contextlib.suppress(RuntimeError):  # at the system's limit, or shutting down: fewer helpers will do
             worker.start()
             self._workers.append(worker)
 
     def _work(self, serve: Any, index: int) -> None:
-        params = Words([scheduler.Pool(Address(self.words), yield_thread())]).placed()
+        params = Words([scheduler.PoolState(Address(self.words), yield_thread())]).placed()
         bed = threading.Lock()
         bed.acquire()
         joined = -1

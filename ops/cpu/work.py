@@ -14,8 +14,8 @@ from .encoding import Launches
 from .jit.library import address_of
 from .jit.records import Signature
 from .launch import Address, Launch
-from .operands import Operand
-from .table import LaunchTable
+from .launch_table import LaunchTable
+from .operands import WordView
 
 MIN_TASK_CYCLES = 10_000
 """Less work than this is not worth handing to another core."""
@@ -51,27 +51,27 @@ class Work:
         per_task = ceil_div(items, int(wanted))
         return per_task, ceil_div(items, per_task)
 
-    def operand(self, value: Value) -> Operand:
+    def operand(self, value: Value) -> WordView:
         """A value in C order, apart from its pitch. Strides count elements."""
         shape = value.type.sizes
         if not value.is_constant:
             place = self._memory.place(value)
-            return Operand(Address(place.buffer, place.offset), shape, place.strides(shape))
+            return WordView(Address(place.buffer, place.offset), shape, place.strides(shape))
         array = value.array
         if array.flags.c_contiguous and array.flags.aligned:
-            return Operand.dense(Address(self._allocator.hold(array)), shape)
-        return Operand.dense(self.derived(value, "contiguous", array.copy), shape)
+            return WordView.dense(Address(self._allocator.hold(array)), shape)
+        return WordView.dense(self.derived(value, "contiguous", array.copy), shape)
 
-    def strided(self, value: Value) -> Operand:
+    def strided(self, value: Value) -> WordView:
         """Like `operand`, but a constant keeps whatever strides it has."""
         array = value.data
         if array is None or not array.flags.aligned:
             return self.operand(value)
         strides = tuple(stride // array.itemsize for stride in array.strides)
-        return Operand(Address(self._allocator.hold(array)), array.shape, strides)
+        return WordView(Address(self._allocator.hold(array)), array.shape, strides)
 
-    def temporary(self, *shape: int) -> Operand:
-        return Operand.dense(Address(self._memory.temporary(4 * math.prod(shape)).buffer), shape)
+    def temporary(self, *shape: int) -> WordView:
+        return WordView.dense(Address(self._memory.temporary(4 * math.prod(shape)).buffer), shape)
 
     def derived(self, source: Value, recipe: Hashable, make: Callable[[], np.ndarray]) -> Address:
         return Address(self.derived_array(source, recipe, make))

@@ -13,10 +13,10 @@ from ...proto.model import OnnxSource
 from ..ir.graph import Origin
 from ..model import CALL_COUNT, Interface, Model, Net, Outline, Written, full_name
 from ..process.weight_file import Keep
-from ..refusals import describe_uses
+from ..wording import describe_uses
 from . import operators  # noqa: F401  (fills the table)
 from .net import OnnxNet
-from .program import Program
+from .parsed_graph import ParsedGraph
 from .reading import read
 from .table import OPERATORS
 from .tensors import COMPUTABLE
@@ -40,7 +40,7 @@ class OnnxModel(Model):
 
     def init_net(self, index: int, blobs: Mapping[str, np.ndarray]) -> Net:
         names = tuple(self._contents.weights)
-        return OnnxNet(Program.of((), names, (), self._contents.weights), Interface((), names, ()), {})
+        return OnnxNet(ParsedGraph.of((), names, (), self._contents.weights), Interface((), names, ()), {})
 
     def predict_net(
         self,
@@ -52,19 +52,19 @@ class OnnxModel(Model):
         contents = self._contents
         requested = self._requested([*(outputs or ()), *extra_outputs])
         chosen = list(dict.fromkeys([*(contents.outputs if outputs is None else ()), *requested]))
-        program = Program.of((), (), contents.calls, {}).cut_to(chosen)
-        read = program.outside_reads
+        parsed = ParsedGraph.of((), (), contents.calls, {}).cut_to(chosen)
+        read = parsed.outside_reads
         inputs = [name for name in contents.inputs if outputs is None or name in read]
         defaults = [name for name in read if name not in contents.inputs]
-        self._check_support(program, inputs)
+        self._check_support(parsed, inputs)
         self._check_links({name: read[name] for name in defaults if name not in blobs})
         unused = [
             name for name in (*contents.inputs, *contents.initializers) if name not in read and name not in inputs
         ]
-        is_seeded = any("seed" in call.arguments and "." not in call.operator for call in program.all_calls())
+        is_seeded = any("seed" in call.arguments and "." not in call.operator for call in parsed.all_calls())
         state = (CALL_COUNT,) if is_seeded else ()
         interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), state, tuple(unused), contents.declared)
-        return OnnxNet(program, interface, contents.metadata)
+        return OnnxNet(parsed, interface, contents.metadata)
 
     def _requested(self, names: Sequence[str]) -> list[str]:
         contents = self._contents
@@ -79,9 +79,9 @@ class OnnxModel(Model):
             )
         return full
 
-    def _check_support(self, program: Program, inputs: Sequence[str]) -> None:
+    def _check_support(self, parsed: ParsedGraph, inputs: Sequence[str]) -> None:
         uses: dict[str, list[Origin]] = defaultdict(list)
-        for call in program.all_calls():
+        for call in parsed.all_calls():
             if call.unsupported:
                 uses[call.unsupported].append(call.origin)
         if uses:

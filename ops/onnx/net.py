@@ -1,4 +1,4 @@
-"""A checked program, and its lowering to the graph."""
+"""A checked graph, and its lowering to the graph."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -15,33 +15,35 @@ from ..ir.schema import OpError, UndeterminedError, require
 from ..ir.types import FLOAT16, FLOAT32, INT64
 from ..model import Interface, Net, count_call
 from .operators.common import cast, widened
-from .program import Call, Decoder, Program
+from .parsed_graph import Call, GraphParser, ParsedGraph
 from .schemas import definition
-from .table import OPERATORS, Operator, Subgraph
+from .table import OPERATORS, GraphAttribute, Operator
 from .tensors import computable
 
-Scope = Mapping[str, Any]
+NamedValues = Mapping[str, Any]
 """A Value by name; or a list of them for a sequence, or None for an empty optional."""
 
 
 class OnnxNet(Net):
-    def __init__(self, program: Program, interface: Interface, metadata: Mapping[str, str]) -> None:
-        self._program, self.interface, self.metadata = program, interface, metadata
+    def __init__(self, parsed: ParsedGraph, interface: Interface, metadata: Mapping[str, str]) -> None:
+        self._parsed, self.interface, self.metadata = parsed, interface, metadata
 
     def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
         state = count_call(builder, blobs)
-        outputs = dict(zip(self._program.outputs, _run(builder, self._program, blobs, None, []), strict=True))
+        outputs = dict(zip(self._parsed.outputs, _run(builder, self._parsed, blobs, None, []), strict=True))
         if others := [name for name, value in outputs.items() if not isinstance(value, Value)]:
             raise UnsupportedError(f"the output {listing(others)} is a sequence or an optional, and not a tensor")
         return outputs | state
 
 
-def _run(builder: Builder, program: Program, outer: Scope, origin: Origin | None, inputs: Sequence[Value]) -> list[Any]:
-    """Add a program's nodes. With an `origin`, they all count as parts of that one operator."""
-    require(len(inputs) == len(program.inputs), f"its body must take {len(inputs)} inputs, not {len(program.inputs)}")
-    scope = {**outer, **{name: constant(held, name) for name, held in program.constants.items()}}
-    scope.update(zip(program.inputs, inputs, strict=True))
-    for call in program.calls:
+def _run(
+    builder: Builder, parsed: ParsedGraph, outer: NamedValues, origin: Origin | None, inputs: Sequence[Value]
+) -> list[Any]:
+    """Add a parsed graph's nodes. With an `origin`, they all count as parts of that one operator."""
+    require(len(inputs) == len(parsed.inputs), f"its body must take {len(inputs)} inputs, not {len(parsed.inputs)}")
+    scope = {**outer, **{name: constant(held, name) for name, held in parsed.constants.items()}}
+    scope.update(zip(parsed.inputs, inputs, strict=True))
+    for call in parsed.calls:
         builder.origin, start = origin or call.origin, len(builder.nodes)
         operands = [scope[name] if name else None for name in call.inputs]
         try:
@@ -54,10 +56,10 @@ def _run(builder: Builder, program: Program, outer: Scope, origin: Origin | None
             if origin is None and isinstance(value, Value) and (value in made or not value.name):
                 value.name = name
         scope.update(results)
-    return [scope[name] for name in program.outputs]
+    return [scope[name] for name in parsed.outputs]
 
 
-def _results(builder: Builder, call: Call, operands: list[Any], scope: Scope) -> dict[str, Any]:
+def _results(builder: Builder, call: Call, operands: list[Any], scope: NamedValues) -> dict[str, Any]:
     if call.unsupported:
         raise UnsupportedError(f"recaffe does not run {call.unsupported}")
     entry = OPERATORS.get(call.operator)
@@ -70,7 +72,7 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: Scope) ->
         wide = _by_definition(builder, call, [x and widened(builder, x) for x in operands])
         return {name: cast(builder, wide[name], y.type.dtype) for name, y in values.items()}
     subgraphs = {
-        name: Subgraph(functools.partial(_run, builder, body, scope, None), body.input_ranks)
+        name: GraphAttribute(functools.partial(_run, builder, body, scope, None), body.input_ranks)
         for name, body in call.bodies.items()
     }
     widens = entry.widens and operands[0].type.dtype == FLOAT16
@@ -112,8 +114,8 @@ def _by_definition(builder: Builder, call: Call, operands: list[Value | None]) -
             raise ModelError("its attributes do not fit each other or its inputs")
         raise UndeterminedError("the sizes of its inputs must be known before the model runs")
     wanted = list(filter(None, call.outputs))
-    program = Decoder(found[1]).subgraph(found[0]).cut_to(wanted)
-    if missing := [name for name in program.outside_reads if name not in call.inputs]:
+    parsed = GraphParser(found[1]).subgraph(found[0]).cut_to(wanted)
+    if missing := [name for name in parsed.outside_reads if name not in call.inputs]:
         raise ModelError(f"with these attributes and inputs, the standard does not define {listing(missing)}")
     inputs = dict(zip(call.inputs, operands, strict=True))
-    return dict(zip(wanted, _run(builder, program, inputs, builder.origin, []), strict=True))
+    return dict(zip(wanted, _run(builder, parsed, inputs, builder.origin, []), strict=True))

@@ -13,7 +13,7 @@ from ..constants import Constant
 from ..model import Declared
 from ..process.weight_file import Keep
 from .functions import all_nodes, inlined
-from .program import Call, Decoder, saved_initializers
+from .parsed_graph import Call, GraphParser, saved_initializers
 from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged, standard_opset
 from .tensors import dtype_of
 
@@ -42,7 +42,7 @@ def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
     source.data = b""
     if not model.graph.output:
         raise ModelError(f"it is an ONNX model without {'outputs' if model.HasField('graph') else 'a graph'}")
-    decoder = Decoder(_opset(model), source.folder and source.folder / Path(source.label).name, keep)
+    decoder = GraphParser(_opset(model), source.folder and source.folder / Path(source.label).name, keep)
     initializers = list(saved_initializers(model.graph))
     weights = decoder.initializers(model.graph) if with_weights else {}
     graph = inlined(model, decoder.opset).graph

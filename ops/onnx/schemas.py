@@ -18,7 +18,7 @@ from onnx import (
 
 from ...proto.base.errors import ModelError
 from ..ir.types import TensorType
-from ..refusals import check_count
+from ..wording import check_count
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 

@@ -20,7 +20,7 @@ _FACTS = ("operator", "opset", "output_count")
 
 
 @dataclass(frozen=True)
-class Subgraph:
+class GraphAttribute:
     """What a graph attribute becomes. Calling it adds the graph's nodes for some inputs, and returns its outputs."""
 
     add_nodes: Callable[[Sequence[Value]], list[Value]]

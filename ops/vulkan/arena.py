@@ -7,16 +7,16 @@ from ..ir.types import TensorType
 from .driver import Allocation, Device, Range, read
 
 
-class Arena:
+class DeviceArena:
     def __init__(self, device: Device, nbytes: int) -> None:
         self._device = device
         self.allocation = Allocation(device, max(nbytes, 1), "device")
         self._staging: Allocation | None = None
 
     def staging(self, nbytes: int) -> Allocation:
-        """Host memory for copies to and from this arena. Its programs take turns, so they can share it."""
+        """Host memory for copies to and from this arena. Its recordings take turns, so they can share it."""
         if self._staging is None or self._staging.nbytes < nbytes:
-            headroom = nbytes // 2 if self._staging else 0  # earlier programs keep the old memory
+            headroom = nbytes // 2 if self._staging else 0  # earlier recordings keep the old memory
             self._staging = Allocation(self._device, nbytes + headroom, "staging")
         return self._staging
 

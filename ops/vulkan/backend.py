@@ -10,10 +10,10 @@ from ..constants import ConstantCache
 from ..ir.declined import Declined
 from ..ir.graph import Node, Value
 from ..ir.types import FLOAT32
-from .arena import Arena
+from .arena import DeviceArena
 from .driver import Device
 from .nodes import Target, answer
-from .program import link
+from .recorded_segment import link
 from .tensors import FLOAT16, stored_dtype
 from .uploads import Uploads
 from .work import Dispatch, Work
@@ -69,8 +69,8 @@ class VulkanBackend(Backend):
         self.device.require_usable()
         return link(self.device, steps, storage, storage.arena(self.memory))
 
-    def allocate(self, nbytes: int) -> Arena:
-        return Arena(self.device, nbytes)
+    def allocate(self, nbytes: int) -> DeviceArena:
+        return DeviceArena(self.device, nbytes)
 
     def stored_dtype(self, dtype: np.dtype) -> np.dtype:
         return stored_dtype(dtype, self.floats)

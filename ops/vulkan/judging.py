@@ -18,13 +18,15 @@ _RANDOM_NUDGES = 24
 _CHAOTIC = 20
 """An element that nudges move by this many tolerances, such as the sine of a huge number, may be anything."""
 
-Arrays = Sequence[np.ndarray | None]
+OperandArrays = Sequence[np.ndarray | None]
 Share = Callable[[np.ndarray], np.ndarray]
 """Gives each element its share of a nudge, from -1 to 1."""
 
 
 @np.errstate(all="ignore")
-def fault_in(results: Sequence[np.ndarray], node: Node, inputs: Arrays, floats: np.dtype, has_nans: bool) -> str | None:
+def fault_in(
+    results: Sequence[np.ndarray], node: Node, inputs: OperandArrays, floats: np.dtype, has_nans: bool
+) -> str | None:
     """A wrong element, in words. A failure is remembered, so none may be found in a device that only rounds."""
     has_nans = has_nans and not _has_literal_zero(node)
     for index, (got, exact) in enumerate(zip(results, node.evaluate(inputs), strict=True)):
@@ -59,7 +61,7 @@ def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(is_same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
 
 
-def _nudged_results(node: Node, inputs: Arrays, floats: np.dtype, has_nans: bool) -> Iterator[list[np.ndarray]]:
+def _nudged_results(node: Node, inputs: OperandArrays, floats: np.dtype, has_nans: bool) -> Iterator[list[np.ndarray]]:
     """What small errors on the way would lead to. A cancellation, or a Floor after a Tanh, makes them large."""
     random = np.random.default_rng(0)
     shares: list[Share] = [np.ones_like, np.zeros_like, lambda x: -np.ones_like(x)]
@@ -71,7 +73,7 @@ def _nudged_results(node: Node, inputs: Arrays, floats: np.dtype, has_nans: bool
     return iter([node.evaluate(inputs)])  # one function of exact inputs, or a move, magnifies nothing
 
 
-def _nudged_chain(node: Node, inputs: Arrays, share: Share, has_nans: bool) -> np.ndarray:
+def _nudged_chain(node: Node, inputs: OperandArrays, share: Share, has_nans: bool) -> np.ndarray:
     values = list(inputs)
     for link in node.attrs["program"]:
         [y] = OPS[link.op].evaluate([values[index] for index in link.operands], dict(link.attrs))
@@ -81,7 +83,7 @@ def _nudged_chain(node: Node, inputs: Arrays, share: Share, has_nans: bool) -> n
     return result
 
 
-def _nudged_inputs(node: Node, inputs: Arrays, share: Share, nudge: float) -> Arrays:
+def _nudged_inputs(node: Node, inputs: OperandArrays, share: Share, nudge: float) -> OperandArrays:
     exact = node.definition.shape_inputs
     return [
         x if x is None or x.dtype != FLOAT32 or position in exact else x * (1 + nudge * share(x))

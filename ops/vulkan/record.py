@@ -28,7 +28,7 @@ _PATIENCE_SECONDS = 60
 """For another process's test, which may hang."""
 _ENTRY = ".txt"
 
-Entry = dict[str, Any]
+Findings = dict[str, Any]
 """A `result`, or the number of `attempts` that never ended and their `risk`."""
 
 
@@ -38,7 +38,7 @@ class Record:
     def __init__(self, device_name: str, root: Path | None, key: str) -> None:
         self._device_name, self._folder = device_name, f"devices/{key}"
         self._path = root and root / self._folder
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, Findings] = {}
         self._testing = Lock()
         self._has_turn: bool | None = None
 
@@ -90,7 +90,7 @@ class Record:
         finally:  # a lack of memory, or Ctrl-C, leaves the entry as it was
             self._keep(name, entry)
 
-    def _require_attempts_left(self, entry: Entry) -> None:
+    def _require_attempts_left(self, entry: Findings) -> None:
         if entry.get("attempts", 0) >= _MOST_ATTEMPTS:
             self.fail(f"{entry['risk']} ended the process or lost the device, {_MOST_ATTEMPTS} times")
 
@@ -107,7 +107,7 @@ class Record:
                         self._has_turn = _lock(stack.enter_context((self._path / "lock").open("wb")))
             yield self._has_turn
 
-    def _entry(self, name: str) -> Entry:
+    def _entry(self, name: str) -> Findings:
         """A result never changes. Anything else may have, in another process."""
         known = self._entries.get(name, {})
         if "result" not in known:
@@ -119,11 +119,11 @@ class Record:
                 return stored
         return known
 
-    def _keep(self, name: str, entry: Entry) -> None:
+    def _keep(self, name: str, entry: Findings) -> None:
         self._entries[name] = entry
         self._write(name, entry)
 
-    def _write(self, name: str, entry: Entry) -> None:
+    def _write(self, name: str, entry: Findings) -> None:
         text = json.dumps(entry).encode()
         write_entry(f"{self._folder}/{name}{_ENTRY}", self._checksum(name, text) + b"\n" + text)
 

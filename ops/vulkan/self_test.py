@@ -11,8 +11,8 @@ from ..ir.graph import Graph, Node, NodeError
 from .backend import VulkanBackend
 from .driver import Device, Range, write
 from .judging import fault_in
-from .program import Program
 from .record import digest, record_of
+from .recorded_segment import RecordedSegment
 from .specimens import Specimen, covers, size_class, specimen_of
 from .tensors import store
 from .uploads import Uploads
@@ -63,5 +63,5 @@ class SelfTestingBackend(VulkanBackend):
                 place = specimen.place(x)
                 store(place.view(image, x.type._replace(dtype=place.buffer.dtype)), array)
         write(self.device, Range(arena.allocation, 0, image.nbytes), image)
-        Program(self.device, [Step(node, self, SPENT, work=dispatches)], None, arena)()
+        RecordedSegment(self.device, [Step(node, self, SPENT, work=dispatches)], None, arena)()
         return [arena.read(specimen.place(y), y.type) for y in node.outputs]

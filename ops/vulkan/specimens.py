@@ -106,7 +106,7 @@ def specimen_of(
         if smaller is None:
             break
         shapes = smaller
-    fill = _Contents(node, shapes, floats, adapter.keeps_nans)
+    fill = _SampleInputs(node, shapes, floats, adapter.keeps_nans)
     return Specimen(node, memory, adapter.limits.alignment, shapes, fill)
 
 
@@ -143,7 +143,7 @@ def _halved(shapes: Shapes, size: int) -> Shapes:
     return {i: tuple(n - n // 8 * 4 if n == size else n for n in shape) for i, shape in shapes.items()}
 
 
-class _Contents:
+class _SampleInputs:
     """Valid inputs for a node, the same on every run, which the device stores without rounding."""
 
     def __init__(self, node: Node, shapes: Shapes, floats: np.dtype, has_nans: bool) -> None:

@@ -39,7 +39,7 @@ class Binding(NamedTuple):
     nbytes: int
 
 
-class Specialized(NamedTuple):
+class ShaderVariant(NamedTuple):
     """All that a driver compiles a pipeline from: the arguments of `Device.pipeline`."""
 
     code: bytes
@@ -50,7 +50,7 @@ class Specialized(NamedTuple):
 class Dispatch(NamedTuple):
     shader: str
     """The name of its SPIR-V file, such as chain.float16."""
-    specialized: Specialized
+    specialized: ShaderVariant
     bindings: Sequence[Binding]
     push: bytes
     groups: int
@@ -124,8 +124,8 @@ class Work:
         has_halves = any(x.dtype == FLOAT16 for x in present.values())
         has_floats = any(x.dtype == FLOAT32 for x in present.values())
         variant = "float16" if has_halves else "float32" if has_floats else "words"
-        program = load_shader(shader, variant, self.adapter.keeps_nans)
-        code = program.with_maps(maps)
+        loaded = load_shader(shader, variant, self.adapter.keeps_nans)
+        code = loaded.with_maps(maps)
         parameters = {
             "THREADS": group_size,
             "VECTORIZED": sum(bit for bit, x in present.items() if x.is_vectorized),
@@ -135,8 +135,8 @@ class Work:
         groups, side_by_side = ceil_div(threads, group_size), ceil_div(self.adapter.parallel_threads, group_size)
         at_once = min(side_by_side * max(int(TURNS_PER_SUBMISSION / turns), 1), self.adapter.limits.groups)
         for first in range(0, groups, at_once):
-            constants, push = program.encode(parameters | {"first_group": first})
-            specialized = Specialized(code, constants, program.needs_full_subgroups)
+            constants, push = loaded.encode(parameters | {"first_group": first})
+            specialized = ShaderVariant(code, constants, loaded.needs_full_subgroups)
             count = min(at_once, groups - first)
             duration = turns * max(count / side_by_side, 1)
             self.dispatches.append(

@@ -64,7 +64,7 @@ class CreatedNet:
         # Random numbers cannot be drawn again later, and an init net's blobs are all wanted.
         is_eager = any(random_steps(steps)) or not self._reads
         self._always = frozenset(final.intersection(writers)) | (self._results if is_eager else frozenset())
-        self._program: _Program | None = None
+        self._prepared: _PreparedNet | None = None
         self._asked: set[str] = set()
         self._just_changed: set[str] = set()
         for name in self.writes:
@@ -83,9 +83,9 @@ class CreatedNet:
                 store.keep(name, array, is_parameter=True)
             store.sharing = self._sharing[1]
             return
-        program = self._current_program()
-        feeds = {name: store.array(name) for name in program.inputs} | count
-        run = _Run(program, feeds, program.compute(self._always | self._asked, feeds), self._results)
+        prepared = self._current_prepared()
+        feeds = {name: store.array(name) for name in prepared.inputs} | count
+        run = _RunBlobs(prepared, feeds, prepared.compute(self._always | self._asked, feeds), self._results)
         self._asked = run.asked
         store.blobs.update(dict.fromkeys(self.writes, Blob(run.read)))
         store.sharing = self._sharing[1]
@@ -98,19 +98,19 @@ class CreatedNet:
         self._sharing = sharing, sharing_after(self._unshared, sharing)
         return [x.writes for x in with_shared_writes(self._unshared, sharing)] != [x.writes for x in self._steps]
 
-    def _current_program(self) -> "_Program":
+    def _current_prepared(self) -> "_PreparedNet":
         """A blob that changes becomes an input. A weight is folded in afresh instead, unless it keeps changing."""
-        program, find = self._program, self._store.find
-        if program is None:
+        prepared, find = self._prepared, self._store.find
+        if prepared is None:
             inputs = self._likely_inputs()
         else:
-            changed = {name for name, blob in program.constants.items() if find(name) is not blob}
+            changed = {name for name, blob in prepared.constants.items() if find(name) is not blob}
             again, self._just_changed = changed & self._just_changed, changed
             if not changed:
-                return program
-            inputs = {*program.inputs, *again, *filter(self._may_vary, changed)}
-        self._program = _Program(self._steps, self._reads, inputs, self._store, self._may_optimize)
-        return self._program
+                return prepared
+            inputs = {*prepared.inputs, *again, *filter(self._may_vary, changed)}
+        self._prepared = _PreparedNet(self._steps, self._reads, inputs, self._store, self._may_optimize)
+        return self._prepared
 
     def _likely_inputs(self) -> set[str]:
         inputs = {name for name in self._reads if self._may_vary(name) or name in self._always}
@@ -122,7 +122,7 @@ class CreatedNet:
         return name not in self._weights and not (blob and blob.is_parameter)
 
 
-class _Program:
+class _PreparedNet:
     """A net over fixed constants, with a predictor for each set of blobs that is wanted from it."""
 
     def __init__(
@@ -155,13 +155,17 @@ class _Program:
         return self._predictor(outputs)(feeds) if outputs else {}
 
 
-class _Run:
+class _RunBlobs:
     """The blobs of one run."""
 
     def __init__(
-        self, program: _Program, feeds: Mapping[str, np.ndarray], known: dict[str, np.ndarray], results: frozenset[str]
+        self,
+        prepared: _PreparedNet,
+        feeds: Mapping[str, np.ndarray],
+        known: dict[str, np.ndarray],
+        results: frozenset[str],
     ) -> None:
-        self._program, self._feeds, self._known, self._results = program, feeds, known, results
+        self._prepared, self._feeds, self._known, self._results = prepared, feeds, known, results
         self._has_missed = False
         self.asked: set[str] = set()
 
@@ -169,7 +173,7 @@ class _Run:
         if name not in self._known:
             # Whoever wants a second inner blob is likely to want them all.
             wanted = self._results | {name} if self._has_missed and name in self._results else frozenset([name])
-            self._known = self._program.compute(wanted, self._feeds) | self._known
+            self._known = self._prepared.compute(wanted, self._feeds) | self._known
             self._has_missed = True
         self.asked.add(name)
         return self._known[name]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...proto import Argument, OperatorDef
-from ._session import net_def
+from ._workspace import net_def
 
 
 def to_string(obj: Any) -> str:

@@ -15,7 +15,7 @@ from ...proto.tensors import QuantizedArray
 from ._absent import absent
 from ._errors import ClassicError, classic_errors
 from ._nets import CreatedNet
-from ._session import Session, net_def, net_name
+from ._workspace import ClassicWorkspace, net_def, net_name
 from .scope import CurrentNameScope
 
 has_gpu_support = has_cuda_support = has_hip_support = False
@@ -28,7 +28,7 @@ StartMint = absent("workspace.StartMint")
 InferShapesAndTypes = absent("workspace.InferShapesAndTypes")
 
 _current = "default"
-_sessions = {_current: Session()}
+_sessions = {_current: ClassicWorkspace()}
 
 
 def GlobalInit(args: Sequence[str]) -> None:
@@ -55,7 +55,7 @@ def SwitchWorkspace(name: str, create_if_missing: bool | None = False) -> None:
     if name not in _sessions:
         if not create_if_missing:
             raise ClassicError(f"there is no workspace named '{name}'", "Pass create_if_missing=True to make it.")
-        _sessions[name] = Session()
+        _sessions[name] = ClassicWorkspace()
     _current = name
 
 
@@ -71,7 +71,7 @@ def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
 
 def ResetWorkspace(root_folder: str | None = None) -> bool:
     """Forget the blobs and nets. Relative paths in Load start at `root_folder`."""
-    _sessions[_current] = Session(Path(RootFolder() if root_folder is None else root_folder))
+    _sessions[_current] = ClassicWorkspace(Path(RootFolder() if root_folder is None else root_folder))
     return True
 
 
@@ -197,7 +197,7 @@ class Predictor:
     @classic_errors
     def __init__(self, init_net: Any, predict_net: Any) -> None:
         parent, net = _sessions[_current].store, net_def(predict_net)
-        session = Session(parent.root_folder, parent)
+        session = ClassicWorkspace(parent.root_folder, parent)
         session.RunNetOnce(init_net)
         self._inputs, self._outputs = list(net.external_input), list(net.external_output)
         for name in self._inputs:

@@ -12,20 +12,20 @@ from .progress import compile_progress
 from .tables import milliseconds, print_json, print_table
 
 
-class Numbers(tuple[int, ...]):
+class NumberList(tuple[int, ...]):
     """A list with commas."""
 
 
-def _parse_numbers(text: str) -> Numbers:
+def _parse_numbers(text: str) -> NumberList:
     if not re.fullmatch(r"\d+(,\d+)*", text):
         raise typer.BadParameter(f"{text!r} is not a list such as 1,2")
-    return Numbers(map(int, text.split(",")))
+    return NumberList(map(int, text.split(",")))
 
 
-Levels = Annotated[Numbers | None, typer.Option(parser=_parse_numbers, metavar="0,1,2", help="Time each level.")]
+Levels = Annotated[NumberList | None, typer.Option(parser=_parse_numbers, metavar="0,1,2", help="Time each level.")]
 Devices = Annotated[str | None, typer.Option(metavar="cpu,vulkan", help="Time each device.")]
 ThreadCounts = Annotated[
-    Numbers | None,
+    NumberList | None,
     typer.Option(parser=_parse_numbers, metavar="1,2,4", help="Time each count. By default, 1 and all cores."),
 ]
 Seconds = Annotated[float, typer.Option(min=0, metavar="S", help="How long to time each combination.")]

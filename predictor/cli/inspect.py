@@ -9,7 +9,7 @@ import typer
 
 from ...proto.base.errors import InputError
 from .. import tools
-from ..tools.inspection import Blob, Inspection, PassEvent, Placed
+from ..tools.inspection import BlobRow, Inspection, PassEvent, Placed
 from . import options
 from .console import notice, plain, stdout
 from .groups import ExampleOptions, ModelOptions
@@ -54,7 +54,7 @@ def inspect(
         stdout.print(notice(finding.kind, finding.message))
 
 
-def _matching(blobs: Sequence[Blob], pattern: str) -> list[Blob]:
+def _matching(blobs: Sequence[BlobRow], pattern: str) -> list[BlobRow]:
     found = [blob for blob in blobs if blob.name == pattern or fnmatch.fnmatchcase(blob.name, pattern)]
     if not found:
         raise InputError(f"the outputs need no blob named {pattern!r}. --blob '*' lists those that they do.")

@@ -16,7 +16,7 @@ _RUNTIME = "Runtime"
 _PICTURES = "Pictures"
 
 
-class Size(NamedTuple):
+class WidthAndHeight(NamedTuple):
     width: int
     height: int
 
@@ -41,11 +41,11 @@ def _parse_shape(text: str) -> Shape:
     return Shape(name, tuple(map(int, re.findall(r"\d+", match[1]))), np.dtype(match[2]) if match[2] else None)
 
 
-def _parse_size(text: str) -> Size:
+def _parse_size(text: str) -> WidthAndHeight:
     match = re.fullmatch(r"([1-9]\d{0,4})(?:[xX×]([1-9]\d{0,4}))?", text)
     if not match:
         raise typer.BadParameter(f"{text!r} is not a size such as 224 or 640x480")
-    return Size(int(match[1]), int(match[2] or match[1]))
+    return WidthAndHeight(int(match[1]), int(match[2] or match[1]))
 
 
 def _parse_per_channel(text: str) -> PerChannel:
@@ -158,7 +158,7 @@ DisabledPasses = Annotated[
 ]
 
 PictureSize = Annotated[
-    Size | None,
+    WidthAndHeight | None,
     typer.Option(
         "--size", parser=_parse_size, metavar="WxH", help="Resize, as in 224 or 640x480.", rich_help_panel=_PICTURES
     ),

@@ -11,7 +11,7 @@ from ...proto import MetaNetDef, keys
 from ...proto.base.destinations import FileKind, check_destination
 from ...proto.base.drafts import drafted
 from ...proto.base.errors import InputError, ModelError, UnsupportedError
-from ...proto.packing import add_blob_lists, to_metanet
+from ...proto.bundling import add_blob_lists, to_metanet
 from ...proto.saved import SavedModel, read_model
 from ...proto.sources import read_source
 from .. import make_predictor_config

@@ -23,13 +23,13 @@ _TRACE = FileKind("a Chrome trace", (".json",), marked_by(b'{"traceEvents"'))
 _FIGURES = (">ms", ">lost ms", ">FLOPs", ">bytes", ">GFLOP/s", ">GB/s", ">of limit")
 
 
-class Order(StrEnum):
+class SortKey(StrEnum):
     LOSS = "loss"
     TIME = "time"
     STEP = "step"
 
 
-Sort = Annotated[Order, typer.Option("--sort", help="By time lost against the limit, by time, or in running order.")]
+Sort = Annotated[SortKey, typer.Option("--sort", help="By time lost against the limit, by time, or in running order.")]
 Top = Annotated[int, typer.Option("--top", min=0, metavar="K", help="How many steps to list. 0 lists all.")]
 Runs = Annotated[int, typer.Option("--runs", min=1, metavar="N", help="Times are the medians of this many calls.")]
 Trace = Annotated[
@@ -40,7 +40,7 @@ Trace = Annotated[
 def profile(
     model: ModelOptions,
     example: ExampleOptions,
-    sort: Sort = Order.LOSS,
+    sort: Sort = SortKey.LOSS,
     top: Top = 25,
     runs: Runs = 20,
     trace: Trace = None,
@@ -62,8 +62,12 @@ def profile(
     _print_totals(result)
 
 
-def _print_steps(steps: Sequence[StepProfile], order: Order, count: int) -> None:
-    keys = {Order.LOSS: lambda s: -s.lost_seconds, Order.TIME: lambda s: -s.seconds, Order.STEP: lambda s: s.index}
+def _print_steps(steps: Sequence[StepProfile], order: SortKey, count: int) -> None:
+    keys = {
+        SortKey.LOSS: lambda s: -s.lost_seconds,
+        SortKey.TIME: lambda s: -s.seconds,
+        SortKey.STEP: lambda s: s.index,
+    }
     shown = sorted(steps, key=keys[order])[:count]
     rows = [(s.index, f"{s.op} {s.details}", s.name, s.device, _shapes(s), *_figures([s]), s.bound) for s in shown]
     headers = ">step", "op", "result", "device", "shapes", *_FIGURES, "limit"

@@ -1,7 +1,7 @@
 """`recaffe trace`: what each step computes."""
 
 from .. import tools
-from ..tools.tracing import Source, Summary, Trace
+from ..tools.tracing import FirstSighting, Summary, Trace
 from . import options
 from .console import plain, stdout
 from .groups import ExampleOptions, ModelOptions
@@ -36,7 +36,7 @@ def _cells(blob: Summary) -> tuple[object, ...]:
     return blob.name, blob.type, *numbers, blob.nans or "", blob.infinities or ""
 
 
-def _verdict(result: Trace, kind: str, source: Source | None) -> str:
+def _verdict(result: Trace, kind: str, source: FirstSighting | None) -> str:
     if source is None:
         return f"No step gives {kind}."
     step = result.steps[source.step]

@@ -6,18 +6,18 @@ from ...ops.backend import Step
 from ...ops.buffers import HOST, Place
 from ...ops.ir.graph import Value
 
-Address = tuple[str, int]
-Range = tuple[Address, Address]
+ArenaByte = tuple[str, int]
+ByteRange = tuple[ArenaByte, ArenaByte]
 
 
 def set_fences(steps: Sequence[Step], places: Mapping[Value, Place], alignments: Mapping[str, int]) -> None:
-    def range_of(place: Place, nbytes: int) -> Range:
+    def range_of(place: Place, nbytes: int) -> ByteRange:
         # A device binds memory from an aligned start, and counts all that is bound as touched.
         memory = place.buffer.memory
         slack = 0 if memory == HOST else place.start % alignments[memory]
         return (memory, place.start - slack), (memory, place.start + nbytes)
 
-    def ranges(values: Iterable[Value]) -> list[Range]:
+    def ranges(values: Iterable[Value]) -> list[ByteRange]:
         return [range_of(places[x], places[x].extent(x.type)) for x in values if x in places and x.type.size]
 
     reads = [ranges(step.node.operands) for step in steps]

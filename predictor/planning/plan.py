@@ -8,13 +8,13 @@ import numpy as np
 from ...ops.backend import SPENT, Backend, FaultyDataError, Step
 from ...ops.buffers import CACHE_LINE, HOST, Buffer, Place
 from ...ops.ir.graph import Graph, Node, NodeError, Value
-from ...ops.ports import Memory, Ports
+from ...ops.ports import ArenaView, Ports
 from ...proto.base.errors import DeviceError
 from ...proto.base.limits import ARENA_BYTES
 from ..runtime import Executable
+from .addresses import pack
 from .fences import set_fences
 from .layout import Layout
-from .packing import pack
 from .placement import place
 from .segments import segments_of
 
@@ -48,7 +48,7 @@ class Plan:
         """The memory that a run needs, apart from weights and per-thread scratch."""
         return sum(self.arena_sizes.values())
 
-    def explained(self, fault: FaultyDataError, memory: Memory) -> NodeError:
+    def explained(self, fault: FaultyDataError, memory: ArenaView) -> NodeError:
         """In the model's names. A kernel only says that there is a fault, and its reference meets the same."""
         step = self.steps[fault.step]
         if fault.cause:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ...ops.backend import FaultyDataError, UnavailableError
-from ...ops.ports import Arena, Memory
+from ...ops.ports import Arena, ArenaView
 from ...ops.process.locks import Lock
 from ...proto.base.errors import DeviceError
 from .executable import Executable
 from .frame import Collect, Frame, Load, Stepper, copies
 
-Explain = Callable[[FaultyDataError, Memory], Exception]
+Explain = Callable[[FaultyDataError, ArenaView], Exception]
 """Makes the error to raise, while the faulty data is still in memory."""
 
 
@@ -29,10 +29,10 @@ class _LoadedArena(Arena):
     def grow(self, memory: str, executable: Executable) -> None:
         nbytes = executable.arena_sizes[memory]
         self.frames.clear()
-        self.memories.pop(memory, None)
+        self.by_memory.pop(memory, None)
         self.sizes.pop(memory, None)
         try:
-            self.memories[memory] = executable.allocate(memory)
+            self.by_memory[memory] = executable.allocate(memory)
         except MemoryError:
             raise DeviceError(
                 f"this call needs {nbytes / 2**30:,.1f} GiB of {memory} memory, which is not available",

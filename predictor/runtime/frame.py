@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from ...ops.backend import Run, Segment
-from ...ops.ports import Arena, Memory, Port
+from ...ops.ports import Arena, ArenaView, Port
 from ...proto.tensors import QuantizedArray
 from .executable import Executable
 
@@ -24,14 +24,14 @@ class Stepper(Protocol):
     def segments(self) -> Sequence[Segment]:
         """One for each step."""
 
-    def __call__(self, runs: Sequence[Run], memory: Memory) -> None: ...
+    def __call__(self, runs: Sequence[Run], memory: ArenaView) -> None: ...
 
 
 class Frame:
     """Serves one call at a time. It does not refer to its executable, so that it can be dropped along with it."""
 
     def __init__(self, executable: Executable, arena: Arena) -> None:
-        self.memory = memory = Memory(arena)
+        self.memory = memory = ArenaView(arena)
         self._inputs = [(index, memory.array(x)) for index, x in enumerate(executable.inputs) if x]
         self._outputs = [_labelled(memory.array(y), y) for y in executable.outputs]
         self._segments = [segment.load(memory) for segment in executable.segments]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..config import PredictorConfig
-from ..devices import Device
+from ..devices import DeviceChoice
 from ..predictor import Predictor
 from ..session import Inputs
 from .profiling import time_calls
@@ -39,7 +39,7 @@ def bench(
     inputs: Inputs,
     *,
     levels: Sequence[int] = (),
-    devices: Sequence[Device] = (),
+    devices: Sequence[DeviceChoice] = (),
     threads: Sequence[int] = (),
     seconds: float = 1.0,
 ) -> list[Latency]:

@@ -15,7 +15,7 @@ from ...ops.ir.schema import OPS
 from ...ops.ir.types import TensorType
 from ..predictor import Predictor
 from ..session import Inputs
-from .steps import stand_in
+from .step_details import stand_in
 
 TOLERANCES = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 5e-2}
 _ORDINARY_SPREAD = 256

@@ -19,7 +19,7 @@ from ..loading import read_outline
 from ..predictor import Predictor
 from .examples import UnknownShapeError, example_inputs
 from .graphs import as_written
-from .steps import details, parts_of
+from .step_details import details, parts_of
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -31,7 +31,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Blob:
+class BlobRow:
     name: str
     type: str
     writer: str
@@ -69,7 +69,7 @@ class Inspection:
     operators: dict[str, int]
     findings: list[Finding]
     metadata: dict[str, str] = field(default_factory=dict)
-    blobs: list[Blob] = field(default_factory=list)
+    blobs: list[BlobRow] = field(default_factory=list)
     passes: list[PassEvent] = field(default_factory=list)
     steps: list[Placed] = field(default_factory=list)
     flops: int | None = None
@@ -173,9 +173,9 @@ def _add_blobs(result: Inspection, config: PredictorConfig, examples: Arrays) ->
         for y in node.outputs:
             if (node.origin and node.origin.output == y.name) or all(x.name != y.name for x in node.operands):
                 written[y.name, node.origin] = types[y]
-    result.blobs = [Blob(x.name, str(types[x]), "input") for x in graph.inputs if x.name != CALL_COUNT]
-    result.blobs += [Blob(name, str(type_), str(origin or "")) for (name, origin), type_ in written.items() if name]
-    result.blobs += [Blob(name, str(TensorType.of(config.workspace[name])), "weight") for name in interface.defaults]
+    result.blobs = [BlobRow(x.name, str(types[x]), "input") for x in graph.inputs if x.name != CALL_COUNT]
+    result.blobs += [BlobRow(name, str(type_), str(origin or "")) for (name, origin), type_ in written.items() if name]
+    result.blobs += [BlobRow(name, str(TensorType.of(config.workspace[name])), "weight") for name in interface.defaults]
     result.inputs |= {x.name: str(types[x]) for x in graph.inputs if x.name in result.inputs}
     result.outputs = {
         name: str(types.get(y, y.type)) for name, y in zip(interface.outputs, graph.outputs, strict=False)

@@ -15,7 +15,7 @@ from ...proto.base.errors import InputError
 from ..predictor import Predictor
 from ..session import Inputs
 from .peaks import Peak, measure_peak
-from .steps import as_run, details, stand_in
+from .step_details import as_run, details, stand_in
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from ...ops.ir.types import TensorType
 from ...proto.base.errors import InputError
 from ..predictor import Predictor
 from ..session import Inputs
-from .steps import details, stand_in
+from .step_details import details, stand_in
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class TracedStep:
 
 
 @dataclass(frozen=True)
-class Source:
+class FirstSighting:
     """The first step that gives such a value."""
 
     step: int
@@ -51,8 +51,8 @@ class Source:
 class Trace:
     inputs: list[Summary]
     steps: list[TracedStep] = field(default_factory=list)
-    first_nan: Source | None = None
-    first_infinity: Source | None = None
+    first_nan: FirstSighting | None = None
+    first_infinity: FirstSighting | None = None
     error: InputError | None = None
     """Why the call stopped after these steps."""
 
@@ -73,9 +73,9 @@ def trace(predictor: Predictor, inputs: Inputs) -> Trace:
         result.steps.append(TracedStep(index, step.op, details(node), origin, step.device, reads, outputs))
         for y in outputs:
             if y.nans and not result.first_nan:
-                result.first_nan = Source(index, y.name, had_nan)
+                result.first_nan = FirstSighting(index, y.name, had_nan)
             if y.infinities and not result.first_infinity:
-                result.first_infinity = Source(index, y.name, had_infinity)
+                result.first_infinity = FirstSighting(index, y.name, had_infinity)
 
     try:
         stand_in(predictor).observe(inputs, observer)

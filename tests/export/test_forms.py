@@ -14,7 +14,7 @@ from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Value, constant
 from recaffe.ops.ir.types import Quantization, TensorType
-from recaffe.ops.onnx.export import NeedsSizesError, Port, export_graph
+from recaffe.ops.onnx.export import ExportedInput, NeedsSizesError, export_graph
 
 rng = np.random.default_rng(0)
 
@@ -28,7 +28,7 @@ def agrees(path, session_of):
     def export(op, x, shape, weights, attrs):
         builder, value = Builder(), Value("x", TensorType(x.dtype, shape))
         node = builder.node(op, value, *(None if w is None else constant(w) for w in weights), **attrs)
-        port = Port("x", tuple(f"size{axis}" if size is None else size for axis, size in enumerate(shape)))
+        port = ExportedInput("x", tuple(f"size{axis}" if size is None else size for axis, size in enumerate(shape)))
         names = [f"y{index}" for index in range(len(node.outputs))]
         export_graph(builder.graph([value], node.outputs), [port], names, {}).save(path)
         return node, session_of(path)

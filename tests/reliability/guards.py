@@ -72,7 +72,7 @@ class PoisonedFrame(Frame):
 
     def __init__(self, executable, arena):
         super().__init__(executable, arena)
-        self.poisoned = [arena.memories[HOST]]
+        self.poisoned = [arena.by_memory[HOST]]
 
     def run(self, *arguments):
         for memory in self.poisoned:
@@ -91,9 +91,9 @@ class GuardedFrame(PoisonedFrame):
 
     def __init__(self, executable, arena):
         spans, own = executable.spans, Arena()
-        own.scratch = fenced_bytes
+        own.scratch = Fenced().allocate
         host = _pages(executable.arena_sizes[HOST], [0, *(end for _, end in spans)])
-        own.memories = {**arena.memories, HOST: host}
+        own.by_memory = {**arena.by_memory, HOST: host}
         super().__init__(executable, own)
         self.poisoned = [host[start:end] for start, end in spans]
         self.canaries = [host[start - start % PAGE : start] for start, _ in spans]

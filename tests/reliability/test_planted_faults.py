@@ -27,8 +27,8 @@ from recaffe.opt.passes.layers import Layer
 from recaffe.predictor import FallbackWarning, InputError
 from recaffe.predictor.extend import Match, Operand, Rules, register_pass, rule
 from recaffe.predictor.planning import make_plan
+from recaffe.predictor.planning.addresses import pack
 from recaffe.predictor.planning.fences import set_fences
-from recaffe.predictor.planning.packing import pack
 from recaffe.predictor.planning.segments import segments_of
 
 WRONG_ANSWER = r"at level \d|depends on the number of threads"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from recaffe.ops.backend import UnavailableError
-from recaffe.ops.vulkan.driver import Allocation, Device, Limits, Range, memory, read, write
+from recaffe.ops.vulkan.driver import Allocation, Device, Limits, Range, allocations, read, write
 from recaffe.ops.vulkan.driver.api import VK, listed, vk
 
 LOCAL, VISIBLE, CACHED = 1, 6, 8
@@ -36,7 +36,7 @@ def test_memory_types_are_tried_best_first_and_only_if_their_heap_is_large_enoug
 
     monkeypatch.setattr(vk, "GetPhysicalDeviceMemoryProperties", describe)
     needs = SimpleNamespace(size=mebibytes << 20, memoryTypeBits=0b1111)
-    assert list(memory.memory_types(replace(adapter, kind=kind), needs, use)) == expected
+    assert list(allocations.memory_types(replace(adapter, kind=kind), needs, use)) == expected
 
 
 def test_when_a_heap_is_full_the_next_is_tried(adapter, monkeypatch):
@@ -57,7 +57,7 @@ def test_the_number_of_allocations_stays_within_the_limit(adapter):
 
 
 def test_the_binding_has_a_number_for_every_constant_that_is_used(adapter):
-    source = "".join(path.read_text("utf-8") for path in Path(memory.__file__).parent.glob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in Path(allocations.__file__).parent.glob("*.py"))
     names = set(re.findall(r"\bVK\.(\w+)", source))
     assert "SUCCESS" in names
     assert [name for name in names if not isinstance(getattr(VK, name), int)] == []

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from recaffe.ops.vulkan.shaders import FOLDER, Shader
-from recaffe.ops.vulkan.shaders.binary import DECORATE, NAME, SPEC_ID, instructions
+from recaffe.ops.vulkan.shaders.spirv_module import DECORATE, NAME, SPEC_ID, instructions
 
 TYPE_ARRAY, CONSTANT, SPEC_CONSTANT, SPEC_COMPOSITE, SPEC_OP = 28, 43, 50, 51, 52
 BINARIES = sorted((FOLDER / "spirv").glob("*.spv"))

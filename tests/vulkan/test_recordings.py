@@ -8,7 +8,7 @@ from graphs import fixed, graph_of, noise, on_reference
 
 from recaffe.ops.defs.window import Window
 from recaffe.ops.reference import ReferenceBackend
-from recaffe.ops.vulkan import program, work
+from recaffe.ops.vulkan import recorded_segment, work
 from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Commands, Device, Limits
 from recaffe.ops.vulkan.driver.api import vk
@@ -31,7 +31,7 @@ def submissions(monkeypatch):
     """Grows with each submission, once work is cut as finely as can be."""
     submit, made = vk.QueueSubmit, []
     monkeypatch.setattr(vk, "QueueSubmit", lambda *xs: made.append(xs) or submit(*xs))
-    for module in program, work:
+    for module in recorded_segment, work:
         monkeypatch.setattr(module, "TURNS_PER_SUBMISSION", 1)
     return made
 

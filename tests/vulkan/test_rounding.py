@@ -10,7 +10,7 @@ from graphs import fixed, graph_of, on_reference
 from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.window import Window
 from recaffe.ops.vulkan.shaders import load_shader
-from recaffe.ops.vulkan.shaders.binary import encoded, instructions
+from recaffe.ops.vulkan.shaders.spirv_module import encoded, instructions
 
 EXTENDED, FLOAT, VECTOR, CONSTANT, FUNCTION, DIVIDE, SCALE = 12, 22, 23, 43, 54, 136, 142
 LOG, SQRT = 28, 31

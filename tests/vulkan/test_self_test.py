@@ -17,7 +17,7 @@ from recaffe.ops.vulkan.driver import Commands, Device
 from recaffe.ops.vulkan.judging import fault_in
 from recaffe.ops.vulkan.self_test import SelfTestingBackend
 from recaffe.ops.vulkan.shaders import FOLDER
-from recaffe.ops.vulkan.shaders.binary import encoded, instructions
+from recaffe.ops.vulkan.shaders.spirv_module import encoded, instructions
 from recaffe.predictor import DeviceError
 from recaffe.predictor.executor import Executor
 from recaffe.predictor.runner import Runner

@@ -16,11 +16,11 @@ from ...ir.schema import require, require_dtype
 from ...ir.subgraphs import add_if, add_loop
 from ...ir.types import BOOL, INT64, STRING
 from ..steps import Scope
-from ..table import Output, operator
+from ..table import LazyValue, operator
 from .common import calculate, converted, verified
 
 Blobs = Mapping[str, Value]
-Body = Callable[[Builder, Blobs], Blobs]
+Subnet = Callable[[Builder, Blobs], Blobs]
 """Adds a net's nodes, and gives the blobs as they are afterwards."""
 
 _MAX_PEELED_ROUNDS = 3
@@ -77,13 +77,15 @@ def _either(b: Builder, before: Blobs, condition: Value, names: Sequence[str], *
     return dict(zip(names, add_if(b, condition, *(functools.partial(branch, path) for path in paths)), strict=True))
 
 
-def _in_order(scope: Scope, results: Blobs) -> list[Output]:
+def _in_order(scope: Scope, results: Blobs) -> list[LazyValue]:
     """Only the wanted ones are asked for."""
     return [functools.partial(results.__getitem__, name) for name in scope.writes]
 
 
 @operator("If", outputs=math.inf)
-def if_(b: Builder, condition: Value, *others: Value, scope: Scope, then_net: Body, else_net: Body) -> list[Output]:
+def if_(
+    b: Builder, condition: Value, *others: Value, scope: Scope, then_net: Subnet, else_net: Subnet
+) -> list[LazyValue]:
     before = dict(zip(scope.reads, (condition, *others), strict=True))
     return _in_order(
         scope, _either(b, before, condition, scope.wanted, lambda: then_net(b, before), lambda: else_net(b, before))
@@ -97,7 +99,7 @@ def _changes_form(old: Value, new: Value) -> bool:
 
 
 @operator("While", outputs=math.inf)
-def while_(b: Builder, *inputs: Value, scope: Scope, loop_net: Body, cond_net: Body) -> list[Output]:
+def while_(b: Builder, *inputs: Value, scope: Scope, loop_net: Subnet, cond_net: Subnet) -> list[LazyValue]:
     condition, carried = scope.kept[0], list(dict.fromkeys([*scope.kept, *scope.wanted]))
 
     def one_round(blobs: Blobs) -> Blobs:

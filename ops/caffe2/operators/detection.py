@@ -16,7 +16,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_count
 from ...ir.types import FLOAT32, INT32, INT64
 from ..arguments import Floats, Order, require_argument
-from ..table import Float, Number, Output, operator
+from ..table import Float, LazyValue, Number, operator
 from .common import (
     ANY,
     as_vector,
@@ -40,7 +40,7 @@ from .common import (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coding:
+class CodingArguments:
     legacy_plus_one: bool = True
     angle_bound_on: bool = True
     angle_bound_lo: int = -90
@@ -63,7 +63,7 @@ def generate_proposals(
     images: Float,
     anchors: Float,
     *,
-    coding: Coding,
+    coding: CodingArguments,
     spatial_scale: float = 1 / 16,
     pre_nms_topN: int = 6000,
     post_nms_topN: int = 300,
@@ -95,11 +95,11 @@ def transform_boxes(
     deltas: Float,
     images: Float,
     *,
-    coding: Coding,
+    coding: CodingArguments,
     weights: Floats = (1.0, 1.0, 1.0, 1.0),
     apply_scale: bool = True,
     rotated: bool = False,
-) -> tuple[Value, Output]:
+) -> tuple[Value, LazyValue]:
     """The second output is the number of regions in each image."""
     size = 4 + rotated
     boxes = b.add(
@@ -139,7 +139,7 @@ def detect(
     input_boxes_include_bg_cls: bool = True,
     output_classes_include_bg_cls: bool = True,
     legacy_plus_one: bool = True,
-) -> list[Output]:
+) -> list[LazyValue]:
     """Scores, boxes and classes; then how many each image has, their rows in it, and how many each class has there."""
     scores, boxes, size = _without_pixels(b, scores), _without_pixels(b, boxes), 4 + rotated
     box_classes = calculate(b, "Div", size_of(b, boxes, 1), size)
@@ -228,7 +228,7 @@ def collect_and_distribute(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pooling:
+class RoiBins:
     spatial_scale: float = 1.0
     pooled_h: int = 1
     pooled_w: int = 1
@@ -245,19 +245,19 @@ class Pooling:
 
 
 @operator("RoIAlign")
-def align_regions(b: Builder, x: Float, regions: Float, *, pooling: Pooling, order: Order = "NCHW") -> Value:
+def align_regions(b: Builder, x: Float, regions: Float, *, pooling: RoiBins, order: Order = "NCHW") -> Value:
     return pooling.align(b, x, regions, order)
 
 
 @operator("RoIAlignRotated")
-def align_rotated_regions(b: Builder, x: Float, regions: Float, *, pooling: Pooling, order: Order = "NCHW") -> Value:
+def align_rotated_regions(b: Builder, x: Float, regions: Float, *, pooling: RoiBins, order: Order = "NCHW") -> Value:
     return pooling.align(b, x, regions, order, rotated=True)
 
 
 @operator("RoIPool", side_outputs=1)
 def pool_regions(
-    b: Builder, x: Float, regions: Float, *, pooling: Pooling, order: Order = "NCHW"
-) -> tuple[Value, Output]:
+    b: Builder, x: Float, regions: Float, *, pooling: RoiBins, order: Order = "NCHW"
+) -> tuple[Value, LazyValue]:
     def positions() -> Value:
         raise UnsupportedError("the second output, which only training reads, is not computed")
 

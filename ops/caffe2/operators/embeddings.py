@@ -33,7 +33,7 @@ from .runs import masked_lengths, runs_in
 
 _LEAST_SPAN = 1e-10
 
-Table = Annotated[Value, Role((FLOAT32, FLOAT16), is_weight=True)]
+Embeddings = Annotated[Value, Role((FLOAT32, FLOAT16), is_weight=True)]
 Codes = Annotated[Value, Role((UINT8,), is_weight=True)]
 
 
@@ -100,7 +100,7 @@ def _by_unsorted_ids(
 
 
 _DENSE = {"rows": Float, "weights": Float}
-_SPARSE = {"rows": Table, "weights": Float, "indices": Index}
+_SPARSE = {"rows": Embeddings, "weights": Float, "indices": Index}
 _CODED = {"rows": Codes, "weights": Float, "indices": Index, "lengths": Lengths}
 
 for _kind in "Sum", "WeightedSum", "Mean":
@@ -120,7 +120,7 @@ _register("LengthsMax", _DENSE | {"lengths": Lengths}, _by_lengths)
 
 
 @operator("SparseLengthsPositionalWeightedSum")
-def positional_sum(b: Builder, table: Table, weights: Weight, indices: Index, lengths: Lengths) -> Value:
+def positional_sum(b: Builder, table: Embeddings, weights: Weight, indices: Index, lengths: Lengths) -> Value:
     _, positions = runs_in(b, lengths, indices)
     return _by_lengths(b, table, lengths, indices, rows_at(b, weights, positions))
 

@@ -6,7 +6,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ...ir.types import BOOL, INT32, INT64
 from ..arguments import require_argument
-from ..table import Bool, Float, Index, Output, operator
+from ..table import Bool, Float, Index, LazyValue, operator
 from .common import (
     as_vector,
     calculate,
@@ -115,7 +115,7 @@ def find(b: Builder, keys: Index, needles: Index, *, missing_value: int = -1) ->
 
 
 @operator("Unique", outputs=2)
-def unique(b: Builder, x: Index) -> tuple[Value, Output]:
+def unique(b: Builder, x: Index) -> tuple[Value, LazyValue]:
     """Caffe2 promises no order. Ours is rising."""
     require_rank(x, 1)
     distinct, _, inverse, _ = b.node("Unique", x).outputs

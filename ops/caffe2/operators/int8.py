@@ -14,10 +14,10 @@ from ...ir.graph import Value, constant
 from ...ir.schema import checked_axis, checked_count, require
 from ...ir.types import FLOAT32, INT32, Quantization
 from ..arguments import Ints, require_argument
-from ..table import Float, Index, Output, Role, operator
+from ..table import Float, Index, LazyValue, Role, operator
 from . import images, movement, normalization, shapes
 from .common import as_matrix, as_vector, calculate, converted, merged, require_image, size_of
-from .detection import Pooling
+from .detection import RoiBins
 from .geometry import Geometry
 from .windows import filters_of
 
@@ -159,7 +159,7 @@ def softmax(b: Builder, x: Int8, *, result: Result) -> Value:
 
 
 @operator("Int8RoIAlign")
-def align_regions(b: Builder, x: Int8, regions: Float, *, result: Result, pooling: Pooling) -> Value:
+def align_regions(b: Builder, x: Int8, regions: Float, *, result: Result, pooling: RoiBins) -> Value:
     """A sample outside the image is the byte 0, not the real 0, so the zero point is taken off afterwards."""
     scale, zero_point = _source(x)
     y = pooling.align(b, b.add("Dequantize", x, source=Quantization(scale, 0)), regions, "NHWC")
@@ -169,7 +169,7 @@ def align_regions(b: Builder, x: Int8, regions: Float, *, result: Result, poolin
 @operator("Int8Concat", side_outputs=1)
 def concat(
     b: Builder, first: Int8, *others: Int8, result: Result, axis: int | None = None, order: str = ""
-) -> tuple[Value, Output]:
+) -> tuple[Value, LazyValue]:
     """Unlike Concat, this joins along the first axis if it has neither argument."""
     axis = {"NHWC": 3, "NCHW": 1}.get(order, 0) if axis is None else axis
     return movement.concat(b, *(result.moved(b, x, first) for x in (first, *others)), seam=movement.Seam(axis=axis))
@@ -188,7 +188,7 @@ def flatten(b: Builder, x: Int8, *, result: Result, axis: int = 1) -> Value:
 @operator("Int8Reshape", side_outputs=1)
 def reshape(
     b: Builder, x: Int8, fed: Index | None = None, *, result: Result, shape: Ints | None = None
-) -> tuple[Value, Output]:
+) -> tuple[Value, LazyValue]:
     return shapes.reshape(b, result.moved(b, x), fed, shape=shape)
 
 

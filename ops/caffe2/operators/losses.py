@@ -6,7 +6,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_axis
 from ...ir.types import FLOAT32, INT64
 from ..arguments import require_argument
-from ..table import Float, Index, Output, operator
+from ..table import Float, Index, LazyValue, operator
 from .common import (
     as_matrix,
     as_vector,
@@ -125,7 +125,7 @@ def softmax_with_loss(
     scale: float = 1.0,
     label_prob: bool = False,
     average_by_batch_size: bool = False,
-) -> tuple[Value, Output]:
+) -> tuple[Value, LazyValue]:
     axis = checked_axis(axis, logits.type)
     probabilities = softmax(b, logits, axis=axis)
 

@@ -10,7 +10,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ...ir.types import INT32, INT64
 from ..arguments import Ints, Order, require_argument
-from ..table import Index, Lengths, Output, operator
+from ..table import Index, LazyValue, Lengths, operator
 from .common import as_vector, calculate, converted, reduced, reshaped, size_of, size_vector, sizes_of
 
 
@@ -47,7 +47,7 @@ class Seam:
 
 
 @operator("Concat", "DepthConcat", side_outputs=1)
-def concat(b: Builder, first: Value, *others: Value, seam: Seam) -> tuple[Value, Output]:
+def concat(b: Builder, first: Value, *others: Value, seam: Seam) -> tuple[Value, LazyValue]:
     axis = seam.position(first, extra=seam.stacks)
     parts = [b.fold("Unsqueeze", x, axes=(axis,)) if seam.stacks else x for x in (first, *others)]
 

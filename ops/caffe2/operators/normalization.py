@@ -7,7 +7,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_axis
 from ...ir.types import BOOL, FLOAT32
 from ..arguments import Order, require_argument
-from ..table import Float, Output, Real, RealWeight, Weight, operator
+from ..table import Float, LazyValue, Real, RealWeight, Weight, operator
 from ..training import BATCH_STATISTICS_NORM, training_mode
 from .common import (
     as_matrix,
@@ -29,7 +29,7 @@ _SMALLEST_NORM = 1e-12
 
 
 @operator("Dropout", side_outputs=1, refusal=training_mode)
-def dropout(b: Builder, x: Float) -> tuple[Value, Output]:
+def dropout(b: Builder, x: Float) -> tuple[Value, LazyValue]:
     """Caffe2 leaves the mask unfilled. Ours says that every element was kept."""
     return x, lambda: b.add("Expand", b.constant(True, BOOL), b.add("Shape", x))
 
@@ -89,7 +89,7 @@ def layer_norm(
     axis: int = 1,
     epsilon: float = 1e-5,
     elementwise_affine: bool = False,
-) -> tuple[Value, Output, Output]:
+) -> tuple[Value, LazyValue, LazyValue]:
     require_argument(bias or not elementwise_affine, "elementwise_affine=1 needs a scale and a bias")
     rows = merged(b, x, checked_axis(axis, x.type))
     affine = [as_vector(b, vector) for vector in (scale, bias) if vector and elementwise_affine]
@@ -100,7 +100,7 @@ def layer_norm(
 @operator("RMSNorm", side_outputs=1)
 def rms_norm(
     b: Builder, x: Real, scale: RealWeight, bias: RealWeight, *, axis: int = 1, eps: float = 0.0
-) -> tuple[Value, Output]:
+) -> tuple[Value, LazyValue]:
     rows = merged(b, x, checked_axis(axis, x.type))
     y = b.add("LayerNorm", rows, as_vector(b, scale), as_vector(b, bias), epsilon=eps, centered=False)
 
@@ -114,7 +114,7 @@ def rms_norm(
 @operator("GroupNorm", side_outputs=2)
 def group_norm(
     b: Builder, x: Float, scale: Weight, bias: Weight, *, group: int = 32, epsilon: float = 1e-5, order: Order = "NCHW"
-) -> tuple[Value, Output, Output]:
+) -> tuple[Value, LazyValue, LazyValue]:
     require_argument(group > 0, f"group must be positive, not {group}")
     if order == "NHWC" and x.type.rank > 2:
         first = to_channels_first(b, x)
@@ -133,7 +133,7 @@ def group_norm(
 @operator("InstanceNorm", side_outputs=2)
 def instance_norm(
     b: Builder, x: Float, scale: Weight, bias: Weight, *, epsilon: float = 1e-5, order: Order = "NCHW"
-) -> tuple[Value, Output, Output]:
+) -> tuple[Value, LazyValue, LazyValue]:
     require_argument(epsilon >= 0, f"epsilon {epsilon} must not be negative")
     axes = spatial_axes(x, order)
 
@@ -149,7 +149,7 @@ def instance_norm(
 @operator("LRN", side_outputs=1)
 def local_response_norm(
     b: Builder, x: Float, *, size: int, alpha: float = 0.0, beta: float = 0.0, bias: float = 1.0, order: Order = "NCHW"
-) -> tuple[Value, Output]:
+) -> tuple[Value, LazyValue]:
     require_argument(size > 0 and size % 2 == 1, f"size must be a positive odd number, not {size}")
     require_image(x, order)
     add = functools.partial(b.add, size=size, alpha=alpha, bias=bias, axis=channel_axis(x, order))

@@ -13,7 +13,7 @@ from ...ir.subgraphs import add_loop
 from ...ir.types import BOOL, INT32, INT64
 from ..arguments import Ints, Names, require_argument
 from ..steps import Scope
-from ..table import Output, operator
+from ..table import LazyValue, operator
 from .common import (
     as_vector,
     converted,
@@ -24,10 +24,10 @@ from .common import (
     size_vector,
     stretch,
 )
-from .control import Blobs, Body
+from .control import Blobs, Subnet
 
 
-class Link(NamedTuple):
+class StepWindow(NamedTuple):
     """At step t, the blob `inner` is `window` rows of `outer`, from row t + `offset` on."""
 
     inner: str
@@ -58,11 +58,11 @@ class Wiring:
             require_argument(len(set(map(len, lists))) == 1, "the lists of states, links or aliases differ in length")
 
     @property
-    def links(self) -> list[Link]:
+    def links(self) -> list[StepWindow]:
         windows = self.link_window or [1] * len(self.link_offset)
-        return list(map(Link, self.link_internal, self.link_external, self.link_offset, windows))
+        return list(map(StepWindow, self.link_internal, self.link_external, self.link_offset, windows))
 
-    def written_link(self, state: str) -> Link:
+    def written_link(self, state: str) -> StepWindow:
         """The state's newest row, which each step computes. Its offset is the number of initial rows."""
         links = [link for link in self.links if link.outer == state]
         newest = max(links, key=lambda link: link.offset, default=None)
@@ -78,7 +78,7 @@ def _initial_rows(b: Builder, state: Value, rows: int, batch: Value) -> Value:
     return b.add("Expand", state, shape) if state.type.rank == 1 else b.add("Reshape", state, shape)
 
 
-def _window_at(b: Builder, sequence: Value, step: Value, link: Link) -> Value:
+def _window_at(b: Builder, sequence: Value, step: Value, link: StepWindow) -> Value:
     if (link.offset, link.window) == (0, 1):  # the form for which the loop copies no more than that row
         return b.add("Unsqueeze", rows_at(b, sequence, step), axes=(0,))
     offsets = range(link.offset, link.offset + checked_count(link.window))
@@ -87,8 +87,8 @@ def _window_at(b: Builder, sequence: Value, step: Value, link: Link) -> Value:
 
 @operator("RecurrentNetwork", outputs=math.inf)
 def recurrent_network(
-    b: Builder, sequence: Value, *others: Value, scope: Scope, step_net: Body, wiring: Wiring
-) -> list[Output]:
+    b: Builder, sequence: Value, *others: Value, scope: Scope, step_net: Subnet, wiring: Wiring
+) -> list[LazyValue]:
     """A state has a row for each step, after its initial rows. The loop carries as many of the newest as those."""
     inputs, states = (sequence, *others), wiring.recurrent_states
     outside, steps, batch = dict(zip(scope.reads, inputs, strict=True)), size_of(b, sequence), size_of(b, sequence, 1)

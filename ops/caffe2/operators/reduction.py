@@ -14,7 +14,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ...ir.types import INT64
 from ..arguments import Ints, require_argument
-from ..table import Float, Index, Lengths, Number, Output, Real, operator
+from ..table import Float, Index, LazyValue, Lengths, Number, Real, operator
 from .common import (
     as_matrix,
     as_vector,
@@ -189,7 +189,7 @@ def extreme_with_index(
 @operator("TopK", outputs=3)
 def top_k(
     b: Builder, x: Float, fed_k: Index | None = None, *, k: int = 0, axis: int = -1
-) -> tuple[Value, Value, Output]:
+) -> tuple[Value, Value, LazyValue]:
     """The values, their positions along the axis, and their positions in the flattened input."""
     require_argument(fed_k or k >= 1, "k must be at least 1, as an argument or as a second input")
     axis = checked_axis(axis, x.type)

@@ -12,7 +12,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_axis, checked_count, require
 from ...ir.types import FLOAT32, INT32, INT64
 from ..arguments import require_argument
-from ..table import Float, Index, Lengths, Output, operator
+from ..table import Float, Index, LazyValue, Lengths, operator
 from .common import (
     ANY,
     as_vector,
@@ -48,7 +48,7 @@ def _swapped(b: Builder, x: Value) -> Value:
 @operator("PackSegments", outputs=2)
 def pack(
     b: Builder, lengths: Lengths, x: Value, *, max_length: int = -1, pad_minf: bool = False
-) -> tuple[Value, Output]:
+) -> tuple[Value, LazyValue]:
     """[run, position, ...], and which of those positions are real."""
     entries = b.add("RunGrid", lengths, size_of(b, x), width=None if max_length == -1 else max(max_length, 0))
     padding = -math.inf if pad_minf and x.type.dtype == FLOAT32 else zero_of(x.type.dtype)
@@ -105,7 +105,7 @@ def _covering(b: Builder, lengths: Value | None, x: Value) -> Value:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Margins:
+class RunPadding:
     """Rows before and after each run."""
 
     padding_width: int = 1
@@ -134,7 +134,7 @@ def add_margins(
     first_row: Value | None = None,
     last_row: Value | None = None,
     *,
-    margins: Margins,
+    margins: RunPadding,
 ) -> tuple[Value, Value]:
     inner = converted(b, _covering(b, lengths, x), INT64)
     outer = calculate(b, "Add", inner, sum(margins.widths))
@@ -151,14 +151,14 @@ def add_margins(
 
 
 @operator("RemovePadding", outputs=2)
-def remove_margins(b: Builder, x: Value, lengths: Lengths | None = None, *, margins: Margins) -> tuple[Value, Value]:
+def remove_margins(b: Builder, x: Value, lengths: Lengths | None = None, *, margins: RunPadding) -> tuple[Value, Value]:
     starts, inner = margins.inner_runs(b, x, lengths)
     return rows_at(b, x, entries_from(b, starts, inner)), inner
 
 
 @operator("GatherPadding", outputs=2)
 def sum_margins(
-    b: Builder, x: Value, lengths: Lengths | None = None, *, margins: Margins, output_count: int
+    b: Builder, x: Value, lengths: Lengths | None = None, *, margins: RunPadding, output_count: int
 ) -> list[Value]:
     """The sums of the rows before and of those after; with one output, of both."""
     before, after = map(checked_count, margins.widths)

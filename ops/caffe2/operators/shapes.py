@@ -6,7 +6,7 @@ from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ..arguments import Ints, require_argument
-from ..table import Index, Output, operator
+from ..table import Index, LazyValue, operator
 from .common import (
     as_matrix,
     as_vector,
@@ -28,7 +28,7 @@ def shape_of(b: Builder, x: Value, *, axes: Ints = ()) -> Value:
 
 
 @operator("Reshape", side_outputs=1)
-def reshape(b: Builder, x: Value, fed: Index | None = None, *, shape: Ints | None = None) -> tuple[Value, Output]:
+def reshape(b: Builder, x: Value, fed: Index | None = None, *, shape: Ints | None = None) -> tuple[Value, LazyValue]:
     require_argument((fed is None) != (shape is None), "the shape must be either an argument or a second input")
     target = fed or size_vector(b, shape or ())
     sizes = target.type.content

@@ -5,7 +5,7 @@ from ...ir.fragments import count_to, require_rank
 from ...ir.graph import Value
 from ...ir.types import FLOAT32, INT32, INT64
 from ..arguments import Ints, require_argument
-from ..table import Float, Index, Lengths, Number, Output, operator
+from ..table import Float, Index, LazyValue, Lengths, Number, operator
 from .common import (
     as_matrix,
     as_scalar,
@@ -48,7 +48,7 @@ def sparse_to_dense(
 @operator("SparseToDenseMask", outputs=2)
 def sparse_to_columns(
     b: Builder, ids: Index, values: Value, default: Value, lengths: Lengths | None = None, *, mask: Ints
-) -> tuple[Value, Output]:
+) -> tuple[Value, LazyValue]:
     """A column for each id in `mask`, and which of them are present. Of a repeated id, the last value counts."""
     require_argument(mask and min(mask) >= 0 and len(set(mask)) == len(mask), "mask must list distinct ids from 0 up")
     values = expect_shape(

@@ -11,7 +11,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import lower_builtin, lower_getattr_generic, models, register_jitable, register_model
 
 from .decorators import HELPERS, INTRINSICS
-from .records import ELEMENTS, EmittedRecord, Field, Signature, field_of, layout
+from .records import ELEMENTS, EmittedRecord, RecordField, Signature, field_of, layout
 from .values import I64, EmittedPointer, emitting, scalar_of, wrap
 
 
@@ -38,7 +38,7 @@ class _AddressModel(models.PrimitiveModel):  # type: ignore[misc]
 _NUMBERS = {"int": types.int64, "kernel": types.int64, "float": types.float32}
 
 
-def numba_type(field: Field) -> Any:
+def numba_type(field: RecordField) -> Any:
     if field.record is not None:
         return RecordType(Signature(field.record))
     return _NUMBERS.get(field.kind) or PointerType(field.kind)

@@ -29,25 +29,25 @@ KernelAddress = Annotated[Any, "kernel"]
 ELEMENTS = {"float32": F32, "int8": I8, "int32": I32, "int64": I64}
 
 
-class Field(NamedTuple):
+class RecordField(NamedTuple):
     kind: str
     """"int", "float", "kernel", "fixed", "record", "records", or a key of ELEMENTS for a pointer."""
     word: int = 0
     record: Any = None
 
 
-def field_of(annotation: Any) -> Field:
+def field_of(annotation: Any) -> RecordField:
     if typing.get_origin(annotation) is Annotated:
-        return Field(annotation.__metadata__[-1])
+        return RecordField(annotation.__metadata__[-1])
     if typing.get_origin(annotation) is Sequence:
-        return Field("records", record=typing.get_args(annotation)[0])
+        return RecordField("records", record=typing.get_args(annotation)[0])
     if annotation in (int, float):
-        return Field(annotation.__name__)
-    return Field("record", record=annotation)
+        return RecordField(annotation.__name__)
+    return RecordField("record", record=annotation)
 
 
 @functools.cache
-def layout(record: type) -> tuple[Mapping[str, Field], int]:
+def layout(record: type) -> tuple[Mapping[str, RecordField], int]:
     """A record's fields by name, and its length in words."""
     fields, words = {}, 0
     for name, annotation in typing.get_type_hints(record, include_extras=True).items():

@@ -6,8 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from .functions import polynomial
 from .machine import LANES
+from .transcendental import polynomial
 from .values import FLOATS, Vec, call_llvm, emit
 from .vector import Register, any_lane, when, where
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
-from ..jit.functions import exp_of_negative
 from ..jit.machine import LANES
 from ..jit.records import Floats
+from ..jit.transcendental import exp_of_negative
 from ..jit.values import Vec
 from ..jit.vector import Lanes, Register, any_lane, ceil_div, either, lanes, loop, splat, store, when, where
 from .reduction import reduce_row

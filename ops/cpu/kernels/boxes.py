@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ...defs.boxes import MAX_LOG_GROWTH
 from ..jit.decorators import intrinsic, kernel
-from ..jit.functions import exp
 from ..jit.machine import LANES
 from ..jit.records import Floats
+from ..jit.transcendental import exp
 from ..jit.values import Pointer, Vec
 from ..jit.vector import Lanes, clamp, lanes, load, permute, splat, where
 

@@ -9,7 +9,7 @@ from ..jit.records import Fixed, Floats
 from ..jit.vector import lanes
 
 
-class Conversion(NamedTuple):
+class FloatCast(NamedTuple):
     x: Floats
     y: Floats
     size: int
@@ -19,7 +19,7 @@ class Conversion(NamedTuple):
 
 
 @intrinsic
-def convert_run(p: Conversion, start: int, stop: int) -> None:
+def convert_run(p: FloatCast, start: int, stop: int) -> None:
     for part in lanes(stop, start):
         if p.narrows:
             store_float16(p.y + part.start // 2, part.load(p.x), part.count)
@@ -28,6 +28,6 @@ def convert_run(p: Conversion, start: int, stop: int) -> None:
 
 
 @kernel
-def convert_floats(p: Conversion, task: int, scratch: Floats) -> int:
+def convert_floats(p: FloatCast, task: int, scratch: Floats) -> int:
     convert_run(p, task * p.per_task, min((task + 1) * p.per_task, p.size))
     return 0

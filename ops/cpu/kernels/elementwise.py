@@ -35,12 +35,12 @@ class Link(NamedTuple):
     attr_count: Fixed[int]
 
 
-class Call(NamedTuple):
+class LinkCall(NamedTuple):
     kernel: KernelAddress
     link: Sequence[Link]
 
 
-class Tensor(NamedTuple):
+class Planes(NamedTuple):
     data: Floats
     planes: Longs
     """The offset of each matrix of rows and columns."""
@@ -48,9 +48,9 @@ class Tensor(NamedTuple):
 
 
 class Chain(NamedTuple):
-    tensors: Sequence[Tensor]
+    tensors: Sequence[Planes]
     tensor_count: int
-    calls: Sequence[Call]
+    calls: Sequence[LinkCall]
     call_count: int
     first_block: int
     """Where in scratch the inner results begin. They take the slots after the tensors'."""

@@ -8,7 +8,7 @@ from ..jit.machine import LANES
 from ..jit.records import Bytes, Fixed, Floats, Ints, Longs
 from ..jit.vector import Lanes, loop
 from .integer_product import stretches
-from .quantized import Target, store_sums
+from .quantized import ByteTarget, store_sums
 
 PIXELS = 7
 """Outputs along a row that share their loads."""
@@ -25,7 +25,7 @@ class IntegerDepthwise(NamedTuple):
     """[channel vector, kernel row, kernel column, LANES], less their zero point."""
     bias: Ints
     """Less what the input's zero point adds, and in whole vectors."""
-    y: Target
+    y: ByteTarget
     height: int
     columns: int
     rows: int

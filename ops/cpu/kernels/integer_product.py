@@ -24,7 +24,7 @@ from ..jit.machine import LANES, REGISTERS
 from ..jit.records import Bytes, Fixed, Floats, Ints, Longs
 from ..jit.values import I32, EmittedPointer
 from ..jit.vector import Lanes, lanes, loop
-from .quantized import Target, store_sums
+from .quantized import ByteTarget, store_sums
 
 MAX_VECTORS = REGISTERS // 8
 
@@ -45,7 +45,7 @@ def stretches(count: int, longest: int) -> Iterator[tuple[int, int]]:
         done = stop
 
 
-class Weights(NamedTuple):
+class BytePanels(NamedTuple):
     panels: Ints
     """[group, panel, run_count * run_quads, vectors * LANES], each of four bytes."""
     skews: Ints
@@ -66,8 +66,8 @@ class IntegerProduct(NamedTuple):
     runs: Longs
     run_count: int
     run_quads: int
-    b: Weights
-    y: Target
+    b: BytePanels
+    y: ByteTarget
     y_pixels: Longs
     rows: int
     columns: int

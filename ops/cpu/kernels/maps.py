@@ -4,19 +4,19 @@ import math
 import operator
 from collections.abc import Callable
 
-from ..jit import functions, trigonometry
+from ..jit import transcendental, trigonometry
 from ..jit.values import Vec
 from ..jit.vector import clamp, fma, maximum, minimum, where
 
 
 def gelu(x: Vec) -> Vec:
-    tail = functions.erfc_of_positive(abs(x) * math.sqrt(0.5)) * 0.5
+    tail = transcendental.erfc_of_positive(abs(x) * math.sqrt(0.5)) * 0.5
     return x * where(x < 0, tail, 1 - tail)
 
 
 def gelu_tanh(x: Vec) -> Vec:
     """1 + tanh(u) is 2 * sigmoid(2u)."""
-    return x * functions.sigmoid(x * fma(x * x, 0.044715, 1) * (2 * math.sqrt(2 / math.pi)))
+    return x * transcendental.sigmoid(x * fma(x * x, 0.044715, 1) * (2 * math.sqrt(2 / math.pi)))
 
 
 def leaky(x: Vec, slope: Vec) -> Vec:
@@ -32,41 +32,41 @@ MAPS: dict[str, Callable[..., Vec]] = {
     "Abs": abs,
     "Max": maximum,
     "Min": minimum,
-    "Pow": functions.power,
+    "Pow": transcendental.power,
     "Ceil": lambda x: x.apply("ceil"),
     "Floor": lambda x: x.apply("floor"),
     "Round": lambda x: x.apply("roundeven"),
     "Sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
     "Sqrt": lambda x: x.apply("sqrt"),
     "Reciprocal": lambda x: 1 / x,
-    "Exp": functions.exp,
-    "Log": functions.log,
-    "Expm1": lambda x: where(x > 80, functions.exp(x), functions.expm1(x)),
-    "Log1p": functions.log1p,
+    "Exp": transcendental.exp,
+    "Log": transcendental.log,
+    "Expm1": lambda x: where(x > 80, transcendental.exp(x), transcendental.expm1(x)),
+    "Log1p": transcendental.log1p,
     "Sin": trigonometry.sin,
     "Cos": trigonometry.cos,
     "Tan": trigonometry.tan,
     "Asin": trigonometry.asin,
     "Acos": trigonometry.acos,
     "Atan": trigonometry.atan,
-    "Sinh": functions.sinh,
-    "Cosh": functions.cosh,
-    "Asinh": functions.asinh,
-    "Acosh": functions.acosh,
-    "Atanh": functions.atanh,
-    "Erf": functions.erf,
-    "Tanh": functions.tanh,
-    "Sigmoid": functions.sigmoid,
-    "Softplus": functions.softplus,
+    "Sinh": transcendental.sinh,
+    "Cosh": transcendental.cosh,
+    "Asinh": transcendental.asinh,
+    "Acosh": transcendental.acosh,
+    "Atanh": transcendental.atanh,
+    "Erf": transcendental.erf,
+    "Tanh": transcendental.tanh,
+    "Sigmoid": transcendental.sigmoid,
+    "Softplus": transcendental.softplus,
     "Softsign": lambda x: x / (1 + abs(x)),
     "Relu": lambda x: where(x < 0, 0, x),
     "Clip": lambda x, high, low: clamp(x, low, high),
     "LeakyRelu": leaky,
     "PRelu": leaky,
-    "Elu": lambda x, alpha, gamma: gamma * where(x < 0, alpha * functions.expm1(x), x),
+    "Elu": lambda x, alpha, gamma: gamma * where(x < 0, alpha * transcendental.expm1(x), x),
     "HardSigmoid": lambda x, alpha, beta: clamp(fma(x, alpha, beta), 0, 1),
     "HardSwish": lambda x: x * clamp(fma(x, 1 / 6, 0.5), 0, 1),
-    "Silu": lambda x: x * functions.sigmoid(x),
+    "Silu": lambda x: x * transcendental.sigmoid(x),
     "Gelu": gelu,
     "GeluTanh": gelu_tanh,
 }

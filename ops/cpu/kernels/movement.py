@@ -104,7 +104,7 @@ def copy_strided(p: Copy, task: int, scratch: Floats) -> int:
     return 0
 
 
-class Run(NamedTuple):
+class CopiedRun(NamedTuple):
     source: int
     """-1 for the fill value."""
     length: int
@@ -117,7 +117,7 @@ class Remap(NamedTuple):
     target: Floats
     source_rows: Longs
     """-1 for a row of the fill value."""
-    runs: Sequence[Run]
+    runs: Sequence[CopiedRun]
     run_count: int
     fill: float
     rows: int

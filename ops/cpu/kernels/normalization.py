@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
-from ..jit.functions import exp, exp_of_negative, log
 from ..jit.machine import LANES
 from ..jit.records import Fixed, Floats
+from ..jit.transcendental import exp, exp_of_negative, log
 from ..jit.values import Pointer
 from ..jit.vector import Register, fma, lanes, load, loop, splat, store
 from .reduction import reduce_row
 
 
-class Rows(NamedTuple):
+class RowTasks(NamedTuple):
     x: Floats
     y: Floats
     count: int  # type: ignore[assignment]
@@ -30,14 +30,14 @@ def softmax_row(x: Pointer, y: Pointer, length: int) -> None:
 
 
 @kernel
-def softmax(p: Rows, task: int, scratch: Floats) -> int:
+def softmax(p: RowTasks, task: int, scratch: Floats) -> int:
     for row in range(task * p.per_task, min((task + 1) * p.per_task, p.count)):
         softmax_row(p.x + row * p.length, p.y + row * p.length, p.length)
     return 0
 
 
 class LayerNorm(NamedTuple):
-    rows: Rows
+    rows: RowTasks
     scale: Floats
     bias: Floats
     epsilon: float
@@ -65,7 +65,7 @@ def layer_norm(p: LayerNorm, task: int, scratch: Floats) -> int:
 
 
 class LocalResponse(NamedTuple):
-    rows: Rows
+    rows: RowTasks
     size: int
     weight: float
     bias: float

@@ -8,7 +8,7 @@ from ..jit.records import Floats, KernelAddress, Longs
 from .scheduler import call_kernel
 
 
-class Stage(NamedTuple):
+class PipelineStage(NamedTuple):
     kernel: KernelAddress
     params: Longs
     """A list that holds the one record which the kernel takes."""
@@ -22,7 +22,7 @@ class Turn(NamedTuple):
 class Band(NamedTuple):
     """Some rows of the result, with ring buffers of their own between the stages."""
 
-    stages: Sequence[Stage]
+    stages: Sequence[PipelineStage]
     turns: Sequence[Turn]
     turn_count: int
 

@@ -14,7 +14,7 @@ _NO_FRACTION = 1.5 * 2**23
 """Adding this rounds a float, and leaves the whole number in its low bits."""
 
 
-class Target(NamedTuple):
+class ByteTarget(NamedTuple):
     """A quantized result; see `defs.quantized.Rounding`."""
 
     data: Bytes
@@ -26,23 +26,23 @@ class Target(NamedTuple):
     """The steps from the zero point that a byte may stand for."""
 
 
-def store_steps(y: Target, offset: int, part: Lanes, steps: Vec) -> None:
+def store_steps(y: ByteTarget, offset: int, part: Lanes, steps: Vec) -> None:
     steps = where(steps > y.fewest, steps, y.fewest)
     steps = where(steps < y.most, steps, y.most)
     store_bytes(y.data + (offset + part.start), IntVec.bits_of(steps + _NO_FRACTION) + y.zero_point, part.count)
 
 
-def store_sums(y: Target, pixel: int, part: Lanes, sums: IntVec) -> None:
+def store_sums(y: ByteTarget, pixel: int, part: Lanes, sums: IntVec) -> None:
     store_steps(y, pixel * y.pitch, part, sums.to_floats() * y.factor)
 
 
-class Source(NamedTuple):
+class ByteSource(NamedTuple):
     data: Bytes
     zero_point: int
     factor: float
 
 
-def _scaled(x: Source, part: Lanes) -> Vec:
+def _scaled(x: ByteSource, part: Lanes) -> Vec:
     return (load_codes(x.data + part.start, part.count) - x.zero_point).to_floats() * x.factor
 
 
@@ -50,9 +50,9 @@ class Conversion(NamedTuple):
     """Each op uses the operands that it has."""
 
     floats: Floats
-    first: Source
-    second: Source
-    y: Target
+    first: ByteSource
+    second: ByteSource
+    y: ByteTarget
     size: int
     size_per_task: int
     op: Fixed[str]
@@ -128,7 +128,7 @@ def shuffle_bytes(p: Shuffle, task: int, scratch: Floats) -> int:
 class BytePooling(NamedTuple):
     x: Bytes
     zero_point: int
-    y: Target
+    y: ByteTarget
     channels: int
     down: Slide
     across: Slide

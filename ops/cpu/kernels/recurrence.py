@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
-from ..jit.functions import sigmoid, tanh
 from ..jit.machine import LANES
 from ..jit.records import Fixed, Floats, Ints, Longs
+from ..jit.transcendental import sigmoid, tanh
 from ..jit.values import Vec
 from ..jit.vector import Lanes, Register, ceil_div, either, lanes, load, loop, pick, splat, store
 from .tile import Tile, accumulate, row_blocks

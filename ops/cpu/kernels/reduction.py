@@ -22,7 +22,7 @@ STRETCH = 1024
 """Long sums are made of stretches, which keeps their rounding error small."""
 
 
-class Reduction(NamedTuple):
+class AxisReduction(NamedTuple):
     x: Floats
     y: Floats
     outer: int
@@ -49,12 +49,12 @@ def reduce_row(combiner: str, row: Pointer, length: int, mapped: Callable[[Vec],
 
 
 @intrinsic
-def reduce_last_axis(p: Reduction, outer: int) -> None:
+def reduce_last_axis(p: AxisReduction, outer: int) -> None:
     p.y[outer] = reduce_row(p.combiner, p.x + outer * p.length, p.length) / p.divisor
 
 
 @intrinsic
-def reduce_columns(p: Reduction, x: Floats, y: Floats, count: int) -> None:
+def reduce_columns(p: AxisReduction, x: Floats, y: Floats, count: int) -> None:
     combine, neutral = COMBINERS[p.combiner]
     for group in lane_groups(count, CHAINS):
         results = [Register(splat(neutral)) for _ in group]
@@ -70,7 +70,7 @@ def reduce_columns(p: Reduction, x: Floats, y: Floats, count: int) -> None:
 
 
 @kernel
-def reduce_axis(p: Reduction, task: int, scratch: Floats) -> int:
+def reduce_axis(p: AxisReduction, task: int, scratch: Floats) -> int:
     outer_block, inner_block = divmod(task, ceil_div(p.inner, p.inner_per_task))
     left = inner_block * p.inner_per_task
     for outer in range(outer_block * p.outer_per_task, min((outer_block + 1) * p.outer_per_task, p.outer)):

@@ -32,7 +32,7 @@ class Row(NamedTuple):
     fence: int
 
 
-class Table(NamedTuple):
+class TableHeader(NamedTuple):
     rows: Sequence[Row]
     length: int
     threads: int
@@ -47,7 +47,7 @@ class Table(NamedTuple):
     """The address of the system's function for giving up a time slice."""
 
 
-class Pool(NamedTuple):
+class PoolState(NamedTuple):
     words: Longs
     yield_thread: int
 
@@ -87,17 +87,17 @@ def relax(spins: int, yield_thread: int) -> None:
 
 
 @intrinsic
-def address_of_table(table: Table) -> int:
+def address_of_table(table: TableHeader) -> int:
     return cast(int, Int(emit().ptrtoint(cast(EmittedRecord, table).llvm, I64)))
 
 
 @intrinsic
-def table_at(address: int) -> Table:
-    return cast(Table, EmittedRecord(emit().inttoptr(as_int(address), I64.as_pointer()), Signature(Table)))
+def table_at(address: int) -> TableHeader:
+    return cast(TableHeader, EmittedRecord(emit().inttoptr(as_int(address), I64.as_pointer()), Signature(TableHeader)))
 
 
 @helper
-def wait_for_rows(table: Table, done: int, stop: int) -> int:
+def wait_for_rows(table: TableHeader, done: int, stop: int) -> int:
     """Return once the rows before `stop` are done, given that those before `done` are."""
     spins = 0
     while done < stop:
@@ -110,7 +110,7 @@ def wait_for_rows(table: Table, done: int, stop: int) -> int:
 
 
 @helper
-def share_table(table: Table, thread: int) -> None:
+def share_table(table: TableHeader, thread: int) -> None:
     threads, done = table.threads, 0
     scratch = table.scratch + thread * table.scratch_size
     for index in range(table.length):
@@ -132,7 +132,7 @@ def share_table(table: Table, thread: int) -> None:
 
 
 @kernel
-def run_table(table: Table, task: int, scratch: Floats) -> int:
+def run_table(table: TableHeader, task: int, scratch: Floats) -> int:
     """Run all rows, with the pool's help unless another call has it. Returns the table's `fault`."""
     pool = table.pool
     if table.threads == 1 or exchange(pool + TAKEN, 1) == 1:
@@ -160,7 +160,7 @@ def run_table(table: Table, task: int, scratch: Floats) -> int:
 
 
 @kernel
-def serve(pool: Pool, thread: int, scratch: Floats) -> int:
+def serve(pool: PoolState, thread: int, scratch: Floats) -> int:
     """A worker's loop. It returns when there has been no job for a while."""
     seen, spins = -1, 0
     while spins < IDLE_SPINS and not observe(pool.words + STOP):

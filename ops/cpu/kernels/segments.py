@@ -31,7 +31,7 @@ AHEAD = 16
 """Rows of a table that are asked for before they are needed."""
 
 
-class Table(NamedTuple):
+class EmbeddingTable(NamedTuple):
     """Floats of 32 or 16 bits, or codes as `defs.tables` describes them."""
 
     data: Bytes
@@ -44,11 +44,11 @@ class Table(NamedTuple):
     bits: Fixed[int]
 
 
-def _address(table: Table, row: int, part: Lanes) -> Bytes:
+def _address(table: EmbeddingTable, row: int, part: Lanes) -> Bytes:
     return table.data + (row * table.row_bytes + part.start * table.bits // 8)
 
 
-def _values(table: Table, row: int, parts: Sequence[Lanes]) -> Iterator[Vec]:
+def _values(table: EmbeddingTable, row: int, parts: Sequence[Lanes]) -> Iterator[Vec]:
     if table.bits > 8:
         yield from (
             (load if table.bits == 32 else load_halves)(_address(table, row, part), part.count) for part in parts
@@ -61,7 +61,7 @@ def _values(table: Table, row: int, parts: Sequence[Lanes]) -> Iterator[Vec]:
 
 
 class Segments(NamedTuple):
-    table: Table
+    table: EmbeddingTable
     indices: Indices
     lowest: int
     """-1 if that index stands for a pruned row, or else 0."""

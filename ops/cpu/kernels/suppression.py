@@ -7,8 +7,8 @@ import math
 from typing import NamedTuple
 
 from ..jit.decorators import helper, intrinsic, kernel
-from ..jit.functions import exp
 from ..jit.records import Fixed, Floats, Ints
+from ..jit.transcendental import exp
 from ..jit.values import I32, EmittedPointer, Vec
 from ..jit.vector import Lanes, Register, any_lane, clamp, lanes, maximum, minimum, pick, splat, where
 from .indexing import Indices, index_at

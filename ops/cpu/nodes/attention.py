@@ -8,10 +8,10 @@ from ..jit.machine import LINE
 from ..kernels.attention import Attention, Mask, attend
 from ..kernels.tile import Tile
 from ..launch import Launch, longs
-from ..operands import Operand, grid
+from ..operands import WordView, grid
 from ..work import Work
 from .layers import zeros
-from .panels import Matrices, packing
+from .panels import FloatMatrices, packing
 from .registry import Accepted, answers, everything
 
 TILE = Tile.of(2)
@@ -19,19 +19,19 @@ TILE = Tile.of(2)
 BLOCK_TILES = 2
 
 
-def _by_head(x: Operand, heads: int) -> Operand:
+def _by_head(x: WordView, heads: int) -> WordView:
     """As [batch, head, position, feature]."""
     if len(x.shape) == 4:
         return x
     (batch, positions, width), (outer, pitch, _) = x.shape, x.strides
-    return Operand(x.data, (batch, heads, positions, width // heads), (outer, width // heads, pitch, 1))
+    return WordView(x.data, (batch, heads, positions, width // heads), (outer, width // heads, pitch, 1))
 
 
-def _packed(work: Work, x: Operand, follows: bool) -> Operand:
+def _packed(work: Work, x: WordView, follows: bool) -> WordView:
     """The matrices in the last two axes, as panels."""
     batch, heads, depth, columns = x.shape
     panels = work.temporary(batch, heads, depth * round_up(columns, TILE.width))
-    matrices = Matrices(x.data, grid(x.shape[:2], x.strides[:2]), np.arange(depth) * x.strides[2], x.strides[3])
+    matrices = FloatMatrices(x.data, grid(x.shape[:2], x.strides[:2]), np.arange(depth) * x.strides[2], x.strides[3])
     work.add(packing(work, matrices, columns, TILE.width, panels.data)._replace(follows=follows))
     return panels
 
@@ -45,7 +45,7 @@ def attention(node: Node) -> Accepted:
         k, v = (_by_head(work.operand(value), kv_heads) for value in node.operands[1:3])
         (batch, _, queries, depth), (key_count, features) = q.shape, v.shape[2:]
         mask, keep = (
-            (work.operand(given) if given else Operand(zeros(1), (), ())).broadcast((*q.shape[:3], key_count))
+            (work.operand(given) if given else WordView(zeros(1), (), ())).broadcast((*q.shape[:3], key_count))
             for given in (node.input(3), node.input(4))
         )
         keys, values = _packed(work, k.transpose(0, 1, 3, 2), True), _packed(work, v, False)

@@ -6,7 +6,7 @@ from ...ir.rounding import ceil_div
 from ...ir.types import FLOAT16, FLOAT32
 from ..jit.halves import CONVERTS_FLOAT16
 from ..jit.machine import LINE
-from ..kernels.casts import Conversion, convert_floats
+from ..kernels.casts import FloatCast, convert_floats
 from ..launch import Launch
 from ..work import Work
 from .registry import Accepted, answers
@@ -23,6 +23,6 @@ def cast(node: Node) -> Accepted | Declined:
     def build(work: Work) -> None:
         lines, tasks = work.split(ceil_div(x.type.size, LINE), 4)
         ends = work.operand(x).data, work.operand(y).data
-        work.add(Launch(convert_floats, Conversion(*ends, x.type.size, lines * LINE, y.type.dtype == FLOAT16), tasks))
+        work.add(Launch(convert_floats, FloatCast(*ends, x.type.size, lines * LINE, y.type.dtype == FLOAT16), tasks))
 
     return Accepted(build)

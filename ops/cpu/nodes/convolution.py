@@ -11,13 +11,13 @@ from ..kernels.depthwise import Depthwise, convolve_depthwise
 from ..kernels.epilogue import Output
 from ..kernels.tile import Tile
 from ..launch import Launch
-from ..operands import Operand, grid, outer_offsets
+from ..operands import WordView, grid, outer_offsets
 from ..work import Work
 from . import winograd
 from .copies import keep_take_ready
 from .layers import layer
-from .panels import Matrices, filter_matrices, packed, tile_for
-from .products import ONE, Rows, dot_products, group_table, keep_product_ready, product, suits_dots
+from .panels import FloatMatrices, filter_matrices, packed, tile_for
+from .products import ONE, FloatRows, dot_products, group_table, keep_product_ready, product, suits_dots
 from .registry import Accepted, answers
 from .row_tables import batch_grid, counting
 from .windows import Image, runs, slides
@@ -63,13 +63,13 @@ def convolution(work: Work, node: Node, image: Image, out: Output) -> Launch:
     return _direct(work, node, image, axes, out)
 
 
-def _depthwise(work: Work, node: Node, x: Operand, axes: Sequence[Axis], out: Output) -> Launch:
+def _depthwise(work: Work, node: Node, x: WordView, axes: Sequence[Axis], out: Output) -> Launch:
     weights, (down, across) = node.operands[1], slides(axes)
     channels, taps = x.shape[-1], down.kernel * across.kernel
 
-    def locate() -> Matrices:
+    def locate() -> FloatMatrices:
         w = work.strided(weights)
-        return Matrices(w.data, ONE, grid(w.shape[2:], w.strides[2:]), w.strides[0])
+        return FloatMatrices(w.data, ONE, grid(w.shape[2:], w.strides[2:]), w.strides[0])
 
     filters = packed(work, weights, "depthwise", (1, taps, channels), locate, Tile.of(1)).data
     rows = x.shape[0] * down.count
@@ -87,7 +87,7 @@ def _direct(work: Work, node: Node, image: Image, axes: Sequence[Axis], out: Out
     steps = [axis.stride * stride for axis, stride in zip(axes, x.strides[1:], strict=False)]
     starts = batch_grid((x.shape[0], *(axis.count for axis in axes)), (x.strides[0], *steps))
     taps = [max(-axis.head, 0) + np.arange(axis.kernel) * axis.dilation for axis in axes]
-    rows = Rows(x.data, starts, *runs(x, taps, depth), counting(len(starts)), image.before)
+    rows = FloatRows(x.data, starts, *runs(x, taps, depth), counting(len(starts)), image.before)
     if is_narrow(node):
         return dot_products(work, rows, weights, out)
 

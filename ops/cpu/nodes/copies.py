@@ -13,20 +13,20 @@ from ..jit.machine import LANES
 from ..jit.records import Signature
 from ..kernels.movement import Copy, Remap, Side, copy_strided, remap
 from ..launch import Launch, longs
-from ..operands import Operand, grid, outer_offsets
+from ..operands import WordView, grid, outer_offsets
 from ..work import Work
 
 BLOCK = 4096
 """Words that are copied at a stretch."""
 
 
-def words(work: Work, value: Value) -> Operand:
+def words(work: Work, value: Value) -> WordView:
     """A value as 32-bit words. Wider elements get a last axis of their own."""
     x = work.operand(value)
     return x if value.type.dtype.itemsize == 4 else x.halved(x.data)
 
 
-def copy(work: Work, source: Operand, target: Operand, follows: bool = True) -> None:
+def copy(work: Work, source: WordView, target: WordView, follows: bool = True) -> None:
     order = sorted(range(len(target.shape)), key=lambda axis: -target.strides[axis])
     source, target = collapsed(source.transpose(*order), target.transpose(*order), least_rank=2)
     if target.strides[-1] != 1:
@@ -47,7 +47,7 @@ def copy(work: Work, source: Operand, target: Operand, follows: bool = True) -> 
     work.add(Launch(copy_strided, params, tasks, follows=follows))
 
 
-def with_axis_last(work: Work, x: Operand, axis: int) -> Operand:
+def with_axis_last(work: Work, x: WordView, axis: int) -> WordView:
     """`x`, or a copy of it in which `axis` is the last."""
     if axis == len(x.shape) - 1:
         return x
@@ -58,7 +58,7 @@ def with_axis_last(work: Work, x: Operand, axis: int) -> Operand:
 
 
 @contextlib.contextmanager
-def writing_axis_last(work: Work, y: Operand, axis: int) -> Iterator[Operand]:
+def writing_axis_last(work: Work, y: WordView, axis: int) -> Iterator[WordView]:
     """An operand whose last axis is `axis` of `y`. What is launched into it within the block ends up in `y`."""
     if axis == len(y.shape) - 1:
         yield y
@@ -69,11 +69,11 @@ def writing_axis_last(work: Work, y: Operand, axis: int) -> Iterator[Operand]:
     copy(work, result, moved)
 
 
-def take(work: Work, x: Operand, sources: Mapping[int, np.ndarray], y: Operand, fill: float = 0.0) -> None:
+def take(work: Work, x: WordView, sources: Mapping[int, np.ndarray], y: WordView, fill: float = 0.0) -> None:
     """Fill the dense `y` from the positions `sources[axis]` of `x` along some axes. Position -1 is `fill`."""
     last = max(sources)
     inner = math.prod(x.shape[last + 1 :])
-    assert Operand.dense(x.data, x.shape[last + 1 :]).strides == x.strides[last + 1 :]
+    assert WordView.dense(x.data, x.shape[last + 1 :]).strides == x.strides[last + 1 :]
     outside = -(2**48)  # keeps any sum of offsets negative
     offsets = [
         np.where(sources[axis] < 0, outside, sources[axis] * stride) if axis in sources else np.arange(size) * stride

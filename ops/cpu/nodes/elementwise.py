@@ -9,10 +9,10 @@ from ...ir.graph import Node
 from ...ir.rounding import ceil_div, round_up
 from ...ir.strided import collapsed
 from ..jit.machine import LANES, LINE
-from ..kernels.elementwise import ADDRESSES, BLOCK, Call, Chain, Link, Slot, Tensor, map_link, run_chain
+from ..kernels.elementwise import ADDRESSES, BLOCK, Chain, Link, LinkCall, Planes, Slot, map_link, run_chain
 from ..kernels.maps import MAPS
 from ..launch import Launch, Symbol, longs
-from ..operands import Operand, grid
+from ..operands import WordView, grid
 from ..work import Work
 from .registry import Accepted, answers, everything
 
@@ -41,14 +41,14 @@ def channel_affine(node: Node) -> Accepted:
 
     def build(work: Work) -> None:
         x, *vectors = map(work.operand, node.operands)
-        columns = [Operand.dense(vector.data, (vector.size, *[1] * trailing_axes)) for vector in vectors]
+        columns = [WordView.dense(vector.data, (vector.size, *[1] * trailing_axes)) for vector in vectors]
         program = [Instruction("Mul", (0, 1)), Instruction("Add", (3, 2))]
         _launch_chain(work, program, [x, *columns], work.operand(node.output))
 
     return Accepted(build, in_place=node.operands[:1], pitched=everything(node))
 
 
-def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[Operand], y: Operand) -> None:
+def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[WordView], y: WordView) -> None:
     operands = collapsed(*(x.broadcast(y.shape) for x in inputs), y, least_rank=2)
     if any(x.strides[-1] > 1 for x in operands):  # a single column with a pitch
         operands = [x.with_unit_axis() for x in operands]
@@ -58,7 +58,7 @@ def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[O
     block_rows = min(rows, BLOCK // padded_columns)
 
     tensors = [
-        Tensor(x.data, longs(grid(planes, x.strides[:-2])), Slot(index, *x.strides[-2:]))
+        Planes(x.data, longs(grid(planes, x.strides[:-2])), Slot(index, *x.strides[-2:]))
         for index, x in enumerate(operands)
     ]
     inner = [Slot(len(tensors) + index, padded_columns, 1) for index in range(len(program) - 1)]
@@ -69,7 +69,7 @@ def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[O
         first, second = (*attrs, 0.0, 0.0)[:2]
         used = [result, *(slots[index] for index in instruction.operands)]
         link = Link(used, first, second, instruction.op, len(instruction.operands), len(attrs))
-        calls.append(Call(Symbol.of(map_link, link), [link]))
+        calls.append(LinkCall(Symbol.of(map_link, link), [link]))
 
     first_block = round_up(2 * (ADDRESSES + len(tensors) + len(calls)), LINE)
     blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)

@@ -12,10 +12,10 @@ from ...ir.rounding import ceil_div
 from ...ir.types import BYTES
 from ..jit.integers import QUAD, WEIGHTS_ARE_SIGNED
 from ..jit.machine import LANES
-from ..kernels.integer_product import MAX_VECTORS, IntegerProduct, Weights, multiply_bytes, tile_rows
-from ..kernels.quantized import Target
+from ..kernels.integer_product import MAX_VECTORS, BytePanels, IntegerProduct, multiply_bytes, tile_rows
+from ..kernels.quantized import ByteTarget
 from ..launch import Address, Launch, longs
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from .quantized import with_margins
 from .registry import Accepted, answers
@@ -37,7 +37,7 @@ def padded_to(array: np.ndarray, axis: int, multiple: int) -> np.ndarray:
     return np.pad(array, widths)
 
 
-class Matrices(NamedTuple):
+class ByteMatrices(NamedTuple):
     """Constant bytes, which `arrange` turns into [group, column, run, position in the run] of that `shape`."""
 
     source: Value
@@ -47,7 +47,7 @@ class Matrices(NamedTuple):
     arrange: Callable[[np.ndarray], np.ndarray]
 
 
-def packed(work: Work, b: Matrices, bias: np.ndarray) -> Weights:
+def packed(work: Work, b: ByteMatrices, bias: np.ndarray) -> BytePanels:
     groups, columns, _, run_length = b.shape
     needed = ceil_div(columns, LANES)
     vectors = min(range(MAX_VECTORS, 0, -1), key=lambda across: ceil_div(needed, across) * (across + 0.5))
@@ -66,7 +66,7 @@ def packed(work: Work, b: Matrices, bias: np.ndarray) -> Weights:
         return padded_to(centred.sum((2, 3), np.int32), 1, width)
 
     recipe = b.recipe, b.shape, width
-    return Weights(
+    return BytePanels(
         panels=work.derived(b.source, ("panels", recipe), make_panels),
         skews=Address(padded_to(np.full(run_length, skew, stored), 0, QUAD)),
         is_skewed=skew != 0,
@@ -76,7 +76,7 @@ def packed(work: Work, b: Matrices, bias: np.ndarray) -> Weights:
     )
 
 
-class Rows(NamedTuple):
+class ByteRows(NamedTuple):
     """A's row i is the runs at `data + starts[i] + runs[r]`, and gives output pixel `pixels[i]`.
 
     Runs are read in whole quads. Those of the next group lie `group_depth` bytes further on.
@@ -91,7 +91,9 @@ class Rows(NamedTuple):
     shift: int = 0
 
 
-def launch_product(work: Work, a: Rows, b: Matrices, bias: np.ndarray, y: Target, gives_bytes: bool = True) -> None:
+def launch_product(
+    work: Work, a: ByteRows, b: ByteMatrices, bias: np.ndarray, y: ByteTarget, gives_bytes: bool = True
+) -> None:
     weights = packed(work, b, bias)
     groups, columns, run_count, run_length = b.shape
     rows, height, run_quads = len(a.starts), tile_rows(weights.vectors), ceil_div(run_length, QUAD)
@@ -124,14 +126,14 @@ def launch_product(work: Work, a: Rows, b: Matrices, bias: np.ndarray, y: Target
     work.add(Launch(multiply_bytes, params, row_blocks * groups * ceil_div(panels, block_panels), scratch=block_rows))
 
 
-def matrix_rows(work: Work, x: Value, zero_point: Address) -> Rows:
+def matrix_rows(work: Work, x: Value, zero_point: Address) -> ByteRows:
     """The rows along the last axis of `x`."""
     data, depth = work.operand(x).data, x.type.sizes[-1]
     shift = -np.iinfo(x.type.dtype).min
     if shift or depth % QUAD:  # the bytes must be unsigned, and the last row must not be read past its end
-        data = with_margins(work, Operand.dense(data, (1, 1, 1, x.type.size)), (0, 0), (0, 0), zero_point, shift).data
+        data = with_margins(work, WordView.dense(data, (1, 1, 1, x.type.size)), (0, 0), (0, 0), zero_point, shift).data
     count = x.type.size // depth
-    return Rows(data, zero_point, batch_grid((count,), (depth,)), np.zeros(1), counting(count), shift=shift)
+    return ByteRows(data, zero_point, batch_grid((count,), (depth,)), np.zeros(1), counting(count), shift=shift)
 
 
 @answers("MatMulInteger", dtypes=BYTES)
@@ -145,8 +147,8 @@ def matmul_integer(node: Node) -> Accepted | Declined:
 
     def build(work: Work) -> None:
         rows, y = matrix_rows(work, a, work.operand(a_zero).data), work.operand(node.output)
-        matrix = Matrices(b, int(b_zero.array.flat[0]), (1, columns, 1, depth), "T", lambda w: w.T[None, :, None])
-        sums = Target(y.data, y.pitch, 0, 0, 0, 0)
+        matrix = ByteMatrices(b, int(b_zero.array.flat[0]), (1, columns, 1, depth), "T", lambda w: w.T[None, :, None])
+        sums = ByteTarget(y.data, y.pitch, 0, 0, 0, 0)
         launch_product(work, rows, matrix, np.zeros(columns, np.int32), sums, gives_bytes=False)
 
     return Accepted(build, pitched=node.outputs)

@@ -10,17 +10,17 @@ from ...defs.epilogue import RESIDUAL, Activation, channel_axis
 from ...ir.graph import Node, Value
 from ..kernels.epilogue import Output
 from ..launch import NOWHERE, Address, floats
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from .copies import with_axis_last, writing_axis_last
 from .elementwise import attr_values
 from .registry import Accepted
 
-Layer = Callable[[Work, Node, Operand, Output], None]
+LayerBuilder = Callable[[Work, Node, WordView, Output], None]
 """Launches a layer, given its channels-last input and its output."""
 
 
-def layer(node: Node, launch: Layer, overwrites_input: bool = False) -> Accepted:
+def layer(node: Node, launch: LayerBuilder, overwrites_input: bool = False) -> Accepted:
     source = node.operands[0]
 
     def build(work: Work) -> None:
@@ -39,7 +39,7 @@ def layer_rights(node: Node, source: Value) -> tuple[list[Value], list[Value]]:
     return residuals, [x for x in (source, *residuals, node.output) if x not in node.inputs[1:RESIDUAL]]
 
 
-def layer_output(work: Work, node: Node, y: Operand) -> Output:
+def layer_output(work: Work, node: Node, y: WordView) -> Output:
     """A layer's epilogue into the channels-last `y`."""
     bias, residual = node.input(2), node.input(RESIDUAL)
     axis = channel_axis(len(y.shape), node.attrs.get("channels_last", True))
@@ -48,7 +48,7 @@ def layer_output(work: Work, node: Node, y: Operand) -> Output:
 
 
 def output(
-    y: Operand, bias: Address | None = None, residual: Operand | None = None, activation: Activation | None = None
+    y: WordView, bias: Address | None = None, residual: WordView | None = None, activation: Activation | None = None
 ) -> Output:
     channels = y.shape[-1]
     name, attrs, slopes = "Clip", [math.inf, -math.inf], NOWHERE

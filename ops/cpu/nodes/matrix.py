@@ -7,12 +7,12 @@ import numpy as np
 from ...ir.graph import Node
 from ..kernels.epilogue import Output
 from ..kernels.tile import Tile
-from ..operands import Operand, grid
+from ..operands import WordView, grid
 from ..work import Work
 from .copies import with_axis_last
 from .layers import layer, output
-from .panels import Matrices, packed, tile_for
-from .products import ONE, Rows, dot_products, group_table, product, suits_dots
+from .panels import FloatMatrices, packed, tile_for
+from .products import ONE, FloatRows, dot_products, group_table, product, suits_dots
 from .registry import Accepted, answers, everything
 
 
@@ -21,16 +21,16 @@ def dense(node: Node) -> Accepted:
     return layer(node, _launch_dense)
 
 
-def _launch_dense(work: Work, node: Node, x: Operand, out: Output) -> None:
+def _launch_dense(work: Work, node: Node, x: WordView, out: Output) -> None:
     weights = node.operands[1]
     columns, depth = weights.type.sizes
 
-    def locate() -> Matrices:
+    def locate() -> FloatMatrices:
         w = work.strided(weights)
-        return Matrices(w.data, ONE, np.arange(depth) * w.strides[1], w.strides[0])
+        return FloatMatrices(w.data, ONE, np.arange(depth) * w.strides[1], w.strides[0])
 
     pixels = np.arange(x.size // depth)
-    rows = Rows(x.data, pixels * x.pitch, ONE, depth, pixels)
+    rows = FloatRows(x.data, pixels * x.pitch, ONE, depth, pixels)
     if suits_dots(columns, depth):
         work.add(dot_products(work, rows, weights, out))
     else:
@@ -47,17 +47,19 @@ def matmul(node: Node) -> Accepted:
         a = with_axis_last(work, work.operand(left), left.type.rank - 1 - node.attrs["transpose_a"])
         b = work.strided(right)
         depth, (depth_stride, column_stride) = a.shape[-1], b.strides[-2:][:: -1 if node.attrs["transpose_b"] else 1]
-        matrices = Matrices(b.data, grid(b.shape[:-2], b.strides[:-2]), np.arange(depth) * depth_stride, column_stride)
+        matrices = FloatMatrices(
+            b.data, grid(b.shape[:-2], b.strides[:-2]), np.arange(depth) * depth_stride, column_stride
+        )
         # The width of a computed matrix may change from call to call, and the kernel must not.
         tile = tile_for(work, right, columns) if right.is_constant else Tile.of(2)
         shape = len(matrices.groups), depth, columns
         panels = packed(work, right, ("matmul", node.attrs["transpose_b"]), shape, lambda: matrices, tile)
 
-        starts = grid(batch, Operand(a.data, a.shape[:-2], a.strides[:-2]).broadcast(batch).strides)
-        partners = grid(batch, Operand.dense(b.data, b.shape[:-2]).broadcast(batch).strides)
+        starts = grid(batch, WordView(a.data, a.shape[:-2], a.strides[:-2]).broadcast(batch).strides)
+        partners = grid(batch, WordView.dense(b.data, b.shape[:-2]).broadcast(batch).strides)
         first_pixels, none = np.arange(math.prod(batch)) * rows, np.zeros_like(starts)
         groups = np.stack([starts, none, partners * panels.per_group, first_pixels, none], axis=1)
-        a_rows = Rows(a.data, np.arange(rows) * a.pitch, ONE, depth, np.arange(rows))
+        a_rows = FloatRows(a.data, np.arange(rows) * a.pitch, ONE, depth, np.arange(rows))
         work.add(product(work, a_rows, panels, output(work.operand(node.output)), groups))
 
     return Accepted(build, pitched=everything(node))

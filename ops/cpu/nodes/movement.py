@@ -6,7 +6,7 @@ from ...defs.movement import pad_sources, shuffle_sources, slice_range
 from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.types import FLOAT32
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from .copies import copy, take, words
 from .registry import Accepted, answers, everything
@@ -70,7 +70,7 @@ def tile(node: Node) -> Accepted:
         x, y = words(work, node.operands[0]), words(work, node.output)
         shape = tuple(n for size, tiled in zip(x.shape, y.shape, strict=True) for n in (tiled // size, size))
         strides = tuple(n for stride in x.strides for n in (0, stride))
-        copy(work, Operand(x.data, shape, strides), Operand.dense(y.data, shape))
+        copy(work, WordView(x.data, shape, strides), WordView.dense(y.data, shape))
 
     return Accepted(build)
 

@@ -11,7 +11,7 @@ from ...ir.rounding import ceil_div
 from ..kernels import instance_norm, normalization
 from ..kernels.epilogue import Output
 from ..launch import Launch, floats
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from .copies import with_axis_last, writing_axis_last
 from .layers import layer, zeros
@@ -20,7 +20,9 @@ from .registry import Accepted, answers
 CHUNK_FLOATS = 4096
 
 
-def _along_axis(node: Node, cycles_each: float, launch: Callable[[Work, normalization.Rows, int], None]) -> Accepted:
+def _along_axis(
+    node: Node, cycles_each: float, launch: Callable[[Work, normalization.RowTasks, int], None]
+) -> Accepted:
     """A node that maps each line along its axis. `launch` gets those as rows, and the number of tasks."""
     source = node.operands[0]
     axis = node.attrs.get("axis", -1) % source.type.rank
@@ -28,12 +30,12 @@ def _along_axis(node: Node, cycles_each: float, launch: Callable[[Work, normaliz
     def build(work: Work) -> None:
         x, y = work.operand(source), work.operand(node.output)
         if math.prod(x.shape[axis + 1 :]) == 1:
-            x, y = (Operand.dense(operand.data, operand.shape[: axis + 1]) for operand in (x, y))
+            x, y = (WordView.dense(operand.data, operand.shape[: axis + 1]) for operand in (x, y))
         x = with_axis_last(work, x, axis)
         count, length = x.size // x.shape[-1], x.shape[-1]
         per_task, tasks = work.split(count, 60 + length * cycles_each)
         with writing_axis_last(work, y, axis) as result:
-            launch(work, normalization.Rows(x.data, result.data, count, length, per_task), tasks)
+            launch(work, normalization.RowTasks(x.data, result.data, count, length, per_task), tasks)
 
     return Accepted(build, in_place=[source])
 
@@ -49,7 +51,7 @@ def lrn(node: Node) -> Accepted | Declined:
     if not (bias > 0 and alpha >= 0 and beta > 0):
         return Declined("the kernel takes a logarithm, so bias and beta must be positive, and alpha not negative")
 
-    def launch(work: Work, rows: normalization.Rows, tasks: int) -> None:
+    def launch(work: Work, rows: normalization.RowTasks, tasks: int) -> None:
         reach = min(size, 2 * rows.length + 1)  # a wider window only adds zeros
         params = normalization.LocalResponse(rows, reach, alpha / size, bias, -beta)
         scratch = normalization.LRN_BATCH * normalization.lrn_scratch_stride(rows.length, reach)
@@ -62,7 +64,7 @@ def lrn(node: Node) -> Accepted | Declined:
 def layer_norm(node: Node) -> Accepted:
     scale, bias = node.input(1), node.input(2)
 
-    def launch(work: Work, rows: normalization.Rows, tasks: int) -> None:
+    def launch(work: Work, rows: normalization.RowTasks, tasks: int) -> None:
         scales = work.operand(scale).data if scale else floats(np.ones(rows.length))
         biases = work.operand(bias).data if bias else zeros(rows.length)
         params = normalization.LayerNorm(rows, scales, biases, node.attrs["epsilon"], bool(node.attrs["centered"]))
@@ -76,7 +78,7 @@ def instance_norm_(node: Node) -> Accepted:
     return layer(node, _launch_instance_norm, overwrites_input=True)
 
 
-def _launch_instance_norm(work: Work, node: Node, x: Operand, out: Output) -> None:
+def _launch_instance_norm(work: Work, node: Node, x: WordView, out: Output) -> None:
     images, channels = x.shape[0], x.shape[-1]
     pixels, size = x.size // images // channels, max(CHUNK_FLOATS // channels, 64)
     per_image = ceil_div(pixels, size)

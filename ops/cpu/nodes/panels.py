@@ -41,7 +41,7 @@ def tile_for(work: Work, weights: Value, columns: int) -> Tile:
     return choose_tile(columns, "float16" if fits else "float32")
 
 
-class Matrices(NamedTuple):
+class FloatMatrices(NamedTuple):
     """B[group][k][n] lies at `data + groups[group] + offsets[k] + n * column_stride`."""
 
     data: Address
@@ -60,7 +60,7 @@ class Panels(NamedTuple):
         return ceil_div(self.columns, self.tile.width)
 
 
-def packing(work: Work, b: Matrices, columns: int, width: int, target: Address) -> Launch:
+def packing(work: Work, b: FloatMatrices, columns: int, width: int, target: Address) -> Launch:
     depth, count = len(b.offsets), len(b.groups) * ceil_div(columns, width)
     is_contiguous = depth > 0 and bool((b.offsets[1:] - b.offsets[:-1] == 1).all())
     per_task, tasks = work.split(count, depth * width / 2)
@@ -69,7 +69,7 @@ def packing(work: Work, b: Matrices, columns: int, width: int, target: Address) 
 
 
 def packed(
-    work: Work, b: Value, recipe: Hashable, shape: tuple[int, int, int], locate: Callable[[], Matrices], tile: Tile
+    work: Work, b: Value, recipe: Hashable, shape: tuple[int, int, int], locate: Callable[[], FloatMatrices], tile: Tile
 ) -> Panels:
     """`b` as panels. `shape` is (groups, depth, columns), and `recipe` tells apart the ways to `locate` them in `b`."""
     groups, depth, columns = shape
@@ -88,12 +88,12 @@ def packed(
     return Panels(work.derived(b, key, narrow), tile, columns)
 
 
-def filter_matrices(work: Work, weights: Value, groups: int) -> Matrices:
+def filter_matrices(work: Work, weights: Value, groups: int) -> FloatMatrices:
     """A convolution's filters, with a row for each input channel of each tap."""
     w = work.strided(weights)
     channels, depth, *kernel = w.shape
     offsets = grid((*kernel, depth), (*w.strides[2:], w.strides[1]))
-    return Matrices(w.data, np.arange(groups) * (channels // groups) * w.strides[0], offsets, w.strides[0])
+    return FloatMatrices(w.data, np.arange(groups) * (channels // groups) * w.strides[0], offsets, w.strides[0])
 
 
 def _narrowed(panels: np.ndarray, form: str) -> np.ndarray:

@@ -17,10 +17,10 @@ from ...ir.strided import element_strides
 from ..jit.machine import LINE
 from ..jit.records import Signature
 from ..kernels.depthwise import Depthwise
-from ..kernels.pipeline import Band, Pipeline, Stage, run_pipeline
+from ..kernels.pipeline import Band, Pipeline, PipelineStage, run_pipeline
 from ..kernels.product import Product
 from ..launch import NOWHERE, Address, Launch, Symbol, longs
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from . import winograd
 from .convolution import convolution, is_depthwise, is_narrow, is_pointwise
@@ -102,18 +102,18 @@ def pipeline(node: Node) -> Accepted:
     return Accepted(build, pitched=[x for x in (*node.operands, result) if x not in weights])
 
 
-def _in_a_ring(value: Value) -> Operand:
+def _in_a_ring(value: Value) -> WordView:
     shape = value.type.sizes
-    return Operand(NOWHERE, shape, element_strides(shape, round_up(shape[-1], LINE)))
+    return WordView(NOWHERE, shape, element_strides(shape, round_up(shape[-1], LINE)))
 
 
-def _launch(work: Work, node: Node, x: Operand, y: Operand) -> Launch:
+def _launch(work: Work, node: Node, x: WordView, y: WordView) -> Launch:
     if node.op != "Conv":
         return pooling(work, node, x, y)
     return convolution(work, node, Image(x), layer_output(work, node, y))
 
 
-def _by_row(launch: Launch, operands: Sequence[Operand], depths: Sequence[int]) -> Launch:
+def _by_row(launch: Launch, operands: Sequence[WordView], depths: Sequence[int]) -> Launch:
     """The launch with `tasks` tasks for each output row, and with its input and output in rings of these depths."""
     p, (x, y), (x_depth, y_depth) = launch.params, operands, depths
     if not isinstance(p, Product):
@@ -128,13 +128,13 @@ def _by_row(launch: Launch, operands: Sequence[Operand], depths: Sequence[int]) 
     return launch._replace(params=p, tasks=p.group_count, scratch=width * p.staged_stride)
 
 
-def _stage(launch: Launch, x_ring: Address | None, y_ring: Address | None) -> Stage:
+def _stage(launch: Launch, x_ring: Address | None, y_ring: Address | None) -> PipelineStage:
     p = launch.params
     if x_ring:
         p = p._replace(**{"a" if isinstance(p, Product) else "x": x_ring})
     if y_ring:
         p = p._replace(out=p.out._replace(data=y_ring))
-    return Stage(Symbol.of(launch.kernel, p), cast(Any, [p]))
+    return PipelineStage(Symbol.of(launch.kernel, p), cast(Any, [p]))
 
 
 def _turns(launches: Sequence[Launch], middle: int, down: Axis, rows: range) -> list[tuple[int, int]]:

@@ -6,7 +6,7 @@ from ...ir.declined import Declined
 from ...ir.graph import Node
 from ..kernels.pooling import Pooling, pool
 from ..launch import NOWHERE, Launch, floats
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from .copies import with_axis_last, writing_axis_last
 from .registry import Accepted, answers, everything
@@ -27,7 +27,7 @@ def max_or_average_pool(node: Node) -> Accepted | Declined:
     return Accepted(build, pitched=everything(node))
 
 
-def pooling(work: Work, node: Node, x: Operand, y: Operand) -> Launch:
+def pooling(work: Work, node: Node, x: WordView, y: WordView) -> Launch:
     window = node.attrs["window"]
     axes = window.axes(x.shape[1:-1], node.attrs["kernel"])
     down, across = slides(axes)

@@ -25,7 +25,7 @@ ONE = np.zeros(1, np.int64)
 """The offsets of a single run or group."""
 
 
-class Rows(NamedTuple):
+class FloatRows(NamedTuple):
     """A's row i is the `length` floats at each `data + starts[i] + runs[r]`, and gives output pixel `pixels[i]`."""
 
     data: Address
@@ -75,7 +75,7 @@ def _blocks(work: Work, rows: int, depth: int, b: Panels, groups: int) -> tuple[
     return ceil_div(tiles, row_blocks) * tile.rows, max(b.per_group // ceil_div(wanted, row_blocks), 1)
 
 
-def product(work: Work, a: Rows, b: Panels, out: Output, groups: np.ndarray) -> Launch:
+def product(work: Work, a: FloatRows, b: Panels, out: Output, groups: np.ndarray) -> Launch:
     """`groups` holds the fields of a `Group` for each."""
     tile, rows = b.tile, len(a.starts)
     block_rows, block_panels = _blocks(work, rows, a.depth, b, len(groups))
@@ -113,7 +113,7 @@ def suits_dots(columns: int, run_length: int) -> bool:
     return columns <= min(dots.MAX_COLUMNS, LANES // 2) and run_length >= LANES
 
 
-def dot_products(work: Work, a: Rows, filters: Value, out: Output) -> Launch:
+def dot_products(work: Work, a: FloatRows, filters: Value, out: Output) -> Launch:
     """A product with one group and few columns, by `filters` of shape [columns, channels, *kernel]."""
     columns = filters.type.sizes[0]
     if filters.is_constant:

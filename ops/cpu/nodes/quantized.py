@@ -14,28 +14,30 @@ from ...ir.types import BYTES, FLOAT32, Quantization
 from ..jit.machine import LANES
 from ..kernels import quantized
 from ..kernels.depthwise import Slide
-from ..kernels.quantized import Source, Target
+from ..kernels.quantized import ByteSource, ByteTarget
 from ..launch import NOWHERE, Address, Launch, longs
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from .registry import Accepted, answers
 
 
-def target(work: Work, y: Value, rounding: Rounding, scale: float = 1.0) -> Target:
+def target(work: Work, y: Value, rounding: Rounding, scale: float = 1.0) -> ByteTarget:
     """`y` as the result of sums that count in steps of `scale`."""
     operand, zero = work.operand(y), rounding.to.zero_point
-    return Target(operand.data, operand.pitch, float(rounding.factor(scale)), zero, rounding.lowest - zero, 255 - zero)
+    return ByteTarget(
+        operand.data, operand.pitch, float(rounding.factor(scale)), zero, rounding.lowest - zero, 255 - zero
+    )
 
 
 def with_margins(
-    work: Work, x: Operand, down: Sequence[int], across: Sequence[int], fill: Address, shift: int = 0
-) -> Operand:
+    work: Work, x: WordView, down: Sequence[int], across: Sequence[int], fill: Address, shift: int = 0
+) -> WordView:
     """A copy of dense images of bytes, with `fill` before and after each axis. Reads may overrun it by a vector."""
     images, height, width, channels = x.shape
     lines = pad_sources(height, down[0], down[1], "constant")
     sources = np.where(lines < 0, -1, np.add.outer(np.arange(images) * height, lines) * width * channels)
     shape = images, len(lines), width + sum(across), channels
-    padded = Operand.dense(work.temporary(math.prod(shape) // 4 + LANES).data, shape)
+    padded = WordView.dense(work.temporary(math.prod(shape) // 4 + LANES).data, shape)
     per_task, tasks = work.split(sources.size, 20 + shape[2] * channels / 16)
     sizes = across[0] * channels, width * channels, shape[2] * channels, sources.size
     params = quantized.Margins(x.data, padded.data, fill, shift, longs(sources), *sizes, per_task)
@@ -43,14 +45,16 @@ def with_margins(
     return padded
 
 
-def _launch_conversion(work: Work, node: Node, floats: Address, first: Source, second: Source, y: Target) -> None:
+def _launch_conversion(
+    work: Work, node: Node, floats: Address, first: ByteSource, second: ByteSource, y: ByteTarget
+) -> None:
     size = node.output.type.size
     vectors, tasks = work.split(ceil_div(size, LANES), 4)
     params = quantized.Conversion(floats, first, second, y, size, vectors * LANES, node.op)
     work.add(Launch(quantized.convert, params, tasks))
 
 
-_NO_SOURCE, _NO_TARGET = Source(NOWHERE, 0, 0), Target(NOWHERE, 0, 0, 0, 0, 0)
+_NO_SOURCE, _NO_TARGET = ByteSource(NOWHERE, 0, 0), ByteTarget(NOWHERE, 0, 0, 0, 0, 0)
 
 
 @answers("Quantize", dtypes=(FLOAT32,))
@@ -67,7 +71,7 @@ def quantize(node: Node) -> Accepted:
 def dequantize(node: Node) -> Accepted:
     def build(work: Work) -> None:
         scale, zero_point = node.attrs["source"]
-        x = Source(work.operand(node.operands[0]).data, zero_point, scale)
+        x = ByteSource(work.operand(node.operands[0]).data, zero_point, scale)
         _launch_conversion(work, node, work.operand(node.output).data, x, _NO_SOURCE, _NO_TARGET)
 
     return Accepted(build)
@@ -81,7 +85,7 @@ def quantized_sum(node: Node) -> Accepted | Declined:
 
     def build(work: Work) -> None:
         first, *others = (
-            Source(work.operand(x).data, source.zero_point, float(rounding.factor(source.scale)))
+            ByteSource(work.operand(x).data, source.zero_point, float(rounding.factor(source.scale)))
             for x, source in zip(node.operands, node.attrs["sources"], strict=True)
         )
         second = others[0] if others else first._replace(factor=0.0)

@@ -16,11 +16,11 @@ from ..jit.integers import QUAD
 from ..jit.machine import LANES
 from ..jit.records import Signature
 from ..kernels.integer_depthwise import IntegerDepthwise, convolve_bytes_depthwise
-from ..kernels.quantized import Margins, Target, add_margins
+from ..kernels.quantized import ByteTarget, Margins, add_margins
 from ..launch import Address, Launch, longs
-from ..operands import Operand, outer_offsets
+from ..operands import WordView, outer_offsets
 from ..work import Work
-from .integer_products import Matrices, Rows, aligned, launch_product, matrix_rows, padded_to
+from .integer_products import ByteMatrices, ByteRows, aligned, launch_product, matrix_rows, padded_to
 from .quantized import target, with_margins
 from .registry import Accepted, answers
 from .row_tables import batch_grid, counting
@@ -29,20 +29,20 @@ MAX_DEPTHWISE_WIDTH = 15
 """The depthwise kernel is unrolled across the filter."""
 
 
-class Layer(NamedTuple):
+class ByteLayer(NamedTuple):
     x: Value
     x_zero: int
     w: Value
     w_zero: int
     bias: np.ndarray
-    y: Target
+    y: ByteTarget
 
     @property
     def zero_byte(self) -> Address:
         return Address(np.array([self.x_zero], UINT8))
 
 
-def _answer(node: Node, launch: Callable[[Work, Node, Layer], None]) -> Accepted | Declined:
+def _answer(node: Node, launch: Callable[[Work, Node, ByteLayer], None]) -> Accepted | Declined:
     x, w, *bias = node.operands
     if not all(value.is_constant for value in (w, *bias)):
         return Declined("the weights or the bias can change between runs")
@@ -51,7 +51,7 @@ def _answer(node: Node, launch: Callable[[Work, Node, Layer], None]) -> Accepted
     def build(work: Work) -> None:
         y = target(work, node.output, node.attrs["rounding"], x_scale * w_scale)
         offsets = np.asarray(bias[0].array) if bias else np.zeros(node.output.type.sizes[-1], np.int32)
-        launch(work, node, Layer(x, x_zero, w, w_zero, offsets, y))
+        launch(work, node, ByteLayer(x, x_zero, w, w_zero, offsets, y))
 
     return Accepted(build, pitched=node.outputs)
 
@@ -71,13 +71,13 @@ def conv_transpose(node: Node) -> Accepted | Declined:
     return _answer(node, _launch_transposed)
 
 
-def _launch_dense(work: Work, node: Node, layer: Layer) -> None:
+def _launch_dense(work: Work, node: Node, layer: ByteLayer) -> None:
     columns, depth = layer.w.type.sizes
-    matrix = Matrices(layer.w, layer.w_zero, (1, columns, 1, depth), "dense", lambda w: w[None, :, None])
+    matrix = ByteMatrices(layer.w, layer.w_zero, (1, columns, 1, depth), "dense", lambda w: w[None, :, None])
     launch_product(work, matrix_rows(work, layer.x, layer.zero_byte), matrix, layer.bias, layer.y)
 
 
-def _launch_conv(work: Work, node: Node, layer: Layer) -> None:
+def _launch_conv(work: Work, node: Node, layer: ByteLayer) -> None:
     x, groups = work.operand(layer.x), node.attrs["group"]
     channels, depth, *kernel = layer.w.type.sizes
     axes = node.attrs["window"].axes(x.shape[1:3], kernel)
@@ -108,7 +108,12 @@ class _Windows(NamedTuple):
 
 
 def _launch_windows(
-    work: Work, layer: Layer, x: Operand, windows: _Windows, recipe: object, arrange: Callable[[np.ndarray], np.ndarray]
+    work: Work,
+    layer: ByteLayer,
+    x: WordView,
+    windows: _Windows,
+    recipe: object,
+    arrange: Callable[[np.ndarray], np.ndarray],
 ) -> None:
     """`arrange` turns the weights into [group, column, tap down, tap across, channel]."""
     groups, columns, _, _, depth = arrange(layer.w.array).shape
@@ -118,12 +123,12 @@ def _launch_windows(
         cells, length = cells[:1], depth * len(cells)
     runs = outer_offsets(lines, cells)
     shape = groups, columns, len(runs), length
-    matrices = Matrices(layer.w, layer.w_zero, shape, recipe, lambda w: arrange(w).reshape(shape))
-    rows = Rows(x.data, layer.zero_byte, windows.starts, runs, windows.pixels, group_depth=depth)
+    matrices = ByteMatrices(layer.w, layer.w_zero, shape, recipe, lambda w: arrange(w).reshape(shape))
+    rows = ByteRows(x.data, layer.zero_byte, windows.starts, runs, windows.pixels, group_depth=depth)
     launch_product(work, rows, matrices, layer.bias, layer.y)
 
 
-def _launch_depthwise(work: Work, layer: Layer, x: Operand, axes: Sequence[Axis], row_starts: np.ndarray) -> None:
+def _launch_depthwise(work: Work, layer: ByteLayer, x: WordView, axes: Sequence[Axis], row_starts: np.ndarray) -> None:
     (down, across), channels = axes, layer.w.type.sizes[0]
     taps = down.kernel * across.kernel
 
@@ -156,7 +161,7 @@ def _launch_depthwise(work: Work, layer: Layer, x: Operand, axes: Sequence[Axis]
     work.add(Launch(convolve_bytes_depthwise, params, tasks))
 
 
-def _launch_transposed(work: Work, node: Node, layer: Layer) -> None:
+def _launch_transposed(work: Work, node: Node, layer: ByteLayer) -> None:
     """Outputs that are a stride apart use the same taps, so each such phase is a plain convolution."""
     x, groups = work.operand(layer.x), node.attrs["group"]
     axes = transposed_axes(node.attrs["window"], x.shape[1:3], layer.w.type.sizes[2:], node.attrs["output_padding"])

@@ -11,7 +11,7 @@ from ..kernels.tile import Tile
 from ..launch import Address, Launch, longs
 from ..operands import grid
 from ..work import Work
-from .panels import Matrices, packed
+from .panels import FloatMatrices, packed
 from .registry import Accepted, answers
 
 TILE = Tile.of(4 if REGISTERS == 32 else 3)
@@ -25,10 +25,10 @@ def recurrence(node: Node) -> Accepted:
     (steps, batch, _), sides, gates = x.type.sizes, len(backwards), GATES[cell]
 
     def build(work: Work) -> None:
-        def locate() -> Matrices:
+        def locate() -> FloatMatrices:
             w = work.strided(weights)
             starts = grid((sides, gates), (w.strides[0], units * w.strides[1]))
-            return Matrices(w.data, starts, np.arange(units) * w.strides[2], w.strides[1])
+            return FloatMatrices(w.data, starts, np.arange(units) * w.strides[2], w.strides[1])
 
         lengths, padded_units = node.input(5), round_up(units, TILE.width)
         # Each task reads all of a side's weights at every step, so there are no more tasks than threads.

@@ -6,9 +6,9 @@ import math
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div
 from ..jit.machine import LANES
-from ..kernels.reduction import CHAINS, Reduction, reduce_axis
+from ..kernels.reduction import CHAINS, AxisReduction, reduce_axis
 from ..launch import Launch
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from .registry import Accepted, answers
 
@@ -32,10 +32,10 @@ def reduce(node: Node) -> Accepted:
                 width = CHAINS * LANES
                 inner_per_task = min(work.split(ceil_div(inner, width), outer_per_task * length * 8)[0] * width, inner)
             divisor = length if node.op == "ReduceMean" else 1
-            params = Reduction(
+            params = AxisReduction(
                 x.data, y.data, outer, length, inner, divisor, outer_per_task, inner_per_task, _COMBINERS[node.op]
             )
             work.add(Launch(reduce_axis, params, tasks * ceil_div(inner, inner_per_task)))
-            x = Operand.dense(y.data, (*x.shape[:start], *[1] * len(run), *x.shape[stop:]))
+            x = WordView.dense(y.data, (*x.shape[:start], *[1] * len(run), *x.shape[stop:]))
 
     return Accepted(build)

@@ -6,7 +6,7 @@ from ...defs.resize import resize_taps
 from ...ir.graph import Node
 from ..kernels.resize import Blend, blend
 from ..launch import Launch, floats, longs
-from ..operands import Operand
+from ..operands import WordView
 from ..work import Work
 from .copies import copy, take
 from .registry import Accepted, answers
@@ -33,6 +33,6 @@ def resize(node: Node) -> Accepted:
                 sizes = positions.shape[1], x.shape[axis], len(positions), inner
                 params = Blend(x.data, target.data, longs(positions), floats(weights), *sizes, rows, per_task)
                 work.add(Launch(blend, params, tasks))
-                x = Operand.dense(target.data, shape)
+                x = WordView.dense(target.data, shape)
 
     return Accepted(build)

@@ -7,24 +7,24 @@ import numpy as np
 from ...defs.tables import fused_dtype
 from ...ir.graph import Node
 from ...ir.types import FLOAT32
-from ..kernels.segments import Segments, Table, reduce_segments
+from ..kernels.segments import EmbeddingTable, Segments, reduce_segments
 from ..launch import NOWHERE, Address, Launch
 from ..work import Work
 from .indexing import indices_of
 from .registry import Accepted, answers
 
 
-def _table(work: Work, node: Node) -> Table:
+def _table(work: Work, node: Node) -> EmbeddingTable:
     table, scales = node.operands[0], node.input(4)
     data, rows, width = work.operand(table).data, table.type.sizes[0], math.prod(node.output.type.sizes[1:])
     row_bytes = table.type.nbytes // rows
     if table.type.dtype.kind == "f":
-        return Table(data, rows, row_bytes, width, NOWHERE, 0, 8 * table.type.dtype.itemsize)
+        return EmbeddingTable(data, rows, row_bytes, width, NOWHERE, 0, 8 * table.type.dtype.itemsize)
     bits = node.attrs["bits"]
     pair_bytes = 2 * fused_dtype(bits).itemsize
     if scales:
-        return Table(data, rows, row_bytes, width, work.operand(scales).data, pair_bytes, bits)
-    return Table(
+        return EmbeddingTable(data, rows, row_bytes, width, work.operand(scales).data, pair_bytes, bits)
+    return EmbeddingTable(
         data, rows, row_bytes, width, Address(data.base, data.offset + row_bytes - pair_bytes), row_bytes, bits
     )
 

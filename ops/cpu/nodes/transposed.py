@@ -12,12 +12,12 @@ from ...ir.graph import Node
 from ...ir.strided import element_strides
 from ..kernels.epilogue import Output
 from ..launch import Launch
-from ..operands import Operand, grid, outer_offsets
+from ..operands import WordView, grid, outer_offsets
 from ..work import Work
 from .copies import keep_take_ready
 from .layers import layer
-from .panels import Matrices, packed, tile_for
-from .products import Rows, group_table, product
+from .panels import FloatMatrices, packed, tile_for
+from .products import FloatRows, group_table, product
 from .registry import Accepted, answers
 from .windows import Image, runs
 
@@ -27,7 +27,7 @@ def conv_transpose(node: Node) -> Accepted:
     return layer(node, _launch_phases)
 
 
-def _launch_phases(work: Work, node: Node, x: Operand, out: Output) -> None:
+def _launch_phases(work: Work, node: Node, x: WordView, out: Output) -> None:
     kernel = node.operands[1].type.sizes[2:]
     axes = transposed_axes(node.attrs["window"], x.shape[1:-1], kernel, node.attrs["output_padding"])
     # Output o reads input (o + head - tap * dilation) / stride, where that is whole.
@@ -42,7 +42,7 @@ def _launch_phases(work: Work, node: Node, x: Operand, out: Output) -> None:
 
 
 def _phase(
-    work: Work, node: Node, x: Operand, axes: Sequence[Axis], heads: Sequence[int], phase: Sequence[int], out: Output
+    work: Work, node: Node, x: WordView, axes: Sequence[Axis], heads: Sequence[int], phase: Sequence[int], out: Output
 ) -> Launch:
     """The outputs from position `phase` on. `x` has `heads` zeros before each spatial axis."""
     weights, groups = node.operands[1], node.attrs["group"]
@@ -54,10 +54,10 @@ def _phase(
         reads.append(head + (first + axis.head - taps[-1] * axis.dilation) // axis.stride)
         counts.append(len(range(first, axis.count, axis.stride)))
 
-    def locate() -> Matrices:
+    def locate() -> FloatMatrices:
         w = work.strided(weights)
         offsets = outer_offsets(*map(np.multiply, taps, w.strides[2:]), np.arange(depth) * w.strides[0])
-        return Matrices(w.data, np.arange(groups) * depth * w.strides[0], offsets, w.strides[1])
+        return FloatMatrices(w.data, np.arange(groups) * depth * w.strides[0], offsets, w.strides[1])
 
     recipe = "transposed", *(tuple(used.tolist()) for used in taps)
     shape = groups, depth * math.prod(map(len, taps)), columns
@@ -65,5 +65,5 @@ def _phase(
     pixel_strides = element_strides((x.shape[0], *(axis.count for axis in axes)))
     steps = [axis.stride * stride for axis, stride in zip(axes, pixel_strides[1:], strict=True)]
     pixels = grid(counts, (pixel_strides[0], *steps)) + np.dot(phase, pixel_strides[1:])
-    rows = Rows(x.data, grid(counts, x.strides[:-1]), *runs(x, reads, depth), pixels)
+    rows = FloatRows(x.data, grid(counts, x.strides[:-1]), *runs(x, reads, depth), pixels)
     return product(work, rows, panels, out, group_table(groups, depth, 0, panels))

@@ -8,7 +8,7 @@ import numpy as np
 from ...defs.window import Axis
 from ..kernels.depthwise import Slide
 from ..kernels.product import Preactivation
-from ..operands import Operand, outer_offsets
+from ..operands import WordView, outer_offsets
 from ..work import Work
 from .copies import take
 from .products import AS_IT_IS
@@ -17,7 +17,7 @@ from .products import AS_IT_IS
 class Image(NamedTuple):
     """A channels-last input, with what a fused node before the convolution does to it."""
 
-    x: Operand
+    x: WordView
     borders: Mapping[int, np.ndarray] = {}
     """For each spatial axis of `x` that a Pad widens: the position that each of the new ones copies."""
     channel_order: np.ndarray | None = None
@@ -37,7 +37,7 @@ class Image(NamedTuple):
             inside, self.borders[axis].take(positions, mode="clip") if axis in self.borders else positions, -1
         )
 
-    def padded(self, work: Work, widths: Sequence[tuple[int, int]]) -> Operand:
+    def padded(self, work: Work, widths: Sequence[tuple[int, int]]) -> WordView:
         """In memory, with these zeros before and after each spatial axis."""
         if not self.borders and not any(head or tail for head, tail in widths):
             return self.x
@@ -48,7 +48,7 @@ class Image(NamedTuple):
         return padded
 
 
-def runs(x: Operand, taps: Sequence[np.ndarray], depth: int) -> tuple[np.ndarray, int]:
+def runs(x: WordView, taps: Sequence[np.ndarray], depth: int) -> tuple[np.ndarray, int]:
     """Offsets and length of the runs that read `depth` channels at these positions along each spatial axis."""
     offsets = [positions * stride for positions, stride in zip(taps, x.strides[1:], strict=False)]
     if len(offsets[-1]) and (np.diff(offsets[-1]) == depth).all():  # a row of the window is one run

@@ -13,7 +13,7 @@ from . import (  # noqa: F401
     segments,
     windows,
 )
-from .model import PRODUCER, Exported, Port, export_graph
+from .model import PRODUCER, Exported, ExportedInput, export_graph
 from .writer import NeedsSizesError
 
-__all__ = ["PRODUCER", "Exported", "NeedsSizesError", "Port", "export_graph"]
+__all__ = ["PRODUCER", "Exported", "ExportedInput", "NeedsSizesError", "export_graph"]

@@ -6,22 +6,22 @@ import numpy as np
 
 from ...ir.graph import Value
 from ...ir.types import INT32
-from .writer import Tensor, Writer, form
+from .writer import Wire, Writer, form
 
 
-def finished(w: Writer, y: Tensor, residual: Value | None) -> Tensor:
+def finished(w: Writer, y: Wire, residual: Value | None) -> Wire:
     assert w.node.attrs["activation"] is None, "only level 2 fuses activations"
     return y if residual is None else w.op("Add", y, residual)
 
 
-def transposed(w: Writer, x: Value) -> Tensor:
+def transposed(w: Writer, x: Value) -> Wire:
     return w.constant(x.array.mT, x.name) if x.is_constant else w.move_axis(x, x.type.rank, -1, -2)
 
 
 @form("Dense")
 def dense(
     w: Writer, x: Value, weights: Value, bias: Value | None = None, residual: Value | None = None, **_: Any
-) -> Tensor:
+) -> Wire:
     if x.type.rank == 2:
         return finished(w, w.op("Gemm", x, weights, bias, transB=1), residual)
     y = w.op("MatMul", x, transposed(w, weights))
@@ -29,12 +29,12 @@ def dense(
 
 
 @form("MatMul")
-def matmul(w: Writer, a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Tensor:
+def matmul(w: Writer, a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Wire:
     return w.op("MatMul", transposed(w, a) if transpose_a else a, transposed(w, b) if transpose_b else b)
 
 
 @form("MatMulInteger")
-def matmul_integer(w: Writer, a: Value, b: Value, a_zero: Value, b_zero: Value) -> Tensor:
+def matmul_integer(w: Writer, a: Value, b: Value, a_zero: Value, b_zero: Value) -> Wire:
     if a_zero.type.rank == b_zero.type.rank == 0:
         return w.op("MatMulInteger", a, b, a_zero, b_zero)
     return w.op("MatMul", *(w.op("Sub", w.cast(x, INT32), w.cast(z, INT32)) for x, z in ((a, a_zero), (b, b_zero))))
@@ -53,8 +53,8 @@ def attention(
     kv_heads: int | None,
     scale: float,
     zeroes_nans: bool,
-) -> Tensor:
-    def by_head(x: Value, count: int | None) -> Tensor:
+) -> Wire:
+    def by_head(x: Value, count: int | None) -> Wire:
         y = x if x.type.rank == 4 else w.move_axis(w.op("Reshape", x, [0, 0, count or 1, -1]), 4, 2, 1)
         if heads and count and count != heads:
             return w.op("Gather", y, np.arange(count).repeat(heads // count), axis=1)

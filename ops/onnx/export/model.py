@@ -16,7 +16,7 @@ from ....proto.base.errors import UnsupportedError
 from ....proto.base.wording import listing
 from ...ir.graph import Graph, Origin
 from ...ir.types import STRING
-from ...refusals import describe_uses
+from ...wording import describe_uses
 from ..reading import DESCRIBING_FIELDS
 from .writer import Writer, type_code, value_info
 
@@ -27,7 +27,7 @@ PAGE = 4096
 """External weights begin on a page, so that a runtime can map them. Smaller ones stay in the model."""
 
 
-class Port(NamedTuple):
+class ExportedInput(NamedTuple):
     """An input of the exported model. Each open size has a name."""
 
     name: str
@@ -79,7 +79,9 @@ def _stored(name: str, array: np.ndarray, data: BinaryIO) -> onnx.TensorProto:
     return tensor
 
 
-def export_graph(graph: Graph, inputs: Sequence[Port], outputs: Sequence[str], metadata: Mapping[str, str]) -> Exported:
+def export_graph(
+    graph: Graph, inputs: Sequence[ExportedInput], outputs: Sequence[str], metadata: Mapping[str, str]
+) -> Exported:
     """An output that is named like an input gets "_out" after its name. Raises NeedsSizesError."""
     writer = Writer()
     input_names = [writer.fresh(port.name, x.type.dtype) for port, x in zip(inputs, graph.inputs, strict=True)]

@@ -7,11 +7,11 @@ import numpy as np
 from ...ir.graph import Value
 from ...ir.types import FLOAT32, INT64
 from .layers import finished
-from .writer import Tensor, Writer, form
+from .writer import Wire, Writer, form
 
 
 @form("LRNScale")
-def lrn_scale(w: Writer, x: Value, *, size: int, alpha: float, bias: float, axis: int) -> Tensor:
+def lrn_scale(w: Writer, x: Value, *, size: int, alpha: float, bias: float, axis: int) -> Wire:
     squares = w.op("Pad", w.op("Mul", x, x), [(size - 1) // 2, size // 2], None, [axis])
     ends = [*range(1 - size, 0), np.iinfo(INT64).max]
     total = w.op("Sum", *(w.op("Slice", squares, [start], [end], [axis]) for start, end in enumerate(ends)))
@@ -19,7 +19,7 @@ def lrn_scale(w: Writer, x: Value, *, size: int, alpha: float, bias: float, axis
 
 
 @form("LRN")
-def lrn(w: Writer, x: Value, *, size: int, alpha: float, beta: float, bias: float, axis: int) -> Tensor:
+def lrn(w: Writer, x: Value, *, size: int, alpha: float, beta: float, bias: float, axis: int) -> Wire:
     if x.type.rank == 4 and x.type.dtype == FLOAT32 and size % 2 and min(alpha, beta) > 0:  # what runtimes take
         y = w.op("LRN", w.move_axis(x, 4, axis, 1), size=size, alpha=float(alpha), beta=float(beta), bias=float(bias))
         return w.move_axis(y, 4, 1, axis)
@@ -37,7 +37,7 @@ def instance_norm(
     epsilon: float,
     channels_last: bool,
     **_: Any,
-) -> Tensor:
+) -> Wire:
     shift = bias or w.full(w.op("Shape", scale), 0, x.type.dtype)
     images = w.channels_first(x, x.type.rank, channels_last)
     y = w.op("InstanceNormalization", images, scale, shift, epsilon=float(epsilon))
@@ -47,7 +47,7 @@ def instance_norm(
 @form("LayerNorm")
 def layer_norm(
     w: Writer, x: Value, scale: Value | None = None, bias: Value | None = None, *, epsilon: float, centered: bool
-) -> Tensor:
+) -> Wire:
     if centered:
         factors = scale or w.full(w.size(x, -1), 1, x.type.dtype)
         return w.op("LayerNormalization", x, factors, bias, epsilon=float(epsilon))

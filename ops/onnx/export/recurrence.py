@@ -6,7 +6,7 @@ import numpy as np
 
 from ...defs.recurrence import GATES, Cell
 from ...ir.graph import Graph, Node, Value, constant
-from .writer import PREPARATIONS, Tensor, Writer, form
+from .writer import PREPARATIONS, Wire, Writer, form
 
 _OPERATORS = {"rnn": "RNN", "gru": "GRU", "linear_gru": "GRU", "lstm": "LSTM"}
 _DIRECTIONS = {(False,): "forward", (True,): "reverse", (False, True): "bidirectional"}
@@ -47,7 +47,7 @@ def recurrence(
     cell: Cell,
     units: int,
     backwards: tuple[bool, ...],
-) -> list[Tensor]:
+) -> list[Wire]:
     sides, initial = [len(backwards), GATES[cell] * units], [h, c] if c else [h]
     first_bias = w.op("Reshape", x_bias, sides) if x_bias else w.full(sides, 0, x.type.dtype)
     y, *states = w.multiple(

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ...ir.graph import Value
-from .writer import NoFormError, Tensor, Writer, form
+from .writer import NoFormError, Wire, Writer, form
 
 
 @form("ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin")
-def reduce(w: Writer, x: Value, *, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+def reduce(w: Writer, x: Value, *, axes: tuple[int, ...], keepdims: bool) -> Wire:
     if not axes:
         return x
     dtype, positive = x.type.dtype, [axis % x.type.rank for axis in axes]
@@ -18,12 +18,12 @@ def reduce(w: Writer, x: Value, *, axes: tuple[int, ...], keepdims: bool) -> Ten
 
 
 @form("ArgMax", "ArgMin")
-def search(w: Writer, x: Value, *, axis: int, keepdims: bool) -> Tensor:
+def search(w: Writer, x: Value, *, axis: int, keepdims: bool) -> Wire:
     return w.op(w.node.op, x, axis=axis % x.type.rank, keepdims=int(keepdims))
 
 
 @form("Accumulate")
-def accumulate(w: Writer, x: Value, *, axis: int, reduction: str, exclusive: bool, reverse: bool) -> Tensor:
+def accumulate(w: Writer, x: Value, *, axis: int, reduction: str, exclusive: bool, reverse: bool) -> Wire:
     if reduction != "add":
         raise NoFormError("of products")
     return w.op("CumSum", x, np.int64(axis), exclusive=int(exclusive), reverse=int(reverse))
@@ -41,12 +41,12 @@ def top_k(w: Writer, x: Value, k: Value, *, axis: int) -> list[str]:
 
 
 @form("Softmax")
-def softmax(w: Writer, x: Value, *, axis: int) -> Tensor:
+def softmax(w: Writer, x: Value, *, axis: int) -> Wire:
     return w.op("Softmax", x, axis=axis)
 
 
 @form("DFT")
-def dft(w: Writer, x: Value, length: Value, *, axis: int, inverse: bool, onesided: bool) -> Tensor:
+def dft(w: Writer, x: Value, length: Value, *, axis: int, inverse: bool, onesided: bool) -> Wire:
     if inverse and onesided:
         raise NoFormError("from half a spectrum")
     w.needs_opset(20)
@@ -54,6 +54,6 @@ def dft(w: Writer, x: Value, length: Value, *, axis: int, inverse: bool, oneside
 
 
 @form("NonMaxSuppression")
-def non_max_suppression(w: Writer, boxes: Value, scores: Value, limit: Value, *bounds: Value, centered: bool) -> Tensor:
+def non_max_suppression(w: Writer, boxes: Value, scores: Value, limit: Value, *bounds: Value, centered: bool) -> Wire:
     inputs = [w.cast(x, np.float32) for x in (boxes, scores, *bounds)]
     return w.op("NonMaxSuppression", *inputs[:2], limit, *inputs[2:], center_point_box=int(centered))

@@ -6,11 +6,11 @@ from ...defs.regions import Bins
 from ...defs.resize import Sampling
 from ...ir.graph import Value
 from ...ir.types import FLOAT32, FLOATS, INT64
-from .writer import NoFormError, Tensor, Writer, form, size_of
+from .writer import NoFormError, Wire, Writer, form, size_of
 
 
 @form("Resize")
-def resize(w: Writer, x: Value, target: Value, *, axes: tuple[int, ...], sampling: Sampling) -> Tensor:
+def resize(w: Writer, x: Value, target: Value, *, axes: tuple[int, ...], sampling: Sampling) -> Wire:
     if sampling.coordinates == "tf_half_pixel_for_nn":
         raise NoFormError(f"with the coordinates {sampling.coordinates}")
     if sampling.coordinates == "half_pixel_symmetric":
@@ -22,7 +22,7 @@ def resize(w: Writer, x: Value, target: Value, *, axes: tuple[int, ...], samplin
         if not scales or None in scales or min(scales) < 1 < max(scales):
             raise NoFormError("whose rounding depends on the scale")
         rounding = "ceil" if min(scales) < 1 else "floor"
-    y: Tensor = w.op(
+    y: Wire = w.op(
         "Resize",
         x if sampling.mode == "nearest" or dtype in FLOATS else w.cast(x, FLOAT32),
         np.array(sampling.region, FLOAT32) if sampling.region else None,
@@ -42,12 +42,12 @@ def resize(w: Writer, x: Value, target: Value, *, axes: tuple[int, ...], samplin
 
 
 @form("GridSample")
-def grid_sample(w: Writer, x: Value, grid: Value, *, mode: str, padding: str, align_corners: bool) -> Tensor:
+def grid_sample(w: Writer, x: Value, grid: Value, *, mode: str, padding: str, align_corners: bool) -> Wire:
     w.needs_opset(20)
     return w.op("GridSample", x, grid, mode=mode, padding_mode=padding, align_corners=int(align_corners))
 
 
-def _with_images(w: Writer, regions: Value) -> Tensor:
+def _with_images(w: Writer, regions: Value) -> Wire:
     """Each region as its image's number and its box."""
     return regions if size_of(regions, 1) == 5 else w.op("Pad", regions, [0, 1, 0, 0])
 
@@ -55,7 +55,7 @@ def _with_images(w: Writer, regions: Value) -> Tensor:
 @form("RegionAlign")
 def region_align(
     w: Writer, x: Value, regions: Value, *, bins: Bins, samples: int, aligned: bool, rotated: bool, channels_last: bool
-) -> Tensor:
+) -> Wire:
     if rotated:
         raise NoFormError("with rotated boxes")
     images, boxes = w.multiple("Split", 2, _with_images(w, regions), [1, 4], axis=1)
@@ -74,7 +74,7 @@ def region_align(
 
 
 @form("RegionMax")
-def region_max(w: Writer, x: Value, regions: Value, *, bins: Bins, channels_last: bool) -> Tensor:
+def region_max(w: Writer, x: Value, regions: Value, *, bins: Bins, channels_last: bool) -> Wire:
     inputs = w.channels_first(x, 4, channels_last), _with_images(w, regions)
     y = w.op("MaxRoiPool", *inputs, pooled_shape=bins[:2], spatial_scale=float(bins.scale))
     return w.channels_back(y, 4, channels_last)

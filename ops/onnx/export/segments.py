@@ -5,39 +5,39 @@ import numpy as np
 from ...defs.tables import fused_dtype
 from ...ir.graph import Value
 from ...ir.types import FLOAT32, FLOAT64, INT32, INT64
-from .writer import Tensor, Writer, form
+from .writer import Wire, Writer, form
 
 FIRST_AXIS = np.int64(0)
 
 
-def _tally(w: Writer, ids: Tensor, count: Tensor) -> Tensor:
+def _tally(w: Writer, ids: Wire, count: Wire) -> Wire:
     ones = w.full(w.op("Shape", ids), 1, INT64)
     return w.op("ScatterElements", w.full(count, 0, INT64), ids, ones, reduction="add")
 
 
-def _owners(w: Writer, lengths: Tensor) -> Tensor:
+def _owners(w: Writer, lengths: Wire) -> Wire:
     """Each entry's run, which is the number of runs that have ended before it."""
     ended = _tally(w, w.op("CumSum", lengths, FIRST_AXIS), w.op("Add", w.op("ReduceSum", lengths), 1))
     return w.op("Slice", w.op("CumSum", ended, FIRST_AXIS), [0], [-1])
 
 
-def _starts(w: Writer, lengths: Tensor) -> Tensor:
+def _starts(w: Writer, lengths: Wire) -> Wire:
     return w.op("CumSum", lengths, FIRST_AXIS, exclusive=1)
 
 
-def _largest(w: Writer, x: Tensor, least: int) -> Tensor:
+def _largest(w: Writer, x: Wire, least: int) -> Wire:
     return w.op("ReduceMax", w.op("Concat", x, [least], axis=0))
 
 
 @form("Runs")
-def runs(w: Writer, lengths: Value, entries: Value | None = None) -> list[Tensor]:
+def runs(w: Writer, lengths: Value, entries: Value | None = None) -> list[Wire]:
     counts = w.vector(lengths)
     owners = _owners(w, counts)
     return [owners, w.op("Sub", w.count_to(w.op("Size", owners)), w.op("Gather", _starts(w, counts), owners))]
 
 
 @form("RunGrid")
-def run_grid(w: Writer, lengths: Value, entries: Value, *, width: int | None) -> Tensor:
+def run_grid(w: Writer, lengths: Value, entries: Value, *, width: int | None) -> Wire:
     counts = w.vector(lengths)
     positions = w.count_to(_largest(w, counts, 0)) if width is None else np.arange(width, dtype=INT64)
     is_inside = w.op("Less", positions, w.unsqueeze(counts, [1]))
@@ -45,18 +45,18 @@ def run_grid(w: Writer, lengths: Value, entries: Value, *, width: int | None) ->
 
 
 @form("Group")
-def group(w: Writer, ids: Value, count: Value | None = None, *, demand: str) -> list[Tensor]:
+def group(w: Writer, ids: Value, count: Value | None = None, *, demand: str) -> list[Wire]:
     keys = w.vector(ids)
     lengths = _tally(w, keys, w.vector(count) if count else w.op("Add", _largest(w, keys, -1), 1))
     order = w.multiple("TopK", 2, keys, w.op("Shape", keys), largest=0)[1]  # ONNX keeps equal ones in order
     return [w.cast(lengths, INT32), order, w.op("ScatterElements", order, order, w.count_to(w.op("Size", keys)))]
 
 
-def _bits(w: Writer, words: Tensor, start: int | np.ndarray, count: int) -> Tensor:
+def _bits(w: Writer, words: Wire, start: int | np.ndarray, count: int) -> Wire:
     return w.op("Mod", w.op("Div", words, 2**start), 2**count)
 
 
-def _float_at(w: Writer, rows: Tensor, start: int, dtype: np.dtype) -> Tensor:
+def _float_at(w: Writer, rows: Wire, start: int, dtype: np.dtype) -> Wire:
     """The float whose bytes begin at `start` in each row. ONNX cannot reinterpret bytes, so it is worked out."""
     info, width = np.finfo(dtype), dtype.itemsize
     stored = w.cast(w.op("Gather", rows, np.arange(start, start + width, dtype=INT64), axis=-1), INT64)
@@ -68,7 +68,7 @@ def _float_at(w: Writer, rows: Tensor, start: int, dtype: np.dtype) -> Tensor:
     return w.cast(w.op("Mul", w.op("Mul", digits, unit), w.op("Sub", 1, w.op("Mul", sign, 2))), FLOAT32)
 
 
-def _decoded(w: Writer, rows: Tensor, scales: Tensor | None, rank: int, bits: int) -> Tensor:
+def _decoded(w: Writer, rows: Wire, scales: Wire | None, rank: int, bits: int) -> Wire:
     if scales is not None:
         codes = rows
         scale, bias = (w.unsqueeze(w.op("Gather", scales, np.int64(i), axis=1), range(1, rank)) for i in (0, 1))
@@ -83,7 +83,7 @@ def _decoded(w: Writer, rows: Tensor, scales: Tensor | None, rank: int, bits: in
 
 
 @form("DecodeRows")
-def decode_rows(w: Writer, table: Value, scales: Value | None = None, *, bits: int) -> Tensor:
+def decode_rows(w: Writer, table: Value, scales: Value | None = None, *, bits: int) -> Wire:
     return _decoded(w, table, scales, table.type.rank, bits)
 
 
@@ -99,10 +99,10 @@ def segment_reduce(
     reduction: str,
     bits: int,
     pruned: bool,
-) -> Tensor:
+) -> Wire:
     dtype, trailing = w.node.output.type.dtype, range(1, rows.type.rank)
 
-    def picked(table: Value) -> Tensor:
+    def picked(table: Value) -> Wire:
         return w.op("Gather", table, indices) if indices else table
 
     terms = picked(rows)
@@ -125,7 +125,7 @@ def segment_reduce(
 
 
 @form("Find")
-def find(w: Writer, keys: Value, needles: Value) -> Tensor:
+def find(w: Writer, keys: Value, needles: Value) -> Wire:
     if keys.type.dtype == object:
         w.needs_opset(19)
     matches = w.op("Equal", w.unsqueeze(needles, [-1]), w.op("Reshape", keys, [-1]))
@@ -135,7 +135,7 @@ def find(w: Writer, keys: Value, needles: Value) -> Tensor:
 
 
 @form("Buckets")
-def buckets(w: Writer, x: Value, bounds: Value, lengths: Value, *, inclusive: bool) -> Tensor:
+def buckets(w: Writer, x: Value, bounds: Value, lengths: Value, *, inclusive: bool) -> Wire:
     columns = _owners(w, w.vector(lengths))
     passed = w.op("GreaterOrEqual" if inclusive else "Greater", w.op("Gather", x, columns, axis=1), bounds)
     places, zeros = w.op("Expand", columns, w.op("Shape", passed)), w.full(w.op("Shape", x), 0, INT64)

@@ -8,7 +8,7 @@ from ...defs.reduction import lowest
 from ...defs.window import Window, spatial
 from ...ir.graph import Value
 from .layers import finished
-from .writer import NeedsSizesError, NoFormError, Tensor, Writer, form, size_of
+from .writer import NeedsSizesError, NoFormError, Wire, Writer, form, size_of
 
 Pads = list[int] | str
 """All heads and then all tails, of which negative ones crop; or a value of ONNX's `auto_pad`."""
@@ -38,12 +38,12 @@ def pads_of(x: Value, kernel: Sequence[int], window: Window, channels_last: bool
     return [pair[side] for side in (0, 1) for pair in pairs]
 
 
-def _padded(w: Writer, x: Tensor, pads: Sequence[int], value: float = 0) -> Tensor:
+def _padded(w: Writer, x: Wire, pads: Sequence[int], value: float = 0) -> Wire:
     rank = len(pads) // 2
     return w.op("Pad", x, [0, 0, *pads[:rank], 0, 0, *pads[rank:]], value) if any(pads) else x
 
 
-def geometry(w: Writer, x: Tensor, pads: Pads, window: Window) -> tuple[Tensor, dict[str, Any]]:
+def geometry(w: Writer, x: Wire, pads: Pads, window: Window) -> tuple[Wire, dict[str, Any]]:
     """The channels-first `x` after any cropping, and the attributes that place the windows on it."""
     attrs = {"strides": window.strides, "dilations": window.dilations if max(window.dilations) > 1 else None}
     if isinstance(pads, str):
@@ -67,7 +67,7 @@ def conv(
     group: int,
     channels_last: bool,
     **_: Any,
-) -> Tensor:
+) -> Wire:
     kernel = kernel_of(filters)
     pads = pads_of(x, kernel, window, channels_last)
     images, attrs = geometry(w, w.channels_first(x, x.type.rank, channels_last), pads, window)
@@ -75,9 +75,7 @@ def conv(
     return finished(w, w.channels_back(y, x.type.rank, channels_last), residual)
 
 
-def transposed_conv(
-    w: Writer, images: Tensor, filters: Tensor, kernel: list[int], bias: Tensor | None, **attrs: Any
-) -> Tensor:
+def transposed_conv(w: Writer, images: Wire, filters: Wire, kernel: list[int], bias: Wire | None, **attrs: Any) -> Wire:
     """The transposed convolution of channels-first `images`."""
     window, extra = attrs["window"], attrs["output_padding"]
     # What is cut from the ends of the full result does not depend on the input's size.
@@ -102,7 +100,7 @@ def conv_transpose(
     *,
     channels_last: bool,
     **attrs: Any,
-) -> Tensor:
+) -> Wire:
     y = transposed_conv(w, w.channels_first(x, x.type.rank, channels_last), filters, kernel_of(filters), bias, **attrs)
     return finished(w, w.channels_back(y, x.type.rank, channels_last), residual)
 
@@ -113,8 +111,8 @@ def _is_wide(pads: Pads, kernel: Sequence[int]) -> bool:
 
 
 def pooled(
-    w: Writer, operator: str, images: Tensor, kernel: Sequence[int], window: Window, pads: Pads, fill: float
-) -> Tensor:
+    w: Writer, operator: str, images: Wire, kernel: Sequence[int], window: Window, pads: Pads, fill: float
+) -> Wire:
     """A pooling of channels-first `images`, for which the padding holds `fill`."""
     if _is_wide(pads, kernel):
         assert not isinstance(pads, str)
@@ -124,14 +122,14 @@ def pooled(
 
 
 @form("MaxPool")
-def max_pool(w: Writer, x: Value, *, kernel: tuple[int, ...], window: Window, channels_last: bool) -> Tensor:
+def max_pool(w: Writer, x: Value, *, kernel: tuple[int, ...], window: Window, channels_last: bool) -> Wire:
     images, pads = w.channels_first(x, x.type.rank, channels_last), pads_of(x, kernel, window, channels_last)
     y = pooled(w, "MaxPool", images, kernel, window, pads, lowest(x.type.dtype))
     return w.channels_back(y, x.type.rank, channels_last)
 
 
 @form("ArgMaxPool")
-def arg_max_pool(w: Writer, x: Value, *, kernel: tuple[int, ...], window: Window, column_major: bool) -> Tensor:
+def arg_max_pool(w: Writer, x: Value, *, kernel: tuple[int, ...], window: Window, column_major: bool) -> Wire:
     pads = pads_of(x, kernel, window, False)
     images, attrs = geometry(w, x, pads, window)
     if images is not x or _is_wide(pads, kernel):
@@ -142,7 +140,7 @@ def arg_max_pool(w: Writer, x: Value, *, kernel: tuple[int, ...], window: Window
 @form("AveragePool")
 def average_pool(
     w: Writer, x: Value, *, kernel: tuple[int, ...], window: Window, divisor: str, channels_last: bool
-) -> Tensor:
+) -> Wire:
     if max(window.dilations) > 1:
         w.needs_opset(19)
     images, pads = w.channels_first(x, x.type.rank, channels_last), pads_of(x, kernel, window, channels_last)

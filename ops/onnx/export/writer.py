@@ -18,13 +18,13 @@ from ...ir.types import INT64, MAX_CONTENT, STRING, TensorType
 BASE_OPSET = 18
 """The first with every scatter reduction. A form may raise it, as far as 20: no other form changes up to there."""
 
-Tensor = Value | str
+Wire = Value | str
 """A value of the graph, or the name of one that a form has made."""
-Operand = Tensor | np.ndarray | np.generic | Sequence[int] | float | None
+OpInput = Wire | np.ndarray | np.generic | Sequence[int] | float | None
 """A list is an int64 vector. A bare number has the dtype of the operator's last tensor."""
 
-Form = TypeVar("Form", bound=Callable[..., Tensor | Sequence[Tensor]])
-FORMS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {}
+Form = TypeVar("Form", bound=Callable[..., Wire | Sequence[Wire]])
+FORMS: dict[str, Callable[..., Wire | Sequence[Wire]]] = {}
 PREPARATIONS: list[Callable[[Graph], Graph]] = []
 """Rewrites for forms that stand for more than one node."""
 
@@ -119,14 +119,14 @@ class Writer:
             proto.name = proto.output[0]
         self._names.update((y, renamed.get(name, name)) for y, name in zip(node.outputs, names, strict=True))
 
-    def name(self, x: Tensor) -> str:
+    def name(self, x: Wire) -> str:
         if isinstance(x, str):
             return x
         if x not in self._names:
             self._names[x] = self.constant(x.array, x.name)
         return self._names[x]
 
-    def dtype(self, x: Tensor) -> np.dtype:
+    def dtype(self, x: Wire) -> np.dtype:
         return self._dtypes[x] if isinstance(x, str) else x.type.dtype
 
     def constant(self, array: np.ndarray, stem: str = "") -> str:
@@ -140,11 +140,11 @@ class Writer:
     def needs_opset(self, version: int) -> None:
         self.opset = max(self.opset, version)
 
-    def op(self, operator: str, *inputs: Operand, **attrs: Any) -> str:
+    def op(self, operator: str, *inputs: OpInput, **attrs: Any) -> str:
         """Add an ONNX operator with one output. Attributes that are None are left out."""
         return self.multiple(operator, 1, *inputs, **attrs)[0]
 
-    def multiple(self, operator: str, count: int, *inputs: Operand, **attrs: Any) -> list[str]:
+    def multiple(self, operator: str, count: int, *inputs: OpInput, **attrs: Any) -> list[str]:
         tensors = [x for x in inputs if isinstance(x, Value | str)]
         names = [self._operand(x, tensors) for x in inputs]
         while not names[-1]:
@@ -165,7 +165,7 @@ class Writer:
         self.nodes.append(proto)
         return list(proto.output)
 
-    def _operand(self, x: Operand, tensors: Sequence[Tensor]) -> str:
+    def _operand(self, x: OpInput, tensors: Sequence[Wire]) -> str:
         if x is None:
             return ""
         if isinstance(x, Value | str):
@@ -175,52 +175,52 @@ class Writer:
         with np.errstate(over="ignore"):
             return self.constant(np.array(x, INT64 if isinstance(x, Sequence) else self.dtype(tensors[-1])))
 
-    def cast(self, x: Tensor, dtype: DTypeLike) -> Tensor:
+    def cast(self, x: Wire, dtype: DTypeLike) -> Wire:
         return x if self.dtype(x) == dtype else self.op("Cast", x, to=type_code(dtype))
 
-    def widened(self, x: Tensor) -> Tensor:
+    def widened(self, x: Wire) -> Wire:
         """Bool and short integers as a type for which runtimes have every kernel."""
         dtype = self.dtype(x)
         return self.cast(x, np.promote_types(dtype, np.int32)) if dtype.kind in "biu" and dtype.itemsize < 8 else x
 
-    def vector(self, x: Value) -> Tensor:
+    def vector(self, x: Value) -> Wire:
         """Sizes or positions as ONNX wants them: int64, with one axis."""
         if x.is_constant:
             return self.constant(x.array.astype(INT64).reshape(-1))
         return self.cast(x if x.type.rank == 1 else self.op("Reshape", x, [-1]), INT64)
 
-    def scalar(self, x: Tensor) -> Tensor:
+    def scalar(self, x: Wire) -> Wire:
         return x if isinstance(x, Value) and x.type.rank == 0 else self.op("Reshape", x, [])
 
-    def size(self, x: Tensor, axis: int) -> str:
+    def size(self, x: Wire, axis: int) -> str:
         """As a vector of one element."""
         return self.op("Shape", x, start=axis, end=axis + 1 or None)
 
-    def reshape(self, x: Tensor, *parts: Operand) -> str:
+    def reshape(self, x: Wire, *parts: OpInput) -> str:
         """To the sizes in these vectors, taken literally."""
         return self.op("Reshape", x, self.op("Concat", *parts, axis=0) if parts[1:] else parts[0], allowzero=1)
 
-    def unsqueeze(self, x: Tensor, axes: Iterable[int]) -> Tensor:
+    def unsqueeze(self, x: Wire, axes: Iterable[int]) -> Wire:
         added = list(axes)
         if isinstance(x, Value) and x.is_constant and added:
             return self.constant(np.expand_dims(x.array, added), x.name)
         return self.op("Unsqueeze", x, added) if added else x
 
-    def move_axis(self, x: Tensor, rank: int, source: int, destination: int) -> Tensor:
+    def move_axis(self, x: Wire, rank: int, source: int, destination: int) -> Wire:
         perm = [axis for axis in range(rank) if axis != source % rank]
         perm.insert(destination % rank, source % rank)
         return x if perm == sorted(perm) else self.op("Transpose", x, perm=perm)
 
-    def channels_first(self, x: Tensor, rank: int, channels_last: bool) -> Tensor:
+    def channels_first(self, x: Wire, rank: int, channels_last: bool) -> Wire:
         return self.move_axis(x, rank, -1, 1) if channels_last else x
 
-    def channels_back(self, y: Tensor, rank: int, channels_last: bool) -> Tensor:
+    def channels_back(self, y: Wire, rank: int, channels_last: bool) -> Wire:
         return self.move_axis(y, rank, 1, -1) if channels_last else y
 
-    def full(self, shape: Operand, value: Any, dtype: DTypeLike) -> str:
+    def full(self, shape: OpInput, value: Any, dtype: DTypeLike) -> str:
         return self.op("Expand", np.array(value, dtype), shape)
 
-    def count_to(self, count: Tensor) -> str:
+    def count_to(self, count: Wire) -> str:
         return self.op("Range", 0, self.cast(self.scalar(count), INT64), 1)
 
 

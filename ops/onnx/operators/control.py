@@ -9,7 +9,7 @@ from ...ir.fragments import END
 from ...ir.graph import Value
 from ...ir.schema import require
 from ...ir.subgraphs import add_if, add_loop
-from ..table import Subgraph, operator
+from ..table import GraphAttribute, operator
 from .common import flip, index, move_axis, scalar, size, unsqueeze, vector
 
 
@@ -20,12 +20,12 @@ def _tensors(values: Sequence[Any]) -> Sequence[Value]:
 
 
 @operator("If")
-def if_(b: Builder, condition: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Value, ...]:
+def if_(b: Builder, condition: Value, *, then_branch: GraphAttribute, else_branch: GraphAttribute) -> tuple[Value, ...]:
     return tuple(add_if(b, condition, lambda: _tensors(then_branch([])), lambda: _tensors(else_branch([]))))
 
 
 @operator("Loop")
-def loop(b: Builder, *inputs: Value | None, body: Subgraph) -> tuple[Value, ...]:
+def loop(b: Builder, *inputs: Value | None, body: GraphAttribute) -> tuple[Value, ...]:
     limit, condition, *initial = inputs
     start = scalar(b, condition) if condition else b.constant(True)
 
@@ -55,7 +55,7 @@ def scanned(
 def scan(
     b: Builder,
     *inputs: Any,
-    body: Subgraph,
+    body: GraphAttribute,
     opset: int,
     num_scan_inputs: int,
     directions: tuple[int, ...] = (),

@@ -18,7 +18,7 @@ from ..table import operator
 from .common import along, cast, cut, flip, index, like, move_axis, size, transpose, unsqueeze, vector, zeros
 from .control import scanned
 
-Activation = Callable[[Value], Value]
+GateFunction = Callable[[Value], Value]
 
 _PARAMETERS: dict[str, dict[str, float]] = {
     "Relu": {},
@@ -49,7 +49,9 @@ def _activate(b: Builder, name: str, parameters: dict[str, float], x: Value) -> 
     return b.add(name, x, **parameters)
 
 
-def _activations(b: Builder, names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]) -> list[Activation]:
+def _activations(
+    b: Builder, names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
+) -> list[GateFunction]:
     """Each activation that has an alpha or a beta takes the next one."""
     given, known = {"alpha": iter(alphas), "beta": iter(betas)}, {name.lower(): name for name in _PARAMETERS}
     if unknown := [name for name in names if name.lower() not in known]:
@@ -67,7 +69,7 @@ class _Cell(NamedTuple):
     weights: Value
     bias: Value | None
     peepholes: Value | None
-    activations: Sequence[Activation]
+    activations: Sequence[GateFunction]
     clip: float | None
     is_variant: bool
     """`input_forget` for an LSTM, and `linear_before_reset` for a GRU."""

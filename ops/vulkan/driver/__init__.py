@@ -1,9 +1,9 @@
 """Python objects over the Vulkan API. No cffi type leaves this package, and importing it loads no driver."""
 
 from .adapters import Adapter, Instance, Limits
+from .allocations import Allocation, Range
 from .commands import RECEIPT_BYTES, Commands
-from .device import BINDINGS, PUSH_BYTES, Device, Pipeline
-from .memory import Allocation, Range
+from .device import BINDINGS, PUSH_BYTES, CompiledShader, Device
 from .shared import shared_device, shared_instance
 from .transfers import read, write
 
@@ -14,10 +14,10 @@ __all__ = [
     "Adapter",
     "Allocation",
     "Commands",
+    "CompiledShader",
     "Device",
     "Instance",
     "Limits",
-    "Pipeline",
     "Range",
     "read",
     "shared_device",

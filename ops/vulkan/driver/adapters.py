@@ -42,7 +42,7 @@ class Limits(NamedTuple):
     alignment: int = 256
 
 
-class Matrices(NamedTuple):
+class CooperativeShape(NamedTuple):
     """The size of a cooperative product of float16 matrices into float32, and the threads that share it."""
 
     rows: int
@@ -69,7 +69,7 @@ class Adapter:
     keeps_nans: bool = False
     """Whether a shader can demand that NaN and infinity work. Otherwise the driver may assume there are none."""
     has_float16: bool = False
-    matrices: Matrices | None = None
+    matrices: CooperativeShape | None = None
     extensions: frozenset[str] = field(default=frozenset(), repr=False)
     queue_family: int = 0
     clock_bits: int = 0
@@ -171,13 +171,13 @@ class Instance:
             clock_period=limits.timestampPeriod * 1e-9,
         )
 
-    def _matrices(self, handle: Any) -> Matrices | None:
+    def _matrices(self, handle: Any) -> CooperativeShape | None:
         function = self._extension_function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
         if not function:  # the loader or a layer is older than the driver
             return None
         subgroup_size = _properties(handle, "Subgroup").subgroupSize
         usable = [
-            Matrices(offer.MSize, offer.NSize, offer.KSize, subgroup_size)
+            CooperativeShape(offer.MSize, offer.NSize, offer.KSize, subgroup_size)
             for offer in listed(function, "CooperativeMatrixPropertiesKHR", handle)
             if offer.AType == offer.BType == VK.COMPONENT_TYPE_FLOAT16_KHR
             and offer.CType == offer.ResultType == VK.COMPONENT_TYPE_FLOAT32_KHR

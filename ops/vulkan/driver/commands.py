@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .allocations import Range
 from .api import VK, array, ffi, fields, struct, vk
-from .device import BINDINGS, PUSH_BYTES, Device, Pipeline, Submission
-from .memory import Range
+from .device import BINDINGS, PUSH_BYTES, CompiledShader, Device, Submission
 
 RECEIPT_BYTES = 4
 
@@ -35,7 +35,7 @@ class Commands:
             vk.CmdWriteTimestamp(self._buffer, VK.PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, self._clock, 0)
         self.barrier()
 
-    def dispatch(self, pipeline: Pipeline, ranges: Sequence[Range], push: bytes, groups: int) -> None:
+    def dispatch(self, pipeline: CompiledShader, ranges: Sequence[Range], push: bytes, groups: int) -> None:
         self._used += [pipeline, *ranges]
         device, buffer, compute = self._device, self._buffer, VK.PIPELINE_BIND_POINT_COMPUTE
         descriptors = self._sets.pop()

@@ -44,8 +44,8 @@ class Device:
         vk.GetDeviceQueue(self.handle, adapter.queue_family, 0, queue := ffi.new("VkQueue*"))
         self._queue = queue[0]
         self.set_layout, self.pipeline_layout = self._create_layouts()
-        self.pipeline = functools.lru_cache(_PIPELINES_KEPT)(functools.partial(Pipeline, self))
-        """A `Pipeline`, shared by all who ask with the same arguments."""
+        self.pipeline = functools.lru_cache(_PIPELINES_KEPT)(functools.partial(CompiledShader, self))
+        """A `CompiledShader`, shared by all who ask with the same arguments."""
 
     def require_usable(self) -> None:
         if self._process != os.getpid():
@@ -120,7 +120,7 @@ class Device:
         )
 
 
-class Pipeline:
+class CompiledShader:
     """A shader, compiled for the device with values for its specialization constants: (id, four bytes) each."""
 
     def __init__(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .allocations import Allocation, Range
 from .commands import RECEIPT_BYTES, Commands
 from .device import Device
-from .memory import Allocation, Range
 
 
 def write(device: Device, target: Range, array: np.ndarray) -> None:

@@ -16,13 +16,13 @@ from .registry import Accepted
 
 EPILOGUE_ATTRS = "activation exact_residual"
 
-Layer = Callable[[Work, Tensor, Tensor, Epilogue], None]
+LayerBuilder = Callable[[Work, Tensor, Tensor, Epilogue], None]
 """Dispatches a layer, given its input and its output as [pixels, channels]."""
 Arrange = Callable[[Any], Any]
 """A view of weights as [group, tap, input, output], written to suit both a Tensor and a numpy array."""
 
 
-def layer(node: Node, dispatch: Layer) -> Accepted:
+def layer(node: Node, dispatch: LayerBuilder) -> Accepted:
     source, residual = node.operands[0], node.input(RESIDUAL)
     axis = channel_axis(source.type.rank, node.attrs.get("channels_last", True))
     extras = [residual] if residual else []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...ir.rounding import ceil_div, round_up
 from ..driver import Adapter, Limits
-from ..driver.adapters import Matrices
+from ..driver.adapters import CooperativeShape
 from ..work import THREADS
 
 _SLICE = 16
@@ -84,11 +84,11 @@ def _few_rows(rows: int) -> Tile:
     return Tile("product_rows", rows, 4 * quads, THREADS, (("TILE_ROWS", rows), ("TILE_QUADS", quads)), cost)
 
 
-def _fits(matrices: Matrices, limits: Limits) -> bool:
+def _fits(matrices: CooperativeShape, limits: Limits) -> bool:
     return 4 * matrices.threads <= limits.threads
 
 
-def _on_matrix_hardware(matrices: Matrices) -> Tile:
+def _on_matrix_hardware(matrices: CooperativeShape) -> Tile:
     threads, constants = 4 * matrices.threads, tuple(zip("MNK", matrices, strict=False))
     return Tile("product_matrices", 64, 64, threads, constants, (64 * 64 / 8 + 128 * _FETCH) / threads)
 

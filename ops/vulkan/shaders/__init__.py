@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..driver import PUSH_BYTES
-from .binary import (
+from .spirv_module import (
     DECORATE,
     FUNCTION_CALL,
     MEMBER_DECORATE,

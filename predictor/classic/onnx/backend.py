@@ -11,7 +11,7 @@ from ....proto import NetDef
 from ...feeds import named
 from ...predictor import load
 from .._errors import classic_errors
-from .._session import Session
+from .._workspace import ClassicWorkspace
 
 
 class Outputs(tuple[np.ndarray, ...]):
@@ -63,9 +63,9 @@ class Caffe2Rep:
         return self._nets[1]
 
     @property
-    def workspace(self) -> Session:
+    def workspace(self) -> ClassicWorkspace:
         """A new workspace with the weights and the blobs of the last run."""
-        session = Session()
+        session = ClassicWorkspace()
         session.RunNetOnce(self.init_net)
         for name in self.uninitialized:
             session.CreateBlob(name)

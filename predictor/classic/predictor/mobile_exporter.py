@@ -10,7 +10,7 @@ from ....proto import NetDef
 from ....proto.writing import fills
 from ...arrays import as_tensor
 from .._errors import classic_errors
-from .._session import net_def
+from .._workspace import net_def
 
 
 @classic_errors

@@ -8,18 +8,18 @@ import numpy as np
 from ....proto.base.errors import InputError
 from ..graphs import as_written
 from .rows import Chunk, Rows, Skipped
-from .scorer import Layout, Scorer, with_outputs
+from .scorer import ResultColumns, Scorer, with_outputs
 
 _ROWS_TRIED = 100
 
 
-def find_layout(scorer: Scorer, chunks: Iterable[Chunk]) -> Layout:
+def find_layout(scorer: Scorer, chunks: Iterable[Chunk]) -> ResultColumns:
     (row, outputs), size = _first_scored(scorer, chunks), scorer.fixed_size or 1
     is_proved = size > 1 and scorer.doubt(row) is None
     by_row = frozenset(outputs) if is_proved else _outputs_by_row(scorer, row)
     if size > 1 and (whole := [name for name in outputs if name not in by_row]):
         raise scorer.mixing_error(f"the output '{whole[0]}' has no axis for the row")
-    return Layout(by_row, with_outputs(row, outputs, by_row).schema)
+    return ResultColumns(by_row, with_outputs(row, outputs, by_row).schema)
 
 
 def _outputs_by_row(scorer: Scorer, row: Rows) -> frozenset[str]:

@@ -15,10 +15,10 @@ from ....proto.base.wording import listing
 from ...config import PredictorConfig
 from ...independence import fixed_batch_size
 from ..pictures import PictureFormat
+from .chunks import find_chunks
 from .first_row import find_layout
 from .rows import Reading
-from .scorer import Part, Scorer
-from .sources import find_chunks
+from .scorer import ScoredChunk, Scorer
 
 SKIPPED_FILE, UNFINISHED_FILE, SUCCESS_FILE = "_skipped.jsonl", "_UNFINISHED", "_SUCCESS"
 
@@ -26,7 +26,7 @@ SKIPPED_FILE, UNFINISHED_FILE, SUCCESS_FILE = "_skipped.jsonl", "_UNFINISHED", "
 class Progress(NamedTuple):
     done: int
     total: int
-    part: Part
+    part: ScoredChunk
     """The one that has just been written."""
 
 
@@ -110,7 +110,9 @@ def _claimed(folder: Path) -> Iterator[None]:
         mark.rename(folder / SUCCESS_FILE)
 
 
-def _collect(parts: Iterable[Part], total: int, folder: Path, on_progress: Callable[[Progress], None]) -> Outcome:
+def _collect(
+    parts: Iterable[ScoredChunk], total: int, folder: Path, on_progress: Callable[[Progress], None]
+) -> Outcome:
     outcome = Outcome()
     for part in parts:
         outcome.scored += part.scored

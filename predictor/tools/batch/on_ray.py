@@ -18,7 +18,7 @@ from ....proto.base.errors import DeviceError, InputError, RecaffeError, Unsuppo
 from ... import extend
 from ...config import PredictorConfig
 from .rows import Chunk, Reading
-from .scorer import Layout, Part, Scorer
+from .scorer import ResultColumns, ScoredChunk, Scorer
 
 _CONNECT_SECONDS = 10
 
@@ -36,7 +36,7 @@ class _Actor:
     def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, list[bytes]]:
         return {"result": [pickle.dumps(self._result(*pickle.loads(task))) for task in batch["item"]]}
 
-    def _result(self, number: int, chunk: Chunk) -> Part | RecaffeError:
+    def _result(self, number: int, chunk: Chunk) -> ScoredChunk | RecaffeError:
         if not self._folder.is_dir():
             return InputError(
                 f"a Ray worker does not see {self._folder}", "All nodes must share the data and the output."
@@ -48,8 +48,13 @@ class _Actor:
 
 
 def write_parts(
-    address: str, config: PredictorConfig, reading: Reading, chunks: Sequence[Chunk], layout: Layout, folder: Path
-) -> Generator[Part, None, None]:
+    address: str,
+    config: PredictorConfig,
+    reading: Reading,
+    chunks: Sequence[Chunk],
+    layout: ResultColumns,
+    folder: Path,
+) -> Generator[ScoredChunk, None, None]:
     """Each actor gets `config.threads` CPUs, by default one. Ray replaces one that dies and repeats its chunk."""
     with connected(address) as ray:
         threads, cpus = config.threads or 1, int(ray.cluster_resources().get("CPU", 0))

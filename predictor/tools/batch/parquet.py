@@ -12,7 +12,7 @@ from ....proto.base.errors import InputError
 from ....proto.base.remedies import ChooseColumns
 from ....proto.base.wording import listing
 from .columns import to_tensor
-from .folders import File
+from .files import File
 from .rows import CHUNK_ROWS, DAMAGE, Chunk, Reading, Rows, Skipped, free_name, row_keys
 
 PARQUET_MAGIC = b"PAR1"

@@ -23,7 +23,7 @@ from .rows import Chunk, Reading, Rows, Skipped, free_name
 _ROW_GROUP_BYTES = 2**23
 
 
-class Layout(NamedTuple):
+class ResultColumns(NamedTuple):
     """The columns of the results. They are found out once, so that all files have one schema."""
 
     row_outputs: frozenset[str]
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     schema: pa.Schema
 
 
-class Part(NamedTuple):
+class ScoredChunk(NamedTuple):
     """What became of one chunk."""
 
     number: int
@@ -54,7 +54,7 @@ class Scorer:
         self._predictor = Predictor(config)
         self._prover = Prover(self._predictor)
 
-    def write_part(self, number: int, chunk: Chunk, layout: Layout, folder: Path) -> Part:
+    def write_part(self, number: int, chunk: Chunk, layout: ResultColumns, folder: Path) -> ScoredChunk:
         """The file appears whole, under the chunk's number, so doing this again after a crash doubles nothing."""
         scored, writer, notes = 0, None, _Notes()
         with ExitStack() as stack:
@@ -64,16 +64,16 @@ class Scorer:
                     writer = stack.enter_context(pq.ParquetWriter(draft, table.schema))
                 writer.write_table(table)
                 scored += table.num_rows
-        return Part(number, scored, notes.skipped, os.getpid(), notes.one_at_a_time)
+        return ScoredChunk(number, scored, notes.skipped, os.getpid(), notes.one_at_a_time)
 
-    def _tables(self, chunk: Chunk, layout: Layout, notes: _Notes) -> Iterator[pa.Table]:
+    def _tables(self, chunk: Chunk, layout: ResultColumns, notes: _Notes) -> Iterator[pa.Table]:
         for item in chunk.read(self.reading):
             if isinstance(item, Skipped):
                 notes.skipped.append(item)
             else:
                 yield from self._scored(item, layout, notes)
 
-    def _scored(self, rows: Rows, layout: Layout, notes: _Notes) -> Iterator[pa.Table]:
+    def _scored(self, rows: Rows, layout: ResultColumns, notes: _Notes) -> Iterator[pa.Table]:
         """Halves are proved anew, since a proof holds for one size of batch."""
         table, doubt = None, None
         try:

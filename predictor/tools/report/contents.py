@@ -17,12 +17,12 @@ from ...planning import Plan
 from ...predictor import Predictor
 from ..graphs import absorbed, as_written
 from ..profiling import Profile, profile
-from ..steps import details, parts_of, stand_in
+from ..step_details import details, parts_of, stand_in
 from .diagram import Box, Diagram
 
 
 @dataclass(frozen=True)
-class Block:
+class BufferSpan:
     """A buffer's bytes, and the steps from which and to which it is in use."""
 
     name: str
@@ -33,10 +33,10 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Arena:
+class ArenaMap:
     memory: str
     nbytes: int
-    blocks: list[Block]
+    blocks: list[BufferSpan]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Report:
     before: Diagram
     after: Diagram
     profile: Profile
-    arenas: list[Arena]
+    arenas: list[ArenaMap]
 
     def dot(self) -> str:
         """The optimized graph, for Graphviz."""
@@ -133,7 +133,7 @@ def _planned(
     return diagram
 
 
-def _arenas(stages: Sequence[Plan]) -> list[Arena]:
+def _arenas(stages: Sequence[Plan]) -> list[ArenaMap]:
     """Stages take turns in the same memory, so each memory is shown for the stage that needs most of it."""
     arenas = []
     for memory in dict.fromkeys(memory for stage in stages for memory in stage.arena_sizes):
@@ -141,9 +141,9 @@ def _arenas(stages: Sequence[Plan]) -> list[Arena]:
         names: dict[Buffer, str] = {place.buffer: value.name for value, place in stage.places.items()}
         names |= {buffer: f"temporary of {step.op}" for step in stage.steps for buffer in step.temporaries}
         blocks = [
-            Block(name, buffer.start, buffer.nbytes, max(buffer.first, 0), max(buffer.last, buffer.first, 0))
+            BufferSpan(name, buffer.start, buffer.nbytes, max(buffer.first, 0), max(buffer.last, buffer.first, 0))
             for buffer, name in names.items()
             if buffer.memory == memory and buffer.first <= len(stage.steps)
         ]
-        arenas.append(Arena(memory, stage.arena_sizes[memory], blocks))
+        arenas.append(ArenaMap(memory, stage.arena_sizes[memory], blocks))
     return arenas

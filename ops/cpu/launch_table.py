@@ -12,7 +12,7 @@ from ...proto.base.limits import ARENA_BYTES
 from ..backend import FaultyDataError, Run
 from ..buffers import HOST, aligned_bytes
 from ..ir.rounding import round_up
-from ..ports import Memory
+from ..ports import ArenaView
 from .encoding import Launches, Words
 from .jit.library import address_of
 from .jit.machine import LINE
@@ -28,8 +28,8 @@ class NativeSegment(NamedTuple):
     first: int
     threads: int
 
-    def load(self, memory: Memory) -> Run:
-        arena = memory.memories[HOST].ctypes.data
+    def load(self, memory: ArenaView) -> Run:
+        arena = memory.by_memory[HOST].ctypes.data
         return LaunchTable(self.steps, self.fences, self.threads, arena, memory.scratch, self.first).run
 
 
@@ -54,14 +54,14 @@ class LaunchTable:
                 rows.append((address_of(*symbol), address + 8 * start, tasks, fence))
             self._ends.append(len(rows))
 
-        native(scheduler.serve, scheduler.Pool)  # compiled now, since a larger input may be the first to need it
+        native(scheduler.serve, scheduler.PoolState)  # compiled now, since a larger input may be the first to need it
         if all(tasks <= 1 for _, _, tasks, _ in rows):
             threads = 1
         self._pool = pool_of(threads)
         scratch_size = round_up(max(step.scratch for step in steps), LINE)
         if refusal := ARENA_BYTES.refusal(4 * scratch_size * threads):
             raise DeviceError(f"for inputs of these sizes, the scratch memory of {threads} threads takes {refusal}.")
-        table = scheduler.Table(
+        table = scheduler.TableHeader(
             rows=longs(rows),
             length=len(rows),
             threads=threads,
@@ -75,7 +75,7 @@ class LaunchTable:
         self._memory = steps, blocks, (header := Words([table]))
         self._header = header.placed()
         self._arguments = ctypes.c_void_p(self._header.ctypes.data), ctypes.c_int64(0), None
-        self._run = native(scheduler.run_table, scheduler.Table)
+        self._run = native(scheduler.run_table, scheduler.TableHeader)
 
     def run(self) -> None:
         if self._pool.sleepers:

@@ -36,7 +36,7 @@ def net_name(net: Any) -> str:
     return str(net.name if isinstance(net, NetDef) else net.Name() if hasattr(net, "Name") else net)
 
 
-class Session:
+class ClassicWorkspace:
     """Its methods are the functions of the same names in `workspace`."""
 
     def __init__(self, root_folder: Path = Path(), parent: Store | None = None) -> None:

@@ -10,7 +10,7 @@ from ..ir.graph import NodeError, Value
 from ..ir.rounding import round_up
 from ..ir.schema import OpError
 from ..ir.types import INT32, INT64
-from .arena import Arena
+from .arena import DeviceArena
 from .driver import RECEIPT_BYTES, Commands, Device, Range
 from .tensors import store
 from .uploads import Upload
@@ -19,29 +19,29 @@ from .work import REPORT, TURNS_PER_SUBMISSION, Binding, Dispatch
 _REPORT_BYTES = REPORT.size * REPORT.dtype.itemsize
 
 
-def link(device: Device, steps: Sequence[Step], storage: Storage, arena: Arena) -> Run:
-    """A program copies in before it copies out. So an Upload of what a Download has written begins another."""
+def link(device: Device, steps: Sequence[Step], storage: Storage, arena: DeviceArena) -> Run:
+    """A recording copies in before it copies out. So an Upload of what a Download has written begins another."""
     stretches: list[list[Step]] = []
     for step in steps:
         if not stretches or (step.op == "Upload" and step.read_fence >= stretches[-1][0].index):
             stretches.append([])
         stretches[-1].append(step)
-    programs = [Program(device, stretch, storage, arena) for stretch in stretches]
+    recordings = [RecordedSegment(device, stretch, storage, arena) for stretch in stretches]
 
     def run_in_turn() -> None:
-        for program in programs:
-            program()
+        for recording in recordings:
+            recording()
 
-    return programs[0] if len(programs) == 1 else run_in_turn
+    return recordings[0] if len(recordings) == 1 else run_in_turn
 
 
-class Program:
+class RecordedSegment:
     """A step's `work` is its dispatches, or for an Upload or a Download its value's place on the device.
 
     Only those two need the `storage`.
     """
 
-    def __init__(self, device: Device, steps: Sequence[Step], storage: Storage | None, arena: Arena) -> None:
+    def __init__(self, device: Device, steps: Sequence[Step], storage: Storage | None, arena: DeviceArena) -> None:
         self._device, self._storage, self._arena = device, storage, arena
         self._uploads: list[tuple[np.ndarray, np.ndarray]] = []
         self._downloads: list[tuple[np.ndarray, np.ndarray]] = []

@@ -17,18 +17,18 @@ _NUMBER, _SPEC_NUMBER, _SPEC_COMPOSITE, _SPEC_OP = 43, 50, 51, 52
 _HEADER_WORDS = 5
 
 
-class Instruction(NamedTuple):
+class SpirvInstruction(NamedTuple):
     start: int
     """In bytes."""
     opcode: int
     operands: memoryview
 
 
-def instructions(code: bytes) -> Iterator[Instruction]:
+def instructions(code: bytes) -> Iterator[SpirvInstruction]:
     words, position = memoryview(code).cast("I"), _HEADER_WORDS
     while position < len(words):
         length, opcode = divmod(words[position], 1 << 16)
-        yield Instruction(4 * position, opcode, words[position + 1 : position + length])
+        yield SpirvInstruction(4 * position, opcode, words[position + 1 : position + length])
         position += length
 
 
@@ -39,7 +39,7 @@ def encoded(opcode: int, *operands: int) -> bytes:
 def keeping_nans(code: bytes) -> bytes:
     """With the demand that NaN, infinity and the sign of zero work, which only some devices accept."""
     # A module begins with its capabilities, extensions, imports, entry point and modes, in that order.
-    firsts: dict[int, Instruction] = {}
+    firsts: dict[int, SpirvInstruction] = {}
     for instruction in instructions(code):
         firsts.setdefault(instruction.opcode, instruction)
         if instruction.opcode == _EXECUTION_MODE:
@@ -54,8 +54,8 @@ def keeping_nans(code: bytes) -> bytes:
 class SpecConstant(NamedTuple):
     number: int
     """Its SpecId."""
-    decoration: Instruction
-    definition: Instruction
+    decoration: SpirvInstruction
+    definition: SpirvInstruction
 
 
 def beyond_metal(code: bytes) -> list[SpecConstant]:
@@ -64,8 +64,8 @@ def beyond_metal(code: bytes) -> list[SpecConstant]:
     Metal's own cannot size an array, and MoltenVK before 1.3 silently takes the default of one that does. Nor may two
     have one number, as THREADS and the size of the workgroup do. Of these, the latter has no name and stays.
     """
-    decorations: dict[int, Instruction] = {}
-    definitions: dict[int, Instruction] = {}
+    decorations: dict[int, SpirvInstruction] = {}
+    definitions: dict[int, SpirvInstruction] = {}
     named, wanted = set(), []
     for instruction in instructions(code):
         opcode, operands = instruction.opcode, instruction.operands

@@ -11,7 +11,7 @@ import numpy as np
 from ....proto.base.errors import InputError
 from ..array_files import NPY_MAGIC, NPZ_MAGIC, map_array
 from ..pictures import as_declared, read_picture
-from .folders import File, find_files
+from .files import File, find_files
 from .parquet import PARQUET_MAGIC, row_groups, with_one_key_type
 from .rows import CHUNK_ROWS, DAMAGE, Chunk, Reading, Rows, Skipped, row_keys
 

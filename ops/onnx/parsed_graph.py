@@ -33,8 +33,8 @@ class Call(NamedTuple):
     """The operator or its form, if we do not run it."""
 
     @property
-    def bodies(self) -> dict[str, "Program"]:
-        return {name: body for name, body in self.arguments.items() if isinstance(body, Program)}
+    def bodies(self) -> dict[str, "ParsedGraph"]:
+        return {name: body for name, body in self.arguments.items() if isinstance(body, ParsedGraph)}
 
     @property
     def reads(self) -> list[str]:
@@ -42,7 +42,7 @@ class Call(NamedTuple):
         return [*filter(None, self.inputs), *(name for body in self.bodies.values() for name in body.outside_reads)]
 
 
-class Program(NamedTuple):
+class ParsedGraph(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     calls: Sequence[Call]
@@ -56,7 +56,7 @@ class Program(NamedTuple):
     @classmethod
     def of(
         cls, inputs: Sequence[str], outputs: Sequence[str], calls: Sequence[Call], constants: Mapping[str, Constant]
-    ) -> "Program":
+    ) -> "ParsedGraph":
         own = {*inputs, *constants, *(name for call in calls for name in call.outputs)}
         readers: dict[str, Origin | None] = {}
         for name, reader in (*((x, call.origin) for call in calls for x in call.reads), *((y, None) for y in outputs)):
@@ -64,14 +64,14 @@ class Program(NamedTuple):
                 readers.setdefault(name, reader)
         return cls(tuple(inputs), tuple(outputs), calls, constants, readers)
 
-    def cut_to(self, outputs: Sequence[str]) -> "Program":
+    def cut_to(self, outputs: Sequence[str]) -> "ParsedGraph":
         """With only the calls, and of their results only those, that `outputs` need."""
         needed, kept = set(outputs), []
         for call in reversed(self.calls):
             if not needed.isdisjoint(call.outputs):
                 kept.append(call._replace(outputs=tuple(name if name in needed else "" for name in call.outputs)))
                 needed.update(call.reads)
-        return Program.of(self.inputs, outputs, kept[::-1], self.constants)
+        return ParsedGraph.of(self.inputs, outputs, kept[::-1], self.constants)
 
     def all_calls(self) -> Iterator[Call]:
         for call in self.calls:
@@ -80,17 +80,17 @@ class Program(NamedTuple):
                 yield from body.all_calls()
 
 
-class Decoder(NamedTuple):
+class GraphParser(NamedTuple):
     opset: int
     file: Path | None = None
     keep: Keep = in_memory
 
-    def subgraph(self, graph: GraphProto) -> Program:
+    def subgraph(self, graph: GraphProto) -> ParsedGraph:
         constants = self.initializers(graph)
         declared = [x for x in graph.input if x.name not in constants]
         inputs, outputs = [x.name for x in declared], [y.name for y in graph.output]
-        program = Program.of(inputs, outputs, self.calls(graph, {*inputs, *constants}), constants).cut_to(outputs)
-        return program._replace(input_ranks=tuple(len(x.type.tensor_type.shape.dim) for x in declared))
+        parsed = ParsedGraph.of(inputs, outputs, self.calls(graph, {*inputs, *constants}), constants).cut_to(outputs)
+        return parsed._replace(input_ranks=tuple(len(x.type.tensor_type.shape.dim) for x in declared))
 
     def initializers(self, graph: GraphProto) -> dict[str, Constant]:
         tensors = saved_initializers(graph).items()
