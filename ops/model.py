@@ -9,7 +9,7 @@ import numpy as np
 
 from .ir.builder import Builder
 from .ir.graph import Origin, Value
-from .ir.types import INT64, Dim
+from .ir.types import INT64
 
 CALL_COUNT = "number of calls (private)"
 """The state of a net with seeded operators: an int64 scalar from 0 on, which says where in their sequences they are."""
@@ -23,7 +23,7 @@ class Declared(NamedTuple):
     """An open size may have a name, such as "batch". Sizes of one name are not held to be equal."""
 
     @property
-    def sizes(self) -> tuple[Dim, ...] | None:
+    def sizes(self) -> tuple[int | None, ...] | None:
         return None if self.shape is None else tuple(size if isinstance(size, int) else None for size in self.shape)
 
     @property
@@ -55,7 +55,7 @@ class Interface:
     declared: Mapping[str, Declared] = field(default_factory=dict)
     memories: Mapping[str, str] = field(default_factory=dict)
     """The state that is an input of the model, each with the output that replaces it. It needs no default."""
-    examples: Mapping[str, tuple[Dim, ...]] = field(default_factory=dict)
+    examples: Mapping[str, tuple[int | None, ...]] = field(default_factory=dict)
     """Shapes that the model was saved with, and that a call is not held to: a dummy's, or a replaced declaration."""
     redeclared: tuple[str, ...] = ()
     """The inputs whose declared shapes are the caller's."""
@@ -72,7 +72,7 @@ class Interface:
         return tuple(name for name in self.state if name != CALL_COUNT)
 
 
-def with_examples(interface: Interface, shapes: Mapping[str, tuple[Dim, ...] | None]) -> Interface:
+def with_examples(interface: Interface, shapes: Mapping[str, tuple[int | None, ...] | None]) -> Interface:
     """A shape of fewer than three axes is no picture's or sequence's, and most placeholders have one."""
     telling = {name: shape for name, shape in shapes.items() if shape and len(shape) >= 3}
     return replace(interface, examples={**telling, **interface.examples})

@@ -9,7 +9,7 @@ from ..ops.constants import ConstantCache
 from ..ops.ir.graph import Graph, Node
 from ..ops.process.interrupts import uninterrupted
 from ..proto.base.errors import InputError, warn_once
-from .rewriting.context import Context, IsNonzero, Pass, no_promises
+from .rewriting.context import Context, Pass
 from .rewriting.events import Observer
 
 
@@ -84,14 +84,12 @@ def optimize(
     disabled: Collection[str] = (),
     constants: ConstantCache | None = None,
     observer: Observer | None = None,
-    is_nonzero: IsNonzero = no_promises,
 ) -> Graph:
     """A graph with the same inputs as `graph`, and outputs that are equal position by position.
 
     disabled: names out of `PASS_NAMES` to leave out.
     constants: graphs that are optimized with the same cache share their folded weights.
     observer: is told of each rewrite, and of each one that was declined.
-    is_nonzero: is asked about the inputs' axes where a rewrite would not hold for a size of 0.
     """
     if unknown := sorted(set(disabled) - set(PASS_NAMES)):
         raise InputError(f"there is no pass named '{unknown[0]}'; the passes are {', '.join(PASS_NAMES)}")
@@ -104,7 +102,7 @@ def optimize(
             return graph
     constants = constants or ConstantCache()
     for name, run in passes.items():
-        context = Context(name, constants, None if observer is None else [], is_nonzero)
+        context = Context(name, constants, None if observer is None else [])
         try:
             graph = _run_at_every_depth(run, graph, context)
         except Exception as error:
@@ -118,8 +116,7 @@ def optimize(
 
 def _run_at_every_depth(run: Pass, graph: Graph, context: Context) -> Graph:
     def with_subgraphs_done(node: Node) -> Node:
-        inner = replace(context, is_nonzero=no_promises)
-        done = {name: _run_at_every_depth(run, subgraph, inner) for name, subgraph in node.subgraphs.items()}
+        done = {name: _run_at_every_depth(run, subgraph, context) for name, subgraph in node.subgraphs.items()}
         return replace(node, attrs=node.attrs | done) if done else node
 
     return run(replace(graph, nodes=tuple(map(with_subgraphs_done, graph.nodes))), context)

@@ -119,7 +119,7 @@ class Executor:
                 fixed = array.astype(value.type.dtype)
                 inputs[value] = Value(
                     value.name,
-                    value.type._replace(shape=array.shape, content=TensorType.of(fixed).content),
+                    value.type.with_shape(array.shape).with_elements(TensorType.of(fixed).elements),
                     Constant(fixed),
                 )
             else:

@@ -6,10 +6,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from ..ops.constants import Constant
-from ..ops.ir.graph import Graph, NodeError, Value, ancestry
+from ..ops.ir.graph import Graph, NodeError, Value, ancestry, equations_of
+from ..ops.ir.sizes import Symbol, symbols_in
 from ..ops.model import CALL_COUNT, Declared, Net
 from ..opt import PASS_NAMES, optimize, widen_float16
 from ..proto.base.destinations import FileKind, check_destination
@@ -18,9 +17,9 @@ from ..proto.base.wording import listing
 from ..proto.wire import PARSE_ERRORS
 from .config import PredictorConfig
 from .planning.shapes import with_sizes
-from .specializing import Feeds, Weights, explained, specialize
+from .specializing import Axis, Feeds, Weights, explained, open_axes, specialize
 from .specializing.declarations import check_declared_shapes
-from .specializing.scrambling import check_not_scrambled
+from .specializing.scrambling import check_not_scrambled, scrambling_symbols
 
 try:
     import onnx
@@ -29,9 +28,6 @@ try:
     from ..ops.onnx.reading import metadata_of
 except ModuleNotFoundError as error:
     raise UnsupportedError(f"exporting to ONNX needs {error.name}", 'Run: pip install "recaffe[onnx]"') from None
-
-Axis = tuple[str, int]
-"""An input's name and one of its axes."""
 
 
 def export_onnx(config: PredictorConfig, weights: Weights, feeds: Feeds, path: str | os.PathLike[str]) -> list[Path]:
@@ -59,18 +55,11 @@ def _with_constant_count(weights: Weights, feeds: Feeds) -> tuple[Weights, Feeds
 
 def _exported(config: PredictorConfig, weights: Weights, feeds: Feeds) -> Exported:
     interface = config.net.interface
-    labels: dict[Axis, str] | None = None
-    axes = {(name, axis) for name, x in feeds.items() for axis in range(x.ndim) if _declared(config.net, name, axis)[0]}
+    axes = _free_axes(config.net, weights, feeds)
     while True:
-        variant = specialize(_with_open_axes(config.net, feeds, axes), weights, feeds)
-        graph, culprits = variant.graph, [*variant.guards.sizes]
+        variant = specialize(_with_open_axes(config.net, feeds, axes), weights, feeds, guards_emptiness=False)
+        graph, culprits, labels = variant.graph, [*variant.guards.sizes], _labels(config.net, feeds, axes)
         if not culprits:
-            if labels is None:
-                with_sizes(graph.nodes, 0, _sized_inputs(graph, feeds, ()))
-                labels = _free_axes(graph, config.net, weights, feeds, axes)
-                if axes != labels.keys():
-                    axes = set(labels)
-                    continue
             graph = widen_float16(graph)
             if config.net.may_optimize:
                 graph = optimize(graph, 1, disabled=set(config.disabled_passes).intersection(PASS_NAMES))
@@ -85,14 +74,19 @@ def _exported(config: PredictorConfig, weights: Weights, feeds: Feeds) -> Export
             except NeedsSizesError as need:
                 sources = ancestry(graph.nodes, [need.value])[1]
                 culprits = [name for name, x in zip(feeds, graph.inputs, strict=True) if x in sources] or list(feeds)
-        involved = {axis for axis in axes if axis[0] in culprits}
-        if not involved:
-            raise UnsupportedError(
-                f"the model has no ONNX form, so no file was written: which operators it needs depends on the elements "
-                f"of {listing(culprits)}",
-                "Make such a parameter a constant of the model.",
-            )
-        axes -= {axis for axis in involved if axis[1] > 0} or involved  # the batch is the last to go
+        axes -= _to_give_up(axes, culprits)
+
+
+def _to_give_up(axes: Collection[Axis], culprits: Collection[str]) -> set[Axis]:
+    """The axes to fix next, since the sizes of some inputs are needed. The batch is the last to go."""
+    involved = {axis for axis in axes if axis[0] in culprits}
+    if not involved:
+        raise UnsupportedError(
+            f"the model has no ONNX form, so no file was written: which operators it needs depends on the elements "
+            f"of {listing(culprits)}",
+            "Make such a parameter a constant of the model.",
+        )
+    return {axis for axis in involved if axis[1] > 0} or involved
 
 
 def _declared(net: Net, name: str, axis: int) -> tuple[bool, str | None]:
@@ -114,45 +108,40 @@ def _with_open_axes(net: Net, feeds: Feeds, axes: Collection[Axis]) -> Net:
     return twin
 
 
-def _sized_inputs(graph: Graph, feeds: Feeds, grown: Collection[Axis]) -> dict[Value, Value]:
-    """The inputs in the examples' shapes, with some axes twice as long."""
-    sized = {}
-    for x, (name, array) in zip(graph.inputs, feeds.items(), strict=True):
-        shape = [(2 * size or 1) if (name, axis) in grown else size for axis, size in enumerate(array.shape)]
-        sized[x] = Value(name, x.type.with_shape(shape))
-    return sized
-
-
-def _free_axes(graph: Graph, net: Net, weights: Weights, feeds: Feeds, axes: Collection[Axis]) -> dict[Axis, str]:
-    """A name for each of `axes` that the shape rules allow another size, alone or together with others."""
-
-    def may_grow(grown: Collection[Axis]) -> bool:
-        sized = _sized_inputs(graph, feeds, grown)
-        larger = {
-            x.name: np.zeros_like(feeds[x.name], shape=x.type.sizes)
-            for x in sized.values()
-            if x.name in net.interface.examples
-        }
-        try:
-            with_sizes(graph.nodes, 0, sized)
-            check_not_scrambled(net, weights, {**feeds, **larger})
-        except (NodeError, InputError):
-            return False
-        return True
-
-    sizes = {(name, a): size for name, x in feeds.items() for a, size in enumerate(x.shape) if (name, a) in axes}
-    labels = {axis: label for axis in sizes if (label := _declared(net, *axis)[1])}
-    for axis, size in sizes.items():
-        if axis in labels:
+def _free_axes(net: Net, weights: Weights, feeds: Feeds) -> set[Axis]:
+    """Those that the model's file names, and the other open ones that no shape rule ties to a number."""
+    axes = {(name, axis) for name, x in feeds.items() for axis in range(x.ndim) if _declared(net, name, axis)[0]}
+    while True:
+        variant = specialize(_with_open_axes(net, feeds, axes), weights, feeds)
+        graph, symbols = variant.graph, open_axes(variant.graph, feeds)
+        if variant.guards.sizes:
+            axes -= _to_give_up(axes, variant.guards.sizes)
             continue
-        equal = [other for other in sizes if sizes[other] == size]
-        aligned = [other for other in sizes if other[1] == axis[1]]
-        groups = dict.fromkeys(map(tuple, ([axis], [other for other in aligned if other in equal], equal, aligned)))
-        # Only sizes that are sure to be equal may share a name, so each axis gets its own.
-        for other in next(filter(may_grow, groups), ()):
-            is_batch = other == (next(iter(feeds)), 0) and "batch" not in labels.values()
-            labels.setdefault(other, "batch" if is_batch else f"{other[0]}_{other[1]}")
-    return labels
+        pairs = zip(graph.inputs, feeds.values(), strict=True)
+        with_sizes(graph.nodes, 0, {x: Value(x.name, x.type.with_shape(array.shape)) for x, array in pairs})
+        saved = {symbol for symbol, (name, _) in symbols.items() if name in net.interface.examples}
+        tied = _tied_symbols(graph, symbols) | (saved and saved & scrambling_symbols(graph, feeds))
+        fixed = {symbols[symbol] for symbol in tied if not _declared(net, *symbols[symbol])[1]}
+        if not fixed:
+            return axes
+        axes -= fixed  # which may tie others
+
+
+def _tied_symbols(graph: Graph, inputs: Collection[Symbol]) -> set[Symbol]:
+    """Those of the inputs in a size that must be a certain number. Sizes that must only match may change together."""
+    tied: set[Symbol] = set()
+    for equation in set(equations_of(graph.nodes)):
+        sides = [set(symbols_in(side)) for side in equation.reduced()]
+        if not all(sides) and (symbols := sides[0] | sides[1]).issubset(inputs):
+            tied |= symbols
+    return tied
+
+
+def _labels(net: Net, feeds: Feeds, axes: Collection[Axis]) -> dict[Axis, str]:
+    """Only sizes that are sure to be equal may share a name, so each axis without one gets its own."""
+    declared = {axis: _declared(net, *axis)[1] for axis in axes}
+    batch = None if "batch" in declared.values() else (next(iter(feeds), ""), 0)
+    return {axis: label or ("batch" if axis == batch else f"{axis[0]}_{axis[1]}") for axis, label in declared.items()}
 
 
 def _is_export(path: Path) -> bool:

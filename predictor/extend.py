@@ -82,12 +82,22 @@ def register_operator(
             entries.append((onnx_table, f"{domain}.{name}" if domain else name, {}))
         if name in OPS or any(known_as in table.OPERATORS for table, known_as, _ in entries):
             raise InputError(f"there is already an operator named {name!r}.")
-        op(name, infer=infer, data_inputs=slice(1), keeps_dtypes=True)(_on_copies(function))
+        op(name, infer=_with_own_sizes(infer), data_inputs=slice(1), keeps_dtypes=True)(_on_copies(function))
         for table, known_as, options in entries:
             table.operator(known_as, **options)(lower)
         return function
 
     return register
+
+
+def _with_own_sizes(infer: ShapeRule) -> ShapeRule:
+    """A user's rule says only that a size is open. That it gives one type twice does not make two sizes equal."""
+
+    def rule(*inputs: TensorType | None, **attrs: Any) -> list[TensorType]:
+        types = infer(*inputs, **attrs)
+        return [y.with_shape(y.shape) for y in ([types] if isinstance(types, TensorType) else types)]
+
+    return rule
 
 
 def _on_copies(function: Callable[..., Any]) -> Callable[..., Any]:

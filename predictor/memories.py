@@ -3,12 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from ..ops.ir.builder import Builder
 from ..ops.ir.graph import Value
-from ..ops.ir.types import INT64
-from ..ops.model import CALL_COUNT, Declared, Interface, Net, full_name
+from ..ops.model import Net, full_name
 from ..proto.base.errors import InputError
 from ..proto.base.wording import listing
 
@@ -47,31 +44,3 @@ class Remembering(Net):
     def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
         results = self._net.lower(builder, blobs)
         return {**results, **{name: results[output] for name, output in self.interface.memories.items()}}
-
-
-def first_value(interface: Interface, name: str, feeds: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Zeros in the declared shape. An open axis that the model makes grow starts empty; others follow the inputs."""
-    if name == CALL_COUNT:
-        return np.zeros((), INT64)
-    own, after = (interface.declared.get(x, Declared()) for x in (name, interface.memories[name]))
-    fed = {
-        label: size
-        for other, array in feeds.items()
-        for label, size in zip(interface.declared.get(other, Declared()).shape or (), array.shape, strict=False)
-        if isinstance(label, str)
-    }
-    sizes: list[int | None] = []
-    for axis, size in enumerate(own.shape or ()):
-        next_size = after.shape[axis] if after.shape and axis < len(after.shape) else None
-        if not isinstance(size, str):
-            sizes.append(size)
-        elif size == next_size or (size in fed and (axis == 0 or next_size is None or size not in str(next_size))):
-            sizes.append(fed.get(size, 1))
-        else:
-            sizes.append(0)
-    if own.dtype is None or own.shape is None or None in sizes:
-        raise InputError(
-            f"the model does not say what shape the memory '{name}' starts with. Feed it in the first call, "
-            f"or assign config.workspace['{name}']."
-        )
-    return np.zeros([size or 0 for size in sizes], own.dtype)

@@ -16,7 +16,6 @@ from ..proto.base.wording import listing
 from .config import PredictorConfig
 from .executor import PLANS_KEPT
 from .feeds import NamedOutputs, checked_feeds, given_names, named
-from .memories import first_value
 from .observing import StepObserver
 from .planning import Plan
 from .runtime import copies
@@ -129,7 +128,7 @@ class Session:
         except NodeError as error:
             if shortcut.is_whole:
                 raise error.blamed_on(InputError) from None
-            with self._plans.explaining(current, self._feeds(given, held)):
+            with self._plans.explaining(current, self._feeds(current, given, held)):
                 raise
         except MemoryError as error:
             raise out_of_memory(error) from None
@@ -147,7 +146,7 @@ class Session:
         state: State | None,
     ) -> list[np.ndarray]:
         """The first call with these names, shapes and dtypes. It leaves a shortcut if it needs nothing converted."""
-        interface, feeds = self._interface, self._feeds(given, held)
+        interface, feeds = self._interface, self._feeds(current, given, held)
         spelled = given_names(interface, given)
         own, carried = [spelled[name] for name in feeds if name in spelled], [x for x in feeds if x not in spelled]
         updated = [name for name in interface.state if name not in spelled or name in interface.memories]
@@ -169,18 +168,19 @@ class Session:
     def _by_names(self, inputs: Inputs) -> Mapping[str, Any]:
         return inputs if isinstance(inputs, Mapping) else named(self._interface, inputs)
 
-    def _feeds(self, given: Mapping[str, Any], held: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _feeds(
+        self, current: Current, given: Mapping[str, Any], held: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
         """The call's own arrays, and then the state that it does not override."""
         feeds = checked_feeds(self._interface, given)
-        carried = (name for name in self._interface.state if name not in feeds)
-        return feeds | {
-            name: held[name] if name in held else first_value(self._interface, name, feeds) for name in carried
-        }
+        state = {**held, **current.variants.first_values.beside({**held, **feeds})}
+        return feeds | {name: state[name] for name in self._interface.state if name not in feeds}
 
     def _next_call(self, inputs: Inputs) -> tuple[Current, dict[str, np.ndarray]]:
         """What a call would run on now. The state is a copy, so that a call under way may go on."""
         current = self._plans.current()
-        return current, self._feeds(self._by_names(inputs), copy.copy(self._state).arrays(current.variants.weights))
+        held = copy.copy(self._state).arrays(current.variants.weights)
+        return current, self._feeds(current, self._by_names(inputs), held)
 
     def __getstate__(self) -> tuple[PredictorConfig, State]:
         return self.config, self._state

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..ir.schema import OpError, op, require
-from ..ir.types import FLOATS, Dim, TensorType, may_equal, product, shapes_may_equal
+from ..ir.sizes import Dim, may_equal, shapes_may_equal, share
+from ..ir.types import FLOATS, TensorType
 from ..process import blas
 from .elementwise import broadcast_shape
 from .normalization import softmax
@@ -12,14 +13,13 @@ from .normalization import softmax
 def _by_head(x: TensorType, heads: int | None) -> tuple[Dim, ...]:
     """The sizes of (batch, head, position, feature)."""
     if x.rank == 4:
-        require(may_equal(x.shape[1], heads), f"{{0}} must have {heads} heads", x)
-        return x.shape[0], heads or x.shape[1], *x.shape[2:]
+        require(may_equal(x.dims[1], heads), f"{{0}} must have {heads} heads", x)
+        return x.dims[0], heads or x.dims[1], *x.dims[2:]
     require(
         x.rank == 3 and heads, "{0} must be [batch, position, heads * features] or [batch, head, position, feature]", x
     )
-    width = x.shape[2]
-    require((width or 0) % (heads or 1) == 0, f"the last axis of {{0}} does not divide into {heads} heads", x)
-    return x.shape[0], heads, x.shape[1], width and width // (heads or 1)
+    require((x.shape[2] or 0) % (heads or 1) == 0, f"the last axis of {{0}} does not divide into {heads} heads", x)
+    return x.dims[0], heads or 1, x.dims[1], share(x.dims[2], heads or 1)
 
 
 def score_sizes(
@@ -52,15 +52,13 @@ def _attention_type(
     zeroes_nans: bool,
 ) -> TensorType:
     if keep is not None:
-        is_within = mask is not None and shapes_may_equal(broadcast_shape(keep, mask), mask.shape)
+        is_within = mask is not None and shapes_may_equal(broadcast_shape(keep, mask), mask.dims)
         require(is_within, "{0} must broadcast to the mask", keep)
     is_shared_evenly = heads and kv_heads and heads >= kv_heads >= 1 and heads % kv_heads == 0
     require(is_shared_evenly or heads is kv_heads is None, f"{heads} heads cannot share {kv_heads} keys")
     batch, count, queries, _ = score_sizes(q, k, v, mask, heads, kv_heads)
     width = _by_head(v, kv_heads)[3]
-    return TensorType(
-        q.dtype, (batch, count, queries, width) if q.rank == 4 else (batch, queries, product([count, width]))
-    )
+    return TensorType(q.dtype, (batch, count, queries, width) if q.rank == 4 else (batch, queries, count * width))
 
 
 def _heads_first(x: np.ndarray, heads: int | None) -> np.ndarray:

@@ -5,7 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from ..ir.schema import op, require
-from ..ir.types import FLOAT32, INT32, TensorType, may_equal, product
+from ..ir.sizes import may_equal
+from ..ir.types import FLOAT32, INT32, TensorType
 from .segments import check_lengths
 
 Labels = tuple[int, ...]
@@ -44,9 +45,9 @@ def _search(steps: np.ndarray, width: int, threshold: float) -> list[tuple[Label
 
 def _search_type(x: TensorType, lengths: TensorType, *, candidates: int, **_: object) -> list[TensorType]:
     check_lengths(lengths)
-    fits = x.rank == 3 and may_equal(x.shape[1], lengths.shape[0])
+    fits = x.rank == 3 and may_equal(x.dims[1], lengths.dims[0])
     require(fits, "{0} must be [step, sequence, label], with a sequence for each of {1}", x, lengths)
-    count = product((x.shape[1], candidates))
+    count = x.dims[1] * candidates
     return [TensorType(INT32, (count,)), TensorType(INT32, (None,)), TensorType(FLOAT32, (count,))]
 
 

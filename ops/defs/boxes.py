@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ir.schema import op, require
-from ..ir.types import FLOAT32, TensorType, may_equal, product, shapes_may_equal
+from ..ir.sizes import Dim, may_be_one_of, may_equal, product, shapes_may_equal
+from ..ir.types import FLOAT32, TensorType
 
 MAX_LOG_GROWTH = math.log(1000 / 16)
 
@@ -52,7 +53,7 @@ class BoxCoding(NamedTuple):
 
 
 def check_regions(regions: TensorType, box_size: int) -> None:
-    fits = regions.rank == 2 and regions.shape[1] in (None, box_size, box_size + 1)
+    fits = regions.rank == 2 and may_be_one_of(regions.dims[1], box_size, box_size + 1)
     require(fits, f"regions {{0}} must have {box_size} columns, or an image's index before those", regions)
 
 
@@ -64,19 +65,19 @@ def split_regions(regions: np.ndarray, box_size: int, image_count: int) -> tuple
     return images.astype(np.int64), regions[:, -box_size:]
 
 
-def _check_images(images: TensorType, count: int | None) -> None:
+def _check_images(images: TensorType, count: "Dim | None") -> None:
     fact = "image information {0} must be a row of height, width and scale for each image"
-    require(shapes_may_equal(images.shape, (count, 3)), fact, images)
+    require(shapes_may_equal(images.dims, (count, 3)), fact, images)
 
 
 def _refine_type(
     regions: TensorType, deltas: TensorType, images: TensorType, *, box_size: int, **_: object
 ) -> TensorType:
     check_regions(regions, box_size)
-    _check_images(images, 1 if regions.shape[1] == box_size else None)
-    fits = deltas.rank == 2 and may_equal(deltas.shape[0], regions.shape[0]) and not (deltas.shape[1] or 0) % box_size
+    _check_images(images, 1 if regions.dims[1] == box_size else None)
+    fits = deltas.rank == 2 and may_equal(deltas.dims[0], regions.dims[0]) and not (deltas.shape[1] or 0) % box_size
     require(fits, f"deltas {{0}} must hold {box_size} numbers for each class, for each of {{1}}", deltas, regions)
-    return deltas.with_shape(deltas.shape)
+    return deltas.with_shape(deltas.dims)
 
 
 @op("RefineBoxes", infer=_refine_type, dtypes=(FLOAT32,))
@@ -94,11 +95,11 @@ def refine_boxes(
 
 
 def _propose_type(anchors: TensorType, deltas: TensorType, images: TensorType, **_: object) -> TensorType:
-    require(anchors.rank == 2 and anchors.shape[1] in (None, 4, 5), "anchors {0} must have 4 or 5 columns", anchors)
-    fits = deltas.rank == 4 and may_equal(deltas.shape[1], product(anchors.shape))
+    require(anchors.rank == 2 and may_be_one_of(anchors.dims[1], 4, 5), "anchors {0} must have 4 or 5 columns", anchors)
+    fits = deltas.rank == 4 and may_equal(deltas.dims[1], product(anchors.dims))
     require(fits, "deltas {0} must be NCHW, with a channel for each number in anchors {1}", deltas, anchors)
-    _check_images(images, deltas.shape[0])
-    return TensorType(FLOAT32, (deltas.shape[0], anchors.shape[0], *deltas.shape[2:], anchors.shape[1]))
+    _check_images(images, deltas.dims[0])
+    return TensorType(FLOAT32, (deltas.dims[0], anchors.dims[0], *deltas.dims[2:], anchors.dims[1]))
 
 
 @op("ProposeBoxes", infer=_propose_type, dtypes=(FLOAT32,))

@@ -12,13 +12,13 @@ def _array(items: list[bytes] | list[bool], dtype: np.dtype, shape: tuple[int, .
     return np.fromiter(items, dtype, len(items)).reshape(shape)
 
 
-@op("MatchStrings", infer=lambda x, **_: TensorType(BOOL, x.shape), dtypes=(STRING,))
+@op("MatchStrings", infer=lambda x, **_: TensorType(BOOL, x.dims), dtypes=(STRING,))
 def match_strings(x: np.ndarray, *, text: bytes, at: Literal["start", "end"]) -> np.ndarray:
     matches = bytes.startswith if at == "start" else bytes.endswith
     return _array([matches(item, text) for item in x.flat], BOOL, x.shape)
 
 
-@op("CutStrings", infer=lambda x, **_: x.with_shape(x.shape), dtypes=(STRING,))
+@op("CutStrings", infer=lambda x, **_: x.with_shape(x.dims), dtypes=(STRING,))
 def cut_strings(x: np.ndarray, *, length: int, at: Literal["start", "end"]) -> np.ndarray:
     """The first or last `length` bytes."""
     cut = [item[:length] if at == "start" else item[max(len(item) - length, 0) :] for item in x.flat]
@@ -27,7 +27,7 @@ def cut_strings(x: np.ndarray, *, length: int, at: Literal["start", "end"]) -> n
 
 def _join_type(x: TensorType, *, terminator: bytes) -> TensorType:
     require(x.rank == 2, "{0} must be a matrix", x)
-    return TensorType(STRING, x.shape[:1])
+    return TensorType(STRING, x.dims[:1])
 
 
 @op("JoinRows", infer=_join_type)

@@ -3,14 +3,15 @@
 import numpy as np
 
 from ..ir.schema import elements, op, require
-from ..ir.types import FLOATS, TensorType, shapes_may_equal
+from ..ir.sizes import agreed, shapes_may_equal
+from ..ir.types import FLOATS, TensorType
 
 
 def _expect_shape_type(x: TensorType, shape: TensorType, *, reason: str) -> TensorType:
     wanted = [None if size == -1 else size for size in elements(shape)]
     shown = ",".join("?" if size is None else str(size) for size in wanted)
-    require(shapes_may_equal(x.shape, wanted), f"{{0}} must have the shape [{shown}] {reason}", x)
-    return x.with_shape([other if size is None else size for size, other in zip(x.shape, wanted, strict=True)])
+    require(shapes_may_equal(x.dims, wanted), f"{{0}} must have the shape [{shown}] {reason}", x)
+    return x.with_shape(agreed(x.dims, wanted))
 
 
 @op("ExpectShape", infer=_expect_shape_type, data_inputs=slice(1), shape_inputs=(1,), kind="view")
@@ -22,7 +23,7 @@ def expect_shape(x: np.ndarray, shape: np.ndarray, *, reason: str) -> np.ndarray
 
 def _expect_type(x: TensorType, conditions: TensorType, *, fact: str) -> TensorType:
     require(False not in (conditions.content or ()), fact, x)
-    return x._replace()
+    return x.with_elements(x.content)  # without its Sizes, which could be read elsewhere and escape the check
 
 
 @op("Expect", infer=_expect_type, data_inputs=slice(1), shape_inputs=(1,), kind="view")
@@ -32,13 +33,13 @@ def expect(x: np.ndarray, conditions: np.ndarray, *, fact: str) -> np.ndarray:
     return x
 
 
-@op("CheckFinite", infer=lambda x: x.with_shape(x.shape), dtypes=FLOATS)
+@op("CheckFinite", infer=lambda x: x.with_shape(x.dims), dtypes=FLOATS)
 def check_finite(x: np.ndarray) -> np.ndarray:
     require(np.isfinite(x).all(), "the input holds NaN or infinity")
     return x
 
 
-@op("Verify", infer=lambda x, conditions, *, fact: x.with_shape(x.shape), data_inputs=slice(1))
+@op("Verify", infer=lambda x, conditions, *, fact: x.with_shape(x.dims), data_inputs=slice(1))
 def verify(x: np.ndarray, conditions: np.ndarray, *, fact: str) -> np.ndarray:
     """Like Expect, for a rule about data, which is checked on every run."""
     require(conditions.all(), fact)

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..ir.graph import Graph
 from ..ir.schema import UndeterminedError, op, require, require_dtype, require_room
-from ..ir.types import BOOL, INT64, TensorType, may_equal, product
+from ..ir.sizes import Symbol, may_equal, product
+from ..ir.types import BOOL, INT64, TensorType
 from .indexing import gather
 
 
@@ -22,12 +23,12 @@ def either(a: TensorType, b: TensorType) -> TensorType:
     require_dtype((), a, b)
     if a.rank != b.rank:
         raise UndeterminedError(f"one branch gives {a} where the other gives {b}")
-    return a.with_shape([m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)])
+    return a.with_shape([m if m == n else Symbol(choices=(m, n)).size for m, n in zip(a.dims, b.dims, strict=True)])
 
 
 def _require_single(dtype: np.dtype, x: TensorType, what: str) -> None:
     require_dtype((dtype,), x)
-    require(may_equal(product(x.shape), 1), f"{what} {{0}} must be a single value", x)
+    require(may_equal(product(x.dims), 1), f"{what} {{0}} must be a single value", x)
 
 
 def _if_type(condition: TensorType, *captured: TensorType, then: Graph, otherwise: Graph) -> list[TensorType]:
@@ -50,6 +51,12 @@ def _loop_type(
     _require_single(BOOL, body.outputs[0].type, "condition")
     results = [y.type for y in body.outputs[1:]]
     finals = [either(first, last) for first, last in zip(inputs[:carried], results[:carried], strict=True)]
+    for first, seen in zip(inputs[:carried], body.inputs[1:], strict=False):
+        for size, own in zip(first.dims, seen.type.dims, strict=True):
+            may_equal(
+                size, own, is_strict=False
+            )  # in the first round, so what the body needs of one tells of the other
+    # The body's sizes mean nothing outside it, and even the others become 0 if there is no round.
     return finals + [y.with_shape((None, *y.shape)) for y in results[carried:]]
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..ir.schema import op, require
-from ..ir.types import FLOATS, Dim, TensorType, may_equal
+from ..ir.sizes import Dim, applied, maximum, may_equal
+from ..ir.types import FLOATS, TensorType
 from ..process import blas
 from .epilogue import Activation, channel_axis, finish, finished_type
 from .window import Axis, Window, from_channels_last, image_shape, require_window_room, spatial, taps, to_channels_last
@@ -15,13 +16,13 @@ from .window import Axis, Window, from_channels_last, image_shape, require_windo
 
 def _check_filters(x: TensorType, w: TensorType, window: Window, group: int) -> None:
     require(w.rank >= 3, "weights {0} must have at least 3 axes", w)
-    window.check(x, w.shape[2:])
+    window.check(x, w.dims[2:])
     require(group >= 1, f"group must be at least 1, not {group}")
     require((w.shape[0] or 0) % group == 0, f"weights {{0}} do not divide into {group} groups", w)
 
 
 def _check_channels(x: TensorType, w: TensorType, needed: Dim, group: int, channels_last: bool) -> None:
-    channels = x.shape[channel_axis(x.rank, channels_last)]
+    channels = x.dims[channel_axis(x.rank, channels_last)]
     fact = f"input {{0}} has {channels} channels, but weights {{1}} with group={group} need {needed}"
     require(may_equal(channels, needed), fact, x, w)
 
@@ -39,9 +40,9 @@ def _conv_type(
     **epilogue: Any,
 ) -> TensorType:
     _check_filters(x, w, window, group)
-    _check_channels(x, w, None if w.shape[1] is None else w.shape[1] * group, group, channels_last)
-    sizes = window.output_sizes(x, w.shape[2:], channels_last)
-    y = TensorType(x.dtype, image_shape(x.shape[0], w.shape[0], sizes, channels_last))
+    _check_channels(x, w, w.dims[1] * group, group, channels_last)
+    sizes = window.output_sizes(x, w.dims[2:], channels_last)
+    y = TensorType(x.dtype, image_shape(x.dims[0], w.dims[0], sizes, channels_last))
     return finished_type(y, channel_axis(x.rank, channels_last), bias, residual, **epilogue)
 
 
@@ -95,6 +96,10 @@ def transposed_axis(window: Window, index: int, size: int, kernel: int, output_p
     return Axis(size, size * stride, kernel, stride, dilation, (excess + (window.padding == "same_lower")) // 2)
 
 
+def _transposed_count(*geometry: Any) -> int:
+    return max(transposed_axis(*geometry).count, 0)
+
+
 def transposed_axes(
     window: Window, sizes: Sequence[int], kernel: Sequence[int], output_padding: Sequence[int]
 ) -> list[Axis]:
@@ -115,19 +120,19 @@ def _conv_transpose_type(
     **epilogue: Any,
 ) -> TensorType:
     _check_filters(x, w, window, group)
-    _check_channels(x, w, w.shape[0], group, channels_last)
+    _check_channels(x, w, w.dims[0], group, channels_last)
     fits = len(output_padding) == w.rank - 2 and min(output_padding) >= 0
     require(fits, f"output padding {list(output_padding)} must be one non-negative number per spatial axis")
     sizes: list[Dim] = []
-    for index, (size, k) in enumerate(zip(spatial(x.shape, channels_last), w.shape[2:], strict=True)):
-        count = None if size is None or k is None else transposed_axis(window, index, size, k, output_padding).count
-        require(size != 0 and (count is None or count >= 1), "input {0} is too small to give any output", x)
-        sizes.append(count)
-    channels = None if w.shape[1] is None else w.shape[1] * group
+    for index, (size, k) in enumerate(zip(spatial(x.dims, channels_last), w.dims[2:], strict=True)):
+        count = applied(_transposed_count, window, index, size, k, tuple(output_padding))
+        require(size != 0 and count != 0, "input {0} is too small to give any output", x)
+        sizes.append(maximum(count, 1))
+    channels = w.dims[1] * group
     if x.is_sized and w.is_sized:
         axes = transposed_axes(window, spatial(x.sizes, channels_last), w.sizes[2:], output_padding)
         require_window_room(x, axes, [max(a.size * a.stride + a.span, a.head + a.count) for a in axes], channels)
-    y = TensorType(x.dtype, image_shape(x.shape[0], channels, sizes, channels_last))
+    y = TensorType(x.dtype, image_shape(x.dims[0], channels, sizes, channels_last))
     return finished_type(y, channel_axis(x.rank, channels_last), bias, residual, **epilogue)
 
 

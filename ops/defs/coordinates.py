@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 
 from ..ir.schema import UndeterminedError, checked_axis, op, require, require_dtype
-from ..ir.types import INDICES, STRING, Dim, TensorType, shapes_may_equal
+from ..ir.sizes import Dim, shapes_may_equal
+from ..ir.types import INDICES, STRING, TensorType
 from .indexing import check_indices
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -31,7 +32,7 @@ def _scattered(x: np.ndarray, where: tuple[np.ndarray, ...], updates: np.ndarray
 
 def _scattered_type(x: TensorType, reduction: Reduction) -> TensorType:
     require(x.dtype != STRING or reduction not in ("mul", "mean"), f"{{0}} has no reduction {reduction}", x)
-    return x.with_shape(x.shape)
+    return x.with_shape(x.dims)
 
 
 def _gather_elements_type(x: TensorType, indices: TensorType, *, axis: int) -> TensorType:
@@ -40,7 +41,7 @@ def _gather_elements_type(x: TensorType, indices: TensorType, *, axis: int) -> T
     pairs = enumerate(zip(x.shape, indices.shape, strict=False))
     fits = x.rank == indices.rank and all(a == axis or m is None or n is None or n <= m for a, (m, n) in pairs)
     require(fits, f"indices {{1}} must have the rank of {{0}}, and be no larger except along axis {axis}", x, indices)
-    return x.with_shape(indices.shape)
+    return x.with_shape(indices.dims)
 
 
 def _element_positions(x: np.ndarray, indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
@@ -60,7 +61,7 @@ def _scatter_elements_type(
     x: TensorType, indices: TensorType, updates: TensorType, *, axis: int, reduction: Reduction
 ) -> TensorType:
     _gather_elements_type(x, indices, axis=axis)
-    require(shapes_may_equal(indices.shape, updates.shape), "{0} and {1} must have the same shape", indices, updates)
+    require(shapes_may_equal(indices.dims, updates.dims), "{0} and {1} must have the same shape", indices, updates)
     return _scattered_type(x, reduction)
 
 
@@ -78,9 +79,9 @@ def _addressed_shape(x: TensorType, indices: TensorType, batch_axes: int) -> tup
     depth = indices.shape[-1]
     if depth is None:
         raise UndeterminedError("the result's rank depends on the last size of {0}", indices)
-    fits = 1 <= depth <= x.rank - batch_axes and shapes_may_equal(x.shape[:batch_axes], indices.shape[:batch_axes])
+    fits = 1 <= depth <= x.rank - batch_axes and shapes_may_equal(x.dims[:batch_axes], indices.dims[:batch_axes])
     require(fits, "the rows of {1} are not coordinates in {0}", x, indices)
-    return *indices.shape[:-1], *x.shape[batch_axes + depth :]
+    return *indices.dims[:-1], *x.dims[batch_axes + depth :]
 
 
 def _row_positions(x: np.ndarray, indices: np.ndarray, batch_axes: int) -> tuple[np.ndarray, ...]:
@@ -101,7 +102,7 @@ def gather_nd(x: np.ndarray, indices: np.ndarray, *, batch_axes: int = 0) -> np.
 
 
 def _scatter_nd_type(x: TensorType, indices: TensorType, updates: TensorType, *, reduction: Reduction) -> TensorType:
-    fits = shapes_may_equal(_addressed_shape(x, indices, 0), updates.shape)
+    fits = shapes_may_equal(_addressed_shape(x, indices, 0), updates.dims)
     require(fits, "updates {2} do not fit what indices {1} address in {0}", x, indices, updates)
     return _scattered_type(x, reduction)
 

@@ -7,37 +7,39 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..ir.schema import OPS, OpError, checked_axis, op, require, require_dtype
-from ..ir.types import BOOL, FLOAT16, FLOATS, INTEGERS, NUMBERS, STRING, Dim, TensorType, may_equal, shapes_may_equal
+from ..ir.sizes import Dim, agreed, broadcast_size, may_equal, shapes_may_equal
+from ..ir.types import BOOL, FLOAT16, FLOATS, INTEGERS, NUMBERS, STRING, TensorType
 
 Broadcast = Literal["both", "second", "neither"]
 """Which inputs of a binary op may be stretched. This only refuses models, and never changes a result."""
 
 
 def broadcast_shape(*xs: TensorType) -> tuple[Dim, ...]:
-    shape = xs[0].shape
+    dims = xs[0].dims
     for x in xs[1:]:
-        rank = max(len(shape), x.rank)
-        merged = []
-        for a, b in zip((1,) * (rank - len(shape)) + shape, (1,) * (rank - x.rank) + x.shape, strict=True):
-            if a != 1 and b != 1 and not may_equal(a, b):
+        if x.dims != dims:
+            extra = x.rank - len(dims)
+            merged: tuple[Any, ...] = tuple(map(broadcast_size, (1,) * extra + dims, (1,) * -extra + x.dims))
+            if None in merged:
                 raise OpError("the shapes of {0} and {1} do not broadcast", xs[0], x)
-            merged.append(b if a == 1 or (a is None and b != 1) else a)
-        shape = tuple(merged)
-    return shape
+            dims = merged
+    return dims
 
 
 def _mapped_type(*xs: TensorType, broadcast: Broadcast = "both", **_: Any) -> TensorType:
     first, last = xs[0], xs[-1]
     if broadcast == "neither":
-        require(shapes_may_equal(first.shape, last.shape), "{0} and {1} must have the same shape", first, last)
+        require(shapes_may_equal(first.dims, last.dims), "{0} and {1} must have the same shape", first, last)
     shape = broadcast_shape(*xs)
     if broadcast == "second":
-        require(shapes_may_equal(first.shape, shape), "{1} does not broadcast to the shape of {0}", first, last)
+        require(shapes_may_equal(first.dims, shape), "{1} does not broadcast to the shape of {0}", first, last)
+    if broadcast != "both":
+        shape = agreed(first.dims, shape)
     return TensorType(first.dtype, shape)
 
 
 def _predicate_type(*xs: TensorType, **attrs: Any) -> TensorType:
-    return TensorType(BOOL, _mapped_type(*xs, **attrs).shape)
+    return TensorType(BOOL, _mapped_type(*xs, **attrs).dims)
 
 
 def mapping(name: str, dtypes: Sequence[np.dtype] = FLOATS) -> Callable[[Callable], Callable]:
@@ -213,10 +215,12 @@ def gelu_tanh(x: np.ndarray) -> np.ndarray:
 
 
 def _prelu_type(x: TensorType, slope: TensorType) -> TensorType:
-    aligned = zip(reversed(x.shape), reversed(slope.shape), strict=False)
-    fits = slope.rank <= x.rank and all(size == 1 or may_equal(size, wanted) for wanted, size in aligned)
+    aligned = zip(reversed(x.dims), reversed(slope.dims), strict=False)
+    fits = slope.rank <= x.rank and all(
+        size == 1 or may_equal(size, wanted, is_strict=False) for wanted, size in aligned
+    )
     require(fits, "slopes {1} do not fit input {0}", x, slope)
-    return TensorType(x.dtype, x.shape)
+    return TensorType(x.dtype, x.dims)
 
 
 @op("PRelu", infer=_prelu_type, dtypes=FLOATS, kind="elementwise")
@@ -234,7 +238,7 @@ def where(condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(condition, a, b)
 
 
-@op("Cast", infer=lambda x, *, to: TensorType(to, x.shape), dtypes=(*NUMBERS, BOOL), kind="elementwise")
+@op("Cast", infer=lambda x, *, to: TensorType(to, x.dims), dtypes=(*NUMBERS, BOOL), kind="elementwise")
 def cast(x: np.ndarray, *, to: np.dtype) -> np.ndarray:
     """Floats truncate toward zero. As strings, they have six decimals."""
     if to == STRING:
@@ -242,7 +246,7 @@ def cast(x: np.ndarray, *, to: np.dtype) -> np.ndarray:
     return np.asarray(x).astype(to)
 
 
-@op("AsFloat16", infer=lambda x: TensorType(FLOAT16, x.shape), dtypes=(*NUMBERS, BOOL), kind="elementwise")
+@op("AsFloat16", infer=lambda x: TensorType(FLOAT16, x.dims), dtypes=(*NUMBERS, BOOL), kind="elementwise")
 def as_float16(x: np.ndarray) -> np.ndarray:
     """Gives a result the type that a float16 model expects. Unlike a Cast, it is dropped when the graph is widened."""
     return np.asarray(x).astype(FLOAT16)
@@ -250,7 +254,7 @@ def as_float16(x: np.ndarray) -> np.ndarray:
 
 def _bit_cast_type(x: TensorType, *, to: np.dtype) -> TensorType:
     require(to != STRING and to.itemsize == x.dtype.itemsize, f"the bits of {{0}} cannot be read as {to}", x)
-    return TensorType(to, x.shape)
+    return TensorType(to, x.dims)
 
 
 @op("BitCast", infer=_bit_cast_type, dtypes=(*NUMBERS, BOOL), keeps_dtypes=True)
@@ -259,11 +263,11 @@ def bit_cast(x: np.ndarray, *, to: np.dtype) -> np.ndarray:
 
 
 def _channel_affine_type(x: TensorType, scale: TensorType, shift: TensorType, *, axis: int) -> TensorType:
-    channels = x.shape[checked_axis(axis, x)]
+    channels = x.dims[checked_axis(axis, x)]
     for vector in scale, shift:
-        fits = vector.rank == 1 and may_equal(vector.shape[0], channels)
+        fits = vector.rank == 1 and may_equal(vector.dims[0], channels)
         require(fits, f"input {{0}} has {channels} channels, but {{1}} is not one value for each", x, vector)
-    return TensorType(x.dtype, x.shape)
+    return TensorType(x.dtype, x.dims)
 
 
 @op("ChannelAffine", infer=_channel_affine_type, dtypes=FLOATS)

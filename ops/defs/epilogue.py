@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir.schema import OPS, require
-from ..ir.types import TensorType, may_equal, shapes_may_equal
+from ..ir.sizes import may_equal, shapes_may_equal
+from ..ir.types import TensorType
 from .elementwise import broadcast_shape
 
 EPILOGUE_OPS = frozenset({"Conv", "ConvTranspose", "Dense", "InstanceNorm"})
@@ -49,15 +50,15 @@ def finished_type(
     exact_residual: bool,
 ) -> TensorType:
     """The type of `y`, with channels along `axis`, after bias, residual and activation."""
-    channels = y.shape[axis]
+    channels = y.dims[axis]
     if bias is not None:
-        fits = bias.rank == 1 and may_equal(bias.shape[0], channels)
+        fits = bias.rank == 1 and may_equal(bias.dims[0], channels)
         require(fits, f"bias {{0}} must have one value for each of the {channels} output channels", bias)
     if activation is not None and activation.op == "PRelu":
         require(may_equal(len(activation.slopes), channels), f"the slopes do not fit {channels} output channels")
     if residual is not None and exact_residual:
-        require(shapes_may_equal(y.shape, residual.shape), "{0} and {1} must have the same shape", y, residual)
-    return TensorType(y.dtype, y.shape if residual is None else broadcast_shape(y, residual))
+        require(shapes_may_equal(y.dims, residual.dims), "{0} and {1} must have the same shape", y, residual)
+    return TensorType(y.dtype, y.dims if residual is None else broadcast_shape(y, residual))
 
 
 def finish(

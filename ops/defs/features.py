@@ -3,11 +3,12 @@
 import numpy as np
 
 from ..ir.schema import op, require
-from ..ir.types import FLOATS, INDICES, INT64, TensorType, may_equal
+from ..ir.sizes import may_equal
+from ..ir.types import FLOATS, INDICES, INT64, TensorType
 from .segments import check_lengths, run_starts
 
 
-@op("Find", infer=lambda keys, needles: TensorType(INT64, needles.shape))
+@op("Find", infer=lambda keys, needles: TensorType(INT64, needles.dims))
 def find(keys: np.ndarray, needles: np.ndarray) -> np.ndarray:
     """The last position of each needle among all the elements of `keys`, or -1."""
     keys = keys.ravel()
@@ -21,9 +22,9 @@ def find(keys: np.ndarray, needles: np.ndarray) -> np.ndarray:
 def _buckets_type(x: TensorType, bounds: TensorType, lengths: TensorType, *, inclusive: bool) -> TensorType:
     check_lengths(lengths)
     require(bounds.rank == 1, "bounds {0} must be a vector", bounds)
-    fits = x.rank == 2 and may_equal(x.shape[1], lengths.shape[0])
+    fits = x.rank == 2 and may_equal(x.dims[1], lengths.dims[0])
     require(fits, "{0} must be a matrix with a column for each of the lengths {1}", x, lengths)
-    return TensorType(INT64, x.shape)
+    return TensorType(INT64, x.dims)
 
 
 @op("Buckets", infer=_buckets_type, dtypes=FLOATS, data_inputs=slice(2))
@@ -37,7 +38,7 @@ def buckets(x: np.ndarray, bounds: np.ndarray, lengths: np.ndarray, *, inclusive
 
 def _hash_type(ids: TensorType, *, seed: int, modulo: int) -> TensorType:
     require(0 < modulo <= np.iinfo(ids.dtype).max, f"modulo {modulo} must be positive and fit the ids {{0}}", ids)
-    return ids.with_shape(ids.shape)
+    return ids.with_shape(ids.dims)
 
 
 @op("HashIds", infer=_hash_type, dtypes=INDICES)

@@ -3,20 +3,21 @@
 import numpy as np
 
 from ..ir.schema import checked_axis, op, require, require_dtype
+from ..ir.sizes import may_be_one_of
 from ..ir.types import FLOATS, INDICES, TensorType
 
 
 def _dft_type(x: TensorType, length: TensorType, *, axis: int, inverse: bool, onesided: bool) -> TensorType:
     axis = checked_axis(axis, x)
-    require(axis < x.rank - 1 and x.shape[-1] in (1, 2, None), "the last axis of {0} must hold one or two parts", x)
+    require(axis < x.rank - 1 and may_be_one_of(x.dims[-1], 1, 2), "the last axis of {0} must hold one or two parts", x)
     require_dtype(INDICES, length)
     require(length.rank == 0, "length {0} must be a scalar", length)
     [count] = length.content or [None]
     require(count is None or count >= 1, f"the length must be at least 1, not {count}")
     if onesided and not inverse:
-        require(x.shape[-1] != 2, "a one-sided transform needs real numbers, but {0} is complex", x)
+        require(x.dims[-1] != 2, "a one-sided transform needs real numbers, but {0} is complex", x)
         count = count and count // 2 + 1
-    return TensorType(x.dtype, (*x.shape[:axis], count, *x.shape[axis + 1 : -1], 1 if onesided and inverse else 2))
+    return TensorType(x.dtype, (*x.dims[:axis], count, *x.dims[axis + 1 : -1], 1 if onesided and inverse else 2))
 
 
 @op("DFT", infer=_dft_type, dtypes=FLOATS, data_inputs=slice(1), shape_inputs=(1,))

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from ..ir.schema import checked_axis, op, require, require_dtype
-from ..ir.types import BOOL, INDICES, TensorType, shapes_may_equal
+from ..ir.schema import checked_axis, elements, op, require, require_dtype
+from ..ir.sizes import may_be_size, shapes_may_equal
+from ..ir.types import BOOL, INDICES, TensorType
 
 
 def check_indices(indices: np.ndarray, size: int, wrap: bool) -> None:
@@ -17,7 +18,7 @@ def check_indices(indices: np.ndarray, size: int, wrap: bool) -> None:
 def _gather_type(x: TensorType, indices: TensorType, *, axis: int, wrap: bool) -> TensorType:
     require_dtype(INDICES, indices)
     axis = checked_axis(axis, x)
-    return x.with_shape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+    return x.with_shape((*x.dims[:axis], *indices.dims, *x.dims[axis + 1 :]))
 
 
 @op("Gather", infer=_gather_type, data_inputs=slice(1), kind="movement")
@@ -31,8 +32,8 @@ def _gather_paired_type(x: TensorType, indices: TensorType, *, axis: int, wrap: 
     require_dtype(INDICES, indices)
     axis = checked_axis(axis, x)
     fact = f"{{0}} and indices {{1}} must have the same sizes before axis {axis}"
-    require(shapes_may_equal(x.shape[:axis], indices.shape[:axis]), fact, x, indices)
-    return x.with_shape((*indices.shape, *x.shape[axis + 1 :]))
+    require(shapes_may_equal(x.dims[:axis], indices.dims[:axis]), fact, x, indices)
+    return x.with_shape((*indices.dims, *x.dims[axis + 1 :]))
 
 
 @op("GatherPaired", infer=_gather_paired_type, data_inputs=slice(1), kind="movement")
@@ -48,9 +49,9 @@ def gather_paired(x: np.ndarray, indices: np.ndarray, *, axis: int, wrap: bool =
 def _one_hot_type(indices: TensorType, depth: TensorType) -> TensorType:
     require_dtype(INDICES, depth)
     require(depth.rank == 0, "depth {0} must be a scalar", depth)
-    [count] = depth.content or [None]
-    require(count is None or count >= 0, f"depth must not be negative, but it is {count}")
-    return TensorType(BOOL, (*indices.shape, count))
+    [count] = elements(depth)
+    require(may_be_size(count), f"depth must not be negative, but it is {count}")
+    return TensorType(BOOL, (*indices.dims, count))
 
 
 @op("OneHot", infer=_one_hot_type, dtypes=INDICES, data_inputs=slice(1), shape_inputs=(1,))

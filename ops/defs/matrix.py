@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..ir.schema import op, require, require_dtype
-from ..ir.types import BYTES, FLOATS, INT32, NUMBERS, TensorType, may_equal, shapes_may_equal
+from ..ir.sizes import may_equal, shapes_may_equal
+from ..ir.types import BYTES, FLOATS, INT32, NUMBERS, TensorType
 from ..process import blas
 from .elementwise import broadcast_shape
 from .epilogue import Activation, finish, finished_type
@@ -20,9 +21,9 @@ def _dense_type(
 ) -> TensorType:
     require(x.rank >= 1, "input {0} must have at least one axis", x)
     require(w.rank == 2, "weights {0} must be a matrix", w)
-    fact = f"input {{0}} has {x.shape[-1]} features, but weights {{1}} need {w.shape[1]}"
-    require(may_equal(x.shape[-1], w.shape[1]), fact, x, w)
-    return finished_type(TensorType(x.dtype, (*x.shape[:-1], w.shape[0])), x.rank - 1, bias, residual, **epilogue)
+    fact = f"input {{0}} has {x.dims[-1]} features, but weights {{1}} need {w.dims[1]}"
+    require(may_equal(x.dims[-1], w.dims[1]), fact, x, w)
+    return finished_type(TensorType(x.dtype, (*x.dims[:-1], w.dims[0])), x.rank - 1, bias, residual, **epilogue)
 
 
 @op("Dense", infer=_dense_type, dtypes=FLOATS)
@@ -41,10 +42,10 @@ def dense(
 
 def _matmul_type(a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b: bool) -> TensorType:
     require(a.rank >= 2 and b.rank >= 2, "{0} and {1} must have at least two axes", a, b)
-    rows, a_depth = a.shape[-2:][:: -1 if transpose_a else 1]
-    b_depth, columns = b.shape[-2:][:: -1 if transpose_b else 1]
+    rows, a_depth = a.dims[-2:][:: -1 if transpose_a else 1]
+    b_depth, columns = b.dims[-2:][:: -1 if transpose_b else 1]
     require(may_equal(a_depth, b_depth), f"{{0}} has {a_depth} columns to multiply, but {{1}} has {b_depth} rows", a, b)
-    batch = broadcast_shape(a.with_shape(a.shape[:-2]), b.with_shape(b.shape[:-2]))
+    batch = broadcast_shape(a.with_shape(a.dims[:-2]), b.with_shape(b.dims[:-2]))
     return TensorType(a.dtype, (*batch, rows, columns))
 
 
@@ -57,8 +58,8 @@ def matmul(a: np.ndarray, b: np.ndarray, *, transpose_a: bool = False, transpose
 def _matmul_integer_type(a: TensorType, b: TensorType, a_zero: TensorType, b_zero: TensorType) -> TensorType:
     for x, zero in (a, a_zero), (b, b_zero):
         require_dtype(BYTES, x, zero)
-        require(shapes_may_equal(x.shape, broadcast_shape(x, zero)), "zero points {1} do not fit {0}", x, zero)
-    return TensorType(INT32, _matmul_type(a, b, transpose_a=False, transpose_b=False).shape)
+        require(shapes_may_equal(x.dims, broadcast_shape(x, zero)), "zero points {1} do not fit {0}", x, zero)
+    return TensorType(INT32, _matmul_type(a, b, transpose_a=False, transpose_b=False).dims)
 
 
 @op("MatMulInteger", infer=_matmul_integer_type, data_inputs=slice(1))
@@ -69,8 +70,8 @@ def matmul_integer(a: np.ndarray, b: np.ndarray, a_zero: np.ndarray, b_zero: np.
 
 
 def _det_type(x: TensorType) -> TensorType:
-    require(x.rank >= 2 and may_equal(*x.shape[-2:]), "{0} must hold square matrices", x)
-    return TensorType(x.dtype, x.shape[:-2])
+    require(x.rank >= 2 and may_equal(*x.dims[-2:]), "{0} must hold square matrices", x)
+    return TensorType(x.dtype, x.dims[:-2])
 
 
 @op("Det", infer=_det_type, dtypes=FLOATS)

@@ -6,10 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir.schema import ShapeRule, checked_axes, checked_axis, elements, op, require, require_dtype
-from ..ir.types import INDICES, Dim, TensorType, may_equal, total
+from ..ir.sizes import Dim, Size, agreed, applied, lower_bound, maximum, may_be_size, may_equal, minimum, share, total
+from ..ir.types import INDICES, TensorType
 from .elementwise import broadcast_shape
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
+_BEYOND_ANY_AXIS = 2**62
 
 
 def _movement(name: str, infer: ShapeRule, shape_inputs: tuple[int, ...] = ()) -> Callable[[Callable], Callable]:
@@ -18,14 +20,14 @@ def _movement(name: str, infer: ShapeRule, shape_inputs: tuple[int, ...] = ()) -
 
 def _integers(vector: TensorType, count: int, what: str) -> tuple[Any, ...]:
     require_dtype(INDICES, vector)
-    fits = vector.rank <= 1 and may_equal(vector.shape[0] if vector.rank else 1, count)
+    fits = vector.rank <= 1 and may_equal(vector.dims[0] if vector.rank else 1, count)
     require(fits, f"{what} {{0}} must hold {count} numbers", vector)
-    return vector.content or (None,) * count
+    return vector.elements or (None,) * count
 
 
 def _transpose_type(x: TensorType, *, perm: tuple[int, ...]) -> TensorType:
     require(sorted(perm) == list(range(x.rank)), f"axes {list(perm)} are not a permutation of those of {{0}}", x)
-    return x.with_shape([x.shape[axis] for axis in perm])
+    return x.with_shape([x.dims[axis] for axis in perm])
 
 
 @_movement("Transpose", _transpose_type)
@@ -35,12 +37,12 @@ def transpose(x: np.ndarray, *, perm: tuple[int, ...]) -> np.ndarray:
 
 def _concat_type(*xs: TensorType, axis: int) -> TensorType:
     axis = checked_axis(axis, xs[0])
-    shape = list(xs[0].shape)
+    shape = list(xs[0].dims)
     for x in xs[1:]:
-        fits = x.rank == len(shape) and all(a == axis or may_equal(shape[a], x.shape[a]) for a in range(x.rank))
+        fits = x.rank == len(shape) and all(a == axis or may_equal(shape[a], x.dims[a]) for a in range(x.rank))
         require(fits, f"{{0}} and {{1}} must have the same sizes except along axis {axis}", xs[0], x)
-        shape = [new if old is None else old for old, new in zip(shape, x.shape, strict=True)]
-    shape[axis] = total([x.shape[axis] for x in xs])
+        shape = list(agreed(shape, x.dims))
+    shape[axis] = total([x.dims[axis] for x in xs])
     return xs[0].with_shape(shape)
 
 
@@ -51,16 +53,16 @@ def concat(*xs: np.ndarray, axis: int) -> np.ndarray:
 
 def _split_type(x: TensorType, lengths: TensorType | None = None, *, axis: int, count: int) -> list[TensorType]:
     axis = checked_axis(axis, x)
-    size = x.shape[axis]
-    parts: Sequence[Dim]
+    size = x.dims[axis]
+    parts: Sequence[Any]
     if lengths is None:
-        require((size or 0) % count == 0, f"axis {axis} of {{0}} does not divide into {count} equal parts", x)
-        parts = [None if size is None else size // count] * count
+        require((x.shape[axis] or 0) % count == 0, f"axis {axis} of {{0}} does not divide into {count} equal parts", x)
+        parts = [share(size, count)] * count
     else:
         parts = _integers(lengths, count, "lengths")
-        fits = all(part is None or part >= 0 for part in parts) and may_equal(total(parts), size)
-        require(fits, f"lengths {list(parts)} do not add up to axis {axis} of {{0}}", x)
-    return [x.with_shape((*x.shape[:axis], part, *x.shape[axis + 1 :])) for part in parts]
+        fits = all(map(may_be_size, parts)) and (None in parts or may_equal(total(parts), size))
+        require(fits, f"lengths {list(lengths.content or ())} do not add up to axis {axis} of {{0}}", x)
+    return [x.with_shape((*x.dims[:axis], part, *x.dims[axis + 1 :])) for part in parts]
 
 
 @_movement("Split", _split_type, shape_inputs=(1,))
@@ -77,15 +79,28 @@ def slice_range(size: int, start: int, end: int, step: int) -> range:
     return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), step)
 
 
+def _slice_length(size: int, start: int, end: int, step: int) -> int:
+    return len(slice_range(size, start, end, step))
+
+
+def _slice_size(size: Dim, start: Dim, end: Dim, step: int) -> Dim:
+    """As a formula that can cancel, where it is clear from which end each bound counts."""
+    is_clear = step > 0 and all(isinstance(bound, int) or bound.low >= 0 for bound in (start, end))
+    if not is_clear or Size not in map(type, (size, start, end)):
+        return applied(_slice_length, size, start, end, step)
+    start, end = (maximum(size + bound, 0) if lower_bound(bound) < 0 else bound for bound in (start, end))
+    end = size if lower_bound(end) >= _BEYOND_ANY_AXIS else minimum(end, size)
+    return (maximum(end - start, 0) + step - 1) // step
+
+
 def _slice_type(
     x: TensorType, starts: TensorType, ends: TensorType, *, axes: tuple[int, ...], steps: tuple[int, ...]
 ) -> TensorType:
     require(len(steps) == len(axes) and 0 not in steps, f"steps {list(steps)} must be one non-zero number per axis")
     bounds = _integers(starts, len(axes), "starts"), _integers(ends, len(axes), "ends")
-    shape = list(x.shape)
+    shape: list[Dim | None] = list(x.dims)
     for axis, start, end, step in zip(checked_axes(axes, x), *bounds, steps, strict=True):
-        size = shape[axis]
-        shape[axis] = None if size is None or None in (start, end) else len(slice_range(size, start, end, step))
+        shape[axis] = None if start is None or end is None else _slice_size(x.dims[axis], start, end, step)
     return x.with_shape(shape)
 
 
@@ -103,7 +118,7 @@ def slice_(
 def _expand_type(x: TensorType, shape: TensorType) -> TensorType:
     require_dtype(INDICES, shape)
     target = elements(shape)
-    require(all(size is None or size >= 0 for size in target), f"shape {list(target)} has a negative size")
+    require(all(map(may_be_size, target)), f"shape {list(shape.content or ())} has a negative size")
     return x.with_shape(broadcast_shape(x, x.with_shape(target)))
 
 
@@ -115,8 +130,8 @@ def expand(x: np.ndarray, shape: np.ndarray) -> np.ndarray:
 
 def _tile_type(x: TensorType, repeats: TensorType) -> TensorType:
     counts = _integers(repeats, x.rank, "repeats")
-    require(all(count is None or count >= 0 for count in counts), f"repeats {list(counts)} must not be negative")
-    return x.with_shape([None if None in (size, n) else size * n for size, n in zip(x.shape, counts, strict=True)])
+    require(all(map(may_be_size, counts)), f"repeats {list(repeats.content or ())} must not be negative")
+    return x.with_shape([None if n is None else size * n for size, n in zip(x.dims, counts, strict=True)])
 
 
 @_movement("Tile", _tile_type, shape_inputs=(1,))
@@ -141,13 +156,14 @@ def pad_sources(size: int, head: int, tail: int, mode: PadMode) -> np.ndarray:
 
 def _pad_type(x: TensorType, pads: TensorType, *, mode: PadMode, value: Any) -> TensorType:
     widths = _integers(pads, 2 * x.rank, "pads")
-    shape = [total((size, widths[axis], widths[x.rank + axis])) for axis, size in enumerate(x.shape)]
+    sides = zip(x.dims, widths[: x.rank], widths[x.rank :], strict=True)
+    shape = [None if head is None or tail is None else size + head + tail for size, head, tail in sides]
     for axis, padded in enumerate(shape):
-        require(padded is None or padded >= 0, f"pads {list(widths)} crop more than {{0}} has", x)
-        if mode != "constant" and padded:
-            kept = padded - max(widths[axis], 0) - max(widths[x.rank + axis], 0)
-            require(kept > 0, f"{{0}} has no elements to pad with in mode {mode}", x)
-    return x.with_shape(shape)
+        require(may_be_size(padded), f"pads {list(pads.content or ())} crop more than {{0}} has", x)
+        if mode != "constant" and isinstance(padded, int) and padded:
+            kept = padded - maximum(widths[axis], 0) - maximum(widths[x.rank + axis], 0)
+            require(may_be_size(kept - 1), f"{{0}} has no elements to pad with in mode {mode}", x)
+    return x.with_shape([maximum(size, 0) if isinstance(size, Size) else size for size in shape])
 
 
 @_movement("Pad", _pad_type, shape_inputs=(1,))
@@ -167,10 +183,10 @@ def shuffle_sources(channels: int, groups: int) -> np.ndarray:
 
 
 def _channel_shuffle_type(x: TensorType, *, groups: int, axis: int) -> TensorType:
-    channels = x.shape[checked_axis(axis, x)]
-    fits = groups >= 1 and (channels or 0) % groups == 0
+    channels = x.dims[checked_axis(axis, x)]
+    fits = groups >= 1 and (isinstance(channels, Size) or channels % groups == 0)
     require(fits, f"the {channels} channels of {{0}} do not divide into {groups} groups", x)
-    return x.with_shape(x.shape)
+    return x.with_shape(x.dims)
 
 
 @_movement("ChannelShuffle", _channel_shuffle_type)

@@ -3,14 +3,15 @@
 import numpy as np
 
 from ..ir.schema import op, require, require_dtype
-from ..ir.types import FLOATS, INT64, TensorType, shapes_may_equal
+from ..ir.sizes import shapes_may_equal
+from ..ir.types import FLOATS, INT64, TensorType
 
 
 def _suppression_type(
     boxes: TensorType, scores: TensorType, limit: TensorType, *thresholds: TensorType, centered: bool
 ) -> TensorType:
     require_dtype((INT64,), limit)
-    fits = scores.rank == 3 and shapes_may_equal(boxes.shape, (scores.shape[0], scores.shape[2], 4))
+    fits = scores.rank == 3 and shapes_may_equal(boxes.dims, (scores.dims[0], scores.dims[2], 4))
     require(fits, "boxes {0} must be [batch, box, 4] and scores {1} [batch, class, box]", boxes, scores)
     require(all(x.rank == 0 for x in (limit, *thresholds)), "the limit and the thresholds must be scalars")
     return TensorType(INT64, (None, 3))

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from ..ir.schema import checked_axis, op, require
-from ..ir.types import FLOATS, TensorType, may_equal
+from ..ir.sizes import may_equal
+from ..ir.types import FLOATS, TensorType
 from .epilogue import Activation, channel_axis, finish, finished_type
 
 
 def _along_axis_type(x: TensorType, *, axis: int, **_: Any) -> TensorType:
     checked_axis(axis, x)
-    return TensorType(x.dtype, x.shape)
+    return TensorType(x.dtype, x.dims)
 
 
 @op("Softmax", infer=_along_axis_type, dtypes=FLOATS)
@@ -63,9 +64,9 @@ def _instance_norm_type(
 ) -> TensorType:
     require(x.rank >= 3, "input {0} needs a batch axis, a channel axis and at least one spatial axis", x)
     axis = channel_axis(x.rank, channels_last)
-    fits = scale.rank == 1 and may_equal(scale.shape[0], x.shape[axis])
-    require(fits, f"input {{0}} has {x.shape[axis]} channels, but {{1}} is not one value for each", x, scale)
-    return finished_type(TensorType(x.dtype, x.shape), axis, bias, residual, **epilogue)
+    fits = scale.rank == 1 and may_equal(scale.dims[0], x.dims[axis])
+    require(fits, f"input {{0}} has {x.dims[axis]} channels, but {{1}} is not one value for each", x, scale)
+    return finished_type(TensorType(x.dtype, x.dims), axis, bias, residual, **epilogue)
 
 
 @op("InstanceNorm", infer=_instance_norm_type, dtypes=FLOATS)
@@ -92,9 +93,9 @@ def _layer_norm_type(
     require(x.rank >= 1, "input {0} must have at least one axis", x)
     for vector in scale, bias:
         if vector is not None:
-            fits = vector.rank == 1 and may_equal(vector.shape[0], x.shape[-1])
+            fits = vector.rank == 1 and may_equal(vector.dims[0], x.dims[-1])
             require(fits, "{1} must have one value for each feature of input {0}", x, vector)
-    return TensorType(x.dtype, x.shape)
+    return TensorType(x.dtype, x.dims)
 
 
 @op("LayerNorm", infer=_layer_norm_type, dtypes=FLOATS)

@@ -19,7 +19,7 @@ Divisor = Literal["input", "padded", "window"]
 
 def _pool_type(x: TensorType, *, kernel: tuple[int, ...], window: Window, channels_last: bool, **_: Any) -> TensorType:
     sizes = window.output_sizes(x, kernel, channels_last)
-    return x.with_shape(image_shape(x.shape[0], x.shape[channel_axis(x.rank, channels_last)], sizes, channels_last))
+    return x.with_shape(image_shape(x.dims[0], x.dims[channel_axis(x.rank, channels_last)], sizes, channels_last))
 
 
 @op("MaxPool", infer=_pool_type, dtypes=NUMBERS)
@@ -30,7 +30,7 @@ def max_pool(x: np.ndarray, *, kernel: tuple[int, ...], window: Window, channels
 
 
 def _arg_max_pool_type(x: TensorType, **attrs: Any) -> TensorType:
-    return TensorType(INT64, _pool_type(x, channels_last=False, **attrs).shape)
+    return TensorType(INT64, _pool_type(x, channels_last=False, **attrs).dims)
 
 
 @op("ArgMaxPool", infer=_arg_max_pool_type, dtypes=NUMBERS)

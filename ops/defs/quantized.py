@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..ir.schema import OPS, op, require, require_dtype
-from ..ir.types import FLOAT32, INT32, Quantization, TensorType, shapes_may_equal
+from ..ir.sizes import Dim, shapes_may_equal
+from ..ir.types import FLOAT32, INT32, Quantization, TensorType
 from . import convolution, matrix  # noqa: F401  (they define the float layers)
 from .window import Axis, Window, taps
 
@@ -34,7 +35,7 @@ class Rounding(NamedTuple):
         """Halves round to even, and NaN becomes the lowest value."""
         return np.fmin(np.fmax(np.rint(steps) + self.to.zero_point, self.lowest), 255).astype(UINT8)
 
-    def type_of(self, shape: Sequence[int | None]) -> TensorType:
+    def type_of(self, shape: Sequence[Dim]) -> TensorType:
         return TensorType(UINT8, tuple(shape), None, self.to)
 
 
@@ -42,20 +43,20 @@ def _centred(x: np.ndarray, source: Quantization, dtype: Any = FLOAT32) -> np.nd
     return np.asarray(x).astype(dtype) - source.zero_point
 
 
-@op("Quantize", infer=lambda x, *, rounding: rounding.type_of(x.shape), dtypes=(FLOAT32,))
+@op("Quantize", infer=lambda x, *, rounding: rounding.type_of(x.dims), dtypes=(FLOAT32,))
 def quantize(x: np.ndarray, *, rounding: Rounding) -> np.ndarray:
     return rounding.bytes_of(np.asarray(x) / np.float32(rounding.to.scale))
 
 
-@op("Dequantize", infer=lambda x, *, source: TensorType(FLOAT32, x.shape), dtypes=(UINT8, INT32))
+@op("Dequantize", infer=lambda x, *, source: TensorType(FLOAT32, x.dims), dtypes=(UINT8, INT32))
 def dequantize(x: np.ndarray, *, source: Quantization) -> np.ndarray:
     return _centred(x, source) * np.float32(source.scale)
 
 
 def _sum_type(*xs: TensorType, sources: tuple[Quantization, ...], rounding: Rounding) -> TensorType:
     for x in xs[1:]:
-        require(shapes_may_equal(xs[0].shape, x.shape), "{0} and {1} must have the same shape", xs[0], x)
-    return rounding.type_of(xs[0].shape)
+        require(shapes_may_equal(xs[0].dims, x.dims), "{0} and {1} must have the same shape", xs[0], x)
+    return rounding.type_of(xs[0].dims)
 
 
 @op("QuantizedSum", infer=_sum_type, dtypes=(UINT8,))
@@ -82,7 +83,7 @@ def _register_layer(name: str, **fixed: bool) -> None:
         require(not fixed or x.rank == 4, "input {0} must be a batch of images in NHWC order", x)
         y = layer.rule(x, w, bias, **fixed_attrs | attrs)
         assert isinstance(y, TensorType)
-        return rounding.type_of(y.shape)
+        return rounding.type_of(y.dims)
 
     @op(f"Quantized{name}", infer=rule, dtypes=(UINT8,), data_inputs=slice(2))
     def reference(
@@ -111,8 +112,8 @@ def pooled_axes(shape: tuple[int, ...], kernel: tuple[int, ...], window: Window)
 
 def _pool_type(x: TensorType, *, kernel: tuple[int, ...], window: Window, rounding: Rounding, **_: Any) -> TensorType:
     require(x.rank == 4, "input {0} must be a batch of images in NHWC order", x)
-    sizes = window.output_sizes(x, kernel or x.shape[1:3], channels_last=True)
-    return rounding.type_of((x.shape[0], *(sizes if kernel else (1, 1)), x.shape[3]))
+    sizes = window.output_sizes(x, kernel or x.dims[1:3], channels_last=True)
+    return rounding.type_of((x.dims[0], *(sizes if kernel else (1, 1)), x.dims[3]))
 
 
 @op("QuantizedPool", infer=_pool_type, dtypes=(UINT8,))

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..ir.schema import elements, op, require, require_dtype
+from ..ir.sizes import may_be_size
 from ..ir.types import FLOAT32, INDICES, TensorType
 
 
 def _random_type(shape: TensorType, *position: TensorType, dtype: np.dtype, seed: float | None) -> TensorType:
     require_dtype(INDICES, shape)
     sizes = elements(shape)
-    require(all(size is None or size >= 0 for size in sizes), f"shape {list(sizes)} has a negative size")
+    require(all(map(may_be_size, sizes)), f"shape {list(shape.content or ())} has a negative size")
     return TensorType(dtype, sizes)
 
 

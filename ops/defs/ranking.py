@@ -3,13 +3,14 @@
 import numpy as np
 
 from ..ir.schema import checked_axis, op, require, require_dtype
-from ..ir.types import INDICES, INT64, NUMBERS, TensorType, may_equal, product
+from ..ir.sizes import may_be_size, may_equal, product
+from ..ir.types import INDICES, INT64, NUMBERS, TensorType
 from .reduction import reduced_type
 
 
 def _search_type(x: TensorType, *, axis: int, keepdims: bool) -> TensorType:
-    require(x.shape[checked_axis(axis, x)] != 0, f"axis {axis} of {{0}} has no elements to choose from", x)
-    return TensorType(INT64, reduced_type(x, axes=(axis,), keepdims=keepdims).shape)
+    require(x.dims[checked_axis(axis, x)] != 0, f"axis {axis} of {{0}} has no elements to choose from", x)
+    return TensorType(INT64, reduced_type(x, axes=(axis,), keepdims=keepdims).dims)
 
 
 @op("ArgMax", infer=_search_type, dtypes=NUMBERS)
@@ -24,11 +25,11 @@ def arg_min(x: np.ndarray, *, axis: int, keepdims: bool = True) -> np.ndarray:
 
 def _top_k_type(x: TensorType, k: TensorType, *, axis: int) -> list[TensorType]:
     require_dtype(INDICES, k)
-    require(k.rank <= 1 and may_equal(product(k.shape), 1), "k {0} must be a single number", k)
-    [count] = k.content or [None]
-    require(count is None or count >= 0, f"k must not be negative, but it is {count}")
+    require(k.rank <= 1 and may_equal(product(k.dims), 1), "k {0} must be a single number", k)
+    [count] = k.elements or [None]
+    require(may_be_size(count), f"k must not be negative, but it is {count}")
     axis = checked_axis(axis, x)
-    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    shape = (*x.dims[:axis], count, *x.dims[axis + 1 :])
     return [x.with_shape(shape), TensorType(INT64, shape)]
 
 
@@ -43,7 +44,7 @@ def top_k(x: np.ndarray, k: np.ndarray, *, axis: int) -> list[np.ndarray]:
     return [np.moveaxis(y, -1, axis) for y in (values, np.pad(indices.astype(INT64), widths, constant_values=-1))]
 
 
-@op("FlatIndices", infer=lambda indices, shape, *, axis: TensorType(INT64, (product(indices.shape),)), dtypes=(INT64,))
+@op("FlatIndices", infer=lambda indices, shape, *, axis: TensorType(INT64, (product(indices.dims),)), dtypes=(INT64,))
 def flat_indices(indices: np.ndarray, shape: np.ndarray, *, axis: int) -> np.ndarray:
     """Indices along `axis` of a tensor of `shape`, as one vector of indices into all its elements. -1 stays."""
     coordinates: list[np.ndarray] = list(np.indices(indices.shape, INT64, sparse=True))

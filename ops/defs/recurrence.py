@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 
 from ..ir.schema import op, require, require_dtype
-from ..ir.types import FLOATS, INT32, TensorType, shapes_may_equal
+from ..ir.sizes import shapes_may_equal
+from ..ir.types import FLOATS, INT32, TensorType
 from ..process import blas
 from .elementwise import sigmoid
 
@@ -29,15 +30,15 @@ def _recurrence_type(
 ) -> list[TensorType]:
     require(x.rank == 3, "input {0} must be [step, batch, gates]", x)
     require((c is not None) == (cell == "lstm"), "an LSTM has two states, and other cells have one")
-    (steps, batch, _), sides, width = x.shape, len(backwards), GATES[cell] * units
+    (steps, batch, _), sides, width = x.dims, len(backwards), GATES[cell] * units
     state = sides, batch, units
     shapes = (steps, batch, sides * width), (sides, width, units), (sides, width), state, state
     for given, shape in zip((x, weights, bias, h, c), shapes, strict=True):
         if given:
-            require(shapes_may_equal(given.shape, shape), f"{{0}} must be {x.with_shape(shape)}", given)
+            require(shapes_may_equal(given.dims, shape), f"{{0}} must be {x.with_shape(shape)}", given)
     if lengths:
         require_dtype((INT32,), lengths)
-        require(shapes_may_equal(lengths.shape, (batch,)), "{0} must hold a length for each of {1}", lengths, x)
+        require(shapes_may_equal(lengths.dims, (batch,)), "{0} must hold a length for each of {1}", lengths, x)
     return [TensorType(x.dtype, shape) for shape in [(steps, batch, sides, units), state, state][: 3 if c else 2]]
 
 

@@ -22,7 +22,7 @@ def highest(dtype: np.dtype) -> Any:
 
 def reduced_type(x: TensorType, *, axes: tuple[int, ...], keepdims: bool) -> TensorType:
     reduced = checked_axes(axes, x)
-    shape = [1 if axis in reduced else size for axis, size in enumerate(x.shape) if keepdims or axis not in reduced]
+    shape = [1 if axis in reduced else size for axis, size in enumerate(x.dims) if keepdims or axis not in reduced]
     return TensorType(x.dtype, tuple(shape))
 
 
@@ -66,7 +66,7 @@ def reduce_min(x: np.ndarray, *, axes: tuple[int, ...], keepdims: bool = True) -
 
 def _accumulated_type(x: TensorType, *, axis: int, **_: Any) -> TensorType:
     checked_axis(axis, x)
-    return TensorType(x.dtype, x.shape)
+    return TensorType(x.dtype, x.dims)
 
 
 @op("Accumulate", infer=_accumulated_type, dtypes=NUMBERS)

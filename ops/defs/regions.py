@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir.schema import op, require, require_room
-from ..ir.types import FLOAT32, TensorType, may_equal
+from ..ir.sizes import may_equal
+from ..ir.types import FLOAT32, TensorType
 from .boxes import check_regions, split_regions
 from .epilogue import channel_axis
 from .window import from_channels_last, image_shape, to_channels_last
@@ -29,11 +30,11 @@ class Bins(NamedTuple):
 def _pooled_type(
     x: TensorType, regions: TensorType, *, bins: Bins, channels_last: bool, rotated: bool = False, **_: Any
 ) -> TensorType:
-    require(x.rank == 4 and 0 not in x.shape[1:], "input {0} must be a batch of images that are not empty", x)
+    require(x.rank == 4 and 0 not in x.dims[1:], "input {0} must be a batch of images that are not empty", x)
     require(min(bins) > 0, "the pooled sizes and the spatial scale must be positive")
     check_regions(regions, 4 + rotated)
-    channels = x.shape[channel_axis(4, channels_last)]
-    return TensorType(x.dtype, image_shape(regions.shape[0], channels, bins[:2], channels_last))
+    channels = x.dims[channel_axis(4, channels_last)]
+    return TensorType(x.dtype, image_shape(regions.dims[0], channels, bins[:2], channels_last))
 
 
 def _scaled_regions(
@@ -120,11 +121,11 @@ def region_max(x: np.ndarray, regions: np.ndarray, *, bins: Bins, channels_last:
 
 
 def _keypoints_type(heatmaps: TensorType, boxes: TensorType, *, with_probability: bool) -> TensorType:
-    fits = heatmaps.rank == 4 and may_equal(*heatmaps.shape[2:]) and heatmaps.shape[2] not in (0, 1)
+    fits = heatmaps.rank == 4 and may_equal(*heatmaps.dims[2:]) and heatmaps.shape[2] not in (0, 1)
     require(fits, "heatmaps {0} must be [box, keypoint, size, size], with a size of at least 2", heatmaps)
-    fits = boxes.rank == 2 and may_equal(boxes.shape[0], heatmaps.shape[0]) and boxes.shape[1] not in range(4)
+    fits = boxes.rank == 2 and may_equal(boxes.dims[0], heatmaps.dims[0]) and boxes.shape[1] not in range(4)
     require(fits, "{0} is not a box for each of the heatmaps {1}", boxes, heatmaps)
-    return TensorType(FLOAT32, (heatmaps.shape[0], 4, heatmaps.shape[1]))
+    return TensorType(FLOAT32, (heatmaps.dims[0], 4, heatmaps.dims[1]))
 
 
 @op("Keypoints", infer=_keypoints_type, dtypes=(FLOAT32,))

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..ir.schema import checked_axes, op, require, require_room
-from ..ir.types import FLOATS, INDICES, INT64, NUMBERS, Dim, TensorType, may_equal
+from ..ir.sizes import Dim, Size, applied, may_equal
+from ..ir.types import FLOATS, INDICES, INT64, NUMBERS, TensorType
 
 Coordinates = Literal[
     "asymmetric",
@@ -117,13 +118,18 @@ def _scaled(size: int, scale: float) -> int:
     return int(count)
 
 
+def _number(size: "Dim | None") -> int | None:
+    return None if isinstance(size, Size) else size
+
+
 def _targets(sizes: Sequence[Any], given: Sequence[Any], dtype: np.dtype, aspect: Aspect) -> list[tuple[Any, Any]]:
     """Each axis's new size and its scale, with None for what is unknown."""
     pairs = list(zip(sizes, given, strict=True))
     if dtype in FLOATS:
-        return [(None if None in (size, scale) else _scaled(size, scale), scale) for size, scale in pairs]
+        return [(None if scale is None else applied(_scaled, size, scale), scale) for size, scale in pairs]
+    pairs = [(_number(size), _number(count)) for size, count in pairs]
     fits = all(count is None or (count >= 0 and (size != 0 or count == 0)) for size, count in pairs)
-    require(fits, f"sizes {list(sizes)} cannot be resized to {list(given)}")
+    require(fits, f"sizes {list(map(_number, sizes))} cannot be resized to {list(map(_number, given))}")
     ratios = [None if None in (size, count) else Fraction(count, size) if size else 1 for size, count in pairs]
     if aspect == "stretch":
         return list(zip(given, ratios, strict=True))
@@ -134,16 +140,17 @@ def _targets(sizes: Sequence[Any], given: Sequence[Any], dtype: np.dtype, aspect
 
 
 def _resize_type(x: TensorType, target: TensorType, *, axes: tuple[int, ...], sampling: Sampling) -> TensorType:
-    fits = target.dtype in FLOATS + INDICES and target.rank == 1 and may_equal(target.shape[0], len(axes))
+    fits = target.dtype in FLOATS + INDICES and target.rank == 1 and may_equal(target.dims[0], len(axes))
     require(fits, f"{{0}} must hold {len(axes)} scales or sizes", target)
-    shape: list[Dim] = list(x.shape)
+    shape = list(x.dims)
     sizes = [shape[axis] for axis in checked_axes(axes, x)]
-    targets = _targets(sizes, target.content or [None] * len(axes), target.dtype, sampling.aspect)
+    targets = _targets(sizes, target.elements or [None] * len(axes), target.dtype, sampling.aspect)
     for axis, (count, _) in zip(axes, targets, strict=True):
         shape[axis] = count
-    between = [max(old or 0, new or 0) for old, new in zip(x.shape, shape, strict=True)]
+    y = x.with_shape(shape)
+    between = [max(old or 0, new or 0) for old, new in zip(x.shape, y.shape, strict=True)]
     require_room(x.with_shape(between), "the image between the resizing of two axes")
-    return x.with_shape(shape)
+    return y
 
 
 def resize_taps(

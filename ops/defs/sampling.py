@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir.schema import op, require, require_dtype
-from ..ir.types import FLOATS, TensorType, may_equal
+from ..ir.sizes import may_equal
+from ..ir.types import FLOATS, TensorType
 from .resize import cubic_weights
 
 GridMode = Literal["nearest", "linear", "cubic"]
@@ -16,9 +17,9 @@ GridPadding = Literal["zeros", "border", "reflection"]
 
 def _grid_sample_type(x: TensorType, grid: TensorType, **_: Any) -> TensorType:
     require_dtype(FLOATS, grid)
-    fits = x.rank == grid.rank >= 3 and may_equal(x.shape[0], grid.shape[0]) and may_equal(grid.shape[-1], x.rank - 2)
-    require(fits and 0 not in x.shape[2:], "grid {1} does not hold coordinates in {0}", x, grid)
-    return TensorType(x.dtype, (*x.shape[:2], *grid.shape[1:-1]))
+    fits = x.rank == grid.rank >= 3 and may_equal(x.dims[0], grid.dims[0]) and may_equal(grid.dims[-1], x.rank - 2)
+    require(fits and 0 not in x.dims[2:], "grid {1} does not hold coordinates in {0}", x, grid)
+    return TensorType(x.dtype, (*x.dims[:2], *grid.dims[1:-1]))
 
 
 def _reflected(x: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 
 from ..ir.schema import elements, op, require, require_dtype, require_room
-from ..ir.types import FLOAT32, FLOATS, INDICES, INT32, INT64, Dim, TensorType, may_equal
+from ..ir.sizes import Dim, may_equal
+from ..ir.types import FLOAT32, FLOATS, INDICES, INT32, INT64, TensorType
 from .indexing import check_indices, gather
 from .quantized import UINT8
 from .tables import decode_rows, decoded_type
@@ -40,7 +41,7 @@ def _segment_reduce_type(
 ) -> TensorType:
     require(rows.rank >= 1, "{0} must have at least one axis", rows)
     check_lengths(lengths)
-    y = TensorType(np.promote_types(rows.dtype, FLOAT32), rows.shape)
+    y = TensorType(np.promote_types(rows.dtype, FLOAT32), rows.dims)
     if rows.dtype == np.uint8:
         require(scales is not None or rows.rank == 2, "table {0} must be a matrix", rows)
         y = decoded_type(rows, scales, bits=bits)
@@ -50,9 +51,9 @@ def _segment_reduce_type(
     if weights is not None:
         require_dtype((y.dtype,), weights)
         counted = rows if indices is None else indices
-        fits = weights.rank == 1 and may_equal(weights.shape[0], counted.shape[0])
+        fits = weights.rank == 1 and may_equal(weights.dims[0], counted.dims[0])
         require(fits, "weights {0} must have one value for each entry of {1}", weights, counted)
-    return y.with_shape((lengths.shape[0], *y.shape[1:]))
+    return y.with_shape((lengths.dims[0], *y.dims[1:]))
 
 
 @op("SegmentReduce", infer=_segment_reduce_type, dtypes=(*FLOATS, UINT8), data_inputs=slice(1))
@@ -89,7 +90,7 @@ def segment_reduce(
     return result / np.maximum(lengths, 1).astype(terms.dtype).reshape(column) if reduction == "mean" else result
 
 
-def _count(count: TensorType | None) -> Dim:
+def _count(count: TensorType | None) -> "Dim | None":
     """An optional input that holds one size."""
     return None if count is None else elements(count)[0]
 
@@ -110,7 +111,7 @@ def runs(lengths: np.ndarray, entries: np.ndarray | None = None) -> list[np.ndar
 
 def _run_grid_type(lengths: TensorType, entries: TensorType, *, width: int | None) -> TensorType:
     check_lengths(lengths)
-    return TensorType(INT64, (lengths.shape[0], width))
+    return TensorType(INT64, (lengths.dims[0], width))
 
 
 @op("RunGrid", infer=_run_grid_type, data_inputs=slice(1))
@@ -125,7 +126,7 @@ def run_grid(lengths: np.ndarray, entries: np.ndarray, *, width: int | None = No
 
 def _group_type(ids: TensorType, count: TensorType | None = None, *, demand: str) -> list[TensorType]:
     require(ids.rank == 1, "ids {0} must be a vector", ids)
-    return [TensorType(INT32, (_count(count),)), TensorType(INT64, ids.shape), TensorType(INT64, ids.shape)]
+    return [TensorType(INT32, (_count(count),)), TensorType(INT64, ids.dims), TensorType(INT64, ids.dims)]
 
 
 @op("Group", infer=_group_type, dtypes=INDICES, data_inputs=slice(1), shape_inputs=(1,))

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.schema import checked_axis, op, require
+from ..ir.schema import checked_axis, elements, op, require
+from ..ir.sizes import applied, maximum
 from ..ir.types import BOOL, INT64, NUMBERS, TensorType
 
 
@@ -18,8 +19,13 @@ def _range_length(start: Any, limit: Any, delta: Any) -> int:
 def _range_type(*bounds: TensorType) -> TensorType:
     for bound in bounds:
         require(bound.rank == 0, "{0} must be a scalar", bound)
-    numbers = [bound.content[0] if bound.content else None for bound in bounds]
-    return TensorType(bounds[0].dtype, (None if None in numbers else _range_length(*numbers),))
+    start, limit, delta = numbers = [elements(bound)[0] for bound in bounds]
+    if None in numbers:
+        return TensorType(bounds[0].dtype, (None,))
+    is_counting = delta == 1 and bounds[0].dtype == INT64
+    return TensorType(
+        bounds[0].dtype, (maximum(limit - start, 0) if is_counting else applied(_range_length, *numbers),)
+    )
 
 
 @op("Range", infer=_range_type, dtypes=NUMBERS, shape_inputs=(0, 1, 2))
@@ -36,8 +42,8 @@ def non_zero(x: np.ndarray) -> np.ndarray:
 
 def _unique_type(x: TensorType, *, axis: int, ascending: bool) -> list[TensorType]:
     axis = checked_axis(axis, x)
-    distinct = x.with_shape((*x.shape[:axis], None, *x.shape[axis + 1 :]))
-    return [distinct, TensorType(INT64, (None,)), TensorType(INT64, (x.shape[axis],)), TensorType(INT64, (None,))]
+    distinct = x.with_shape((*x.dims[:axis], None, *x.dims[axis + 1 :]))
+    return [distinct, TensorType(INT64, (None,)), TensorType(INT64, (x.dims[axis],)), TensorType(INT64, (None,))]
 
 
 @op("Unique", infer=_unique_type)

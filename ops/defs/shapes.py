@@ -1,12 +1,13 @@
 """Ops that read a shape, and views, which change only the shape."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..ir.schema import ShapeRule, checked_axes, elements, op, require, require_dtype
-from ..ir.types import INDICES, INT64, Dim, TensorType, may_equal, product
+from ..ir.sizes import Size, is_positive, may_equal, product, share
+from ..ir.types import INDICES, INT64, TensorType
 
 ZeroCopies = bool | Literal["unless_empty"]
 """Whether a 0 in a target shape keeps the size of that axis. In Caffe2 it does unless the input is empty."""
@@ -16,38 +17,44 @@ def _view(name: str, infer: ShapeRule, shape_inputs: tuple[int, ...] = ()) -> Ca
     return op(name, infer=infer, data_inputs=slice(1), shape_inputs=shape_inputs, kind="view")
 
 
-@op("Shape", infer=lambda x: TensorType(INT64, (x.rank,), x.shape))
+@op("Shape", infer=lambda x: TensorType(INT64, (x.rank,), x.dims))
 def shape_of(x: np.ndarray) -> np.ndarray:
     return np.array(x.shape, INT64)
 
 
-@_view("Identity", lambda x: x._replace())
+@_view("Identity", lambda x: x.with_elements(x.elements))
 def identity(x: np.ndarray) -> np.ndarray:
     return x
 
 
-def _reshaped(x: TensorType, target: Sequence[Dim], zero_copies: ZeroCopies) -> list[Dim]:
+def _reshaped(x: TensorType, target: Sequence[Any], zero_copies: ZeroCopies) -> list[Any]:
     if zero_copies == "unless_empty":
-        if 0 not in target or 0 in x.shape:
+        if 0 in x.shape or all(isinstance(size, int) and size for size in target):
             return _reshaped(x, target, False)
-        if not x.is_sized:  # what is left to work out becomes 0 if x turns out to be empty
-            return [None if size in (0, -1) else size for size in target]
+        if not is_positive(product(x.dims)):  # what is left to work out becomes 0 if x turns out to be empty
+            return [size if isinstance(size, int) and size > 0 else None for size in target]
     fact = f"{{0}} cannot be reshaped to [{', '.join('?' if size is None else str(size) for size in target)}]"
-    require(list(target).count(-1) <= 1 and all(size is None or size >= -1 for size in target), fact, x)
-    copied = [axis for axis, size in enumerate(target) if zero_copies and size == 0]
-    require(all(axis < x.rank for axis in copied), fact, x)
-    shape = [x.shape[axis] if axis in copied else size for axis, size in enumerate(target)]
+    shape, copied = list(target), []
+    for axis, size in enumerate(target):
+        if zero_copies and (size == 0 or (isinstance(size, Size) and x.dims[axis : axis + 1] == (size,))):
+            require(axis < x.rank, fact, x)
+            shape[axis] = x.dims[axis]
+            copied.append(axis)
+        elif isinstance(size, Size):  # it is what it says, unless it turns out to be -1 or a 0 that copies
+            shape[axis] = size if (size.low >= 0 and not zero_copies) or is_positive(size) else None
+        else:
+            require(size is None or size >= 0 or (size == -1 and target.count(-1) == 1), fact, x)
+    if None in shape:
+        return [None if size == -1 else size for size in shape]
     if -1 not in shape:
-        require(may_equal(product(shape), product(x.shape)), fact, x)
+        require(may_equal(product(shape), product(x.dims)), fact, x)
         return shape
     # Copied axes cancel, so the free size is known even where they are unknown or empty.
-    have = product([size for axis, size in enumerate(x.shape) if axis not in copied])
+    have = product([size for axis, size in enumerate(x.dims) if axis not in copied])
     used = product([size for axis, size in enumerate(shape) if size != -1 and axis not in copied])
-    if have is None or used is None:
-        shape[shape.index(-1)] = None
-    else:
-        require(have % used == 0 if used else product(x.shape) in (0, None), fact, x)
-        shape[shape.index(-1)] = have // used if used else 0
+    if isinstance(have, int) and isinstance(used, int):
+        require(have % used == 0 if used else 0 in x.shape or not x.is_sized, fact, x)
+    shape[shape.index(-1)] = share(have, used)
     return shape
 
 
@@ -65,7 +72,7 @@ def reshape(x: np.ndarray, shape: np.ndarray, *, zero_copies: ZeroCopies = False
 
 def _merge_axes_type(x: TensorType, *, start: int, stop: int) -> TensorType:
     require(0 <= start <= stop <= x.rank, f"axis {start if start > x.rank else stop} is out of range for {{0}}", x)
-    return x.with_shape((*x.shape[:start], product(x.shape[start:stop]), *x.shape[stop:]))
+    return x.with_shape((*x.dims[:start], product(x.dims[start:stop]), *x.dims[stop:]))
 
 
 @_view("MergeAxes", _merge_axes_type)
@@ -77,8 +84,8 @@ def merge_axes(x: np.ndarray, *, start: int, stop: int) -> np.ndarray:
 def _squeeze_type(x: TensorType, *, axes: tuple[int, ...]) -> TensorType:
     dropped = checked_axes(axes, x)
     for axis in dropped:
-        require(may_equal(x.shape[axis], 1), f"axis {axis} of {{0}} cannot be removed: its size is not 1", x)
-    return x.with_shape([size for axis, size in enumerate(x.shape) if axis not in dropped])
+        require(may_equal(x.dims[axis], 1), f"axis {axis} of {{0}} cannot be removed: its size is not 1", x)
+    return x.with_shape([size for axis, size in enumerate(x.dims) if axis not in dropped])
 
 
 @_view("Squeeze", _squeeze_type)
@@ -87,7 +94,7 @@ def squeeze(x: np.ndarray, *, axes: tuple[int, ...]) -> np.ndarray:
 
 
 def _unsqueeze_type(x: TensorType, *, axes: tuple[int, ...]) -> TensorType:
-    shape = list(x.shape)
+    shape = list(x.dims)
     for axis in sorted(checked_axes(axes, x, extra=len(axes))):
         shape.insert(axis, 1)
     return x.with_shape(shape)

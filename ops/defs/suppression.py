@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..ir.schema import op, require
-from ..ir.types import FLOAT32, INT64, TensorType, may_equal
+from ..ir.sizes import may_be_one_of, may_equal
+from ..ir.types import FLOAT32, INT64, TensorType
 from .segments import check_lengths, run_starts
 
 
@@ -85,10 +86,10 @@ def _survivors(scores: np.ndarray, boxes: np.ndarray, rule: Suppression) -> np.n
 
 def _suppress_type(scores: TensorType, boxes: TensorType, lengths: TensorType, **_: object) -> TensorType:
     check_lengths(lengths)
-    fits = scores.rank == 2 and boxes.rank == 3 and may_equal(boxes.shape[0], scores.shape[0])
-    fits = fits and (boxes.shape[1] == 1 or may_equal(boxes.shape[1], scores.shape[1]))
-    require(fits and boxes.shape[2] in (None, 4, 5), "{0} is not a box for each of the scores {1}", boxes, scores)
-    return scores.with_shape(scores.shape)
+    fits = scores.rank == 2 and boxes.rank == 3 and may_equal(boxes.dims[0], scores.dims[0])
+    fits = fits and (boxes.dims[1] == 1 or may_equal(boxes.dims[1], scores.dims[1], is_strict=False))
+    require(fits and may_be_one_of(boxes.dims[2], 4, 5), "{0} is not a box for each of the scores {1}", boxes, scores)
+    return scores.with_shape(scores.dims)
 
 
 @op("Suppress", infer=_suppress_type, dtypes=(FLOAT32,), data_inputs=slice(2))
@@ -104,11 +105,11 @@ def suppress(scores: np.ndarray, boxes: np.ndarray, lengths: np.ndarray, *, rule
 
 def _detections_type(scores: TensorType, boxes: TensorType, lengths: TensorType, *, limit: int) -> list[TensorType]:
     _suppress_type(scores, boxes, lengths)
-    found = [TensorType(FLOAT32, (None,)), TensorType(FLOAT32, (None, boxes.shape[2]))]
+    found = [TensorType(FLOAT32, (None,)), TensorType(FLOAT32, (None, boxes.dims[2]))]
     return [
         *found,
         *(TensorType(INT64, (None,)) for _ in range(3)),
-        TensorType(INT64, (*lengths.shape, scores.shape[1])),
+        TensorType(INT64, (*lengths.dims, scores.dims[1])),
     ]
 
 

@@ -7,7 +7,8 @@ the row's codes: as float32 after 8-bit codes, and otherwise as float16. Codes b
 import numpy as np
 
 from ..ir.schema import op, require, require_dtype
-from ..ir.types import FLOAT32, TensorType, shapes_may_equal
+from ..ir.sizes import may_be_size, shapes_may_equal
+from ..ir.types import FLOAT32, TensorType
 from .quantized import UINT8
 
 
@@ -20,12 +21,13 @@ def decoded_type(table: TensorType, scales: TensorType | None = None, *, bits: i
     require(table.rank >= 1, "table {0} must have at least one axis", table)
     if scales is not None:
         require_dtype((FLOAT32,), scales)
-        fits = bits == 8 and shapes_may_equal(scales.shape, (table.shape[0], 2))
+        fits = bits == 8 and shapes_may_equal(scales.dims, (table.dims[0], 2))
         require(fits, "{0} must hold a scale and a bias for each row of {1}", scales, table)
-        return TensorType(FLOAT32, table.shape)
-    tail, row_bytes = 2 * fused_dtype(bits).itemsize, table.shape[-1]
-    require(row_bytes is None or row_bytes >= tail, "the rows of {0} have no room for a scale and a bias", table)
-    return TensorType(FLOAT32, (*table.shape[:-1], None if row_bytes is None else (row_bytes - tail) * 8 // bits))
+        return TensorType(FLOAT32, table.dims)
+    tail = 2 * fused_dtype(bits).itemsize
+    row_bytes = table.dims[-1] - tail
+    require(may_be_size(row_bytes), "the rows of {0} have no room for a scale and a bias", table)
+    return TensorType(FLOAT32, (*table.dims[:-1], row_bytes * 8 // bits))
 
 
 @op("DecodeRows", infer=decoded_type, dtypes=(UINT8,), data_inputs=slice(1))
@@ -40,10 +42,10 @@ def decode_rows(table: np.ndarray, scales: np.ndarray | None = None, *, bits: in
 
 
 def _encoded_type(x: TensorType, *, bits: int) -> TensorType:
-    require(x.rank >= 1 and x.shape[-1] != 0, "{0} must have rows that are not empty", x)
-    width, per_byte = x.shape[-1], 8 // bits
-    require((width or 0) % per_byte == 0, f"the rows of {{0}} must have a multiple of {per_byte} values", x)
-    return TensorType(UINT8, (*x.shape[:-1], width and width // per_byte + 2 * fused_dtype(bits).itemsize))
+    require(x.rank >= 1 and x.dims[-1] != 0, "{0} must have rows that are not empty", x)
+    width, per_byte = x.dims[-1], 8 // bits
+    require((x.shape[-1] or 0) % per_byte == 0, f"the rows of {{0}} must have a multiple of {per_byte} values", x)
+    return TensorType(UINT8, (*x.dims[:-1], width // per_byte + 2 * fused_dtype(bits).itemsize))
 
 
 @op("EncodeRows", infer=_encoded_type, dtypes=(FLOAT32,))

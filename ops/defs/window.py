@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from ..ir.schema import require, require_room
-from ..ir.types import INT64, Dim, TensorType
+from ..ir.schema import OpError, require, require_room
+from ..ir.sizes import Dim, Size, applied, maximum
+from ..ir.types import INT64, TensorType
 
 Padding = Literal["explicit", "same_upper", "same_lower", "caffe2_same", "ceil", "caffe"]
 MAX_EXTENT = 2**31 - 1
@@ -64,10 +65,10 @@ class Window(NamedTuple):
         require(x.rank == rank + 2, f"input {{0}} has {x.rank} axes, but a {rank}-D window needs {rank + 2}", x)
         fits = len(self.strides) == len(self.dilations) == rank and len(self.pads) == 2 * rank
         require(fits, f"a {rank}-D window needs {rank} strides, {rank} dilations and {2 * rank} pads")
-        positive = all(n is None or n >= 1 for n in (*kernel, *self.strides, *self.dilations))
-        require(positive, "kernel sizes, strides and dilations must be at least 1")
+        extents = [*(n for n in kernel if not isinstance(n, Size)), *self.strides, *self.dilations]
+        require(min(extents) >= 1, "kernel sizes, strides and dilations must be at least 1")
         require(min(self.pads) >= 0, f"pads {list(self.pads)} must not be negative")
-        largest = max(n or 0 for n in (*kernel, *self.strides, *self.dilations, *self.pads))
+        largest = max(*extents, *self.pads)
         require(largest <= MAX_EXTENT, f"{largest} is too large for a kernel size, stride, dilation or pad")
 
     def axis(self, index: int, size: int, kernel: int) -> Axis:
@@ -95,15 +96,28 @@ class Window(NamedTuple):
     def output_sizes(self, x: TensorType, kernel: Sequence[Dim], channels_last: bool) -> list[Dim]:
         self.check(x, kernel)
         sizes: list[Dim] = []
-        for index, (size, k) in enumerate(zip(spatial(x.shape, channels_last), kernel, strict=True)):
-            count = None if size is None or k is None else self.axis(index, size, k).count
-            require(count is None or count >= 1, f"input {{0}} is too small for a window of {list(kernel)}", x)
+        for index, (size, k) in enumerate(zip(spatial(x.dims, channels_last), kernel, strict=True)):
+            count = self._count(index, size, k)
+            if isinstance(count, Size):
+                count = count if count == size else maximum(count, 1)  # the rule refuses less, once it is known
+            elif count < 1:
+                raise OpError(f"input {{0}} is too small for a window of [{', '.join(map(str, kernel))}]", x)
             sizes.append(count)
-        if x.is_sized and None not in kernel:
+        if x.is_sized and Size not in map(type, kernel):
             axes = self.axes(spatial(x.shape, channels_last), cast(Sequence[int], kernel))
             reaches = [max(axis.head, 0) + axis.size + max(axis.tail, 0) for axis in axes]
-            require_window_room(x, axes, reaches, x.shape[-1 if channels_last else 1])
+            require_window_room(x, axes, reaches, x.dims[-1 if channels_last else 1])
         return sizes
+
+    def _count(self, index: int, size: Any, kernel: Any) -> Dim:
+        """Whole windows are counted without a decision, so `axis` can do that with Sizes as well."""
+        if self.padding == "explicit":
+            return self.axis(index, size, kernel).count
+        return applied(_window_count, self, index, size, kernel)
+
+
+def _window_count(window: Window, index: int, size: int, kernel: int) -> int:
+    return max(window.axis(index, size, kernel).count, 0)
 
 
 def require_window_room(x: TensorType, axes: Sequence[Axis], reaches: Sequence[int], channels: Dim) -> None:

@@ -13,8 +13,10 @@ import numpy as np
 
 from ...proto.base.errors import RecaffeError
 from ..constants import SMALL_BYTES, Constant, ConstantCache
+from .elements import with_elements
 from .schema import OPS, Op, OpError
-from .types import MAX_CONTENT, STRING, TensorType
+from .sizes import Equation, noting_equations
+from .types import TensorType
 
 
 @final
@@ -109,7 +111,9 @@ class Node:
         attrs = {**OPS[op].defaults, **attrs}
         input_types = [None if value is None else value.type for value in inputs]
         try:
-            types = _with_content(OPS[op], input_types, attrs, OPS[op].infer(input_types, attrs))
+            types = OPS[op].infer(input_types, attrs)
+            if OPS[op].is_deterministic and op != "Shape" and Graph not in map(type, attrs.values()):
+                types = with_elements(OPS[op], input_types, attrs, types)
         except OpError as error:
             raise NodeError(error, origin, inputs) from None
         name = origin.output if origin else ""
@@ -205,24 +209,10 @@ def ancestry(nodes: Sequence[Node], values: Iterable[Value]) -> tuple[list[Node]
     return kept[::-1], needed
 
 
-def _with_content(
-    op: Op, inputs: Sequence[TensorType | None], attrs: dict[str, Any], outputs: Sequence[TensorType]
-) -> Sequence[TensorType]:
-    """Follow short vectors through `op`, so that a shape which is computed by nodes is still known."""
-    present = [x for x in inputs if x is not None]
-    if not present or any(x.content is None for x in present) or not op.is_deterministic:
-        return outputs
-    if any(isinstance(attr, Graph) for attr in attrs.values()):
-        return outputs
-    if not all(y.rank <= 1 and y.is_sized and y.size <= MAX_CONTENT and y.dtype != STRING for y in outputs):
-        return outputs
-    partial = [x for x in present if None in (x.content or ())]
-    movable = inputs[op.data_inputs] if op.moves_data else ()
-    if not all(any(x is data for data in movable) for x in partial):
-        return outputs
-    # Movement does not look at elements, so it can carry the unknown ones along in object arrays.
-    arrays = [
-        x and np.array(x.content, STRING if None in (x.content or ()) else x.dtype).reshape(x.sizes) for x in inputs
-    ]
-    results = op.evaluate(arrays, attrs)
-    return [y._replace(content=tuple(array.reshape(-1).tolist())) for y, array in zip(outputs, results, strict=True)]
+def equations_of(nodes: Iterable[Node]) -> list[Equation]:
+    """What the nodes' shape rules need of the sizes that are still open. Subgraphs are not looked into."""
+    with noting_equations() as equations:
+        for node in nodes:
+            if not all(x.type.is_sized and x.type.elements == x.type.content for x in node.operands):
+                node.definition.infer([x and x.type for x in node.inputs], node.attrs)
+    return equations

@@ -81,10 +81,10 @@ def checked_axes(axes: Sequence[int], x: TensorType, extra: int = 0) -> tuple[in
 
 
 def elements(vector: TensorType) -> tuple[Any, ...]:
-    """The elements of a vector that describes a shape, with None for each unknown one."""
+    """The elements of a vector that describes a shape, as Dims, with None for each unknown one."""
     require(vector.rank <= 1, "{0} must be a vector", vector)
-    if vector.content is not None:
-        return vector.content
+    if vector.elements is not None:
+        return vector.elements
     if not vector.is_sized:
         raise UndeterminedError("the result's rank depends on the length of {0}", vector)
     return (None,) * vector.size

@@ -51,7 +51,8 @@ def add_loop(
     types = [x.type.with_shape(x.type.shape) for x in initial]
     while True:
         iteration = Value("iteration", TensorType(INT64, ()))
-        carried = [Value(x.name, type_) for x, type_ in zip(initial, types, strict=True)]
+        # An open size is a new symbol, since what is known about the first round need not hold for the others.
+        carried = [Value(x.name, type_.with_shape(type_.shape)) for x, type_ in zip(initial, types, strict=True)]
         try:
             graph = _recorded(builder, [iteration, *carried], one_round)
         except NodeError as error:

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Node, Value, constant
-from ...ops.ir.types import Dim
 from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from .broadcasting import admits_stretching, aligned_shape
@@ -31,7 +30,7 @@ class Affine(NamedTuple):
     axis: int | None
 
     @classmethod
-    def of(cls, node: Node, channels: Dim = None) -> "Affine | Declined":
+    def of(cls, node: Node, channels: int | None = None) -> "Affine | Declined":
         """What `node` computes. `channels` is taken for an unknown channel count; the caller vouches for it."""
         if node.output.type.dtype not in (np.float32, np.float64):
             return Declined(f"{node.output.type.dtype} arithmetic would round differently")
@@ -50,7 +49,7 @@ class Affine(NamedTuple):
         return cls(x, scale.array.astype(np.float64), shift.array.astype(np.float64), node.attrs["axis"] % x.type.rank)
 
     @classmethod
-    def _of_binary(cls, node: Node, channels: Dim) -> "Affine | Declined":
+    def _of_binary(cls, node: Node, channels: int | None) -> "Affine | Declined":
         x, operand = node.operands if node.operands[1].is_constant else node.operands[::-1]
         is_reversed = x is not node.inputs[0]
         if node.op == "Div" and is_reversed:
@@ -81,7 +80,7 @@ class Affine(NamedTuple):
         limit = np.finfo(self.x.type.dtype).max
         return bool(np.all(np.abs(self.scale) <= limit) and np.all(np.abs(self.shift) <= limit))
 
-    def along(self, axis: int, channels: Dim) -> "Affine | Declined":
+    def along(self, axis: int, channels: int | None) -> "Affine | Declined":
         """This step with one value for each of `channels` along `axis`."""
         if self.axis not in (None, axis):
             return Declined(f"the step varies along axis {self.axis}, but the channels are along axis {axis}")

@@ -1,10 +1,9 @@
 """What can be said about broadcasting before sizes are known."""
 
 from ...ops.ir.graph import Node, Value
-from ...ops.ir.types import Dim
 
 
-def aligned_shape(value: Value, rank: int) -> tuple[Dim, ...]:
+def aligned_shape(value: Value, rank: int) -> tuple[int | None, ...]:
     """The shape of `value` as it broadcasts against `rank` axes."""
     return (1,) * (rank - value.type.rank) + value.type.shape
 

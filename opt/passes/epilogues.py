@@ -3,7 +3,8 @@
 from ...ops.defs.epilogue import ACTIVATIONS, EPILOGUE_OPS, Activation
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Node, Value
-from ...ops.ir.types import FLOAT32, shapes_may_equal
+from ...ops.ir.sizes import shapes_may_equal
+from ...ops.ir.types import FLOAT32
 from ..rewriting.pattern import Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from ..rewriting.view import View

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from ...ops.defs.epilogue import RESIDUAL, channel_axis
 from ...ops.ir.graph import Node, Value
-from ...ops.ir.types import Dim
 from ..rewriting.draft import Draft
 
 
@@ -31,7 +30,7 @@ class Layer(NamedTuple):
         return self.node.attrs.get("group", 1)
 
     @property
-    def output_channels(self) -> Dim:
+    def output_channels(self) -> int | None:
         if self.node.op != "ConvTranspose":
             return self.weights.type.shape[0]
         per_group = self.weights.type.shape[1]

@@ -1,40 +1,35 @@
 """Channel shuffles: recognize them, and move them to where they cost nothing."""
 
-import functools
-
 from ...ops.ir.declined import Declined
-from ...ops.ir.graph import Graph, Node, Value
-from ..rewriting.context import Context
+from ...ops.ir.graph import Node, Value
+from ...ops.ir.sizes import product
 from ..rewriting.pattern import Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from .layers import Layer
-from .symbols import Symbols, times
 from .transposes import swap_of
 
 _SPELLED_OUT = Match("Reshape", Match("Transpose", Match("Reshape", Operand("x")), name="swap"), name="join")
 
 
-def recognize_channel_shuffles(graph: Graph, context: Context) -> Graph:
-    symbols = functools.cache(lambda: Symbols.of(graph, context.is_nonzero))
+@rule(_SPELLED_OUT)
+def spelled_out_shuffle(site: Site, join: Node, swap: Node, x: Value) -> Outcome:
+    """Splitting an axis into [groups, rest], exchanging the two and joining them again deals out its channels."""
+    perm = tuple(swap.attrs["perm"])
+    axis = next((axis for axis, source in enumerate(perm) if axis != source), len(perm))
+    if perm != swap_of(axis, len(perm)) or axis >= x.type.rank or join.output.type.rank != x.type.rank:
+        return None
+    sizes, parted, joined = (y.type.dims for y in (x, swap.operands[0], join.output))
+    groups = parted[axis]
+    if not isinstance(groups, int) or not groups or groups * parted[axis + 1] != sizes[axis]:
+        return Declined("the axis is not known to divide into groups")
+    # The axes behind the channels may be kept, or run together.
+    if joined != sizes or parted[:axis] != sizes[:axis] or product(parted) != product(sizes):
+        return Declined("the Reshapes are not sure to keep the other axes at every size")
+    site.origin = swap.origin
+    return site.add("ChannelShuffle", x, groups=groups, axis=axis)
 
-    @rule(_SPELLED_OUT)
-    def spelled_out_shuffle(site: Site, join: Node, swap: Node, x: Value) -> Outcome:
-        """Splitting an axis into [groups, rest], exchanging the two and joining them again deals out its channels."""
-        perm = tuple(swap.attrs["perm"])
-        axis = next((axis for axis, source in enumerate(perm) if axis != source), len(perm))
-        if perm != swap_of(axis, len(perm)) or axis >= x.type.rank or join.output.type.rank != x.type.rank:
-            return None
-        sizes, parted, joined = map(symbols().shape, (x, swap.operands[0], join.output))
-        groups = parted[axis]
-        if not isinstance(groups, int) or not groups or times(groups, parted[axis + 1]) != sizes[axis]:
-            return Declined("the axis is not known to divide into groups")
-        # The axes behind the channels may be kept, or run together.
-        if joined != sizes or parted[:axis] != sizes[:axis] or times(*parted) != times(*sizes):
-            return Declined("the Reshapes are not sure to keep the other axes at every size")
-        site.origin = swap.origin
-        return site.add("ChannelShuffle", x, groups=groups, axis=axis)
 
-    return Rules(spelled_out_shuffle)(graph, context)
+recognize_channel_shuffles = Rules(spelled_out_shuffle)
 
 
 @rule(

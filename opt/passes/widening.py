@@ -66,7 +66,7 @@ class _Widener(Draft):
 
     def _body(self, graph: Graph) -> Graph:
         """A subgraph takes and gives float32, so that a loop does not round in every turn."""
-        wide = {x: Value(x.name, x.type._replace(dtype=FLOAT32)) for x in graph.inputs if x.type.dtype == FLOAT16}
+        wide = {x: Value(x.name, x.type.with_dtype(FLOAT32)) for x in graph.inputs if x.type.dtype == FLOAT16}
         inputs = tuple(wide.get(x, x) for x in graph.inputs)
         widener = _Widener(graph.nodes, wide, self.constants)
         outputs = tuple(widener.as_dtype(y, _wide(y.type.dtype)) for y in graph.outputs)

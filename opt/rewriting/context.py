@@ -4,15 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ...ops.constants import ConstantCache
-from ...ops.ir.graph import Graph, Node, Value
+from ...ops.ir.graph import Graph, Node
 from .events import Decline, Event, Rewrite
-
-IsNonzero = Callable[[Value, int], bool]
-"""Whether the caller promises that an axis of one of the graph's inputs is not empty."""
-
-
-def no_promises(value: Value, axis: int) -> bool:
-    return False
 
 
 @dataclass(frozen=True)
@@ -21,7 +14,6 @@ class Context:
     constants: ConstantCache
     events: list[Event] | None = None
     """None while nobody observes, since an event keeps the weights of replaced nodes alive."""
-    is_nonzero: IsNonzero = no_promises
 
     def rewrote(self, before: Iterable[Node], after: Iterable[Node] = ()) -> None:
         if self.events is not None:

@@ -11,7 +11,6 @@ from ...ops.process.locks import Lock
 from ...proto.base.errors import InputError, RecaffeError
 from ..bounded_cache import BoundedCache
 from ..feeds import checked_feeds
-from ..memories import first_value
 from ..predictor import Predictor
 from .doubt import Doubt, UnprovedError
 from .premises import Premises
@@ -60,7 +59,7 @@ class Prover:
 
     def _unrolled(self, feeds: Arrays) -> Graph:
         """The graph that really runs, after every pass."""
-        state = {name: self._fresh(name, feeds) for name in self._interface.state if name not in feeds}
+        state = self._fresh_state(feeds)
         graph = self._predictor.graph(feeds)
         inputs = []
         for x, (name, array) in zip(graph.inputs, {**feeds, **state}.items(), strict=True):
@@ -72,9 +71,12 @@ class Prover:
                 inputs.append(known_if_empty(Value(name, x.type.with_shape(array.shape))))
         return unrolled(replace(graph, outputs=graph.outputs[: len(self._interface.outputs)]).pruned(), inputs)
 
-    def _fresh(self, name: str, feeds: Arrays) -> np.ndarray:
-        stored = self._predictor.config.workspace.get(name)
-        return first_value(self._interface, name, feeds) if stored is None else stored
+    def _fresh_state(self, feeds: Arrays) -> dict[str, np.ndarray]:
+        variants = self._predictor.config.variants()
+        names = [name for name in self._interface.state if name not in feeds]
+        stored = {name: variants.weights[name].array for name in names if name in variants.weights}
+        state = stored | variants.first_values.beside({**stored, **feeds})
+        return {name: state[name] for name in names}
 
 
 def fixed_batch_size(interface: Interface) -> int | None:

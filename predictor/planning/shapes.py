@@ -75,7 +75,7 @@ def _folded(node: Node) -> list[Value] | None:
         arrays = [np.array(node.operands[0].type.shape, INT64)]
     elif node.is_foldable and node.definition.kind == "view":  # under a key that finds what was packed from it before
         (view,), (y,) = node.folded(ConstantCache()), node.outputs
-        return [Value(y.name, view.type._replace(quantization=y.type.quantization), view.constant)]
+        return [Value(y.name, y.type.with_elements(view.type.elements), view.constant)]
     elif node.is_foldable and largest <= MAX_FOLDED_SIZE:
         arrays = node.evaluate()
     elif largest == 0 and not _has_indices_to_check(node):
@@ -83,7 +83,7 @@ def _folded(node: Node) -> list[Value] | None:
     else:
         return None
     return [
-        Value(y.name, TensorType.of(array)._replace(quantization=y.type.quantization), Constant(array))
+        Value(y.name, y.type.with_elements(TensorType.of(array).elements), Constant(array))
         for y, array in zip(node.outputs, arrays, strict=True)
     ]
 

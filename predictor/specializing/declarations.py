@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ops.ir.types import TensorType, shapes_may_equal
+from ...ops.ir.sizes import shapes_may_equal
+from ...ops.ir.types import TensorType
 from ...ops.model import Declared, Interface, Net, full_name, with_examples
 from ...proto.base.errors import InputError
 from ...proto.base.remedies import OpenShape

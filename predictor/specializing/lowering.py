@@ -9,6 +9,7 @@ from ...ops.constants import Constant, ConstantCache
 from ...ops.ir.builder import Builder
 from ...ops.ir.graph import Graph, NodeError, Value, ancestry, constant
 from ...ops.ir.schema import DTypeError, UndeterminedError
+from ...ops.ir.sizes import Symbol
 from ...ops.ir.types import MAX_CONTENT, STRING, TensorType, quantization_of
 from ...ops.model import CALL_COUNT, Declared, Net
 from ...proto.base.errors import InputError, ModelError, RecaffeError, UnsupportedError
@@ -25,6 +26,8 @@ class Assumptions(NamedTuple):
     dtypes: Mapping[str, np.dtype]
     """What each is converted to."""
     sizes: frozenset[str]
+    emptiness: bool
+    """Whether that of their open axes is given."""
     elements: frozenset[str] = frozenset()
     settled: frozenset[str] = frozenset()
     """Those whose dtypes the model has asked for."""
@@ -32,10 +35,9 @@ class Assumptions(NamedTuple):
     """Inputs that only disagree with each other stay refused, unless a later node fixes their dtype."""
 
     @classmethod
-    def first(cls, net: Net, weights: Weights, feeds: Feeds, sized: Collection[str]) -> "Assumptions":
-        return cls(
-            {name: _default_dtype(net, name, x, weights.get(name)) for name, x in feeds.items()}, frozenset(sized)
-        )
+    def first(cls, net: Net, weights: Weights, feeds: Feeds, sized: Collection[str], emptiness: bool) -> "Assumptions":
+        dtypes = {name: _default_dtype(net, name, x, weights.get(name)) for name, x in feeds.items()}
+        return cls(dtypes, frozenset(sized), emptiness)
 
 
 def lower(
@@ -89,7 +91,11 @@ def _input(net: Net, name: str, array: np.ndarray, assumed: Assumptions) -> Valu
         return constant(array.astype(dtype), name)
     declared = net.interface.declared.get(name, Declared()).sizes
     shape = array.shape if name in assumed.sizes else declared or (None,) * array.ndim
-    return Value(name, TensorType(dtype, shape, None, quantization_of(array)))
+    dims = [
+        Symbol(is_empty=fed == 0).size if size is None and assumed.emptiness else size
+        for size, fed in zip(shape, array.shape, strict=True)
+    ]
+    return Value(name, TensorType(dtype, dims, None, quantization_of(array)))
 
 
 def _knowing_more(error: NodeError, fed: list[str], feeds: Feeds, assumed: Assumptions) -> Assumptions:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ops.ir.graph import Graph, Node, NodeError, Value
-from ...ops.ir.types import Dim, TensorType
+from ...ops.ir.sizes import Symbol, symbols_in
+from ...ops.ir.types import TensorType
 from ...ops.model import Declared, Net
 from ...proto.base.errors import InputError, RecaffeError
 from ...proto.base.remedies import Remedy, ResizePicture
@@ -43,7 +44,7 @@ def unlike_examples(net: Net, feeds: Feeds) -> dict[str, Sizes]:
     return {name: shape for name, shape in shapes.items() if shape != feeds[name].shape}
 
 
-def _like(fed: Sizes, saved: Sequence[Dim]) -> Sizes:
+def _like(fed: Sizes, saved: Sequence[int | None]) -> Sizes:
     """The saved shape with the feed's axes. Those of size 1 may come, go or move, since that changes no order."""
     long, saved_long = ([size for size in shape[1:] if size != 1] for shape in (fed, saved))
     if len(fed) == len(saved) and long != saved_long:
@@ -80,6 +81,18 @@ def check_not_scrambled(net: Net, weights: Weights, feeds: Feeds) -> None:
             _remedy(fed, example),
             blobs=[name],
         )
+
+
+def scrambling_symbols(graph: Graph, feeds: Feeds) -> set[Symbol]:
+    """Those for which a Reshape would scramble any other value than the one that they have in `feeds`."""
+    types, found = _types(graph, feeds), set()
+    for node in graph.nodes:
+        if node.op == "Reshape" and node.output in types and not (x := node.operands[0]).type.is_sized:
+            tensor, result = _Tensor(types[x], types[x]), types[node.output]
+            for axis, size in enumerate(x.type.dims):
+                if _scrambles(node, tensor._replace(refolded=frozenset([axis])), result, is_general=True):
+                    found.update(symbols_in(size))
+    return found
 
 
 def _remedy(fed: Sizes, example: Sizes) -> Remedy | str:

@@ -1,20 +1,23 @@
 """Make the most general graph that a net allows for a call, and say which other calls it serves."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ...ops.constants import ConstantCache
-from ...ops.ir.graph import Graph, Value
+from ...ops.ir.graph import Graph
+from ...ops.ir.sizes import Size, Symbol
 from ...ops.ir.types import quantization_of
 from ...ops.model import Net
-from ...opt.rewriting.context import IsNonzero
 from .declarations import check_declared_shapes
 from .lowering import Assumptions, Feeds, Weights, lower
 
-__all__ = ["Feeds", "Guards", "Specialized", "Weights", "specialize"]
+__all__ = ["Axis", "Feeds", "Guards", "Specialized", "Weights", "open_axes", "specialize"]
+
+Axis = tuple[str, int]
+"""An input's name and one of its axes."""
 
 
 class Guards(NamedTuple):
@@ -24,8 +27,8 @@ class Guards(NamedTuple):
     """The name, dtype, rank and quantization of each feed."""
     sizes: Mapping[str, tuple[int, ...]]
     elements: Mapping[str, bytes]
-    is_empty: Mapping[tuple[str, int], bool]
-    """For the axes that the optimizer asked about."""
+    is_empty: Mapping[Axis, bool]
+    """For the axes of which a shape rule had to know that."""
 
     def hold(self, feeds: Feeds) -> bool:
         return (
@@ -49,27 +52,35 @@ def specialize(
     feeds: Feeds,
     *,
     sized: Collection[str] = (),
-    rewrite: Callable[[Graph, IsNonzero], Graph] | None = None,
+    guards_emptiness: bool = True,
+    rewrite: Callable[[Graph], Graph] | None = None,
     cache: ConstantCache | None = None,
 ) -> Specialized:
     """Lowering starts with the feeds' ranks, and the sizes of those in `sized`. It assumes more only where it must.
 
     The result follows from the call alone, and never from the calls before.
+
+    guards_emptiness: shape rules may rely on an axis not being empty, where it is not in this call.
     """
     check_declared_shapes(net.interface, feeds)
-    outcome: Graph | Assumptions = Assumptions.first(net, weights, feeds, sized)
+    outcome: Graph | Assumptions = Assumptions.first(net, weights, feeds, sized, guards_emptiness)
     while isinstance(outcome, Assumptions):
         assumed, outcome = outcome, lower(net, weights, feeds, outcome, cache)
-    names, is_empty = dict(zip(outcome.inputs, feeds, strict=True)), {}
-
-    def is_nonzero(value: Value, axis: int) -> bool:
-        is_empty[names[value], axis] = empty = feeds[names[value]].shape[axis] == 0
-        return not empty
-
-    graph = rewrite(outcome, is_nonzero) if rewrite else outcome
+    graph = rewrite(outcome) if rewrite else outcome
+    is_empty = {axis: bool(symbol.is_empty) for symbol, axis in open_axes(graph, feeds).items() if symbol.needs_guard}
     sizes = {name: feeds[name].shape for name in assumed.sizes}
     elements = {name: feeds[name].tobytes() for name in assumed.elements}
     return Specialized(graph, Guards(_kinds(feeds), sizes, elements, is_empty))
+
+
+def open_axes(graph: Graph, names: Iterable[str]) -> dict[Symbol, Axis]:
+    """Which axis each symbol of the graph's inputs stands for. `names` are those of the feeds."""
+    return {
+        size.atom: (name, axis)
+        for name, x in zip(names, graph.inputs, strict=True)
+        for axis, size in enumerate(x.type.dims)
+        if isinstance(size, Size) and isinstance(size.atom, Symbol)
+    }
 
 
 def _kinds(feeds: Mapping[str, np.ndarray]) -> tuple[Hashable, ...]:

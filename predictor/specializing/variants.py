@@ -7,9 +7,9 @@ from ...ops.ir.graph import Graph
 from ...ops.model import Net
 from ...ops.process.locks import Lock
 from ...opt import Observer, optimize, widen_float16
-from ...opt.rewriting.context import IsNonzero
 from ..bounded_cache import BoundedCache
 from .declarations import check_declared_shapes
+from .first_values import FirstValues
 from .scrambling import check_not_scrambled, unlike_examples
 from .specialize import Feeds, Specialized, Weights, specialize
 
@@ -21,6 +21,7 @@ class Variants:
     def __init__(self, net: Net, weights: Weights, level: int, disabled: Collection[str], cache: ConstantCache) -> None:
         self.weights = weights
         self._net, self._level, self._disabled, self._cache = net, level, disabled, cache
+        self.first_values = FirstValues(net, weights, cache)
         self._making = Lock(delays_fork=True)
         self._known: tuple[Specialized, ...] = ()
         self._accepted_shapes: BoundedCache[None] = BoundedCache(SHAPES_KEPT, self._making)
@@ -40,13 +41,11 @@ class Variants:
             return variant
 
     def made_afresh(self, feeds: Feeds, observer: Observer | None = None) -> Specialized:
-        def rewrite(graph: Graph, is_nonzero: IsNonzero) -> Graph:
+        def rewrite(graph: Graph) -> Graph:
             wide, cache = widen_float16(graph, self._cache), self._cache
             if not self._level:
                 return wide
-            return optimize(
-                wide, self._level, disabled=self._disabled, constants=cache, observer=observer, is_nonzero=is_nonzero
-            )
+            return optimize(wide, self._level, disabled=self._disabled, constants=cache, observer=observer)
 
         return specialize(self._net, self.weights, feeds, rewrite=rewrite, cache=self._cache)
 

@@ -6,6 +6,7 @@ import pytest
 from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Graph, Node, Origin, Value, constant
+from recaffe.ops.ir.sizes import Symbol
 from recaffe.ops.ir.types import TensorType
 from recaffe.opt import PASS_NAMES, Decline, optimize
 from recaffe.proto.base.errors import forget_warnings
@@ -49,7 +50,8 @@ class Sketch(Builder):
         return np.asarray(self.random.standard_normal(shape)).astype(dtype)
 
     def input(self, *shape, dtype=np.float32, sized=False):
-        value = Value(f"x{len(self.feeds)}", TensorType(np.dtype(dtype), shape if sized else (None,) * len(shape)))
+        dims = shape if sized else [Symbol(is_empty=size == 0).size for size in shape]
+        value = Value(f"x{len(self.feeds)}", TensorType(np.dtype(dtype), dims))
         self.feeds[value] = self.noise(shape, dtype)
         return value
 
@@ -79,9 +81,6 @@ class Sketch(Builder):
     def pool(self, x, op="MaxPool"):
         return getattr(self, op)(x, kernel=(3, 3), window=Window((1, 1), (1, 1), (1, 1, 1, 1)))
 
-    def is_nonzero(self, x, axis):
-        return self.feeds[x].shape[axis] > 0
-
     def whole(self, *outputs):
         return Graph(tuple(self.feeds), outputs, tuple(self.nodes))
 
@@ -92,7 +91,7 @@ class Sketch(Builder):
         if only is not None:
             disabled = set(PASS_NAMES) - set(only.split())
         self.events = []
-        self.result = optimize(graph, level, disabled=disabled, observer=self.events.append, is_nonzero=self.is_nonzero)
+        self.result = optimize(graph, level, disabled=disabled, observer=self.events.append)
         assert self.result.inputs == graph.inputs
         assert before == [(node.inputs, node.outputs, node.attrs) for node in graph.nodes]
         arrays = list(self.feeds.values())

@@ -58,7 +58,8 @@ def test_class_per_pixel_needs_no_transpose(net, x):
 
 
 def test_shape_needs_no_transpose(net):
-    assert net.optimized(net.Shape(net.conv(net.input(2, 4, 3, 5)))) == "Transpose Conv Shape Gather"
+    shape = net.Shape(net.conv(net.input(2, 4, 3, 5)))
+    assert net.optimized(shape, disabled=["simplify_shapes"]) == "Transpose Conv Shape Gather"
 
 
 def test_flattening_sees_the_original_order(net, x):

@@ -13,6 +13,7 @@ from reliability.random_onnx import random_onnx
 
 from recaffe.ops.ir.graph import Graph, NodeError
 from recaffe.ops.ir.types import TensorType
+from recaffe.ops.ir.sizes import Size, Symbol, evaluate, lower_bound, symbols_in
 from recaffe.predictor import FallbackWarning, InputError, Workspace, load
 from recaffe.predictor.devices import open_backends
 from recaffe.predictor.executor import Executor
@@ -64,6 +65,7 @@ class PlainRun(NamedTuple):
                 types = node.definition.infer([x if x is None else TensorType.of(x) for x in operands], node.attrs)
                 results = [np.zeros(y.sizes, y.dtype) for y in types]
             arrays.update(zip(node.outputs, results, strict=True))
+        assert_types_hold(arrays)
         return [arrays.get(y, y.data) for y in self.graph.outputs]
 
     def is_only_measured(self, node):
@@ -73,6 +75,20 @@ class PlainRun(NamedTuple):
             if reader.op != "Shape" and reached.intersection(reader.operands):
                 reached.update(reader.outputs)
         return reached.isdisjoint(self.graph.outputs)
+
+
+def assert_types_hold(arrays):
+    """Each size and element that a type claims is the real one, and no symbol stands for two numbers."""
+    symbols = {}
+    for value, array in arrays.items():
+        sizes = list(zip(value.type.dims, array.shape, strict=True))
+        for size, actual in sizes:
+            if isinstance(size, Size) and isinstance(size.atom, Symbol):
+                symbols.setdefault(size.atom, actual)
+        elements = zip(value.type.elements or (), array.ravel().tolist() if array.dtype.kind in "ib" else (), strict=False)
+        for claim, actual in (*sizes, *elements):
+            if claim is not None and symbols.keys() >= set(symbols_in(claim)):
+                assert evaluate(claim, symbols) == actual >= lower_bound(claim), f"{value!r}: {claim!r} is {actual}"
 
 
 def plain_answer(graph, feeds):

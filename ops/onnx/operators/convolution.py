@@ -10,7 +10,8 @@ from ...ir.builder import Builder
 from ...ir.fragments import require_rank
 from ...ir.graph import Value
 from ...ir.schema import checked_count, require
-from ...ir.types import INT64, product, shapes_may_equal
+from ...ir.sizes import product, shapes_may_equal
+from ...ir.types import INT64
 from ..table import operator
 from .common import cut, index, known_integers, reshape, size, zeros
 from .windows import Numbers, window_of
@@ -44,7 +45,7 @@ def conv_transpose(
 ) -> Value:
     check_kernel(w, kernel_shape)
     window, rank = window_of(x, **attributes), x.type.rank - 2
-    window.check(x.type, w.type.shape[2:])
+    window.check(x.type, w.type.dims[2:])
     extra = list(output_padding or (0,) * rank)
     if output_shape:  # the padding is whatever gives this shape
         require(len(output_shape) >= rank == len(extra), f"output_shape and output_padding must cover {rank} axes")
@@ -65,7 +66,8 @@ def col2im(b: Builder, x: Value, image_shape: Value, block_shape: Value, **attri
     sizes, block = known_integers(b, image_shape), known_integers(b, block_shape)
     image = zeros(b, x, 1, 1, *sizes)
     window, area = window_of(image, **attributes), math.prod(sizes)
-    checked_count(math.prod(block) * (product(window.output_sizes(image.type, block, channels_last=False)) or 0))
+    if isinstance(cells := product((*block, *window.output_sizes(image.type, block, channels_last=False))), int):
+        checked_count(cells)
     # Each element's pixel. Those on the padding go to one more pixel, which is cut off again.
     pixels = np.arange(checked_count(area)).reshape(1, *sizes, 1)
     places = np.stack([seen.ravel() for _, seen in taps(pixels, window.axes(sizes, block), area)])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import require
-from ...ir.types import may_equal
+from ...ir.sizes import may_equal
 from ..table import operator
 from .common import like, positions, reshape, size, transpose, vector
 

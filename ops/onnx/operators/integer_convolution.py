@@ -78,7 +78,7 @@ def _partial_sums(
     for operands in (x, x_zero), (w, w_zero):
         require_dtype(BYTES, *(operand.type for operand in operands if operand))
     check_kernel(w, kernel_shape)
-    window_of(x, **attributes).output_sizes(x.type, w.type.shape[2:], channels_last=False)
+    window_of(x, **attributes).output_sizes(x.type, w.type.dims[2:], channels_last=False)
     filters = centered(b, w, w_zero, 0, FLOAT32)
     bounds = _channel_bounds(filters.array, group) if filters.is_constant else None
     if bounds is None:

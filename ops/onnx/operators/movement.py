@@ -103,7 +103,7 @@ def pad(
         pads = b.fold("Gather", vector(b, cast(b, pads, INT64), 0), index(sources.ravel()))
     if value is None or value.type.shape == (0,) or mode != "constant":
         return b.add("Pad", x, pads, mode=mode, value=zero(x).array.item())
-    if value.type.content is not None or value.is_constant:
+    if None not in (value.type.content or [None]) or value.is_constant:
         return b.add("Pad", x, pads, value=known_number(b, value))
     inside = b.add("Pad", b.add("Expand", b.constant(True), b.add("Shape", x)), pads)
     return b.add("Where", inside, b.add("Pad", x, pads), reshape(b, value))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
-from ...ir.types import shapes_may_equal
+from ...ir.sizes import shapes_may_equal
 from ..table import Lazy, operator
 from ..tensors import dtype_of
 from .common import cast, like, positions, reshape, size, widened

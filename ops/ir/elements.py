@@ -1,0 +1,96 @@
+"""Follow the elements of short vectors through an op, so that a shape which is computed by nodes is still known."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .schema import Op
+from .sizes import Dim, Size, is_positive, lower_bound, maximum, minimum, product, quotient
+from .types import BOOL, INT64, MAX_CONTENT, STRING, TensorType
+
+_MAX_FACTOR = 2**31
+"""Beyond this, int64 might wrap round where a Size does not."""
+
+
+def with_elements(
+    op: Op, inputs: Sequence[TensorType | None], attrs: dict[str, Any], outputs: Sequence[TensorType]
+) -> Sequence[TensorType]:
+    """The types of the `outputs`, with what can be told about their elements."""
+    present = [x for x in inputs if x is not None]
+    if all(x.elements is None for x in present) or not all(map(_is_short, (*outputs, *present))):
+        return outputs
+    partial = [x for x in present if x.content is None or None in x.content]
+    if any(x.elements is None for x in partial) and all(x.elements == x.content for x in partial):
+        return outputs
+
+    def array(x: TensorType, dtype: np.dtype) -> np.ndarray:
+        return np.array((None,) * x.size if x.elements is None else x.elements, dtype).reshape(x.sizes)
+
+    if not partial or (op.moves_data and all(_is_among(x, inputs[op.data_inputs]) for x in partial)):
+        # Movement does not look at elements, so it can carry the unknown ones along in object arrays.
+        results = op.evaluate([x and array(x, STRING if _is_among(x, partial) else x.dtype) for x in inputs], attrs)
+    elif not all(x.dtype in (INT64, BOOL) for x in (*present, *outputs)):
+        return outputs
+    elif op.name in _ARITHMETIC and (op.name != "Cast" or present[0].dtype == outputs[0].dtype):
+        operands = np.broadcast_arrays(*(array(x, STRING) for x in present))
+        results = [np.array([_computed(op.name, *row) for row in zip(*map(np.ravel, operands), strict=True)], STRING)]
+    elif op.name == "ReduceProd" and attrs["axes"] and None not in (factors := present[0].elements or [None]):
+        results = [np.array(_bounded(product(factors)), STRING)]  # type: ignore[arg-type]
+    else:
+        return outputs
+    return [y.with_elements(tuple(result.ravel().tolist())) for y, result in zip(outputs, results, strict=True)]
+
+
+def _is_short(x: TensorType) -> bool:
+    return x.rank <= 1 and x.is_sized and x.size <= MAX_CONTENT and x.dtype != STRING
+
+
+def _is_among(x: TensorType, others: Sequence[TensorType | None]) -> bool:
+    return any(x is other for other in others)
+
+
+def _computed(op: str, *operands: Any) -> Any:
+    return None if None in operands[: 1 if op == "Where" else None] else _ARITHMETIC[op](*operands)
+
+
+def _bounded(size: Dim) -> "Dim | None":
+    factors = size.terms.values() if isinstance(size, Size) else [size]
+    return size if max(map(abs, factors)) <= _MAX_FACTOR else None
+
+
+def _div(a: Dim, b: Dim) -> "Dim | None":
+    """It truncates, which is a floor only where nothing is negative."""
+    if isinstance(b, int) and b > 0 and lower_bound(a) >= 0:
+        return a // b
+    exact = quotient(a, b)
+    return exact if exact is not None and is_positive(b) else None
+
+
+def _less(a: Dim, b: Dim) -> bool | None:
+    return True if lower_bound(b - a) > 0 else False if lower_bound(a - b) >= 0 else None
+
+
+def _equal(a: Dim, b: Dim) -> bool | None:
+    return True if a == b else False if _less(a, b) or _less(b, a) else None
+
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "Add": lambda a, b: _bounded(a + b),
+    "Sub": lambda a, b: _bounded(a - b),
+    "Mul": lambda a, b: _bounded(a * b),
+    "Neg": lambda a: _bounded(-a),
+    "Div": _div,
+    "Mod": lambda a, b: a % b if isinstance(b, int) and b > 0 and lower_bound(a) >= 0 else None,
+    "Min": minimum,
+    "Max": maximum,
+    "Cast": lambda a: a,
+    "Equal": _equal,
+    "Less": _less,
+    "Greater": lambda a, b: _less(b, a),
+    "LessOrEqual": lambda a, b: _less(a, b + 1),
+    "GreaterOrEqual": lambda a, b: _less(b, a + 1),
+    "Not": operator.not_,
+    "Where": lambda condition, a, b: a if condition else b,
+}
