@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from .drafts import drafted
-from .errors import InputError
+from .errors import RecaffeError
 
 
 def cache_root() -> Path | None:
@@ -32,7 +32,7 @@ def read_entry(name: str) -> bytes | None:
 def write_entry(name: str, content: bytes) -> None:
     """Whole or not at all. A cache that cannot be written only costs the next process some time."""
     if root := cache_root():
-        with contextlib.suppress(OSError, InputError):
+        with contextlib.suppress(OSError, RecaffeError):
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             with drafted(root / name) as draft:
                 draft.write_bytes(content)
