@@ -155,9 +155,32 @@ def test_a_memory_may_be_fed_or_start_from_the_workspace(cache):
     assert predictor(X)[1].tolist() == [[7, 1, 2]]
 
 
-def test_a_memory_whose_first_shape_is_open_must_be_given(cache):
-    with pytest.raises(InputError, match=r"'past' starts with. Feed it in the first call"):
-        load(cache, memories=PAIRS, input_shapes={"past": [None, None]})(X)
+def test_a_memory_without_names_follows_the_shape_rules(cache):
+    predictor = load(cache, memories=PAIRS, input_shapes={"past": [None, None]}, extra_outputs=["present"])
+    assert predictor(np.float32([[1], [2]]))[1].tolist() == [[1], [2]]
+
+
+def test_a_memory_gets_the_width_that_the_weights_require(model):
+    net = model(
+        """g (float[batch,3] x, float[batch,hidden] h) => (float[batch,hidden] y, float[batch,hidden] next) {
+            mixed = MatMul(h, w)  next = Add(mixed, x)  y = Neg(next) }""",
+        w=np.eye(3, dtype=np.float32),
+    )
+    predictor, x = load(net, memories={"h": "next"}), np.ones((2, 3), np.float32)
+    assert [predictor(x)[0].tolist() for _ in range(2)] == [(-x).tolist(), (-2 * x).tolist()]
+
+
+def test_a_memory_whose_first_size_nothing_tells_must_be_given(model):
+    net = model(
+        """g (float[batch,1] x, float[batch,head] h) => (float[batch,1] y, float[batch,head] next) {
+            next = Add(h, one)  total = ReduceSum(next, axes)  y = Add(total, x) }""",
+        one=np.float32(1),
+        axes=[1],
+    )
+    x = np.zeros((2, 1), np.float32)
+    with pytest.raises(InputError, match=r"axis 1 \(head\).*'h' starts with. Feed it in the first call.*input_shapes"):
+        load(net, memories={"h": "next"})(x)
+    assert load(net, memories={"h": "next"}, input_shapes={"h": ["batch", 5]})(x)[0].tolist() == [[5], [5]]
 
 
 @pytest.mark.parametrize("pairs", [{"present": "past"}, {"past": "presents"}, ["past"]])

@@ -12,8 +12,8 @@ from reliability.random_int8 import random_int8
 from reliability.random_onnx import random_onnx
 
 from recaffe.ops.ir.graph import Graph, NodeError
-from recaffe.ops.ir.types import TensorType
 from recaffe.ops.ir.sizes import Size, Symbol, evaluate, lower_bound, symbols_in
+from recaffe.ops.ir.types import TensorType
 from recaffe.predictor import FallbackWarning, InputError, Workspace, load
 from recaffe.predictor.devices import open_backends
 from recaffe.predictor.executor import Executor
@@ -85,7 +85,9 @@ def assert_types_hold(arrays):
         for size, actual in sizes:
             if isinstance(size, Size) and isinstance(size.atom, Symbol):
                 symbols.setdefault(size.atom, actual)
-        elements = zip(value.type.elements or (), array.ravel().tolist() if array.dtype.kind in "ib" else (), strict=False)
+        elements = zip(
+            value.type.elements or (), array.ravel().tolist() if array.dtype.kind in "ib" else (), strict=False
+        )
         for claim, actual in (*sizes, *elements):
             if claim is not None and symbols.keys() >= set(symbols_in(claim)):
                 assert evaluate(claim, symbols) == actual >= lower_bound(claim), f"{value!r}: {claim!r} is {actual}"
