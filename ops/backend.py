@@ -44,6 +44,9 @@ class Segment(Protocol):
 
     def load(self, memory: ArenaView) -> Run: ...
 
+    def load_steps(self, memory: ArenaView) -> Sequence[Run]:
+        """A function for each step, for observers."""
+
 
 class StepMemory(Protocol):
     """What a kernel may ask about memory while it is built."""
@@ -55,11 +58,16 @@ class StepMemory(Protocol):
         """Memory that lives as long as this step."""
 
 
+class PlannedMemory(StepMemory, Protocol):
+    def scratch(self, nbytes: int) -> Buffer:
+        """Host memory that all steps share. It grows to the most that any asks for."""
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A back end's promise to run one node."""
 
-    build: Callable[[StepMemory], Any]
+    build: Callable[[PlannedMemory], Any]
     """Does the costly part, such as compiling and packing, and returns the step's `work`."""
     in_place: Collection[Value] = ()
     """The inputs that the first output may overwrite, if they have its shape and dtype."""
@@ -87,6 +95,8 @@ class Step:
     """The last step that writes what this one reads."""
     reuse_fence: int = -1
     """The last step that touches memory which this one writes."""
+    identity: object = field(default_factory=object)
+    """The same for the steps that an observer sees of one planned step at different sizes."""
 
     @property
     def op(self) -> str:
@@ -124,6 +134,11 @@ class Backend(ABC):
     alignment: int = CACHE_LINE
     is_optional: bool = False
     """Whether the user left its use to us, so that nothing is said where it is not used."""
+    takes_any_size: bool = False
+    """Whether it works with traced sizes (`ir/tracing.py`), and finds its operands anew in each run.
+
+    If not, it sees plain numbers and an arena that stays in place, and each size gets a plan of its own.
+    """
 
     @property
     def is_lost(self) -> bool:
@@ -131,7 +146,10 @@ class Backend(ABC):
         return False
 
     def offer(self, graph: Graph) -> "Backend | None":
-        """The back end to plan this graph with: itself, a stand-in that takes only some of the nodes, or none."""
+        """The back end to plan this graph with: itself, a stand-in that takes only some of the nodes, or none.
+
+        The graph's sizes may be traced.
+        """
         return self
 
     def stored_dtype(self, dtype: np.dtype) -> np.dtype:
@@ -170,3 +188,6 @@ class _LinkedSegment(NamedTuple):
 
     def load(self, memory: ArenaView) -> Run:
         return self.backend.link(self.steps, PortStorage(self.ports, memory))
+
+    def load_steps(self, memory: ArenaView) -> list[Run]:
+        return [self._replace(steps=[step]).load(memory) for step in self.steps]

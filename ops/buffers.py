@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .ir.sizes import are_same
 from .ir.strided import element_strides
 from .ir.types import TensorType
 
 HOST = "host"
+ARENA = 1
+"""The *home* of most buffers. Homes are what a run gives addresses to: 0 is none, and from 2 on come a plan's inputs and
+then its results, each of which lies in memory of its own."""
 CACHE_LINE = 64
 HUGE_PAGE = 2**21
 _BYTE = np.dtype(np.uint8)
@@ -18,7 +22,7 @@ _BYTE = np.dtype(np.uint8)
 
 @dataclass(eq=False, slots=True)
 class Buffer:
-    """A stretch of an arena that is in use from step `first` to step `last`."""
+    """A stretch of memory that is in use from step `first` to step `last`. Its size and start may be traced."""
 
     nbytes: int
     memory: str
@@ -28,6 +32,9 @@ class Buffer:
     """What its elements are stored as. On a device, that may differ from its values' dtype."""
     start: int = -1
     """Its offset in the arena. This is settled after kernels are built and before they are linked."""
+    home: int = ARENA
+    slot: int = -1
+    """Buffers of one memory and home overlap only if they have the same."""
 
 
 class Place(NamedTuple):
@@ -45,6 +52,12 @@ class Place(NamedTuple):
     def start(self) -> int:
         return self.buffer.start + self.offset
 
+    def is_same(self, other: "Place | None") -> bool:
+        """In every call. Unlike `==`, it leaves no guard."""
+        if other is None or self.buffer is not other.buffer or (self.pitch is None) != (other.pitch is None):
+            return False
+        return are_same((self.offset, self.pitch or 0), (other.offset, other.pitch or 0))
+
     def strides(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return element_strides(shape, self.pitch)
 
@@ -54,10 +67,6 @@ class Place(NamedTuple):
             return type_.size * self.buffer.dtype.itemsize
         width = type_.sizes[-1]
         return ((type_.size // width - 1) * self.pitch + width) * self.buffer.dtype.itemsize
-
-    def view(self, arena: np.ndarray, type_: TensorType) -> np.ndarray:
-        strides = [stride * type_.dtype.itemsize for stride in self.strides(type_.sizes)]
-        return np.ndarray(type_.sizes, type_.dtype, arena.data, self.start, strides)
 
 
 def aligned_bytes(nbytes: int) -> np.ndarray:

@@ -40,6 +40,13 @@ class Constant:
         return cls(array, _digest(name, secrets.token_bytes(16)) if array.nbytes > SMALL_BYTES else None)
 
     @classmethod
+    def deferred(cls, make: Callable[[], np.ndarray]) -> "Constant":
+        """A short vector that is only made if something reads it."""
+        constant = cls(None)
+        constant._make = make
+        return constant
+
+    @classmethod
     def folded(
         cls, recipe: str, sources: Sequence["Constant"], make: Callable[[], np.ndarray], cache: "ConstantCache"
     ) -> "Constant":

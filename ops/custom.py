@@ -8,7 +8,7 @@ import numpy as np
 
 from .backend import Backend, Kernel, Run, Step, Storage
 from .ir.declined import Declined
-from .ir.graph import Node
+from .ir.graph import Graph, Node
 
 
 class CustomKernel(NamedTuple):
@@ -21,6 +21,9 @@ KERNELS: dict[str, CustomKernel] = {}
 
 class CustomBackend(Backend):
     id = "custom"
+
+    def offer(self, graph: Graph) -> Backend | None:
+        return self if any(node.op in KERNELS for node in graph.nodes) else None
 
     def answer(self, node: Node) -> Kernel | Declined:
         if node.op not in KERNELS:

@@ -1,5 +1,6 @@
 """The back end that runs every op by its numpy reference, and so judges the others."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from .ports import ArenaView, Port, Ports
 
 class ReferenceBackend(Backend):
     id = "reference"
+    takes_any_size = True
 
     def answer(self, node: Node) -> Kernel:
         return Kernel(lambda memory: None, pitched=[*node.operands, *node.outputs])
@@ -36,24 +38,25 @@ class _NumpyCall(NamedTuple):
         node = step.node
         return cls(step.index, node.op, node.attrs, [x and ports(x) for x in node.inputs], [*map(ports, node.outputs)])
 
+    def run(self, memory: ArenaView) -> None:
+        try:
+            results = OPS[self.op].evaluate([memory.array(x) if x else None for x in self.inputs], self.attrs)
+        except OpError as error:
+            raise FaultyDataError(self.step, error) from None
+        for output, result in zip(map(memory.array, self.outputs), results, strict=True):
+            assert result.shape == output.shape, f"{self.op} gave {result.shape} for {output.shape}"
+            output[...] = result
+
 
 class _NumpySegment(NamedTuple):
     calls: Sequence[_NumpyCall]
 
     def load(self, memory: ArenaView) -> Run:
-        bound = [
-            (call, OPS[call.op], [x and memory.array(x) for x in call.inputs], [*map(memory.array, call.outputs)])
-            for call in self.calls
-        ]
-
         def run() -> None:
-            for call, op, inputs, outputs in bound:
-                try:
-                    results = op.evaluate(inputs, call.attrs)
-                except OpError as error:
-                    raise FaultyDataError(call.step, error) from None
-                for output, result in zip(outputs, results, strict=True):
-                    assert result.shape == output.shape, f"{call.op} gave {result.shape} for {output.shape}"
-                    output[...] = result
+            for call in self.calls:
+                call.run(memory)
 
         return run
+
+    def load_steps(self, memory: ArenaView) -> list[Run]:
+        return [functools.partial(call.run, memory) for call in self.calls]

@@ -1,159 +1,170 @@
-"""Run one graph for inputs of any size, planning each stretch of it once its shapes are known."""
+"""Run one graph for inputs of any size: plan each stage when it is first reached, and again where its guards fail."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import replace
+import copy
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..ops.backend import SPENT, Step
-from ..ops.constants import Constant
-from ..ops.ir.graph import Graph, Node, NodeError, Value, ancestry, constant
-from ..ops.ir.schema import OpError
-from ..ops.ir.types import MAX_CONTENT, STRING, TensorType
-from .bounded_cache import BoundedCache
-from .observing import StepObserver, observe_unsized
-from .planning import Plan
+from ..ops.backend import SPENT, Step, UnavailableError
+from ..ops.buffers import HOST
+from ..ops.ir.graph import Graph, Node, NodeError, Value
+from ..ops.ir.schema import OpError, require, require_room
+from ..ops.ir.types import TensorType
+from .observing import Observed, StepObserver, observe_unsized
+from .planning import Course, Plan, trace_stage
 from .planning.placement import first_to_accept
-from .planning.shapes import shape_sources, with_sizes
 from .runner import Runner
-from .runtime import Collect, copies
+from .runtime import APPENDS, Executable, Frame, Machine
 
 PLANS_KEPT = 64
-_UNREAD = constant(np.empty(0, np.float32))
-"""Holds the place of an input that only later stages read, so that it is not copied into the arena."""
+"""For each stage. Only a back end that needs fixed sizes comes near that."""
 
 
-class _Stage(NamedTuple):
-    """The nodes before `stop`: a plan, or one node that sizes its results as it runs."""
+class _Unsized(NamedTuple):
+    """A node that sizes its results as it runs."""
 
-    plan: Plan
-    stop: int
-    unsized: Callable[[Sequence[np.ndarray | None]], list[np.ndarray]] | None = None
-    results: Sequence[Value] = ()
-    """The graph's values that the stage gives."""
+    step: Step
+    compute: Callable[[Sequence[np.ndarray | None]], list[np.ndarray]]
 
 
 class Executor:
     def __init__(self, graph: Graph, runner: Runner) -> None:
         self.graph, self.runner = graph, runner
-        self._shape_sources = shape_sources(graph)
-        self._needed = _needed_for_elements(graph)
-        self._last_read = {x: position for position, node in enumerate(graph.nodes) for x in node.operands}
-        self._last_read.update(dict.fromkeys(graph.outputs, len(graph.nodes)))
-        self._stages: dict[int, BoundedCache[_Stage]] = {}
-        self._runnable: dict[Node, Node] = {}
+        self.plans_made = 0
+        self._course = Course(graph)
+        self._outline, self._engine = self._course.outline, runner.engine
+        self._plans: dict[int, dict[Executable, Plan]] = {}
+        """By position, the newest first. Each of these dicts is replaced and never changed."""
+        self._unsized: dict[int, _Unsized] = {}
 
-    def __call__(
-        self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None, collect: Collect = copies
-    ) -> list[np.ndarray]:
-        """The graph's outputs, as arrays that nothing else refers to."""
-        live = dict(zip(self.graph.inputs, arrays, strict=True))
-        stages = self._walk(live, observer)
-        first = next(stages)
-        if first.stop == len(self.graph.nodes) and first.unsized is None:
-            return self.runner.run(first.plan, arrays, observer, collect)
-        for _ in stages:
-            pass
-        return collect([y.array if y.is_constant else live[y] for y in self.graph.outputs])
+    def __call__(self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:
+        """The graph's outputs, as arrays that nothing else refers to. Any number of threads may call this at once."""
+        seat, machine = self._engine.lend(self._outline)
+        try:
+            machine.feed(arrays)
+            position = 0 if observer else machine.hurry(0)
+            while position != machine.end:
+                position = self._advance(machine, position, observer)
+                position = position if observer else machine.hurry(position)
+            results = machine.results()
+        except NodeError:  # after anything else, such as Ctrl-C, the machine may be half changed
+            self._engine.take_back(seat, machine)
+            raise
+        self._engine.take_back(seat, machine)
+        return results
 
     def plan(self, arrays: Sequence[np.ndarray]) -> Plan:
-        """All steps for these inputs. Where shapes depend on data, finding them runs the steps before."""
-        plans = []
-        for stage in self._walk(dict(zip(self.graph.inputs, arrays, strict=True)), None):
-            plans.append(stage.plan.successor or stage.plan)
-            if stage.stop == len(self.graph.nodes):
-                break
+        """All steps for these inputs, each once. Where sizes or branches depend on data, the steps before are run."""
+        seat, machine = self._engine.lend(self._outline)
+        met: dict[object, Plan] = {}
+        machine.feed(arrays)
+        position = 0
+        while position != machine.end:
+            if found := self._serving(machine, position):
+                plan, frame = found
+                met[plan] = met.get(plan) or plan.at(frame.symbols)
+                if frame.executable.wiring.following == machine.end:
+                    break
+            else:
+                step = self._sized_step(machine, position)[0]
+                met[position] = Plan([step], {}, nodes=[step.node])
+            position = self._advance(machine, position, None)
+        self._engine.take_back(seat, machine)
+        plans = list(met.values())
         if len(plans) == 1:
             return plans[0]
         sizes = {memory: max(p.arena_sizes.get(memory, 0) for p in plans) for q in plans for memory in q.arena_sizes}
         return Plan([step for plan in plans for step in plan.steps], sizes, stages=plans)
 
-    def whole_plan(self, arrays: Sequence[np.ndarray]) -> Plan | None:
-        """The plan that serves all inputs of these shapes from start to end, if there is one."""
-        if any(x.is_constant or x in self._shape_sources for x in self.graph.inputs):
-            return None
-        stage = self._stage(0, dict(zip(self.graph.inputs, arrays, strict=True)))
-        return stage.plan if stage.stop == len(self.graph.nodes) and stage.unsized is None else None
+    def _advance(self, machine: Machine, position: int, observer: StepObserver | None) -> int:
+        """Run the stage at a position, and return that of the next."""
+        found = self._serving(machine, position)
+        if found is None:
+            self._run_unsized(machine, position, observer)
+            return position + 1
+        plan, frame = found
+        _check_stacks(plan, frame)
+        try:
+            return machine.run(position, frame, observer and Observed(plan.at(frame.symbols), observer), plan.explained)
+        except UnavailableError as error:
+            reason = copy.copy(error)
+        for memory in set(machine.arena.by_memory) - {HOST}:
+            machine.arena.release(memory)
+        with self._engine.preparing:
+            self._plan(machine, position, replaced=frame.executable, reason=reason)
+        return position
 
-    def _walk(self, live: dict[Value, np.ndarray], observer: StepObserver | None) -> Iterator[_Stage]:
-        """Yield each stage, then run it, keeping in `live` what later ones read."""
-        start = 0
-        while True:
-            stage = self._stage(start, live)
-            yield stage
-            if stage.unsized is None:
-                results = self.runner.run(stage.plan, list(live.values()), observer)
-            else:
-                arrays = [x and live.get(x, x.data) for x in self.graph.nodes[start].inputs]
-                results = stage.unsized(arrays) if observer is None else self._observe(stage, arrays, observer)
-            live.update(zip(stage.results, results, strict=True))
-            start = stage.stop
-            for value in [value for value in live if self._last_read.get(value, -1) < start]:
-                del live[value]
-            if start == len(self.graph.nodes):
-                return
+    def _serving(self, machine: Machine, position: int) -> tuple[Plan, Frame] | None:
+        """Threads that find their plan do not wait for one that is making another."""
+        while position not in self._unsized:
+            plans = self._plans.get(position)
+            if plans and (frame := machine.serving(position, list(plans))):
+                return plans[frame.executable], frame
+            with self._engine.preparing:
+                if self._plans.get(position) is plans and position not in self._unsized:
+                    self._plan(machine, position)
+        return None
 
-    def _observe(self, stage: _Stage, arrays: Sequence[np.ndarray | None], observer: StepObserver) -> list[np.ndarray]:
-        (step,) = stage.plan.steps
-        runnable = self._runnable[self.graph.nodes[stage.stop - 1]]
-        return observe_unsized(step, {name: runnable.attrs[name] for name in step.node.subgraphs}, arrays, observer)
+    def _plan(
+        self,
+        machine: Machine,
+        position: int,
+        replaced: Executable | None = None,
+        reason: UnavailableError | None = None,
+    ) -> None:
+        plan = self.runner.plan(
+            lambda: trace_stage(self._course, position, lambda x: machine.register(x).array()), reason
+        )
+        if plan is None:
+            node = self._course.items[position]
+            assert isinstance(node, Node)
+            backend, compute, reasons = first_to_accept(node, self.runner.backends, lambda b: b.answer_unsized(node))
+            self._unsized[position] = _Unsized(Step(node, backend, SPENT, reasons), compute)
+            return
+        assert plan.executable is not None
+        others = [each for each in self._plans.get(position, {}).items() if each[0] is not replaced]
+        self._plans[position] = dict([(plan.executable, plan), *others[: PLANS_KEPT - 1]])
+        self.plans_made += 1
 
-    def _stage(self, start: int, live: dict[Value, np.ndarray]) -> _Stage:
-        key: list[Hashable] = [
-            (array.shape, array.tobytes()) if self._is_fixed(value, array) else array.shape
-            for value, array in live.items()
-        ]
-        if start not in self._stages:
-            self._stages[start] = BoundedCache(PLANS_KEPT, self.runner.engine.preparing)
-        return self._stages[start].get((*live, *key), lambda: self._make_stage(start, live))
-
-    def _is_fixed(self, value: Value, array: np.ndarray) -> bool:
-        """Whether a plan is made for these very elements, because shapes follow from them."""
-        return value in self._shape_sources and array.size <= MAX_CONTENT and array.dtype != STRING
-
-    def _make_stage(self, start: int, live: dict[Value, np.ndarray]) -> _Stage:
-        inputs = {}
-        for value, array in live.items():
-            if array.size == 0 or self._is_fixed(value, array):
-                fixed = array.astype(value.type.dtype)
-                inputs[value] = Value(
-                    value.name,
-                    value.type.with_shape(array.shape).with_elements(TensorType.of(fixed).elements),
-                    Constant(fixed),
-                )
-            else:
-                inputs[value] = Value(value.name, value.type.with_shape(array.shape))
-        nodes, values, stop = with_sizes(self.graph.nodes, start, inputs)
-        if stop == start < len(self.graph.nodes):
-            return self._unsized_stage(start, inputs)
-
-        results: Sequence[Value] = self.graph.outputs
-        if stop < len(self.graph.nodes) or start > 0:
-            results = [x for x in values if x not in live and self._last_read.get(x, -1) >= stop]
-        outputs = tuple(values.get(y, y) for y in results)
-        # An empty result has become a constant, but what leads to it must still refuse a bad index.
-        needed = [twin for x, twin in values.items() if x in self._needed and x not in live]
-        nodes, read = ancestry(nodes, [*outputs, *needed])
-        sized = Graph(tuple(x if x in read else _UNREAD for x in inputs.values()), outputs, tuple(nodes))
-        return _Stage(self.runner.plan(sized), stop, results=results)
-
-    def _unsized_stage(self, position: int, inputs: dict[Value, Value]) -> _Stage:
-        node = self.graph.nodes[position]
-        if node not in self._runnable:
-            subgraphs = {name: Executor(graph, self.runner) for name, graph in node.subgraphs.items()}
-            self._runnable[node] = replace(node, attrs={**node.attrs, **subgraphs})
-        sized = node.substitute(inputs)
+    def _sized_step(self, machine: Machine, position: int) -> tuple[Step, list[np.ndarray | None]]:
+        """An unsized node's step with the types of its present inputs, and those inputs."""
+        step, registers = self._unsized[position].step, self._course.registers
+        node = step.node
+        arrays = {x: machine.register(registers[x]).array() for x in node.operands if not x.is_constant}
+        types = {
+            x: x.type.with_shape(array.shape).with_elements(TensorType.of(array).elements)
+            for x, array in arrays.items()
+        }
+        sized = node.substitute({x: Value(x.name, type_) for x, type_ in types.items()})
         try:
             node.definition.infer([x and x.type for x in sized.inputs], node.attrs)
         except OpError as error:
             raise NodeError(error, node.origin, sized.inputs) from None
-        runnable = self._runnable[node].substitute(inputs)
-        backend, run, reasons = first_to_accept(node, self.runner.backends, lambda b: b.answer_unsized(runnable))
-        step = Step(sized, backend, SPENT, reasons)
-        return _Stage(Plan([step], {}, nodes=[sized]), position + 1, run, node.outputs)
+        step = copy.copy(step)
+        step.node = sized
+        return step, [x and arrays.get(x, x.data) for x in node.inputs]
+
+    def _run_unsized(self, machine: Machine, position: int, observer: StepObserver | None) -> None:
+        step, arrays = self._sized_step(machine, position)
+        compute = self._unsized[position].compute
+        try:
+            results = observe_unsized(step, compute, arrays, observer) if observer else compute(arrays)
+        except NodeError as error:
+            raise NodeError(error.cause, step.node.origin, step.node.inputs) from None
+        for y, result in zip(step.node.outputs, results, strict=True):
+            machine.keep(self._course.registers[y], result)
 
 
-def _needed_for_elements(graph: Graph) -> set[Value]:
-    """The values that the outputs come from, other than through their sizes."""
-    return ancestry([node for node in graph.nodes if node.op != "Shape"], graph.outputs)[1]
+def _check_stacks(plan: Plan, frame: Frame) -> None:
+    """Native code leaves it to Python to make a stack larger, so an endless loop ends here before memory does."""
+    for register, writing, (port, _) in zip(
+        frame.results, frame.executable.wiring.writings, frame.executable.results, strict=True
+    ):
+        if writing.mode == APPENDS:
+            (count, *before), row = register.array().shape, frame.memory.shape(port)
+            try:
+                require(count == 0 or tuple(before) == row, "a stacked output changes its shape between iterations")
+                require_room(TensorType(port.dtype, (count + 1, *row)), "a stacked output")
+            except OpError as error:
+                raise NodeError(error, plan.loop, ()) from None

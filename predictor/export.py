@@ -118,7 +118,7 @@ def _free_axes(net: Net, weights: Weights, feeds: Feeds) -> set[Axis]:
             axes -= _to_give_up(axes, variant.guards.sizes)
             continue
         pairs = zip(graph.inputs, feeds.values(), strict=True)
-        with_sizes(graph.nodes, 0, {x: Value(x.name, x.type.with_shape(array.shape)) for x, array in pairs})
+        with_sizes(graph.nodes, {x: Value(x.name, x.type.with_shape(array.shape)) for x, array in pairs})
         saved = {symbol for symbol, (name, _) in symbols.items() if name in net.interface.examples}
         tied = _tied_symbols(graph, symbols) | (saved and saved & scrambling_symbols(graph, feeds))
         fixed = {symbols[symbol] for symbol in tied if not _declared(net, *symbols[symbol])[1]}

@@ -18,6 +18,7 @@ from ..ops.ir.builder import Builder
 from ..ops.ir.declined import Declined
 from ..ops.ir.graph import Graph, Node, Value
 from ..ops.ir.schema import OPS, ShapeRule, op, require
+from ..ops.ir.tracing import is_traced, pinned
 from ..ops.ir.types import TensorType
 from ..opt.levels import Added, add_pass
 from ..opt.rewriting.context import Context, Pass
@@ -94,10 +95,17 @@ def _with_own_sizes(infer: ShapeRule) -> ShapeRule:
     """A user's rule says only that a size is open. That it gives one type twice does not make two sizes equal."""
 
     def rule(*inputs: TensorType | None, **attrs: Any) -> list[TensorType]:
-        types = infer(*inputs, **attrs)
+        types = infer(*(x and _with_real_numbers(x) for x in inputs), **attrs)
         return [y.with_shape(y.shape) for y in ([types] if isinstance(types, TensorType) else types)]
 
     return rule
+
+
+def _with_real_numbers(x: TensorType) -> TensorType:
+    """A user's rule may do anything with a size, so it gets no traced one."""
+    if not any(map(is_traced, (*x.dims, *(x.elements or ())))):
+        return x
+    return TensorType(x.dtype, map(pinned, x.dims), x.elements and tuple(map(pinned, x.elements)), x.quantization)
 
 
 def _on_copies(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..ops.backend import Backend
-from ..ops.ir.graph import Graph
-from .planning import Plan, make_plan
-from .runtime import Frame, Load
+from .planning import Plan, Stage, make_plan
+from .runtime import Frame
+from .runtime.machine import Load
 
 
 class Instruments(NamedTuple):
-    plan: Callable[[Graph, Sequence[Backend]], Plan] = make_plan
+    plan: Callable[[Stage, Sequence[Backend]], Plan] = make_plan
     """May wrap the back ends, and check or edit the finished plan."""
     load: Load = Frame
     """May give an executable other memory than the arena's."""

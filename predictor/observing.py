@@ -1,26 +1,21 @@
 """Show an observer the steps of a call, in the model's names."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ops.backend import FaultyDataError, Run, Segment, Step, Storage
-from ..ops.ir.declined import Declined
-from ..ops.ir.graph import Graph, Value
+from ..ops.backend import FaultyDataError, Run, Step, Storage
+from ..ops.ir.graph import Value
 from ..ops.ports import ArenaView, PortStorage
 from .planning import Plan
-
-if TYPE_CHECKING:
-    from .executor import Executor
 
 StepObserver = Callable[[Step, Run, Storage], None]
 """Called for each step in turn, with a function that runs it. It must call that function once.
 
-The steps of a subgraph are observed while the step that holds it runs. Where sizes depend on data, only the
-arrays in the storage tell them.
+An If or a Loop is no step: those of the branch that is taken, or of each round, are shown like any others. Where an
+op's own results depend on data for their sizes, only the arrays in the storage tell them.
 """
 
 
@@ -29,9 +24,6 @@ class Observed(NamedTuple):
 
     plan: Plan
     observer: StepObserver
-
-    def segments(self) -> list[Segment]:
-        return [step.backend.encode([step], self.plan.ports) for step in self.plan.steps]
 
     def __call__(self, runs: Sequence[Run], memory: ArenaView) -> None:
         def explaining(run: Run) -> float | None:
@@ -53,23 +45,14 @@ class _LooseArrays(dict[Value, np.ndarray]):
         return self[value]
 
 
-class _ObservedSubgraph(NamedTuple):
-    graph: Graph
-    executor: "Executor"
-    observer: StepObserver
-
-    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return self.executor(arrays, self.observer)
-
-
 def observe_unsized(
-    step: Step, subgraphs: Mapping[str, "Executor"], arrays: Sequence[np.ndarray | None], observer: StepObserver
+    step: Step,
+    compute: Callable[[Sequence[np.ndarray | None]], list[np.ndarray]],
+    arrays: Sequence[np.ndarray | None],
+    observer: StepObserver,
 ) -> list[np.ndarray]:
-    """For a step that runs outside any arena: its sizes depend on data, or it holds subgraphs."""
+    """For a step that runs outside any arena, since it sizes its results as it runs."""
     node = step.node
-    observed = {name: _ObservedSubgraph(executor.graph, executor, observer) for name, executor in subgraphs.items()}
-    compute = step.backend.answer_unsized(replace(node, attrs=node.attrs | observed))
-    assert not isinstance(compute, Declined)
     storage = _LooseArrays((x, array) for x, array in zip(node.inputs, arrays, strict=True) if x and array is not None)
     observer(step, lambda: storage.update(zip(node.outputs, compute(arrays), strict=True)), storage)
     return [storage[y] for y in node.outputs]

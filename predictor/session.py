@@ -1,7 +1,6 @@
 """A series of calls to a model, with the state that they pass on."""
 
 import copy
-import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -14,11 +13,9 @@ from ..opt import Observer as PassObserver
 from ..proto.base.errors import InputError, out_of_memory, within_memory
 from ..proto.base.wording import listing
 from .config import PredictorConfig
-from .executor import PLANS_KEPT
 from .feeds import NamedOutputs, checked_feeds, given_names, named
 from .observing import StepObserver
-from .planning import Plan
-from .runtime import copies
+from .planning import Plan, RefusedDataError
 from .shared_plans import Current, SharedPlans, Shortcut
 from .state import State
 
@@ -29,6 +26,7 @@ if TYPE_CHECKING:
 
 Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | np.ndarray
 _NO_STATE: Mapping[str, np.ndarray] = {}
+SHORTCUTS_KEPT = 256
 
 
 class Session:
@@ -113,9 +111,9 @@ class Session:
         self, given: Mapping[str, Any], observer: StepObserver | None = None, state: State | None = None
     ) -> list[np.ndarray]:
         current = self._plans.current()
-        signature, held, collect = _signature(given), _NO_STATE, copies
+        signature, held = _signature(given), _NO_STATE
         if state:
-            held, collect = state.arrays(current.variants.weights), state.collect
+            held = state.arrays(current.variants.weights)
             signature += (len(given), *_signature(held))
         shortcut = current.shortcuts.get(signature)
         if shortcut is None:
@@ -124,17 +122,15 @@ class Session:
         if state:
             arrays += [held[name] for name in shortcut.carried]
         try:
-            outputs = shortcut.run(arrays, observer, collect)
+            outputs = shortcut.executor(arrays, observer)
         except NodeError as error:
-            if shortcut.is_whole:
+            if isinstance(error, RefusedDataError):
                 raise error.blamed_on(InputError) from None
             with self._plans.explaining(current, self._feeds(current, given, held)):
                 raise
         except MemoryError as error:
             raise out_of_memory(error) from None
-        if state:
-            state.commit(shortcut.updated, current.variants.weights)
-        return outputs
+        return state.commit(outputs, shortcut.updated, current.variants.weights) if state else outputs
 
     def _run_checked(
         self,
@@ -152,18 +148,14 @@ class Session:
         updated = [name for name in interface.state if name not in spelled or name in interface.memories]
         with self._plans.explaining(current, feeds):
             variant, executor, arrays = self._plans.prepare(current, feeds)
-            outputs = executor(arrays, observer, state.collect if state else copies)
+            outputs = executor(arrays, observer)
         originals = [*map(given.get, own), *map(held.get, carried)]
         is_plain = None not in signature and all(x is y for x, y in zip(arrays, originals, strict=True))
         if is_plain and not variant.guards.elements:
-            if len(current.shortcuts) >= PLANS_KEPT:
+            if len(current.shortcuts) >= SHORTCUTS_KEPT:
                 current.shortcuts.clear()
-            whole = executor.whole_plan(arrays)
-            run = functools.partial(executor.runner.run, whole) if whole else executor
-            current.shortcuts[signature] = Shortcut(run, own, carried, updated, whole is not None)
-        if state:
-            state.commit(updated, current.variants.weights)
-        return outputs
+            current.shortcuts[signature] = Shortcut(executor, own, carried, set(updated))
+        return state.commit(outputs, updated, current.variants.weights) if state else outputs
 
     def _by_names(self, inputs: Inputs) -> Mapping[str, Any]:
         return inputs if isinstance(inputs, Mapping) else named(self._interface, inputs)

@@ -1,7 +1,7 @@
 """The plans and arenas of one config, which all its predictors and sessions use."""
 
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -21,15 +21,12 @@ from .workspace import latest_change
 class Shortcut(NamedTuple):
     """How to run a call whose names, shapes and dtypes have been checked before."""
 
-    run: Callable[..., list[np.ndarray]]
-    """Takes the arrays, an observer and a function that collects the results."""
+    executor: Executor
     given: Sequence[str]
     """The names of the first arrays, as the call spells them."""
     carried: Sequence[str]
     """Those of the rest, which come from the session's state."""
-    updated: Sequence[str]
-    is_whole: bool
-    """Whether one plan runs it all, so that a fault can only lie in the data."""
+    updated: Collection[str]
 
 
 class Current(NamedTuple):

@@ -12,10 +12,9 @@ from ..ops.ir.builder import Builder
 from ..ops.ir.costs import flops, traffic
 from ..ops.ir.graph import Graph, Value
 from ..ops.ir.types import FLOAT32, TensorType
-from ..ops.ports import Arena
 from ..ops.vulkan import Speed
-from .planning import make_plan
-from .runtime.frame import Frame
+from .planning import Course, make_plan, trace_stage
+from .runtime import Arena, Machine
 
 _RUNS = 4
 _MOST_REPEATS = 256
@@ -56,14 +55,19 @@ def _seconds_each(backend: Backend, repeated: Repeated) -> float:
 
 def _seconds(backend: Backend, graph: Graph) -> float:
     # Without an Engine, whose new lock would wait for a fork that itself waits for the planning under way.
-    executable, arena = make_plan(graph, [backend]).executable, Arena()
+    course, arrays = Course(graph), [np.ones(x.type.sizes, FLOAT32) for x in graph.inputs]
+    machine = Machine(course.outline, Arena())
+    machine.feed(arrays)
+    stage = trace_stage(course, 0, lambda number: machine.register(number).array())
+    assert stage is not None
+    executable = make_plan(stage, [backend]).executable
     assert executable is not None
-    arena.by_memory = {memory: executable.allocate(memory) for memory in executable.arena_sizes}
-    frame, arrays = Frame(executable, arena), [np.ones(x.type.sizes, FLOAT32) for x in graph.inputs]
+    frame = machine.serving(0, [executable])
+    assert frame is not None
     samples = []
     for _ in range(_RUNS):
         start = time.perf_counter()
-        frame.run(arrays)
+        frame.run()
         samples.append(time.perf_counter() - start)
     return min(samples)
 

@@ -8,68 +8,34 @@ import numpy as np
 from ..ops.constants import Constant
 from .specializing import Weights
 
-_HEADROOM = 1.5
-"""A buffer that had to grow will grow again, as a key-value cache does."""
 
-
-class _Buffers(NamedTuple):
+class _Held(NamedTuple):
     array: np.ndarray
-    spare: np.ndarray | None
-    """The array from the call before, whose buffer takes the next value."""
     initial: Constant | None
     """The workspace's blob that it began as. A memory may have none."""
 
 
 class State:
-    """Each blob takes turns in two buffers. A call reads one and fills the other, and only success swaps them."""
+    """Each blob is the result of an earlier call. A large one was handed over, and the next call reads it in place."""
 
-    def __init__(self, names: Sequence[str], slots: Mapping[str, _Buffers] | None = None) -> None:
-        self._names, self._slots = names, slots or {}
-        self._drafts: dict[str, np.ndarray] = {}
+    def __init__(self, names: Sequence[str], held: Mapping[str, _Held] | None = None) -> None:
+        self._names, self._held = names, held or {}
 
     def arrays(self, weights: Weights) -> dict[str, np.ndarray]:
         """The blobs that have a value. One that was assigned in the workspace starts again from there."""
-        arrays, slots = {}, self._slots
+        arrays, all_held = {}, self._held
         for name in self._names:
-            slot, initial = slots.get(name), weights.get(name)
-            if slot and slot.initial is initial:
-                arrays[name] = slot.array
+            held, initial = all_held.get(name), weights.get(name)
+            if held and held.initial is initial:
+                arrays[name] = held.array
             elif initial:
                 arrays[name] = initial.array
         return arrays
 
-    def collect(self, results: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Copies of a call's outputs. The results after those are the new state, which waits for `commit`."""
-        count, slots = len(results) - len(self._names), self._slots
-        for position, name in enumerate(self._names, count):
-            slot = slots.get(name)
-            self._drafts[name] = _stored(results[position], slot.spare if slot else None)
-        return [y.copy() for y in results[:count]]
-
-    def commit(self, names: Collection[str], weights: Weights) -> None:
-        slots = dict(self._slots)
-        for name in names:
-            old = slots.get(name)
-            slots[name] = _Buffers(self._drafts[name], old.array if old else None, weights.get(name))
-        self._slots = slots  # all at once, whenever Ctrl-C strikes
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        """A copy has buffers of its own. It is made without waiting for a call, which may be a paused one."""
-        while True:
-            slots = self._slots
-            copied = {name: _Buffers(slot.array.copy(), None, slot.initial) for name, slot in slots.items()}
-            if slots is self._slots:  # an array is overwritten only after the call that replaced it
-                return State, (self._names, copied)
-
-
-def _stored(result: np.ndarray, spare: np.ndarray | None) -> np.ndarray:
-    """A copy of `result`, in the buffer of `spare` if that suits."""
-    if type(result) is not np.ndarray or type(spare) is not np.ndarray or spare.dtype != result.dtype:
-        return result.copy()
-    if spare.shape != result.shape:
-        buffer = (spare if spare.base is None else spare.base).reshape(-1)
-        if not result.size <= buffer.size <= 4 * result.size:
-            buffer = np.empty(int(result.size * _HEADROOM), result.dtype)
-        spare = buffer[: result.size].reshape(result.shape)
-    spare[...] = result
-    return spare
+    def commit(self, results: list[np.ndarray], updated: Collection[str], weights: Weights) -> list[np.ndarray]:
+        """Keep the new state, which follows the outputs among a call's results, and return those."""
+        count = len(results) - len(self._names)
+        pairs = zip(self._names, results[count:], strict=True)
+        # One assignment, whenever Ctrl-C strikes. No array is ever written, so copies of a State may share them.
+        self._held = {**self._held, **{name: _Held(y, weights.get(name)) for name, y in pairs if name in updated}}
+        return results[:count]

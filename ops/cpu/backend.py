@@ -2,27 +2,46 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ..backend import Backend, Kernel, Segment, Step, StepMemory
-from ..buffers import Allocator
+from ..backend import Backend, Kernel, PlannedMemory, Segment, Step
+from ..buffers import Allocator, Buffer
 from ..constants import ConstantCache
+from ..ir.costs import flops, traffic
 from ..ir.declined import Declined
 from ..ir.graph import Graph, Node
+from ..ir.rounding import round_up
+from ..ir.tracing import most
 from ..ports import Ports
-from .encoding import Launches
+from .jit.machine import LINE
 from .jit.records import Signature
 from .kernels.movement import Copy, copy_strided
-from .launch import Launch
-from .launch_table import NativeSegment
+from .launch import Address, Launch
+from .launch_table import NativeSegment, StepLaunches
 from .nodes import ANSWERS
 from .nodes.fusion import fuse
 from .nodes.pipelines import keep_pipeline_ready
+from .stages import keep_stages_ready
 from .work import Work
+
+FLOPS_PER_BYTE = 10
+
+
+class Launches(NamedTuple):
+    """The work of one step."""
+
+    launches: Sequence[Launch]
+    scratch: Buffer
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        return tuple(launch.kernel.__name__ for launch in self.launches)
 
 
 @dataclass(eq=False)
 class CpuBackend(Backend):
     id = "cpu"
+    takes_any_size = True
 
     threads: int
     precision: str = "float32"
@@ -44,24 +63,30 @@ class CpuBackend(Backend):
         if isinstance(answer, Declined):
             return answer
 
-        def build(memory: StepMemory) -> Launches:
+        def build(memory: PlannedMemory) -> Launches:
             work = Work(memory, self.threads, self.precision, self.constants, self.allocator)
             # What is a view at one size may be a copy at the next.
             work.keep_ready(copy_strided, Signature(Copy))
             if "pipeline_rows" in self.fusions and node.op == "Conv":
                 keep_pipeline_ready(work)
             answer.build(work)
-            return self.compile(work.launches)
+            floats = round_up(most(0, *(launch.scratch for launch in work.launches)), LINE)
+            return Launches(self.adjusted(work.launches), memory.scratch(4 * floats * self.threads))
 
         return Kernel(build, answer.in_place, answer.pitched)
 
-    def compile(self, launches: Sequence[Launch]) -> Launches:
-        """The work of one step."""
-        encoded = Launches.of(launches)
-        for symbol in encoded.symbols:
-            Work.keep_ready(*symbol)
-        return encoded
+    def adjusted(self, launches: Sequence[Launch]) -> Sequence[Launch]:
+        """Where a subclass may change the launches of a step."""
+        return launches
 
     def encode(self, steps: Sequence[Step], ports: Ports) -> Segment:
-        first = steps[0].index
-        return NativeSegment([step.work for step in steps], [step.fence - first for step in steps], first, self.threads)
+        first, scratch = steps[0].index, steps[0].work.scratch
+        launches = [
+            StepLaunches(step.work.launches, step.fence - first, flops(step.node) + FLOPS_PER_BYTE * traffic(step.node))
+            for step in steps
+        ]
+        segment = NativeSegment(launches, self.threads, first, Address(scratch), scratch.nbytes // (4 * self.threads))
+        keep_stages_ready()
+        for symbol in segment.words.symbols.values():
+            Work.keep_ready(*symbol)
+        return segment

@@ -1,22 +1,23 @@
 """A launch is one kernel, its parameters, and the number of tasks to run it for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..buffers import Buffer
+from ..ir.tracing import is_traced
 from .jit.records import Signature
 from .jit.values import Pointer
 
 
 class Address(Pointer):
-    """A position in a buffer of the arena or in an array, which becomes a number when an executable is loaded."""
+    """A position in a buffer, in an array, or in records that lie among the parameters. A run makes it a number."""
 
     __slots__ = ("base", "offset")
 
-    def __init__(self, base: Buffer | np.ndarray, offset: int = 0) -> None:
+    def __init__(self, base: Buffer | np.ndarray | list[Any], offset: int = 0) -> None:
         self.base, self.offset = base, offset
 
     def __add__(self, words: int) -> "Address":
@@ -28,8 +29,14 @@ def floats(values: ArrayLike) -> Address:
     return Address(np.ascontiguousarray(values, np.float32))
 
 
-def longs(values: ArrayLike) -> Any:
-    """For a `Longs` field, or a `Sequence` of records that hold only integers."""
+class _Long(NamedTuple):
+    value: int
+
+
+def longs(values: Sequence[int] | np.ndarray) -> Any:
+    """For a `Longs` field, or a `Sequence` of records that hold only integers. Those of a list may be traced."""
+    if not isinstance(values, np.ndarray) and any(map(is_traced, values)):
+        return Address(list(map(_Long, values)))
     return Address(np.ascontiguousarray(values, np.int64))
 
 

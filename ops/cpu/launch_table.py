@@ -1,84 +1,89 @@
-"""The launches of several steps, loaded into a table that one native call runs."""
+"""The launches of several steps, as a table that one native call runs."""
 
 import bisect
 import ctypes
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
-import numpy as np
-
-from ...proto.base.errors import DeviceError
-from ...proto.base.limits import ARENA_BYTES
-from ..backend import FaultyDataError, Run
-from ..buffers import HOST, aligned_bytes
-from ..ir.rounding import round_up
+from ..backend import FaultyDataError
+from ..buffers import aligned_bytes
+from ..ir.tracing import surely
 from ..ports import ArenaView
-from .encoding import Launches, Words
-from .jit.library import address_of
-from .jit.machine import LINE
+from .encoding import Words
 from .kernels import scheduler
-from .launch import Address, longs
+from .launch import NOWHERE, Address, Launch, Symbol
 from .threads import native, pool_of, yield_thread
 
 
-class NativeSegment(NamedTuple):
-    steps: Sequence[Launches]
-    fences: Sequence[int]
-    """Counted from the first step, so negative for earlier segments, which have ended."""
-    first: int
-    threads: int
+class StepLaunches(NamedTuple):
+    launches: Sequence[Launch]
+    fence: int = -1
+    """The last step that must have ended, counted from the segment's first. Negative for none."""
+    cost: int = 0
 
-    def load(self, memory: ArenaView) -> Run:
-        arena = memory.by_memory[HOST].ctypes.data
-        return LaunchTable(self.steps, self.fences, self.threads, arena, memory.scratch, self.first).run
+
+class NativeSegment:
+    def __init__(
+        self,
+        steps: Sequence[StepLaunches],
+        threads: int,
+        first: int = 0,
+        scratch: Address = NOWHERE,
+        scratch_size: int = 0,
+    ) -> None:
+        """`first` is the first step's index in its plan. Each thread gets `scratch_size` floats of `scratch`."""
+        rows: list[scheduler.Row] = []
+        self.first, self.ends = first, list[int]()
+        for launches, after, cost in steps:
+            fence = self.ends[after] - 1 if after >= 0 else -1
+            for at, launch in enumerate(launches):
+                fence = len(rows) - 1 if at and launch.follows else fence
+                symbol, params = Symbol.of(launch.kernel, launch.params), cast(Any, [launch.params])
+                rows.append(scheduler.Row(symbol, params, launch.tasks, fence, 0 if at else cost))
+            self.ends.append(len(rows))
+        self.threads = 1 if all(surely(row.tasks <= 1) for row in rows) else threads
+        self.words = Words([scheduler.Rows(rows, scratch, scratch_size)])
+
+    def load(self, memory: ArenaView | None = None) -> "LaunchTable":
+        """Only launches on constants need no `memory`."""
+        return LaunchTable(self, self._placed(memory), range(self.ends[-1]))
+
+    def load_steps(self, memory: ArenaView) -> list["LaunchTable"]:
+        block = self._placed(memory)
+        return [LaunchTable(self, block, range(*rows)) for rows in zip([0, *self.ends], self.ends, strict=False)]
+
+    def _placed(self, memory: ArenaView | None) -> Any:
+        block = self.words.placed()
+        if memory is not None:
+            memory.patches.append(self.words.patches(block))
+        return block
 
 
 class LaunchTable:
-    def __init__(
-        self,
-        steps: Sequence[Launches],
-        fences: Sequence[int],
-        threads: int,
-        arena: int = 0,
-        get_scratch: Callable[[int], np.ndarray] = aligned_bytes,
-        first: int = 0,
-    ) -> None:
-        """Step i may start once those up to `fences[i]` have ended. `arena` is the address of the arena."""
-        blocks = [step.words.placed(arena) for step in steps]
-        rows: list[tuple[int, int, int, int]] = []
-        self._first, self._ends = first, list[int]()
-        for step, block, after in zip(steps, blocks, fences, strict=True):
-            fence, address = self._ends[after] - 1 if after >= 0 else -1, block.ctypes.data
-            for start, (symbol, tasks, follows) in zip(step.words.starts, step.calls, strict=True):
-                fence = len(rows) - 1 if start and follows else fence
-                rows.append((address_of(*symbol), address + 8 * start, tasks, fence))
-            self._ends.append(len(rows))
+    """Runs some rows of a loaded segment."""
 
+    def __init__(self, segment: NativeSegment, block: Any, rows: range) -> None:
         native(scheduler.serve, scheduler.PoolState)  # compiled now, since a larger input may be the first to need it
-        if all(tasks <= 1 for _, _, tasks, _ in rows):
-            threads = 1
-        self._pool = pool_of(threads)
-        scratch_size = round_up(max(step.scratch for step in steps), LINE)
-        if refusal := ARENA_BYTES.refusal(4 * scratch_size * threads):
-            raise DeviceError(f"for inputs of these sizes, the scratch memory of {threads} threads takes {refusal}.")
-        table = scheduler.TableHeader(
-            rows=longs(rows),
-            length=len(rows),
+        self._segment, self._rows, self._pool = segment, rows, pool_of(threads := segment.threads)
+        header = scheduler.TableHeader(
+            launches=cast(Any, Address(block)),
+            stop=rows.stop,
             threads=threads,
             counters=Address(aligned_bytes(8 * scheduler.STRIDE * (threads + 1) * len(rows) * (threads > 1))),
-            fault=Address(aligned_bytes(8 * scheduler.STRIDE)),
-            scratch=Address(get_scratch(4 * scratch_size * threads)),
-            scratch_size=scratch_size,
+            progress=Address(aligned_bytes(8 * 2 * scheduler.STRIDE)),
             pool=Address(self._pool.words),
             yield_thread=yield_thread(),
         )
-        self._memory = steps, blocks, (header := Words([table]))
-        self._header = header.placed()
-        self._arguments = ctypes.c_void_p(self._header.ctypes.data), ctypes.c_int64(0), None
-        self._run = native(scheduler.run_table, scheduler.TableHeader)
+        self._memory = (words := Words([header])), words.placed()
+        self.address: int = self._memory[1].ctypes.data
+        self._header, self._run = ctypes.c_void_p(self.address), native(scheduler.run_table, scheduler.TableHeader)
 
-    def run(self) -> None:
-        if self._pool.sleepers:
-            self._pool.wake()
-        if fault := self._run(*self._arguments):
-            raise FaultyDataError(self._first + bisect.bisect_left(self._ends, fault))
+    def __call__(self) -> None:
+        """Python sees Ctrl-C only between native calls, so a long table is run in portions."""
+        row = self._rows.start
+        while row < self._rows.stop:
+            if self._pool.sleepers:
+                self._pool.wake()
+            row = self._run(self._header, row, None)
+            if row < 0:
+                raise FaultyDataError(self._segment.first + bisect.bisect_left(self._segment.ends, -row))

@@ -1,11 +1,12 @@
-"""Strided views of the memory that kernels work on, and tables of offsets into them."""
+"""Strided views of the memory that kernels work on, and offsets into them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
+from itertools import product
 
-import numpy as np
-
-from ..ir.strided import Strided
-from .launch import Address
+from ..ir.strided import Strided, collapsed
+from .kernels.grids import Grid, GridAxis
+from .launch import NOWHERE, Address
 
 
 class WordView(Strided[Address]):
@@ -14,14 +15,22 @@ class WordView(Strided[Address]):
     __slots__ = ()
 
 
-def outer_offsets(*axes: np.ndarray) -> np.ndarray:
-    """Every sum of one offset from each axis, in C order."""
-    offsets = np.zeros(1, np.int64)
-    for axis in axes:
-        offsets = np.add.outer(offsets, axis).ravel()
-    return offsets
+def outer_offsets(*axes: Iterable[int]) -> list[int]:
+    """Every sum of one offset from each axis, in C order. Their number must not depend on sizes."""
+    return [sum(offsets) for offsets in product(*axes)]
 
 
-def grid(shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
-    """The offset of every element, in C order."""
-    return outer_offsets(*(np.arange(size) * stride for size, stride in zip(shape, strides, strict=True) if size != 1))
+def grid(shape: Sequence[int], strides: Sequence[int], first: int = 0) -> Grid:
+    [merged] = collapsed(WordView(NOWHERE, tuple(shape), tuple(strides)), least_rank=1)
+    return Grid(first, list(map(GridAxis, reversed(merged.shape), reversed(merged.strides))), len(merged.shape))
+
+
+def line(count: int, stride: int = 1) -> Grid:
+    return Grid(0, [GridAxis(count, stride)], 1)
+
+
+def count_of(offsets: Grid) -> int:
+    return math.prod(axis.size for axis in offsets.axes)
+
+
+ONE = line(1)

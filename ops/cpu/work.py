@@ -10,11 +10,12 @@ from ..buffers import Allocator
 from ..constants import ConstantCache
 from ..ir.graph import Value
 from ..ir.rounding import ceil_div
-from .encoding import Launches
+from ..ir.tracing import least, most
+from ..ir.types import INT64
 from .jit.library import address_of
 from .jit.records import Signature
-from .launch import Address, Launch
-from .launch_table import LaunchTable
+from .launch import Address, Launch, longs
+from .launch_table import NativeSegment, StepLaunches
 from .operands import WordView
 
 MIN_TASK_CYCLES = 10_000
@@ -41,14 +42,13 @@ class Work:
         """Compile a kernel that this step uses, or would use at other sizes, so that no later call has to."""
         address_of(kernel, signature)
 
-    def split(self, items: int, cycles_each: float) -> tuple[int, int]:
+    def split(self, items: int, cycles_each: int) -> tuple[int, int]:
         """(items per task, tasks)."""
-        wanted = min(items * cycles_each // MIN_TASK_CYCLES, self.threads * TASKS_PER_THREAD)
-        if self.threads == 1 or wanted < 2:
+        if self.threads == 1:
             return items, 1
-        if wanted > self.threads:
-            wanted -= wanted % self.threads
-        per_task = ceil_div(items, int(wanted))
+        wanted = least(items * cycles_each // MIN_TASK_CYCLES, self.threads * TASKS_PER_THREAD)
+        per_task = ceil_div(items, most(wanted // self.threads * self.threads, least(wanted, self.threads), 1))
+        per_task = most(per_task, 1)
         return per_task, ceil_div(items, per_task)
 
     def operand(self, value: Value) -> WordView:
@@ -57,6 +57,8 @@ class Work:
         if not value.is_constant:
             place = self._memory.place(value)
             return WordView(Address(place.buffer, place.offset), shape, place.strides(shape))
+        if value.has_traced_elements and value.type.dtype == INT64:
+            return WordView.dense(longs(value.type.elements or ()), shape)
         array = value.array
         if array.flags.c_contiguous and array.flags.aligned:
             return WordView.dense(Address(self._allocator.hold(array)), shape)
@@ -64,7 +66,7 @@ class Work:
 
     def strided(self, value: Value) -> WordView:
         """Like `operand`, but a constant keeps whatever strides it has."""
-        array = value.data
+        array = None if value.has_traced_elements else value.data
         if array is None or not array.flags.aligned:
             return self.operand(value)
         strides = tuple(stride // array.itemsize for stride in array.strides)
@@ -94,5 +96,5 @@ class Work:
 
     def made_now(self, size: int, fill: Callable[[Address], Launch]) -> np.ndarray:
         target = self._allocator.allocate(4 * size)
-        LaunchTable([Launches.of([fill(Address(target))])], [-1], self.threads).run()
+        NativeSegment([StepLaunches([fill(Address(target))])], self.threads).load()()
         return target

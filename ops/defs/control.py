@@ -9,7 +9,6 @@ from ..ir.graph import Graph
 from ..ir.schema import UndeterminedError, op, require, require_dtype, require_room
 from ..ir.sizes import Symbol, may_equal, product
 from ..ir.types import BOOL, INT64, TensorType
-from .indexing import gather
 
 
 class Subgraph(Protocol):
@@ -31,6 +30,17 @@ def _require_single(dtype: np.dtype, x: TensorType, what: str) -> None:
     require(may_equal(product(x.dims), 1), f"{what} {{0}} must be a single value", x)
 
 
+def _single_type(x: TensorType, *, what: str) -> TensorType:
+    _require_single(x.dtype, x, what)
+    return TensorType(x.dtype, ())
+
+
+@op("Single", infer=_single_type, kind="view")
+def single(x: np.ndarray, *, what: str) -> np.ndarray:
+    """The one element of a condition or a trip count, as a scalar. Only planning makes this."""
+    return x.reshape(())
+
+
 def _if_type(condition: TensorType, *captured: TensorType, then: Graph, otherwise: Graph) -> list[TensorType]:
     _require_single(BOOL, condition, "condition")
     require(len(then.outputs) == len(otherwise.outputs), "the branches give different numbers of outputs")
@@ -44,7 +54,7 @@ def if_(condition: np.ndarray, *captured: np.ndarray, then: Subgraph, otherwise:
 
 
 def _loop_type(
-    limit: TensorType, condition: TensorType, *inputs: TensorType, body: Graph, carried: int, **_: object
+    limit: TensorType, condition: TensorType, *inputs: TensorType, body: Graph, carried: int
 ) -> list[TensorType]:
     _require_single(INT64, limit, "trip count")
     _require_single(BOOL, condition, "condition")
@@ -67,13 +77,11 @@ def loop(
     *inputs: np.ndarray,
     body: Subgraph,
     carried: int,
-    scanned: tuple[int, ...] = (),
 ) -> list[np.ndarray]:
     """Run `body` up to `limit` times, while the condition holds. The first `carried` inputs change; the rest do not.
 
     The body maps (iteration, *inputs) to (condition, *carried values, *rows). The results are the last
-    carried values, then each of the rows stacked over the iterations. Of the unchanging inputs at the positions
-    `scanned` among those, the body gets only the iteration's row.
+    carried values, then each of the rows stacked over the iterations.
     """
     values, captured = list(inputs[:carried]), inputs[carried:]
     types = [y.type for y in body.graph.outputs[1 + carried :]]
@@ -81,9 +89,7 @@ def loop(
     for iteration in range(limit.item()):
         if not condition.item():
             break
-        index = np.array(iteration, INT64)
-        seen = [gather(x, index) if position in scanned else x for position, x in enumerate(captured)]
-        condition, *results = body([index, *values, *seen])
+        condition, *results = body([np.array(iteration, INT64), *values, *captured])
         require(condition.size == 1, "the body's condition must be a single value")
         values = results[:carried]
         for stack, row in zip(stacks, results[carried:], strict=True):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..ir.schema import op, require
 from ..ir.sizes import Dim, applied, maximum, may_equal
+from ..ir.tracing import most
 from ..ir.types import FLOATS, TensorType
 from ..process import blas
 from .epilogue import Activation, channel_axis, finish, finished_type
@@ -97,7 +98,7 @@ def transposed_axis(window: Window, index: int, size: int, kernel: int, output_p
 
 
 def _transposed_count(*geometry: Any) -> int:
-    return max(transposed_axis(*geometry).count, 0)
+    return most(transposed_axis(*geometry).count, 0)
 
 
 def transposed_axes(
@@ -131,7 +132,7 @@ def _conv_transpose_type(
     channels = w.dims[1] * group
     if x.is_sized and w.is_sized:
         axes = transposed_axes(window, spatial(x.sizes, channels_last), w.sizes[2:], output_padding)
-        require_window_room(x, axes, [max(a.size * a.stride + a.span, a.head + a.count) for a in axes], channels)
+        require_window_room(x, axes, [most(a.size * a.stride + a.span, a.head + a.count) for a in axes], channels)
     y = TensorType(x.dtype, image_shape(x.dims[0], channels, sizes, channels_last))
     return finished_type(y, channel_axis(x.rank, channels_last), bias, residual, **epilogue)
 

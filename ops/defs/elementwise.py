@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..ir.schema import OPS, OpError, checked_axis, op, require, require_dtype
-from ..ir.sizes import Dim, agreed, broadcast_size, may_equal, shapes_may_equal
+from ..ir.sizes import Dim, agreed, are_same, broadcast_size, may_equal, shapes_may_equal
+from ..ir.tracing import surely
 from ..ir.types import BOOL, FLOAT16, FLOATS, INTEGERS, NUMBERS, STRING, TensorType
 
 Broadcast = Literal["both", "second", "neither"]
@@ -17,7 +18,7 @@ Broadcast = Literal["both", "second", "neither"]
 def broadcast_shape(*xs: TensorType) -> tuple[Dim, ...]:
     dims = xs[0].dims
     for x in xs[1:]:
-        if x.dims != dims:
+        if not are_same(x.dims, dims):
             extra = x.rank - len(dims)
             merged: tuple[Any, ...] = tuple(map(broadcast_size, (1,) * extra + dims, (1,) * -extra + x.dims))
             if None in merged:
@@ -217,7 +218,7 @@ def gelu_tanh(x: np.ndarray) -> np.ndarray:
 def _prelu_type(x: TensorType, slope: TensorType) -> TensorType:
     aligned = zip(reversed(x.dims), reversed(slope.dims), strict=False)
     fits = slope.rank <= x.rank and all(
-        size == 1 or may_equal(size, wanted, is_strict=False) for wanted, size in aligned
+        surely(size == 1) or may_equal(size, wanted, is_strict=False) or size == 1 for wanted, size in aligned
     )
     require(fits, "slopes {1} do not fit input {0}", x, slope)
     return TensorType(x.dtype, x.dims)

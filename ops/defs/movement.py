@@ -6,12 +6,28 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir.schema import ShapeRule, checked_axes, checked_axis, elements, op, require, require_dtype
-from ..ir.sizes import Dim, Size, agreed, applied, lower_bound, maximum, may_be_size, may_equal, minimum, share, total
+from ..ir.sizes import (
+    Dim,
+    Size,
+    agreed,
+    applied,
+    is_number,
+    lower_bound,
+    maximum,
+    may_be_size,
+    may_equal,
+    minimum,
+    share,
+    total,
+)
+from ..ir.tracing import least, most
 from ..ir.types import INDICES, TensorType
 from .elementwise import broadcast_shape
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 _BEYOND_ANY_AXIS = 2**62
+_BEYOND_ANY_ARRAY = 2**58
+"""Small enough for traced sizes to be added to it."""
 
 
 def _movement(name: str, infer: ShapeRule, shape_inputs: tuple[int, ...] = ()) -> Callable[[Callable], Callable]:
@@ -71,21 +87,27 @@ def split(x: np.ndarray, lengths: np.ndarray | None = None, *, axis: int, count:
     return np.split(x, count if lengths is None else np.cumsum(lengths)[:-1], axis)
 
 
+def slice_extent(size: int, start: int, end: int, step: int) -> tuple[int, int]:
+    """The first position that a slice takes, and how many. Negative bounds count from the end, and all are clamped."""
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    start, end = (most(bound, -_BEYOND_ANY_ARRAY) + size if bound < 0 else bound for bound in (start, end))
+    start, end = least(most(start, 0), high), least(most(end, low), high)
+    stride = min(abs(step), _BEYOND_ANY_ARRAY)
+    return start, (most(end - start if step > 0 else start - end, 0) + stride - 1) // stride
+
+
 def slice_range(size: int, start: int, end: int, step: int) -> range:
-    """The positions that a slice takes. Negative bounds count from the end, and all are clamped."""
-    start, end = (bound + size if bound < 0 else bound for bound in (start, end))
-    if step > 0:
-        return range(min(max(start, 0), size), min(max(end, 0), size), step)
-    return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), step)
+    first, count = slice_extent(size, start, end, step)
+    return range(first, first + count * step, step)
 
 
 def _slice_length(size: int, start: int, end: int, step: int) -> int:
-    return len(slice_range(size, start, end, step))
+    return slice_extent(size, start, end, step)[1]
 
 
 def _slice_size(size: Dim, start: Dim, end: Dim, step: int) -> Dim:
     """As a formula that can cancel, where it is clear from which end each bound counts."""
-    is_clear = step > 0 and all(isinstance(bound, int) or bound.low >= 0 for bound in (start, end))
+    is_clear = step > 0 and all(not isinstance(bound, Size) or bound.low >= 0 for bound in (start, end))
     if not is_clear or Size not in map(type, (size, start, end)):
         return applied(_slice_length, size, start, end, step)
     start, end = (maximum(size + bound, 0) if lower_bound(bound) < 0 else bound for bound in (start, end))
@@ -160,7 +182,7 @@ def _pad_type(x: TensorType, pads: TensorType, *, mode: PadMode, value: Any) -> 
     shape = [None if head is None or tail is None else size + head + tail for size, head, tail in sides]
     for axis, padded in enumerate(shape):
         require(may_be_size(padded), f"pads {list(pads.content or ())} crop more than {{0}} has", x)
-        if mode != "constant" and isinstance(padded, int) and padded:
+        if mode != "constant" and is_number(padded) and padded:
             kept = padded - maximum(widths[axis], 0) - maximum(widths[x.rank + axis], 0)
             require(may_be_size(kept - 1), f"{{0}} has no elements to pad with in mode {mode}", x)
     return x.with_shape([maximum(size, 0) if isinstance(size, Size) else size for size in shape])

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..ir.schema import checked_axes, op, require, require_room
 from ..ir.sizes import Dim, Size, applied, may_equal
+from ..ir.tracing import is_traced, most
 from ..ir.types import FLOATS, INDICES, INT64, NUMBERS, TensorType
 
 Coordinates = Literal[
@@ -111,10 +111,22 @@ class Sampling(NamedTuple):
         return np.ceil(centres) if is_upward else np.floor(centres)
 
 
+class Scale(NamedTuple):
+    """A ratio, which is kept as such since its parts may be traced."""
+
+    new: Any
+    old: Any = 1
+
+
 def _scaled(size: int, scale: float) -> int:
+    require(0 < scale < math.inf, f"scale {scale} must be a positive number")
     with np.errstate(over="ignore"):
-        count = np.float32(size) * np.float32(scale)
-    require(scale > 0 and math.isfinite(count), f"scale {scale} must be a positive number")
+        factor = np.float32(scale)
+        new, old = factor.as_integer_ratio() if is_traced(size) and factor < 2**12 else (2**24, 1)
+        if new < 2**12 and size * new < 2**24:  # the product needs no rounding
+            return size * new // old
+        count = np.float32(int(size)) * factor
+    require(math.isfinite(count), f"scale {scale} must be a positive number")
     return int(count)
 
 
@@ -122,21 +134,26 @@ def _number(size: "Dim | None") -> int | None:
     return None if isinstance(size, Size) else size
 
 
-def _targets(sizes: Sequence[Any], given: Sequence[Any], dtype: np.dtype, aspect: Aspect) -> list[tuple[Any, Any]]:
+def _targets(
+    sizes: Sequence[Any], given: Sequence[Any], dtype: np.dtype, aspect: Aspect
+) -> list[tuple[Any, Scale | None]]:
     """Each axis's new size and its scale, with None for what is unknown."""
     pairs = list(zip(sizes, given, strict=True))
     if dtype in FLOATS:
-        return [(None if scale is None else applied(_scaled, size, scale), scale) for size, scale in pairs]
+        return [(None, None) if x is None else (applied(_scaled, size, float(x)), Scale(float(x))) for size, x in pairs]
     pairs = [(_number(size), _number(count)) for size, count in pairs]
     fits = all(count is None or (count >= 0 and (size != 0 or count == 0)) for size, count in pairs)
     require(fits, f"sizes {list(map(_number, sizes))} cannot be resized to {list(map(_number, given))}")
-    ratios = [None if None in (size, count) else Fraction(count, size) if size else 1 for size, count in pairs]
+    ratios = [None if None in (size, count) else Scale(count, size) if size else Scale(1) for size, count in pairs]
     if aspect == "stretch":
         return list(zip(given, ratios, strict=True))
     if None in ratios:
         return [(None, None)] * len(pairs)
-    scale = (min if aspect == "not_larger" else max)(ratio or 0 for ratio in ratios)
-    return [(int(size * scale + Fraction(1, 2)), scale) for size in sizes]
+    scale, *others = filter(None, ratios)
+    for other in others:
+        if bool(other.new * scale.old < scale.new * other.old) == (aspect == "not_larger"):
+            scale = other
+    return [((2 * size * scale.new + scale.old) // (2 * scale.old), scale) for size in sizes]
 
 
 def _resize_type(x: TensorType, target: TensorType, *, axes: tuple[int, ...], sampling: Sampling) -> TensorType:
@@ -148,20 +165,37 @@ def _resize_type(x: TensorType, target: TensorType, *, axes: tuple[int, ...], sa
     for axis, (count, _) in zip(axes, targets, strict=True):
         shape[axis] = count
     y = x.with_shape(shape)
-    between = [max(old or 0, new or 0) for old, new in zip(x.shape, y.shape, strict=True)]
+    between = [most(old or 0, new or 0) for old, new in zip(x.shape, y.shape, strict=True)]
     require_room(x.with_shape(between), "the image between the resizing of two axes")
     return y
+
+
+class ResizedAxis(NamedTuple):
+    size: int
+    count: int  # type: ignore[assignment]
+    scale: Scale
+    region: tuple[float, ...]
+
+
+def resized_axes(
+    shape: Sequence[int], target: TensorType, *, axes: tuple[int, ...], sampling: Sampling
+) -> dict[int, ResizedAxis]:
+    """Those that change, from a Resize's input shape, its other input and its attributes."""
+    targets = _targets([shape[axis] for axis in axes], target.elements or (), target.dtype, sampling.aspect)
+    return {
+        axis % len(shape): ResizedAxis(shape[axis], count, scale, sampling.region[position :: len(axes)])
+        for position, (axis, (count, scale)) in enumerate(zip(axes, targets, strict=True))
+        if scale and (sampling.region or scale.new != scale.old)
+    }
 
 
 def resize_taps(
     shape: tuple[int, ...], target: np.ndarray, *, axes: tuple[int, ...], sampling: Sampling
 ) -> dict[int, Taps]:
-    """`Sampling.taps` for each axis that changes, from a Resize's input shape, its other input and its attributes."""
-    targets = _targets([shape[axis] for axis in axes], target.tolist(), target.dtype, sampling.aspect)
+    """`Sampling.taps` for each of the `resized_axes`."""
+    resized = resized_axes(shape, TensorType.of(target), axes=axes, sampling=sampling)
     return {
-        axis % len(shape): sampling.taps(shape[axis], count, float(scale or 1), sampling.region[position :: len(axes)])
-        for position, (axis, (count, scale)) in enumerate(zip(axes, targets, strict=True))
-        if scale != 1 or sampling.region
+        axis: sampling.taps(x.size, x.count, x.scale.new / x.scale.old or 1, x.region) for axis, x in resized.items()
     }
 
 

@@ -7,13 +7,22 @@ import numpy as np
 
 from ..ir.schema import checked_axis, elements, op, require
 from ..ir.sizes import applied, maximum
+from ..ir.tracing import most
 from ..ir.types import BOOL, INT64, NUMBERS, TensorType
+
+
+def _whole(number: Any) -> Any:
+    return int(number) if isinstance(number, float) and number.is_integer() and abs(number) < 2**24 else number
 
 
 def _range_length(start: Any, limit: Any, delta: Any) -> int:
     fact = f"there is no range from {start} to {limit} in steps of {delta}"
-    require(delta != 0 and math.isfinite((limit - start) / delta), fact)
-    return max(-((start - limit) // delta) if isinstance(delta, int) else math.ceil((limit - start) / delta), 0)
+    require(delta != 0, fact)
+    start, limit, delta = bounds = tuple(map(_whole, (start, limit, delta)))
+    if not any(isinstance(bound, float) for bound in bounds):
+        return most(-((start - limit) // delta), 0)
+    require(math.isfinite((limit - start) / delta), fact)
+    return max(math.ceil((limit - start) / delta), 0)
 
 
 def _range_type(*bounds: TensorType) -> TensorType:

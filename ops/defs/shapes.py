@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir.schema import ShapeRule, checked_axes, elements, op, require, require_dtype
-from ..ir.sizes import Size, is_positive, may_equal, product, share
+from ..ir.sizes import Size, is_number, is_positive, may_equal, product, share
 from ..ir.types import INDICES, INT64, TensorType
 
 ZeroCopies = bool | Literal["unless_empty"]
@@ -29,10 +29,10 @@ def identity(x: np.ndarray) -> np.ndarray:
 
 def _reshaped(x: TensorType, target: Sequence[Any], zero_copies: ZeroCopies) -> list[Any]:
     if zero_copies == "unless_empty":
-        if 0 in x.shape or all(isinstance(size, int) and size for size in target):
+        if 0 in x.shape or all(is_number(size) and size for size in target):
             return _reshaped(x, target, False)
         if not is_positive(product(x.dims)):  # what is left to work out becomes 0 if x turns out to be empty
-            return [size if isinstance(size, int) and size > 0 else None for size in target]
+            return [size if is_number(size) and size > 0 else None for size in target]
     fact = f"{{0}} cannot be reshaped to [{', '.join('?' if size is None else str(size) for size in target)}]"
     shape, copied = list(target), []
     for axis, size in enumerate(target):
@@ -52,7 +52,7 @@ def _reshaped(x: TensorType, target: Sequence[Any], zero_copies: ZeroCopies) -> 
     # Copied axes cancel, so the free size is known even where they are unknown or empty.
     have = product([size for axis, size in enumerate(x.dims) if axis not in copied])
     used = product([size for axis, size in enumerate(shape) if size != -1 and axis not in copied])
-    if isinstance(have, int) and isinstance(used, int):
+    if is_number(have) and is_number(used):
         require(have % used == 0 if used else 0 in x.shape or not x.is_sized, fact, x)
     shape[shape.index(-1)] = share(have, used)
     return shape

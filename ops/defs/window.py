@@ -8,6 +8,7 @@ import numpy as np
 
 from ..ir.schema import OpError, require, require_room
 from ..ir.sizes import Dim, Size, applied, maximum
+from ..ir.tracing import most
 from ..ir.types import INT64, TensorType
 
 Padding = Literal["explicit", "same_upper", "same_lower", "caffe2_same", "ceil", "caffe"]
@@ -32,6 +33,11 @@ class Axis(NamedTuple):
     @property
     def span(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def taps(self) -> list[int]:
+        """The positions that the first window reads, once the input has its `margins`."""
+        return [most(-self.head, 0) + tap * self.dilation for tap in range(self.kernel)]
 
     @property
     def tail(self) -> int:
@@ -79,16 +85,26 @@ class Window(NamedTuple):
             count = (size + head + tail - span) // stride + 1
         elif self.padding in ("ceil", "caffe"):
             count = -((size + head + (head if self.padding == "caffe" else tail) - span) // -stride) + 1
-            if (head > 0 or self.padding == "ceil") and (count - 1) * stride >= size + head:
-                count -= 1
+            if head > 0 or self.padding == "ceil":
+                count -= (count - 1) * stride >= size + head
         else:
             count = -(size // -stride)
             needed = (count - 1) * stride + span - size
             if self.padding == "caffe2_same":
-                head = int(needed / 2)
+                head = (needed + (needed < 0)) // 2  # toward zero
             else:
-                head = (max(needed, 0) + (self.padding == "same_lower")) // 2
+                head = (most(needed, 0) + (self.padding == "same_lower")) // 2
         return Axis(size, count, kernel, stride, dilation, head)
+
+    def may_overhang(self, kernel: Sequence[int]) -> bool:
+        """Whether a window reaches past the input at any size."""
+        return any(self.pads) if self.padding == "explicit" else self.padding in ("ceil", "caffe") or max(kernel) > 1
+
+    def margins(self, axes: Sequence[Axis]) -> list[tuple[int, int]]:
+        """The zeros that the windows need before and after each axis."""
+        if not self.may_overhang([axis.kernel for axis in axes]):
+            return [(0, 0)] * len(axes)
+        return [(most(axis.head, 0), most(axis.tail, 0)) for axis in axes]
 
     def axes(self, sizes: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
         return [self.axis(index, size, k) for index, (size, k) in enumerate(zip(sizes, kernel, strict=True))]
@@ -105,7 +121,7 @@ class Window(NamedTuple):
             sizes.append(count)
         if x.is_sized and Size not in map(type, kernel):
             axes = self.axes(spatial(x.shape, channels_last), cast(Sequence[int], kernel))
-            reaches = [max(axis.head, 0) + axis.size + max(axis.tail, 0) for axis in axes]
+            reaches = [most(axis.head, 0) + axis.size + most(axis.tail, 0) for axis in axes]
             require_window_room(x, axes, reaches, x.dims[-1 if channels_last else 1])
         return sizes
 
@@ -117,7 +133,7 @@ class Window(NamedTuple):
 
 
 def _window_count(window: Window, index: int, size: int, kernel: int) -> int:
-    return max(window.axis(index, size, kernel).count, 0)
+    return most(window.axis(index, size, kernel).count, 0)
 
 
 def require_window_room(x: TensorType, axes: Sequence[Axis], reaches: Sequence[int], channels: Dim) -> None:

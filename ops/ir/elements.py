@@ -1,17 +1,18 @@
 """Follow the elements of short vectors through an op, so that a shape which is computed by nodes is still known."""
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .schema import Op
-from .sizes import Dim, Size, is_positive, lower_bound, maximum, minimum, product, quotient
-from .types import BOOL, INT64, MAX_CONTENT, STRING, TensorType
+from .sizes import Dim, Size, is_number, is_positive, lower_bound, maximum, minimum, product, quotient
+from .tracing import is_traced, pick
+from .types import BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_CONTENT, STRING, TensorType
 
 _MAX_FACTOR = 2**31
 """Beyond this, int64 might wrap round where a Size does not."""
+_EXACT_BELOW = {INT64: 2**63, INT32: 2**31, FLOAT32: 2**24, FLOAT64: 2**53}
 
 
 def with_elements(
@@ -19,10 +20,13 @@ def with_elements(
 ) -> Sequence[TensorType]:
     """The types of the `outputs`, with what can be told about their elements."""
     present = [x for x in inputs if x is not None]
-    if all(x.elements is None for x in present) or not all(map(_is_short, (*outputs, *present))):
+    if all(x.elements is None for x in present):
         return outputs
-    partial = [x for x in present if x.content is None or None in x.content]
-    if any(x.elements is None for x in partial) and all(x.elements == x.content for x in partial):
+    is_planning = any(is_traced(n) for x in present for n in x.elements or ())
+    if not all(_is_short(x) and (x.rank <= 1 or is_planning) for x in (*outputs, *present)):
+        return outputs
+    partial = [x for x in present if x.content is None or any(n is None or is_traced(n) for n in x.content)]
+    if any(x.elements is None for x in partial) and (is_planning or all(x.elements == x.content for x in partial)):
         return outputs
 
     def array(x: TensorType, dtype: np.dtype) -> np.ndarray:
@@ -31,20 +35,44 @@ def with_elements(
     if not partial or (op.moves_data and all(_is_among(x, inputs[op.data_inputs]) for x in partial)):
         # Movement does not look at elements, so it can carry the unknown ones along in object arrays.
         results = op.evaluate([x and array(x, STRING if _is_among(x, partial) else x.dtype) for x in inputs], attrs)
-    elif not all(x.dtype in (INT64, BOOL) for x in (*present, *outputs)):
+    elif is_planning and op.name == "Cast":
+        results = [np.array([_cast(n, outputs[0].dtype) for n in present[0].elements or ()], STRING)]
+    elif not all(x.dtype in (INT64, BOOL) or (is_planning and x.dtype == INT32) for x in (*present, *outputs)):
         return outputs
     elif op.name in _ARITHMETIC and (op.name != "Cast" or present[0].dtype == outputs[0].dtype):
         operands = np.broadcast_arrays(*(array(x, STRING) for x in present))
         results = [np.array([_computed(op.name, *row) for row in zip(*map(np.ravel, operands), strict=True)], STRING)]
-    elif op.name == "ReduceProd" and attrs["axes"] and None not in (factors := present[0].elements or [None]):
+    elif (
+        op.name == "ReduceProd"
+        and attrs["axes"]
+        and present[0].rank == 1
+        and None not in (factors := present[0].elements or [None])
+    ):
         results = [np.array(_bounded(product(factors)), STRING)]  # type: ignore[arg-type]
     else:
         return outputs
+    if is_planning and outputs[0].dtype == INT32:
+        results = [np.array([_cast(n, INT32) for n in result.ravel().tolist()], STRING) for result in results]
     return [y.with_elements(tuple(result.ravel().tolist())) for y, result in zip(outputs, results, strict=True)]
 
 
+def is_followed(op: Op) -> bool:
+    """Whether known integers may give known integers."""
+    return op.moves_data or op.name in _ARITHMETIC or op.name == "ReduceProd"
+
+
 def _is_short(x: TensorType) -> bool:
-    return x.rank <= 1 and x.is_sized and x.size <= MAX_CONTENT and x.dtype != STRING
+    return x.is_sized and not is_traced(x.size) and x.size <= MAX_CONTENT and x.dtype != STRING
+
+
+def _cast(n: Any, dtype: np.dtype) -> Any:
+    """A traced number stays known where the dtype holds it exactly."""
+    if n is None or isinstance(n, float):
+        return None
+    if dtype == BOOL:
+        return n != 0
+    bound = _EXACT_BELOW.get(dtype, 0)
+    return n + 0 if -bound <= n < bound else None
 
 
 def _is_among(x: TensorType, others: Sequence[TensorType | None]) -> bool:
@@ -56,23 +84,34 @@ def _computed(op: str, *operands: Any) -> Any:
 
 
 def _bounded(size: Dim) -> "Dim | None":
-    factors = size.terms.values() if isinstance(size, Size) else [size]
-    return size if max(map(abs, factors)) <= _MAX_FACTOR else None
+    if not isinstance(size, Size):
+        return size if is_traced(size) else _cast(size, INT64)
+    return size if max(map(abs, size.terms.values())) <= _MAX_FACTOR else None
+
+
+def _divides_plainly(a: Dim, b: Dim) -> bool:
+    return bool(is_number(b) and b > 0 and lower_bound(a) >= 0)
 
 
 def _div(a: Dim, b: Dim) -> "Dim | None":
     """It truncates, which is a floor only where nothing is negative."""
-    if isinstance(b, int) and b > 0 and lower_bound(a) >= 0:
-        return a // b
+    if _divides_plainly(a, b):
+        return a // b  # type: ignore[operator]
+    if is_number(a) and is_number(b):
+        return None
     exact = quotient(a, b)
     return exact if exact is not None and is_positive(b) else None
 
 
 def _less(a: Dim, b: Dim) -> bool | None:
+    if is_number(a) and is_number(b):
+        return a < b
     return True if lower_bound(b - a) > 0 else False if lower_bound(a - b) >= 0 else None
 
 
 def _equal(a: Dim, b: Dim) -> bool | None:
+    if is_number(a) and is_number(b):
+        return a == b
     return True if a == b else False if _less(a, b) or _less(b, a) else None
 
 
@@ -82,7 +121,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Mul": lambda a, b: _bounded(a * b),
     "Neg": lambda a: _bounded(-a),
     "Div": _div,
-    "Mod": lambda a, b: a % b if isinstance(b, int) and b > 0 and lower_bound(a) >= 0 else None,
+    "Mod": lambda a, b: a % b if _divides_plainly(a, b) else None,
     "Min": minimum,
     "Max": maximum,
     "Cast": lambda a: a,
@@ -91,6 +130,8 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Greater": lambda a, b: _less(b, a),
     "LessOrEqual": lambda a, b: _less(a, b + 1),
     "GreaterOrEqual": lambda a, b: _less(b, a + 1),
-    "Not": operator.not_,
-    "Where": lambda condition, a, b: a if condition else b,
+    "Not": lambda a: a == 0,
+    "And": lambda a, b: a * b != 0,
+    "Or": lambda a, b: a + b != 0,
+    "Where": pick,
 }

@@ -16,6 +16,7 @@ from ..constants import SMALL_BYTES, Constant, ConstantCache
 from .elements import with_elements
 from .schema import OPS, Op, OpError
 from .sizes import Equation, noting_equations
+from .tracing import is_traced, pinned, simplest
 from .types import TensorType
 
 
@@ -33,6 +34,11 @@ class Value:
         return self.constant is not None
 
     @property
+    def has_traced_elements(self) -> bool:
+        """Such a constant is one only within a call. To read its `array` pins them, so read `type.elements`."""
+        return any(map(is_traced, self.type.elements or ()))
+
+    @property
     def array(self) -> np.ndarray:
         assert self.constant is not None
         return self.constant.array
@@ -48,6 +54,19 @@ class Value:
 def constant(elements: np.ndarray | Constant, name: str = "") -> Value:
     held = elements if isinstance(elements, Constant) else Constant(elements)
     return Value(name, TensorType.of(held.array), held)
+
+
+def known_elements(name: str, type_: TensorType) -> Value:
+    """The constant that a type tells all elements of. They may be traced."""
+    assert type_.elements is not None
+    elements, shape = tuple(map(simplest, type_.elements)), type_.sizes
+
+    def array() -> np.ndarray:
+        return np.array(list(map(pinned, elements)), type_.dtype).reshape(shape)
+
+    if any(map(is_traced, elements)):
+        return Value(name, type_.with_elements(elements), Constant.deferred(array))
+    return Value(name, type_.with_elements(TensorType.of(array()).elements), Constant(array()))
 
 
 def constants_of(values: Iterable[Value | None]) -> list[Constant]:

@@ -1,173 +1,35 @@
-"""Sizes as expressions, so that two can be proved equal, and any computed, before a call gives them values.
+"""What shape rules compute with. One rule serves numbers, open sizes, and the traced ones of a plan.
 
-A Size is a polynomial with integer factors in one canonical form, so `==` means "equal in every call", and `!=` only
-"not sure to be". What a polynomial cannot express, such as a quotient or a maximum, is one of its atoms.
+About an open `Size` a rule must assume the best, and note what it needs. A traced size acts as a number, so every check
+of a rule becomes a guard of the plan.
 """
 
-import itertools
 import math
-import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeAlias, cast, final
-from weakref import WeakValueDictionary
+from typing import NamedTuple, TypeGuard, cast
 
-Dim: TypeAlias = "int | Size"
-"""A size along one axis, or an element of a vector from which sizes are computed."""
+from .polynomials import (
+    Applied,
+    Dim,
+    Size,
+    Symbol,
+    atom_of,
+    collected,
+    evaluate,
+    grounds_of,
+    joint_grounds,
+    lower_bound,
+    quotient,
+    stretched,
+    symbols_in,
+    terms_of,
+    without,
+)
+from .tracing import least, most, surely
 
-_Term: TypeAlias = "tuple[Atom, ...]"
-"""A product of atoms, the oldest first. The empty one is 1."""
-
-_Grounds: TypeAlias = "frozenset[Symbol] | None"
-"""The inputs' axes which make a size at least 1 as long as none is empty, or None if there are no such."""
-
-_MAX_TERMS, _MAX_DEGREE = 64, 16
-"""A larger product is not multiplied out, since repeated squaring would never end."""
-
-_serials = itertools.count()
-_serial_of = operator.attrgetter("serial")
-
-
-class Atom:
-    """Told apart by identity. Each is younger than those that it is computed from."""
-
-    __slots__ = ("__weakref__", "grounds", "low", "serial")
-
-    def __init__(self, low: float, grounds: _Grounds) -> None:
-        self.low, self.grounds = low, frozenset() if low >= 1 else grounds
-        self.serial = next(_serials)
-
-    @property
-    def size(self) -> "Size":
-        return Size({(self,): 1})
-
-
-@final
-class Symbol(Atom):
-    """A size that follows from no other: that of an input's axis, or one that depends on data.
-
-    is_empty: what the call at hand says about an input's axis. `is_positive` may take that for granted.
-    choices: the sizes of which it is one, where a branch decides.
-    """
-
-    __slots__ = ("choices", "is_empty", "needs_guard")
-
-    def __init__(self, is_empty: bool | None = None, choices: Sequence[Dim] = ()) -> None:
-        if choices:
-            super().__init__(max(min(map(lower_bound, choices)), 0), _joint_grounds(choices))
-        else:
-            super().__init__(0, frozenset([self]) if is_empty is False else None)
-        self.is_empty, self.choices = is_empty, choices
-        self.needs_guard = False
-        """Whether a decision rests on `is_empty`, so that other calls must agree in it."""
-
-
-@final
-class _Applied(Atom):
-    """A pure function of sizes and of anything else that hashes. Equal ones are one object."""
-
-    __slots__ = ("function", "operands")
-
-    def __init__(self, function: Callable[..., int], operands: Sequence[Any], low: float, grounds: _Grounds) -> None:
-        super().__init__(low, grounds)
-        self.function, self.operands = function, operands
-
-
-_interned: WeakValueDictionary[Hashable, _Applied] = WeakValueDictionary()
-
-
-@final
-class Size:
-    """Never a constant, which is an int. It has no order and no truth, so that no decision is taken unseen."""
-
-    __slots__ = ("low", "terms")
-
-    def __init__(self, terms: dict[_Term, int]) -> None:
-        self.terms = terms
-        self.low: float = 0
-        """No call makes it less."""
-        for term, factor in terms.items():
-            lows = [atom.low for atom in term]
-            self.low += -math.inf if term and min(factor, *lows) < 0 else factor * math.prod(lows)
-
-    @property
-    def atom(self) -> Atom | None:
-        """The atom that it is, if it is no more than that."""
-        term, factor = next(iter(self.terms.items()))
-        return term[0] if len(self.terms) == len(term) == factor == 1 else None
-
-    def __add__(self, other: Dim) -> Dim:
-        return _collected([*self.terms.items(), *_terms(other).items()])
-
-    def __mul__(self, other: Dim) -> Dim:
-        if not isinstance(other, Size):
-            return self if other == 1 else _collected((term, factor * other) for term, factor in self.terms.items())
-        degree = max(map(len, self.terms)) + max(map(len, other.terms))
-        if len(self.terms) * len(other.terms) > _MAX_TERMS or degree > _MAX_DEGREE:
-            low = 0 if min(self.low, other.low) >= 0 else -math.inf
-            return _atom(operator.mul, (self, other), low, _joint_grounds((self, other)))
-        pairs = itertools.product(self.terms.items(), other.terms.items())
-        return _collected((tuple(sorted(a + b, key=_serial_of)), m * n) for (a, m), (b, n) in pairs)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self) -> Dim:
-        return self * -1
-
-    def __sub__(self, other: Dim) -> Dim:
-        return self + -other
-
-    def __rsub__(self, other: int) -> Dim:
-        return -self + other
-
-    def __floordiv__(self, divisor: int) -> Dim:
-        """Whole multiples of the divisor stay outside the atom, so that (n - 1) // 2 + 1 == (n + 1) // 2."""
-        if divisor < 0:
-            return -self // -divisor
-        whole = _collected((term, factor // divisor) for term, factor in self.terms.items())
-        rest = _collected((term, factor % divisor) for term, factor in self.terms.items())
-        if not isinstance(rest, Size):
-            return whole
-        low = rest.low // divisor if rest.low >= 0 else -math.inf
-        return whole + _atom(operator.floordiv, (rest, divisor), low, _grounds(rest, divisor))
-
-    def __mod__(self, divisor: int) -> Dim:
-        return self - self // divisor * divisor
-
-    def __eq__(self, other: object) -> bool:
-        return self is other or (type(other) is Size and self.terms == other.terms)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self.terms.items()))
-
-    def __bool__(self) -> bool:
-        raise TypeError("a Size may or may not be 0")
-
-    def __str__(self) -> str:
-        return "?"
-
-    def __repr__(self) -> str:
-        terms = self.terms.items()
-        return " + ".join("*".join([str(factor), *(f"s{atom.serial}" for atom in term)]) for term, factor in terms)
-
-
-def _terms(size: Dim) -> Mapping[_Term, int]:
-    return size.terms if isinstance(size, Size) else {(): size} if size else {}
-
-
-def _collected(terms: Iterable[tuple[_Term, int]]) -> Dim:
-    sums: dict[_Term, int] = {}
-    for term, factor in terms:
-        sums[term] = sums.get(term, 0) + factor
-    sums = {term: factor for term, factor in sums.items() if factor}
-    return Size(sums) if any(sums) else sums.get((), 0)
-
-
-def _atom(function: Callable[..., int], operands: Sequence[Any], low: float, grounds: _Grounds) -> Size:
-    key = function, frozenset(operands) if function in (min, max, _stretched) else tuple(operands)
-    return _interned.setdefault(key, _Applied(function, operands, low, grounds)).size
-
+__all__ = ["Dim", "Size", "Symbol", "evaluate", "lower_bound", "quotient", "symbols_in"]
 
 # Arithmetic. Given ints, each of these gives an int.
 
@@ -177,51 +39,36 @@ total = cast(Callable[[Iterable[Dim]], Dim], sum)
 
 def applied(function: Callable[..., int], *operands: Hashable) -> Dim:
     """function(*operands), for a pure function that takes ints in place of Sizes and gives no negative result."""
-    return _atom(function, operands, 0, None) if Size in map(type, operands) else function(*operands)
+    return atom_of(function, operands, 0, None) if Size in map(type, operands) else function(*operands)
+
+
+def is_number(size: "Dim | None") -> TypeGuard[int]:
+    return size is not None and not isinstance(size, Size)
+
+
+def are_same(a: Sequence[Dim], b: Sequence[Dim]) -> bool:
+    """Whether two shapes are equal in every call. Unlike `==`, it leaves no guard."""
+    return len(a) == len(b) and all(m is n or surely(m == n) for m, n in zip(a, b, strict=True))
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
+    if is_number(a) and is_number(b):
+        return most(a, b)
     if lower_bound(a - b) >= 0:
         return a
     if lower_bound(b - a) >= 0:
         return b
-    return _atom(max, (a, b), max(lower_bound(a), lower_bound(b)), _grounds(a) or _grounds(b))
+    return atom_of(max, (a, b), max(lower_bound(a), lower_bound(b)), grounds_of(a) or grounds_of(b))
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
+    if is_number(a) and is_number(b):
+        return least(a, b)
     if lower_bound(a - b) >= 0:
         return b
     if lower_bound(b - a) >= 0:
         return a
-    return _atom(min, (a, b), min(lower_bound(a), lower_bound(b)), _joint_grounds((a, b)))
-
-
-def quotient(a: Dim, b: Dim) -> "Dim | None":
-    """The polynomial that gives `a` when multiplied by `b`, if there is one."""
-
-    def leading(size: Dim) -> tuple[_Term, int]:
-        return max(_terms(size).items(), key=lambda item: (len(item[0]), [atom.serial for atom in item[0]]))
-
-    if b == 0:
-        return None
-    result: Dim = 0
-    below, divisor = leading(b)
-    for _ in range(_MAX_TERMS):
-        if a == 0:
-            return result
-        above, factor = leading(a)
-        if factor % divisor or any(above.count(atom) < below.count(atom) for atom in below):
-            break
-        step = _collected([(_without(above, below), factor // divisor)])
-        result, a = result + step, a - step * b
-    return None
-
-
-def _without(term: _Term, factors: _Term) -> _Term:
-    atoms = list(term)
-    for atom in factors:
-        atoms.remove(atom)
-    return tuple(atoms)
+    return atom_of(min, (a, b), min(lower_bound(a), lower_bound(b)), joint_grounds((a, b)))
 
 
 def share(whole: Dim, parts: Dim) -> Dim:
@@ -229,7 +76,7 @@ def share(whole: Dim, parts: Dim) -> Dim:
     if not (isinstance(whole, Size) or isinstance(parts, Size)):
         return _share(whole, parts)
     exact = quotient(whole, parts)
-    return exact if exact is not None and is_positive(parts) else _atom(_share, (whole, parts), 0, _grounds(whole))
+    return exact if exact is not None and is_positive(parts) else atom_of(_share, (whole, parts), 0, grounds_of(whole))
 
 
 def _share(whole: int, parts: int) -> int:
@@ -238,6 +85,8 @@ def _share(whole: int, parts: int) -> int:
 
 def broadcast_size(a: Dim, b: Dim) -> "Dim | None":
     """The size to which both stretch, or None if they cannot."""
+    if surely(a == 1) or surely(b == 1):  # first, so that a traced size is not asked whether it is 1 as well
+        return a if surely(b == 1) else b
     if a == b or b == 1:
         return a
     if a == 1:
@@ -247,82 +96,21 @@ def broadcast_size(a: Dim, b: Dim) -> "Dim | None":
     if not (isinstance(a, Size) and isinstance(b, Size)):
         return b if isinstance(a, Size) else a
     sizes = list(dict.fromkeys([*_stretching(a), *_stretching(b)]))
-    return _atom(_stretched, sizes, max(min(a.low, b.low), 0), _joint_grounds(sizes))
+    return atom_of(stretched, sizes, max(min(a.low, b.low), 0), joint_grounds(sizes))
 
 
 def _stretching(size: Size) -> Sequence[Size]:
-    return atom.operands if isinstance(atom := size.atom, _Applied) and atom.function is _stretched else [size]
-
-
-def _stretched(*sizes: int) -> int:
-    return next((size for size in sizes if size != 1), 1)
-
-
-# Bounds and values.
-
-
-def lower_bound(size: Dim) -> float:
-    return size.low if isinstance(size, Size) else size
+    return atom.operands if isinstance(atom := size.atom, Applied) and atom.function is stretched else [size]
 
 
 def is_positive(size: Dim) -> bool:
     """Whether it is at least 1 in the call at hand. The inputs' axes on which the answer rests then need a guard."""
     if not isinstance(size, Size):
         return size > 0
-    grounds = _grounds(size)
+    grounds = grounds_of(size)
     for symbol in symbols_in(size) if grounds is None else grounds:
         symbol.needs_guard = symbol.is_empty is not None
     return grounds is not None
-
-
-def _grounds(size: Dim, least: int = 1) -> _Grounds:
-    if lower_bound(size) >= least:
-        return frozenset()
-    if not isinstance(size, Size) or size.low == -math.inf:
-        return None
-    reached, grounds = size.terms.get((), 0), frozenset[Symbol]()
-    for term, factor in size.terms.items():
-        if term and all(atom.grounds is not None for atom in term):
-            reached, grounds = reached + factor, grounds.union(*(atom.grounds or () for atom in term))
-            if reached >= least:
-                return grounds
-    return None
-
-
-def _joint_grounds(sizes: Iterable[Dim]) -> _Grounds:
-    each = [_grounds(size) for size in sizes]
-    return None if None in each else frozenset[Symbol]().union(*filter(None, each))
-
-
-def _atoms_in(size: Dim) -> list[Atom]:
-    """At every depth, in an order in which they can be computed."""
-    found: set[Atom] = set()
-    pending = [size]
-    while pending:
-        for atom in {atom for term in _terms(pending.pop()) for atom in term} - found:
-            found.add(atom)
-            if isinstance(atom, _Applied):
-                pending += (operand for operand in atom.operands if isinstance(operand, Size))
-    return sorted(found, key=_serial_of)
-
-
-def symbols_in(size: Dim) -> list[Symbol]:
-    return [atom for atom in _atoms_in(size) if isinstance(atom, Symbol)]
-
-
-def evaluate(size: Dim, values: Mapping[Symbol, int]) -> int:
-    """`values` must hold each of its symbols."""
-    known: dict[Atom, int] = {}
-
-    def value(x: Any) -> Any:
-        if not isinstance(x, Size):
-            return x
-        return sum(factor * math.prod(map(known.__getitem__, term)) for term, factor in x.terms.items())
-
-    for atom in _atoms_in(size):
-        is_applied = isinstance(atom, _Applied)
-        known[atom] = atom.function(*map(value, atom.operands)) if is_applied else values[atom]  # type: ignore
-    return value(size)
 
 
 # What shape rules require.
@@ -338,12 +126,12 @@ class Equation(NamedTuple):
 
     def reduced(self) -> tuple[Dim, Dim]:
         """The two sides, without negative terms and without the terms and atoms that they share."""
-        terms = _terms(self.left - self.right)
+        terms = terms_of(self.left - self.right)
         common = next(iter(terms), ())
         for term in terms:
             common = tuple(atom for at, atom in enumerate(common) if common[: at + 1].count(atom) <= term.count(atom))
         left, right = (
-            _collected((_without(term, common), sign * factor) for term, factor in terms.items() if sign * factor > 0)
+            collected((without(term, common), sign * factor) for term, factor in terms.items() if sign * factor > 0)
             for sign in (1, -1)
         )
         return left, right
@@ -376,7 +164,7 @@ def may_equal(a: "Dim | None", b: "Dim | None", *, is_strict: bool = True) -> bo
 
 def agreed(a: Sequence[Dim], b: Sequence["Dim | None"]) -> tuple[Dim, ...]:
     """One shape for two that must be equal: `a`, but for the numbers that only `b` knows."""
-    return tuple([n if type(m) is Size and type(n) is int else m for m, n in zip(a, b, strict=True)])
+    return tuple([n if type(m) is Size and is_number(n) else m for m, n in zip(a, b, strict=True)])
 
 
 def may_be_size(element: "Dim | None") -> bool:
@@ -385,7 +173,7 @@ def may_be_size(element: "Dim | None") -> bool:
 
 
 def may_be_one_of(size: Dim, *choices: int) -> bool:
-    return may_equal(size, max(choices), is_strict=False) or size in choices
+    return any(surely(size == n) for n in choices) or may_equal(size, max(choices), is_strict=False) or size in choices
 
 
 def shapes_may_equal(a: Sequence["Dim | None"], b: Sequence["Dim | None"]) -> bool:

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+from .sizes import are_same
+from .tracing import surely
+
 
 class _Movable(Protocol):
     def __add__(self, elements: int, /) -> Self: ...
@@ -17,7 +20,7 @@ def element_strides(shape: Sequence[int], pitch: int | None = None) -> tuple[int
     """In C order. With a `pitch`, the rows along the last axis begin that many elements apart."""
     strides = [1] * len(shape)
     for axis in reversed(range(len(shape) - 1)):
-        strides[axis] = pitch if pitch and axis == len(shape) - 2 else strides[axis + 1] * shape[axis + 1]
+        strides[axis] = pitch if pitch is not None and axis == len(shape) - 2 else strides[axis + 1] * shape[axis + 1]
     return tuple(strides)
 
 
@@ -46,7 +49,9 @@ class Strided(Generic[Start]):
     @property
     def steps(self) -> tuple[int, ...]:
         """The strides, with 0 where an axis has one element."""
-        return tuple([0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True)])
+        return tuple(
+            [0 if surely(size == 1) else stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        )
 
     def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> Self:
         cuts = index if isinstance(index, tuple) else (index,)
@@ -61,9 +66,12 @@ class Strided(Generic[Start]):
 
     def along(self, axis: int, cut: slice | range) -> Self:
         taken = cut if isinstance(cut, range) else range(self.shape[axis])[cut]
+        return self.part(axis, taken.start, len(taken), taken.step)
+
+    def part(self, axis: int, first: int, count: int, step: int = 1) -> Self:
         shape, strides = list(self.shape), list(self.strides)
-        shape[axis], strides[axis] = len(taken), strides[axis] * taken.step
-        return type(self)(self.data + taken.start * self.strides[axis], tuple(shape), tuple(strides))
+        shape[axis], strides[axis] = count, strides[axis] * step
+        return type(self)(self.data + first * self.strides[axis], tuple(shape), tuple(strides))
 
     def transpose(self, *axes: int) -> Self:
         return type(self)(self.data, tuple([self.shape[a] for a in axes]), tuple([self.strides[a] for a in axes]))
@@ -79,7 +87,10 @@ class Strided(Generic[Start]):
         return type(self)(data, (*self.shape, 2), (*(2 * stride for stride in self.strides), 1))
 
     def broadcast(self, shape: Sequence[int]) -> Self:
-        return type(self)(self.data, tuple(shape), (0,) * (len(shape) - len(self.shape)) + self.steps)
+        extra = len(shape) - len(self.shape)
+        axes = zip(self.shape, shape[extra:], self.strides, strict=True)
+        steps = [0 if surely(size == 1) or size != wanted else stride for size, wanted, stride in axes]
+        return type(self)(self.data, tuple(shape), (*[0] * extra, *steps))
 
     def reshape(self, *shape: int) -> Self:
         view = self.reshaped_in_place(*shape)
@@ -108,10 +119,10 @@ def collapsed(*views: AnyStrided, least_rank: int = 0) -> list[AnyStrided]:
     """Views of one shape, with as few axes as all their strides allow. Unit axes in front make up `least_rank`."""
     axes: list[tuple[int, list[int]]] = []
     for axis, size in enumerate(views[0].shape):
-        if size == 1:
+        if surely(size == 1):
             continue
         strides = [x.strides[axis] for x in views]
-        if axes and axes[-1][1] == [size * stride for stride in strides]:
+        if axes and are_same(axes[-1][1], [size * stride for stride in strides]):
             size *= axes.pop()[0]
         axes.append((size, strides))
     axes = [(1, [1] * len(views))] * (least_rank - len(axes)) + axes

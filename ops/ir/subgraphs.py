@@ -3,7 +3,8 @@
 A body may read any value from outside. What it does read becomes an input of the node, unless it is constant.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Collection, Sequence
 
 from ..defs.control import either
 from .builder import Builder
@@ -59,28 +60,42 @@ def add_loop(
             error.inputs += initial  # so that the fault can be traced to the model's inputs
             raise
         require(len(graph.outputs) > len(initial), f"the body must give a condition and {len(initial)} carried values")
+        if same := _passed_on(graph):
+            return _loop_without(
+                same, functools.partial(add_loop, builder, limit, condition, peeled=peeled), initial, body
+            )
         widened = [either(type_, y.type) for type_, y in zip(types, graph.outputs[1:], strict=False)]
         if widened == types:
             break
         types = widened
     captured = _captured([graph])
-    closed, scanned = _with_rows_as_inputs(_closed(graph, captured), 1 + len(initial))
-    attrs = {"body": closed, "carried": len(initial), "scanned": scanned}
+    attrs = {"body": _closed(graph, captured), "carried": len(initial)}
     return builder.node("Loop", limit, condition, *initial, *captured, **attrs).outputs
 
 
-def _with_rows_as_inputs(body: Graph, first_captured: int) -> tuple[Graph, tuple[int, ...]]:
-    """A body takes a copy of its inputs in every round, so of a sequence it should take only the row that it reads."""
-    inputs, nodes, scanned = list(body.inputs), list(body.nodes), []
-    for position, x in enumerate(body.inputs[first_captured:]):
-        match [node for node in nodes if x in node.operands]:
-            case [Node(op="Gather", attrs={"axis": 0}) as node] if (
-                node.inputs == (x, inputs[0]) and x not in body.outputs
-            ):
-                inputs[first_captured + position] = node.output
-                nodes.remove(node)
-                scanned.append(position)
-    return Graph(tuple(inputs), body.outputs, tuple(nodes)), tuple(scanned)
+def _passed_on(body: Graph) -> set[int]:
+    """The positions of the carried values that a round gives back as it got them."""
+    sources = {x: x for x in body.inputs}
+    for node in body.nodes:
+        if node.op == "Identity" and node.operands[0] in sources:
+            sources[node.output] = sources[node.operands[0]]
+    pairs = zip(body.inputs[1:], body.outputs[1:], strict=False)
+    return {at for at, (x, y) in enumerate(pairs) if sources.get(y) is x}
+
+
+def _loop_without(
+    same: Collection[int], add: Callable[[Sequence[Value], Body], Sequence[Value]], initial: Sequence[Value], body: Body
+) -> Sequence[Value]:
+    """A loop whose body reads the values at `same` from outside. Weights that are carried along are then constants."""
+
+    def others(values: Sequence[Value], first: int = 0) -> list[Value]:
+        return [x for at, x in enumerate(values, first) if at not in same]
+
+    def completed(values: Sequence[Value]) -> list[Value]:
+        rest = iter(values)
+        return [x if at in same else next(rest) for at, x in enumerate(initial)] + list(rest)
+
+    return completed(add(others(initial), lambda iteration, carried: others(body(iteration, completed(carried)), -1)))
 
 
 def _recorded(builder: Builder, inputs: Sequence[Value], build: Branch) -> Graph:

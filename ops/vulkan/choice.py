@@ -8,6 +8,8 @@ from ..backend import Backend, UnavailableError
 from ..constants import ConstantCache
 from ..ir.declined import Declined
 from ..ir.graph import Graph, Node
+from ..ir.tracing import hint_of, pinned
+from ..ir.twins import Twins
 from .gains import Speed, gainful_nodes, is_large
 from .record import record_of
 
@@ -68,23 +70,28 @@ class OptionalVulkan(Backend):
     def __init__(self, precision: str, host: Host, constants: ConstantCache) -> None:
         self._precision, self._host, self._constants = precision, host, constants
         self._backends: dict[int, SelfTestingBackend] = {}
+        self._has_no_gpu = False
 
     @property
     def is_lost(self) -> bool:
         return any(backend.is_lost for backend in list(self._backends.values()))
 
     def offer(self, graph: Graph) -> Backend | None:
-        if not is_large(graph, self._host.cores):  # so small models never load a driver
+        if self._has_no_gpu:
+            return None
+        gains = is_large(graph, self._host.cores)
+        if not hint_of(gains) and not gains:  # so small models never load a driver
             return None
         from .driver import shared_instance
 
         try:
-            adapters = shared_instance().ranked
+            adapters = list(filter(is_for_auto, shared_instance().ranked))
         except UnavailableError:
-            return None
-        for adapter in filter(is_for_auto, adapters):
+            adapters = []
+        self._has_no_gpu = not adapters  # then no plan needs a guard on its work
+        for adapter in adapters:
             with contextlib.suppress(UnavailableError):
-                return self._offer_on(adapter, graph)
+                return self._offer_on(adapter, Twins(pinned).graph(graph))
         return None
 
     def _offer_on(self, adapter: "Adapter", graph: Graph) -> Backend | None:

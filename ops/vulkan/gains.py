@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..ir.costs import flops, traffic
 from ..ir.graph import Graph, Node
+from ..ir.tracing import most
 
 _LEAST_SPEEDUP = 1.5
 """The model is rough and its speeds are rounded, so a narrow lead is no lead."""
@@ -37,10 +38,13 @@ class Speed(NamedTuple):
 
 
 def is_large(graph: Graph, cores: int) -> bool:
-    """Whether it is worth finding out if there is a GPU, and how fast."""
+    """Whether it is worth finding out if there is a GPU, and how fast. With traced sizes, the answer is traced."""
     nodes = [node for node in graph.nodes if node.definition.kind != "view"]
-    wide = [node for node in nodes if _sequences(node) > _SEQUENCES_PER_CORE * cores]
-    work = sum(max(flops(node), _WORK_PER_MOVED_BYTE * traffic(node)) for node in wide)
+    work = sum(
+        (_sequences(node) > _SEQUENCES_PER_CORE * cores if node.op == "Recurrence" else 1)
+        * most(flops(node), _WORK_PER_MOVED_BYTE * traffic(node))
+        for node in nodes
+    )
     copied = sum(x.type.nbytes for x in (*graph.inputs, *graph.outputs) if not x.is_constant)
     return work > cores * (_WORK_PER_CALL + _WORK_PER_NODE * len(nodes) + _WORK_PER_COPIED_BYTE * copied)
 
@@ -67,4 +71,4 @@ def _seconds(nodes: Collection[Node], speed: Speed) -> float:
 
 
 def _sequences(node: Node) -> float:
-    return max(math.prod(node.outputs[0].type.sizes[1:3]), 1) if node.op == "Recurrence" else math.inf
+    return most(math.prod(node.outputs[0].type.sizes[1:3]), 1) if node.op == "Recurrence" else math.inf

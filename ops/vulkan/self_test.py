@@ -61,7 +61,9 @@ class SelfTestingBackend(VulkanBackend):
         for x, array in specimen.arrays.items():
             if not x.is_constant and array.size:
                 place = specimen.place(x)
-                store(place.view(image, x.type.with_dtype(place.buffer.dtype)), array)
+                dtype, shape = place.buffer.dtype, x.type.sizes
+                strides = [stride * dtype.itemsize for stride in place.strides(shape)]
+                store(np.ndarray(shape, dtype, image, place.start, strides), array)
         write(self.device, Range(arena.allocation, 0, image.nbytes), image)
         RecordedSegment(self.device, [Step(node, self, SPENT, work=dispatches)], None, arena)()
         return [arena.read(specimen.place(y), y.type) for y in node.outputs]

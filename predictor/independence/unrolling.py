@@ -81,8 +81,7 @@ class _Line:
             if iteration == MAX_ROUNDS:
                 raise UnprovedError(node, f"has more than {MAX_ROUNDS:,} rounds")
             index = constant(np.array(iteration, INT64))
-            seen = [add("Gather", x, index) if at in node.attrs["scanned"] else x for at, x in enumerate(captured)]
-            condition, *results = self.inline(node.attrs["body"], [index, *carried, *seen])
+            condition, *results = self.inline(node.attrs["body"], [index, *carried, *captured])
             carried = results[:count]
             for stack, y in zip(stacks, results[count:], strict=True):
                 stack.append(add("Unsqueeze", y, axes=(0,)))

@@ -1,5 +1,8 @@
-"""From a graph and its input shapes to an executable: shapes, placement, memory and fences. Nothing here runs it."""
+"""From a graph to executables for every size: stages, shapes, placement, memory and fences. Nothing here runs them."""
 
-from .plan import Plan, make_plan
+from .course import Course
+from .plan import Plan, RefusedDataError
+from .planner import make_plan
+from .stages import Stage, trace_stage
 
-__all__ = ["Plan", "make_plan"]
+__all__ = ["Course", "Plan", "RefusedDataError", "Stage", "make_plan", "trace_stage"]

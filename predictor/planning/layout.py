@@ -2,13 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...ops.backend import Step
-from ...ops.buffers import HOST, Buffer, Place
-from ...ops.defs.movement import slice_range
+from ...ops.buffers import ARENA, HOST, Buffer, Place
+from ...ops.defs.movement import slice_extent
 from ...ops.ir.graph import Node, Value
+from ...ops.ir.sizes import are_same
+from ...ops.ir.tracing import surely
 from ...ops.ir.types import STRING
 from .placement import Placement
 
@@ -25,7 +27,8 @@ class Part(NamedTuple):
 class Layout:
     """A place for each value, a lifetime for each buffer, and the steps that are still needed."""
 
-    def __init__(self, inputs: Sequence[Value], placement: Placement) -> None:
+    def __init__(self, inputs: Sequence[Value], placement: Placement, homes: Mapping[Value, int]) -> None:
+        """`homes` are for the inputs and outputs that need not lie in the arena. An earlier one wins."""
         self.places: dict[Value, Place] = {}
         self.steps: list[Step] = []
         self._owners = placement.owners
@@ -35,6 +38,8 @@ class Layout:
         self._last_read: dict[Value, int] = {}
         self._busy_until: dict[Buffer, int] = {}
         self._survey(placement)
+        for value, home in homes.items():
+            self._place_anew(value, home)
 
         steps = [item for item in placement.schedule if isinstance(item, Step)]
         for step in reversed(steps):  # the outermost first, so that concatenations nest
@@ -75,12 +80,12 @@ class Layout:
     def _needs_place(self, value: Value) -> bool:
         return value not in self.places and not value.is_constant and value.type.dtype != STRING
 
-    def _place_anew(self, value: Value) -> None:
+    def _place_anew(self, value: Value, home: int = ARENA) -> None:
         if self._needs_place(value):
             memory, dtype = HOST, value.type.dtype
             if owner := self._owners.get(value):
                 memory, dtype = owner.memory, owner.stored_dtype(dtype)
-            self._set(value, Place(Buffer(value.type.size * dtype.itemsize, memory, _NEVER, -1, dtype)))
+            self._set(value, Place(Buffer(value.type.size * dtype.itemsize, memory, _NEVER, -1, dtype, home=home)))
 
     def _nest_inputs(self, concat: Node) -> None:
         self._place_anew(concat.output)
@@ -101,7 +106,9 @@ class Layout:
 
     def _may_overwrite(self, value: Value, node: Node, time: int) -> bool:
         place, result = self.places.get(value), node.outputs[0].type
-        if place is None or place.pitch or (value.type.shape, value.type.dtype) != (result.shape, result.dtype):
+        if place is None or place.pitch is not None or place.buffer.home != ARENA:
+            return False
+        if value.type.dtype != result.dtype or not are_same(value.type.dims, result.dims):
             return False
         sharing = [x for x in node.operands if x in self.places and self.places[x].buffer is place.buffer]
         # Reading it a second time is harmless only where every input is read element by element.
@@ -113,27 +120,31 @@ class Layout:
         if place is None:
             return
         root = self._root(part.value)
-        widths = {x.type.shape[-1:] for x in (root, *self._views.get(root, ()))}
-        if place.pitch is None or (root not in self._dense and widths == {part.value.type.shape[-1:]}):
+        widths = (x.type.dims[-1:] for x in (root, *self._views.get(root, ())))
+        if place.pitch is None or (
+            root not in self._dense and all(are_same(w, part.value.type.dims[-1:]) for w in widths)
+        ):
             self._set(part.value, place)
 
     def _inside(self, part: Part) -> Place | None:
         """Where the part lies within its whole, if a Place can say that."""
         whole = self.places.get(part.whole)
         shape, own = part.whole.type.sizes, part.value.type.sizes
-        if whole is None or (whole.pitch and part.axis != len(shape) - 1):
+        if whole is None or (whole.pitch is not None and part.axis != len(shape) - 1):
             return None
         stride = math.prod(shape[part.axis + 1 :])
         offset = whole.offset + part.position * stride * whole.buffer.dtype.itemsize
-        if math.prod(shape[: part.axis]) == 1:
+        if surely(math.prod(shape[: part.axis]) == 1):
             return Place(whole.buffer, offset)
-        if own[part.axis] * stride != own[-1]:  # each stretch must be one row of the part
+        if not surely(own[part.axis] * stride == own[-1]):  # each stretch must be one row of the part
             return None
-        return Place(whole.buffer, offset, whole.pitch or shape[part.axis] * stride)
+        return Place(whole.buffer, offset, shape[part.axis] * stride if whole.pitch is None else whole.pitch)
 
     def _is_done_by_layout(self, node: Node) -> bool:
         parts = list(_parts(node))
-        return bool(parts) and all(p.value in self.places and self.places[p.value] == self._inside(p) for p in parts)
+        return bool(parts) and all(
+            p.value in self.places and self.places[p.value].is_same(self._inside(p)) for p in parts
+        )
 
     def _set_lifetimes(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
         uses = [(-1, inputs), *((step.index, (*step.node.operands, *step.node.outputs)) for step in self.steps)]
@@ -156,8 +167,9 @@ def _parts(node: Node) -> Iterator[Part]:
             position += piece.type.sizes[axis]
     elif node.op == "Slice" and set(node.attrs["steps"]) == {1}:
         whole, starts, ends = node.operands
-        cut = [axis for axis, size in enumerate(node.output.type.shape) if size != whole.type.shape[axis]]
+        sizes = zip(node.output.type.dims, whole.type.dims, strict=True)
+        cut = [axis for axis, (size, full) in enumerate(sizes) if not surely(size == full)]
         if len(cut) == 1:
             index = [axis % whole.type.rank for axis in node.attrs["axes"]].index(cut[0])
-            taken = slice_range(whole.type.sizes[cut[0]], int(starts.array.flat[index]), int(ends.array.flat[index]), 1)
-            yield Part(node.output, whole, cut[0], taken.start)
+            start, end = ((bounds.type.elements or ())[index] for bounds in (starts, ends))
+            yield Part(node.output, whole, cut[0], slice_extent(whole.type.sizes[cut[0]], start, end, 1)[0])

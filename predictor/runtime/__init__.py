@@ -1,7 +1,26 @@
 """Load executables and run them. Nothing here knows graphs, front ends, the optimizer or the planner."""
 
+from ...ops.cpu.kernels.stages import APPENDS, REPLACES, SWAPS
+from .arena import Arena
 from .engine import Engine
-from .executable import Executable
-from .frame import Collect, Frame, Load, Stepper, copies
+from .executable import Executable, Outline, Reading, Wiring, Writing
+from .frame import Frame, Stepper
+from .machine import Machine
+from .registers import element_bits
 
-__all__ = ["Collect", "Engine", "Executable", "Frame", "Load", "Stepper", "copies"]
+__all__ = [
+    "APPENDS",
+    "REPLACES",
+    "SWAPS",
+    "Arena",
+    "Engine",
+    "Executable",
+    "Frame",
+    "Machine",
+    "Outline",
+    "Reading",
+    "Stepper",
+    "Wiring",
+    "Writing",
+    "element_bits",
+]

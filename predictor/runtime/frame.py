@@ -1,60 +1,154 @@
-"""An executable loaded into an arena, ready to run."""
+"""An executable loaded for one arena, and run from Python."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 import numpy as np
 
-from ...ops.backend import Run, Segment
-from ...ops.ports import Arena, ArenaView, Port
-from ...proto.tensors import QuantizedArray
+from ...ops.backend import FaultyDataError, Run
+from ...ops.buffers import HOST, aligned_bytes
+from ...ops.cpu.kernels.stages import HOLDS, PATCHED
+from ...ops.cpu.stages import native_program
+from ...ops.ir.size_program import holds
+from ...ops.ports import ArenaView
+from .arena import Arena
 from .executable import Executable
+from .registers import Register, address_of, element_bits
 
-Collect = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
-"""Takes a call's results out of memory that the next call will overwrite."""
-
-
-def copies(results: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [y.copy() for y in results]
+Explain = Callable[[FaultyDataError, ArenaView], Exception]
+"""Makes the error to raise, while the faulty data is still in memory."""
 
 
 class Stepper(Protocol):
-    """Runs a call one step at a time."""
-
-    def segments(self) -> Sequence[Segment]:
-        """One for each step."""
+    """Runs a stage one step at a time."""
 
     def __call__(self, runs: Sequence[Run], memory: ArenaView) -> None: ...
 
 
 class Frame:
-    """Serves one call at a time. It does not refer to its executable, so that it can be dropped along with it."""
+    """Serves one call at a time."""
 
-    def __init__(self, executable: Executable, arena: Arena) -> None:
-        self.memory = memory = ArenaView(arena)
-        self._inputs = [(index, memory.array(x)) for index, x in enumerate(executable.inputs) if x]
-        self._outputs = [_labelled(memory.array(y), y) for y in executable.outputs]
-        self._segments = [segment.load(memory) for segment in executable.segments]
-        self._single_steps: list[Run] = []
+    may_run_natively = True
+    """A subclass that watches every run sets this to False."""
 
-    def run(
-        self, arrays: Sequence[np.ndarray], collect: Collect = copies, stepper: Stepper | None = None
-    ) -> list[np.ndarray]:
-        # Copying in and out frees kernels from strides and byte orders, and keeps the caller's arrays apart from ours.
-        for index, view in self._inputs:
-            view[...] = arrays[index]
+    def __init__(
+        self,
+        executable: Executable,
+        arena: Arena,
+        registers: Callable[[int], Register],
+        loading: AbstractContextManager,
+        is_native: bool,
+    ) -> None:
+        """`is_native`: whether it may compile code of its own."""
+        self.executable, self.arena, self._loading = executable, arena, loading
+        self.inputs = [registers(reading.register) for reading in executable.wiring.readings]
+        self.results = [registers(writing.register) for writing in executable.wiring.writings]
+        self.memory = ArenaView(arena.by_memory, executable.sizes.numbers.copy())
+        self.addresses = np.zeros(2 + len(self.inputs) + len(self.results), np.int64)
+        """Those of the homes, as they were last patched in."""
+        self.state = np.array([-1, 0], np.int64)
+        """Whether the guards hold for the numbers, or -1 before any, and whether the patches are of those."""
+        with loading:
+            self._evaluate = (native_program if is_native else _python_program)(
+                executable.sizes.code, self.memory.numbers
+            )
+        self.runs: Sequence[Run] | None = None
+        self._single_steps: Sequence[Run] | None = None
+        self._viewed: list[int] = []
+        arena.tenants.add(self)
+
+    @property
+    def symbols(self) -> list[int]:
+        return self.memory.numbers[self.executable.sizes.symbols].tolist()
+
+    def admits(self) -> bool:
+        """Whether what the registers hold passes the guards. If so, the numbers are those of this run."""
+        symbols: list[int] = []
+        for register, (_, rank, count) in zip(self.inputs, self.executable.wiring.readings, strict=True):
+            symbols += register.symbols(rank)
+            if count:
+                if register.array().size != count:
+                    return False
+                symbols += element_bits(register.array())
+        if self.state.item(HOLDS) < 0 or symbols != self.symbols:
+            self.state[:] = -1, 0
+            self.memory.numbers[self.executable.sizes.symbols] = symbols
+            self.state[HOLDS] = self._evaluate()
+        if symbols != self._viewed:
+            self.memory.forget()
+            self._viewed = symbols
+        return bool(self.state.item(HOLDS))
+
+    def run(self, stepper: Stepper | None = None, explain: Explain | None = None) -> None:
+        """After `admits`. The results reach their registers only if it succeeds."""
+        executable, memory = self.executable, self.memory
+        for name, nbytes in executable.arena_sizes.items():
+            self.arena.reserve(name, memory.value(nbytes), executable.allocators.get(name, aligned_bytes))
+        pairs = zip(executable.wiring.writings, executable.results, strict=True)
+        wanted = [(writing.mode, memory.shape(port), memory.value(nbytes)) for writing, (port, nbytes) in pairs]
+        written = [register.reserve(*each) for register, each in zip(self.results, wanted, strict=True)]
+        homes = [self.arena.by_memory[HOST], *(register.home() for register in self.inputs), *written]
+        try:
+            self.execute(homes, stepper)
+        except FaultyDataError as fault:
+            raise (explain(fault, memory) if explain else fault) from None
+        finally:
+            memory.homes = ()
+        for register, each, home in zip(self.results, wanted, written, strict=True):
+            register.commit(*each, home)
+
+    def execute(self, homes: Sequence[np.ndarray], stepper: Stepper | None) -> None:
+        """`homes` are the arena, the inputs and the results."""
+        executable, memory = self.executable, self.memory
+        memory.homes = [None, *homes]
+        runs = self._loaded(stepper is not None)
+        if memory.patches:
+            self._patch([0, *map(address_of, homes)])
+        for source, target in executable.copies_in:
+            memory.array(target)[...] = memory.array(source)
         if stepper is None:
-            for segment in self._segments:
-                segment()
+            for run in runs:
+                run()
         else:
-            self._single_steps = self._single_steps or [segment.load(self.memory) for segment in stepper.segments()]
-            stepper(self._single_steps, self.memory)
-        return collect(self._outputs)
+            stepper(runs, memory)
+        for source, target in executable.copies_out:
+            memory.array(target)[...] = memory.array(source)
+
+    def unload(self) -> None:
+        self.memory.forget()
+        if not self.executable.is_general:
+            self.runs = self._single_steps = None
+            self.memory.patches.clear()
+
+    def _loaded(self, is_stepped: bool) -> Sequence[Run]:
+        runs = self._single_steps if is_stepped else self.runs
+        if runs is None:
+            self.state[PATCHED] = 0
+            with self._loading:
+                if is_stepped:
+                    runs = self._single_steps = [
+                        run for x in self.executable.segments for run in x.load_steps(self.memory)
+                    ]
+                else:
+                    runs = self.runs = [segment.load(self.memory) for segment in self.executable.segments]
+        return runs
+
+    def _patch(self, addresses: list[int]) -> None:
+        if self.state.item(PATCHED) and addresses == self.addresses.tolist():
+            return
+        self.state[PATCHED] = 0
+        self.addresses[:] = addresses
+        for block, positions, homes, numbers, addends in self.memory.patches:
+            block[positions] = self.addresses[homes] + self.memory.numbers[numbers] + addends
+        self.state[PATCHED] = 1
 
 
-Load = Callable[[Executable, Arena], Frame]
+def _python_program(code: np.ndarray, numbers: np.ndarray) -> Callable[[], bool]:
+    def evaluate() -> bool:
+        computed = numbers.tolist()
+        if does_hold := holds(code.tolist(), len(code), computed):
+            numbers[:] = computed
+        return does_hold
 
-
-def _labelled(array: np.ndarray, port: Port) -> np.ndarray:
-    """A quantized result takes its scale and zero point along."""
-    return QuantizedArray(array, *port.type.quantization) if port.type.quantization else np.asarray(array)
+    return evaluate

@@ -38,7 +38,7 @@ def explained(error: NodeError | InputError, net: Net, weights: Weights, feeds: 
 
 def _refusal(net: Net, weights: Weights, feeds: Feeds) -> RecaffeError | None:
     try:
-        with_sizes(specialize(net, weights, feeds, sized=feeds).graph.nodes, 0, {})
+        with_sizes(specialize(net, weights, feeds, sized=feeds).graph.nodes, {})
         check_not_scrambled(net, weights, feeds)
     except NodeError as error:
         return error.blamed_on(InputError)

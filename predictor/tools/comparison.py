@@ -93,7 +93,7 @@ def check_steps(predictor: Predictor, inputs: Inputs, *, tolerance: float | None
     def observer(step: Step, run: Run, storage: Storage) -> None:
         nonlocal steps_run
         node = step.node
-        if node.op not in OPS or node.subgraphs or not node.definition.is_deterministic:
+        if node.op not in OPS or not node.definition.is_deterministic:
             run()
             results.append(None)
         else:

@@ -12,14 +12,15 @@ from ...opt import Event, Rewrite
 from ...proto.base.errors import InputError
 from ..config import PredictorConfig
 from ..feeds import checked_feeds
-from ..planning.shapes import shape_sources, with_sizes
+from ..planning.course import Course
+from ..planning.shapes import with_sizes
 from ..predictor import Predictor
 
 
 def as_written(config: PredictorConfig, inputs: Mapping[str, np.ndarray]) -> tuple[Graph, dict[Value, TensorType]]:
     """The unoptimized graph, and the type of each value. Nothing runs, so sizes that depend on data stay open."""
     graph = Predictor(replace(config, optimization=0, device="reference")).graph(inputs)
-    feeds, sources = checked_feeds(config.net.interface, inputs), shape_sources(graph)
+    feeds, sources = checked_feeds(config.net.interface, inputs), Course(graph).sizing
     sized = {}
     for x in graph.inputs:
         array = feeds[x.name] if x.name in feeds else config.workspace.get(x.name)
@@ -30,7 +31,7 @@ def as_written(config: PredictorConfig, inputs: Mapping[str, np.ndarray]) -> tup
         else:
             sized[x] = Value(x.name, x.type.with_shape(array.shape))
     try:
-        twins = with_sizes(graph.nodes, 0, sized).values
+        twins = with_sizes(graph.nodes, sized)
     except NodeError as error:
         raise error.blamed_on(InputError) from None
     values = (*graph.inputs, *(y for node in graph.nodes for y in node.outputs))

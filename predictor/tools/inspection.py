@@ -194,7 +194,9 @@ def _add_plan(result: Inspection, predictor: Predictor, examples: Arrays) -> Non
     sized = [step.node for step in plan.steps if all(y.type.is_sized for y in step.node.outputs)]
     result.flops, result.arena_bytes = sum(map(flops, sized)), plan.arena_bytes
     if len(plan.stages) > 1:
-        message = "some sizes depend on data, so FLOPs and memory are those for these inputs, without subgraphs"
+        message = (
+            "some sizes depend on data, so FLOPs and memory are those for these inputs, with one round of each loop"
+        )
         result.findings.append(Finding("note", message))
 
 

@@ -85,8 +85,6 @@ class _Timing(NamedTuple):
     start: float
     seconds: float
     device_seconds: float | None
-    own_seconds: float
-    """Without the steps of its subgraphs."""
 
 
 def profile(predictor: Predictor, inputs: Inputs, *, runs: int = 20) -> Profile:
@@ -102,14 +100,16 @@ def profile(predictor: Predictor, inputs: Inputs, *, runs: int = 20) -> Profile:
     last, samples = _by_step(calls[-1]), defaultdict(list)
     for call in calls:
         for step, turns in _by_step(call).items():
-            samples[step].append(sum(turn.own_seconds for turn in turns))
-    peaks = {device: measure_peak(device, threads) for device in dict.fromkeys(map(_hardware, last))}
+            samples[step].append(sum(turn.device_seconds or turn.seconds for turn in turns))
+    peaks = {
+        device: measure_peak(device, threads) for device in dict.fromkeys(_hardware(turn.step) for turn in calls[-1])
+    }
     indices = {step: index for index, step in enumerate(last)}
     steps = [
-        _summary(indices[step], turns, statistics.median(samples[step]), peaks[_hardware(step)])
+        _summary(indices[step], turns, statistics.median(samples[step]), peaks[_hardware(turns[0].step)])
         for step, turns in last.items()
     ]
-    timeline = [Span(indices[turn.step], turn.start, turn.seconds, turn.device_seconds) for turn in calls[-1]]
+    timeline = [Span(indices[turn.step.identity], turn.start, turn.seconds, turn.device_seconds) for turn in calls[-1]]
     return Profile(steps, call_seconds, threads, peaks, timeline)
 
 
@@ -124,27 +124,23 @@ def time_calls(predictor: Predictor, inputs: Inputs, runs: int) -> list[float]:
 
 def _time_steps(predictor: Predictor, inputs: Inputs) -> list[_Timing]:
     timings: list[_Timing] = []
-    inner_seconds = [0.0]  # for each step that is running
     call_start = time.perf_counter()
 
     def observer(step: Step, run: Run, storage: Storage) -> None:
-        inner_seconds.append(0.0)
         start = time.perf_counter()
         on_device = run()
         seconds = time.perf_counter() - start
-        own = seconds - inner_seconds.pop()
         node = as_run(step, storage)
-        timings.append(_Timing(step, node, start - call_start, seconds, on_device, on_device or own))
-        inner_seconds[-1] += time.perf_counter() - start
+        timings.append(_Timing(step, node, start - call_start, seconds, on_device))
 
     predictor.observe(inputs, observer)
     return timings
 
 
-def _by_step(timings: Sequence[_Timing]) -> dict[Step, list[_Timing]]:
+def _by_step(timings: Sequence[_Timing]) -> dict[object, list[_Timing]]:
     turns = defaultdict(list)
     for timing in timings:
-        turns[timing.step].append(timing)
+        turns[timing.step.identity].append(timing)
     return turns
 
 

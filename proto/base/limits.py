@@ -24,7 +24,7 @@ class Limit(NamedTuple):
         """The end of a sentence such as "it takes...", if `amount` is too much."""
         if amount <= self.value:
             return None
-        return f"{self._shown(amount)}; the limit is {self._shown(self.value)} ({self.variable} changes it)"
+        return f"{self._shown(int(amount))}; the limit is {self._shown(self.value)} ({self.variable} changes it)"
 
     def check(self, amount: int, start: str) -> None:
         if refusal := self.refusal(amount):

@@ -55,7 +55,8 @@ def _entry(file: str) -> str:
 def _build_key() -> str:
     """Changes with anything that changes machine code."""
     here = Path(__file__).parent
-    paths = sorted([*here.glob("*.py"), *(here.parent / "kernels").glob("*.py"), here.parents[1] / "ir/rounding.py"])
+    shared = [here.parents[1] / "ir" / name for name in ("rounding.py", "size_program.py")]
+    paths = sorted([*here.glob("*.py"), *(here.parent / "kernels").glob("*.py"), *shared])
     sources = b"".join(path.read_bytes() for path in paths)
     # Kernels compile in the constants that they import from the ops' definitions.
     for name in re.findall(rb"\nfrom \.\.\.defs\.(\w+)", sources):

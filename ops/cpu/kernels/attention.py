@@ -1,6 +1,6 @@
 """Attention. A task holds the scores of one block of queries at a time, so the score matrix is never written out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
@@ -9,19 +9,20 @@ from ..jit.records import Floats
 from ..jit.transcendental import exp_of_negative
 from ..jit.values import Vec
 from ..jit.vector import Lanes, Register, any_lane, ceil_div, either, lanes, loop, splat, store, when, where
+from .grids import Grid, offset_at
 from .reduction import reduce_row
 from .tile import Tile, accumulate, row_blocks
 
 
-class Head(NamedTuple):
-    """Where one head of one sequence begins in each operand."""
+class Heads(NamedTuple):
+    """Where each head of each sequence begins in each operand."""
 
-    q: int
-    keys: int
-    values: int
-    mask: int
-    keep: int
-    y: int
+    q: Grid
+    keys: Grid
+    values: Grid
+    mask: Grid
+    keep: Grid
+    y: Grid
 
 
 class Mask(NamedTuple):
@@ -44,7 +45,7 @@ class Attention(NamedTuple):
     zeroes_nans: int
     y: Floats
     y_stride: int
-    heads: Sequence[Head]
+    heads: Heads
     query_count: int
     key_count: int
     depth: int
@@ -59,13 +60,13 @@ class Attention(NamedTuple):
 
 
 @intrinsic
-def score(p: Attention, head: Head, top: int, count: int, scores: Floats) -> None:
-    tile = p.tile
+def score(p: Attention, head: int, top: int, count: int, scores: Floats) -> None:
+    tile, q, keys = p.tile, p.q + offset_at(p.heads.q, head), p.keys + offset_at(p.heads.keys, head)
     for left in loop(p.key_count, 0, tile.width):
-        panel = p.keys + head.keys + left * p.depth
+        panel = keys + left * p.depth
         for first, height in row_blocks(tile, count):
             sums = [[Register(splat(0)) for _ in range(tile.vectors)] for _ in range(height)]
-            rows = [p.q + head.q + (top + first + i) * p.q_stride for i in range(height)]
+            rows = [q + (top + first + i) * p.q_stride for i in range(height)]
             accumulate(tile, sums, rows, panel, p.depth, None)
             for i, totals in enumerate(sums):
                 for j, total in enumerate(totals):
@@ -80,12 +81,12 @@ def _along_keys(mask: Mask, offset: int, query: int, count: int) -> Iterator[tup
 
 
 @intrinsic
-def weigh(p: Attention, head: Head, query: int, row: Floats) -> None:
+def weigh(p: Attention, mask_start: int, keep_start: int, query: int, row: Floats) -> None:
     """Turn a row of scores into weights. Their division by their sum is left to the fewer outputs."""
     with when(p.has_keep != 0):
-        for part, keep in _along_keys(p.keep, head.keep, query, p.key_count):
+        for part, keep in _along_keys(p.keep, keep_start, query, p.key_count):
             store(row + part.start, where(keep.equals(0), 0, part.load(row)))
-    for part, mask in _along_keys(p.mask, head.mask, query, p.key_count):
+    for part, mask in _along_keys(p.mask, mask_start, query, p.key_count):
         store(row + part.start, part.load(row) + mask)
     peak = reduce_row("max", row, p.key_count)
     for part in lanes(p.key_count):
@@ -99,10 +100,10 @@ def weigh(p: Attention, head: Head, query: int, row: Floats) -> None:
 
 
 @intrinsic
-def mix(p: Attention, head: Head, top: int, count: int, scores: Floats) -> None:
-    tile = p.tile
+def mix(p: Attention, head: int, top: int, count: int, scores: Floats) -> None:
+    tile, y, values = p.tile, p.y + offset_at(p.heads.y, head), p.values + offset_at(p.heads.values, head)
     for left in loop(p.features, 0, tile.width):
-        panel = p.values + head.values + left * p.key_count
+        panel = values + left * p.key_count
         parts = [Lanes(left + j * LANES, p.features - left - j * LANES) for j in range(tile.vectors)]
         for first, height in row_blocks(tile, count):
             sums = [[Register(splat(0)) for _ in parts] for _ in range(height)]
@@ -110,17 +111,17 @@ def mix(p: Attention, head: Head, top: int, count: int, scores: Floats) -> None:
             accumulate(tile, sums, rows, panel, p.key_count, None)
             for i, (row, totals) in enumerate(zip(rows, sums, strict=True)):
                 for part, total in zip(parts, totals, strict=True):
-                    part.store(p.y + head.y + (top + first + i) * p.y_stride, total.value * row[p.score_stride - 1])
+                    part.store(y + (top + first + i) * p.y_stride, total.value * row[p.score_stride - 1])
 
 
 @kernel
 def attend(p: Attention, task: int, scratch: Floats) -> int:
     for block in range(task * p.blocks_per_task, min((task + 1) * p.blocks_per_task, p.blocks)):
-        index, position = divmod(block, ceil_div(p.query_count, p.block_rows))
-        head, top = p.heads[index], position * p.block_rows
+        head, position = divmod(block, ceil_div(p.query_count, p.block_rows))
+        top, mask, keep = position * p.block_rows, offset_at(p.heads.mask, head), offset_at(p.heads.keep, head)
         count = min(p.block_rows, p.query_count - top)
         score(p, head, top, count, scratch)
         for i in range(count):
-            weigh(p, head, top + i, scratch + i * p.score_stride)
+            weigh(p, mask, keep, top + i, scratch + i * p.score_stride)
         mix(p, head, top, count, scratch)
     return 0

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ...defs.boxes import MAX_LOG_GROWTH
 from ..jit.decorators import intrinsic, kernel
 from ..jit.machine import LANES
@@ -89,8 +91,8 @@ def refine_boxes(p: Refinement, task: int, scratch: Floats) -> int:
 class Proposal(NamedTuple):
     anchors: Floats
     anchor_count: int
-    shifts: Floats
-    """[(x, y), cell]"""
+    stride: float
+    width: int
     cells: int
     deltas: Floats
     images: Floats
@@ -100,11 +102,12 @@ class Proposal(NamedTuple):
 
 
 @intrinsic
-def propose_for_anchor(p: Proposal, plane: int) -> None:
+def propose_for_anchor(p: Proposal, plane: int, shifts: Floats) -> None:
+    """`shifts` is [(x, y), cell]."""
     anchor, image = p.anchors + plane % p.anchor_count * 4, p.images + plane // p.anchor_count * 3
     image_size = [image[1], image[0]]
     for part in lanes(p.cells):
-        box = [part.load(p.shifts + i % 2 * p.cells) + anchor[i] for i in range(4)]
+        box = [part.load(shifts + i % 2 * p.cells) + anchor[i] for i in range(4)]
         deltas = [part.load(p.deltas + (plane * 4 + i) * p.cells) for i in range(4)]
         box = _decode(p.coding, box, deltas, [size.apply("trunc") for size in image_size])
         sizes = [box[2 + axis] - box[axis] + p.coding.one for axis in (0, 1)]
@@ -118,5 +121,9 @@ def propose_for_anchor(p: Proposal, plane: int) -> None:
 @kernel
 def propose_boxes(p: Proposal, task: int, scratch: Floats) -> int:
     """A task is one anchor in one image."""
-    propose_for_anchor(p, task)
+    for row in range(p.cells // p.width):
+        for column in range(p.width):
+            scratch[row * p.width + column] = np.float32(column) * p.stride
+            scratch[p.cells + row * p.width + column] = np.float32(row) * p.stride
+    propose_for_anchor(p, task, scratch)
     return 0

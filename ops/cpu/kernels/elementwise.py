@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
-from ..jit.records import Fixed, Floats, KernelAddress, Longs
+from ..jit.records import Fixed, Floats, KernelAddress
 from ..jit.values import I64, EmittedPointer, Pointer, Vec, emit
 from ..jit.vector import Lanes, Register, ceil_div, either, lanes, loop, splat
+from .grids import Grid, as_words, offset_at
 from .maps import MAPS
 from .scheduler import call_kernel
 
@@ -42,7 +43,7 @@ class LinkCall(NamedTuple):
 
 class Planes(NamedTuple):
     data: Floats
-    planes: Longs
+    planes: Grid
     """The offset of each matrix of rows and columns."""
     slot: Slot
 
@@ -60,11 +61,6 @@ class Chain(NamedTuple):
     block_columns: int
     blocks: int
     blocks_per_task: int
-
-
-@intrinsic
-def as_words(scratch: Floats) -> Longs:
-    return EmittedPointer(scratch.llvm, I64)
 
 
 @intrinsic
@@ -116,7 +112,7 @@ def run_chain(p: Chain, task: int, scratch: Floats) -> int:
         words[ROWS], words[COLUMNS] = min(p.block_rows, p.rows - top), min(p.block_columns, p.columns - left)
         for index in range(p.tensor_count):
             tensor = p.tensors[index]
-            offset = tensor.planes[plane] + top * tensor.slot.row_stride + left * tensor.slot.column_stride
+            offset = offset_at(tensor.planes, plane) + top * tensor.slot.row_stride + left * tensor.slot.column_stride
             set_address(scratch, index, tensor.data + offset)
         for link in range(p.call_count):
             call_kernel(p.calls[link].kernel, p.calls[link].link, 0, scratch)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from ..jit.decorators import intrinsic, kernel
 from ..jit.integers import IntRegister, load_codes, load_ints, multiply_add
 from ..jit.machine import LANES
-from ..jit.records import Bytes, Fixed, Floats, Ints, Longs
+from ..jit.records import Bytes, Fixed, Floats, Ints
 from ..jit.vector import Lanes, loop
+from .grids import Grid, offset_at
 from .integer_product import stretches
 from .quantized import ByteTarget, store_sums
 
@@ -16,7 +17,7 @@ PIXELS = 7
 
 class IntegerDepthwise(NamedTuple):
     x: Bytes
-    x_rows: Longs
+    x_rows: Grid
     """Where the first window of each output row begins."""
     line_step: int
     """From one row of a window to the next."""
@@ -39,7 +40,7 @@ class IntegerDepthwise(NamedTuple):
 def convolve_byte_row(p: IntegerDepthwise, row: int) -> None:
     for left, pixels in stretches(p.columns, PIXELS):
         taps = {(i, t): i * p.stride + t * p.dilation for i in range(pixels) for t in range(p.width)}
-        corner = p.x + (p.x_rows[row] + left * p.stride * p.channels)
+        corner = p.x + (offset_at(p.x_rows, row) + left * p.stride * p.channels)
         for channel in loop(p.channels, 0, LANES):
             sums = [IntRegister(load_ints(p.bias + channel)) for _ in range(pixels)]
             for line in loop(p.height):

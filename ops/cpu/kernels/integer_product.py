@@ -24,6 +24,7 @@ from ..jit.machine import LANES, REGISTERS
 from ..jit.records import Bytes, Fixed, Floats, Ints, Longs
 from ..jit.values import I32, EmittedPointer
 from ..jit.vector import Lanes, lanes, loop
+from .grids import Grid, as_words, list_offsets
 from .quantized import ByteTarget, store_sums
 
 MAX_VECTORS = REGISTERS // 8
@@ -62,13 +63,13 @@ class IntegerProduct(NamedTuple):
     a_zero: Bytes
     a_shift: int
     """What was added to A's bytes to make them unsigned, but not yet to its zero point."""
-    a_rows: Longs
+    a_rows: Grid
     runs: Longs
     run_count: int
     run_quads: int
     b: BytePanels
     y: ByteTarget
-    y_pixels: Longs
+    y_pixels: Grid
     rows: int
     columns: int
     group_count: int
@@ -80,23 +81,22 @@ class IntegerProduct(NamedTuple):
 
 
 @intrinsic
-def sum_rows(p: IntegerProduct, a: Bytes, top: int, count: int, scratch: Floats) -> None:
-    """Leave each row's term in `scratch`."""
+def sum_rows(p: IntegerProduct, a: Bytes, offsets: Longs, count: int, row_terms: Floats) -> None:
     for row in loop(count):
         total = IntRegister(splat_int(0))
         for run in loop(p.run_count * p.b.is_skewed):
-            x = a + (p.a_rows[top + row] + p.runs[run])
+            x = a + (offsets[row] + p.runs[run])
             for part in lanes(p.run_quads):
                 quads = load_quads(x + part.start * QUAD, part.count)
                 total.value = dot(total.value, quads, load_ints(p.b.skews + part.start, part.count))
-        EmittedPointer(scratch.llvm, I32)[row] = total.value.total()
+        EmittedPointer(row_terms.llvm, I32)[row] = total.value.total()
 
 
 @intrinsic
 def multiply_byte_panel(
-    p: IntegerProduct, a: Bytes, top: int, count: int, group: int, index: int, row_terms: Floats
+    p: IntegerProduct, a: Bytes, offsets: Longs, count: int, group: int, index: int, row_terms: Floats
 ) -> None:
-    """Rows `top` to `top + count` times one panel."""
+    """A block of rows times one panel. `offsets` lists where they lie in A, and then their pixels."""
     vectors, width = p.b.vectors, p.b.vectors * LANES
     position = (group * ((p.columns + width - 1) // width) + index) * width
     panel = p.b.panels + position * p.run_count * p.run_quads
@@ -111,7 +111,7 @@ def multiply_byte_panel(
         rows = [first + i for i in range(height)]
         sums = [[IntRegister(term - splat_quad(row_terms + row)) for term in column_terms] for row in rows]
         for run in loop(p.run_count):
-            pointers = [a + (p.runs[run] + p.a_rows[top + row]) for row in rows]
+            pointers = [a + (p.runs[run] + offsets[row]) for row in rows]
             for k in loop(p.run_quads):
                 weights = [load_ints(panel + ((run * p.run_quads + k) * width + j * LANES)) for j in range(vectors)]
                 for pointer, totals in zip(pointers, sums, strict=True):
@@ -119,7 +119,7 @@ def multiply_byte_panel(
                     for weight, total in zip(weights, totals, strict=True):
                         total.value = dot(total.value, quad, weight)
         for row, totals in zip(rows, sums, strict=True):
-            pixel = p.y_pixels[top + row]
+            pixel = offsets[p.block_rows + row]
             for part, total in zip(channels, totals, strict=True):
                 if p.gives_bytes:
                     store_sums(p.y, pixel, part, total.value)
@@ -134,7 +134,10 @@ def multiply_bytes(p: IntegerProduct, task: int, scratch: Floats) -> int:
     row_block, group = divmod(task, p.group_count)
     top, first = row_block * p.block_rows, panel_block * p.block_panels
     a, count = p.a + group * p.group_depth, min(p.block_rows, p.rows - top)
-    sum_rows(p, a, top, count, scratch)
+    offsets, row_terms = as_words(scratch), scratch + 4 * p.block_rows
+    list_offsets(p.a_rows, top, count, offsets)
+    list_offsets(p.y_pixels, top, count, offsets + p.block_rows)
+    sum_rows(p, a, offsets, count, row_terms)
     for panel in range(first, min(first + p.block_panels, panels)):
-        multiply_byte_panel(p, a, top, count, group, panel, scratch)
+        multiply_byte_panel(p, a, offsets, count, group, panel, row_terms)
     return 0

@@ -1,13 +1,14 @@
-"""Copies of 32-bit words: strided, transposed, or through a table of positions. Their bits are not looked at."""
+"""Copies of 32-bit words: strided, transposed, or through a map of positions. Their bits are not looked at."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..jit.decorators import intrinsic, kernel
+from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import LANES
-from ..jit.records import Floats, Longs
+from ..jit.records import Floats
 from ..jit.values import Pointer
 from ..jit.vector import ceil_div, either, lanes, least, load, loop, permute, splat, store, transposed, when
+from .grids import LISTED, AxisMap, Grid, offset_at, source_offset
 
 MAX_INTERLEAVED = 4
 
@@ -16,7 +17,7 @@ class Side(NamedTuple):
     """One end of a copy, as planes of rows and columns."""
 
     data: Floats
-    planes: Longs
+    planes: Grid
     row_stride: int
     column_stride: int
 
@@ -83,8 +84,8 @@ def copy_strided(p: Copy, task: int, scratch: Floats) -> int:
         plane, row_block = divmod(rest, ceil_div(p.rows, p.block_rows))
         top, left = row_block * p.block_rows, column_block * p.block_columns
         rows, columns = min(p.block_rows, p.rows - top), min(p.block_columns, p.columns - left)
-        source = p.source.data + p.source.planes[plane] + top * p.source.row_stride + left * step
-        target = p.target.data + p.target.planes[plane] + top * p.target.row_stride + left
+        source = p.source.data + offset_at(p.source.planes, plane) + top * p.source.row_stride + left * step
+        target = p.target.data + offset_at(p.target.planes, plane) + top * p.target.row_stride + left
         if step > 1 and p.source.row_stride == 1:
             if 2 <= p.target.row_stride == p.columns <= MAX_INTERLEAVED:
                 interleave_block(p, source, target, rows)
@@ -104,42 +105,53 @@ def copy_strided(p: Copy, task: int, scratch: Floats) -> int:
     return 0
 
 
-class CopiedRun(NamedTuple):
-    source: int
-    """-1 for the fill value."""
-    length: int
-
-
 class Remap(NamedTuple):
-    """Each row of the target is the same sequence of runs, taken from some row of the source."""
+    """The target is dense. Each of its rows is made of cells of `inner` words from some row of the source."""
 
     source: Floats
     target: Floats
-    source_rows: Longs
-    """-1 for a row of the fill value."""
-    runs: Sequence[CopiedRun]
-    run_count: int
+    outer: Sequence[AxisMap]
+    """The innermost first."""
+    rank: int
+    across: AxisMap
+    inner: int
     fill: float
     rows: int
-    row_length: int
     rows_per_task: int
+
+
+@helper
+def copy_cells(p: Remap, source: Floats, target: Floats, first: int, stop: int) -> None:
+    for cell in range(first, stop):
+        offset = source_offset(p.across, cell)
+        if p.inner == 1:
+            target[cell] = p.fill if offset < 0 else source[offset]
+        elif offset < 0:
+            fill_run(p.fill, target + cell * p.inner, p.inner)
+        else:
+            copy_run(source + offset, target + cell * p.inner, p.inner)
 
 
 @kernel
 def remap(p: Remap, task: int, scratch: Floats) -> int:
+    across, first, stop = p.across, 0, 0
+    if across.mode != LISTED and across.stride == p.inner:  # the cells that are the source's own go in one run
+        first = min(across.margin + max(across.head, 0), across.count)
+        stop = max(min(across.margin + min(across.head + across.size, across.padded), across.count), first)
     for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
-        source, target = p.source + p.source_rows[row], p.target + row * p.row_length
-        if p.source_rows[row] < 0:
-            fill_run(p.fill, target, p.row_length)
-        elif p.run_count == p.row_length:
-            for column in range(p.row_length):
-                target[column] = p.fill if p.runs[column].source < 0 else source[p.runs[column].source]
+        source, target, rest, is_outside = p.source, p.target + row * across.count * p.inner, row, False
+        for axis in range(p.rank):
+            rest, position = divmod(rest, p.outer[axis].count)
+            offset = source_offset(p.outer[axis], position)
+            source, is_outside = source + offset, is_outside or offset < 0
+        if is_outside:
+            fill_run(p.fill, target, across.count * p.inner)
+        elif across.mode == LISTED and p.inner == 1:
+            for cell in range(across.count):
+                target[cell] = source[across.sources[cell] * across.stride]
         else:
-            for index in range(p.run_count):
-                run = p.runs[index]
-                if run.source < 0:
-                    fill_run(p.fill, target, run.length)
-                else:
-                    copy_run(source + run.source, target, run.length)
-                target += run.length
+            copy_cells(p, source, target, 0, first)
+            own = source + (first - across.margin - across.head) * p.inner
+            copy_run(own, target + first * p.inner, (stop - first) * p.inner)
+            copy_cells(p, source, target, stop, across.count)
     return 0

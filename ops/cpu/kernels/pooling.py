@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
 from ..jit.records import Fixed, Floats
-from ..jit.vector import Register, lane_groups, loop, splat
+from ..jit.vector import Register, lane_groups, loop, pick, splat
 from .depthwise import Slide, first_tap, tap_stop
 from .reduction import CHAINS, COMBINERS
 
@@ -17,14 +17,19 @@ class Pooling(NamedTuple):
     channels: int
     down: Slide
     across: Slide
-    row_cells: Floats
-    column_cells: Floats
-    """Their product is what a sum is divided by."""
+    counted_down: Slide
+    counted_across: Slide
+    """A sum is divided by the number of its window's cells that fall on an input of this size."""
     rows: int
     rows_per_task: int
     x_ring: int
     """As in `Depthwise`."""
     combiner: Fixed[str]
+
+
+def cells_inside(slide: Slide, position: int) -> int:
+    count = tap_stop(slide, position) - first_tap(slide, position)
+    return pick(count > 0, count, 0)
 
 
 @intrinsic
@@ -36,6 +41,7 @@ def pool_row(p: Pooling, image: int, row: int) -> None:
         left, right = first_tap(across, column), tap_stop(across, column)
         start = column * across.stride - across.head
         y = p.y + ((image * down.count + row) * across.count + column) * p.y_pitch
+        cells = splat(cells_inside(p.counted_down, row) * cells_inside(p.counted_across, column))
         for group in lane_groups(p.channels, CHAINS):
             results = [Register(splat(neutral)) for _ in group]
             for i in loop(bottom, top):
@@ -46,9 +52,7 @@ def pool_row(p: Pooling, image: int, row: int) -> None:
                         result.value = combine(part.load(cell), result.value)
             for part, result in zip(group, results, strict=True):
                 is_average = p.combiner == "sum"
-                part.store(
-                    y, result.value / (p.row_cells[row] * p.column_cells[column]) if is_average else result.value
-                )
+                part.store(y, result.value / cells if is_average else result.value)
 
 
 @kernel

@@ -4,24 +4,24 @@ A is never written out as a matrix. Its row i is a few runs of memory, at offset
 are the same for all rows: for a convolution, the stretches of the input under the window.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
 from ..jit.halves import store_bfloat16
-from ..jit.machine import LANES
+from ..jit.machine import LANES, LINE
 from ..jit.records import Fixed, Floats, Longs
-from ..jit.vector import Lanes, Register, ceil_div, clamp, fma, lanes, loop, pick, store, when
+from ..jit.vector import Lanes, Register, ceil_div, clamp, fma, lanes, loop, pick, round_up, store, when
 from .epilogue import Output, anticipate, finish
+from .grids import Grid, as_words, list_offsets, offset_at
 from .tile import Lookahead, Tile, accumulate, row_blocks
 
 
-class Group(NamedTuple):
-    """Where one of several independent products begins."""
+class Groups(NamedTuple):
+    """Where each of several independent products begins. For the last three, that is so far from the one before."""
 
-    a: int
+    a: Grid
+    panel: Grid
     run: int
-    panel: int
     pixel: int
     channel: int
 
@@ -38,7 +38,7 @@ class Preactivation(NamedTuple):
 
 class Product(NamedTuple):
     a: Floats
-    a_rows: Longs
+    a_rows: Grid
     runs: Longs
     run_count: int
     run_length: int
@@ -47,9 +47,9 @@ class Product(NamedTuple):
     """[panel, panel_depth, tile.row_words]"""
     panel_depth: int
     out: Output
-    out_pixels: Longs
+    out_pixels: Grid
     """The output pixel of each row."""
-    groups: Sequence[Group]
+    groups: Groups
     rows: int
     columns: int
     block_rows: int
@@ -66,14 +66,20 @@ class Product(NamedTuple):
     tile: Tile
 
 
+def listing_size(block_rows: int) -> int:
+    """Scratch begins with two words for each row of a block: its offset in A, then its pixel. Staged rows follow."""
+    return round_up(4 * block_rows, LINE)
+
+
 @intrinsic
-def stage_rows(p: Product, group: Group, top: int, count: int, staged: Floats) -> None:
+def stage_rows(p: Product, group: int, count: int, scratch: Floats) -> None:
     if p.reading != "staged":
         return
+    a, runs = p.a + offset_at(p.groups.a, group), p.runs + group * p.groups.run
     for row in loop(count):
-        target = staged + row * p.staged_stride
+        target = scratch + listing_size(p.block_rows) + row * p.staged_stride
         for run in loop(p.run_count):
-            source = p.a + group.a + p.a_rows[top + row] + p.runs[group.run + run]
+            source = a + as_words(scratch)[row] + runs[run]
             for part in lanes(p.run_length):
                 x = Register(part.load(source))
                 with when(p.before.is_on != 0):
@@ -87,32 +93,36 @@ def stage_rows(p: Product, group: Group, top: int, count: int, staged: Floats) -
 
 
 @intrinsic
-def multiply_panel(p: Product, group: Group, top: int, count: int, index: int, staged: Floats) -> None:
+def multiply_panel(p: Product, group: int, top: int, count: int, index: int, scratch: Floats) -> None:
     """Rows `top` to `top + count` times one panel."""
     tile, depth = p.tile, p.panel_depth
-    panel = p.panels + (group.panel + index) * depth * tile.row_words
+    a, runs = p.a + offset_at(p.groups.a, group), p.runs + group * p.groups.run
+    offsets, staged = as_words(scratch), scratch + listing_size(p.block_rows)
+    panel = p.panels + (offset_at(p.groups.panel, group) + index) * depth * tile.row_words
     starts = [index * tile.width + j * LANES for j in range(tile.vectors)]
-    channels = [Lanes(group.channel + start, p.columns - start) for start in starts]
+    channels = [Lanes(group * p.groups.channel + start, p.columns - start) for start in starts]
+
+    def pixels(rows: list[int]) -> list[int]:
+        return [group * p.groups.pixel + offsets[p.block_rows + row] for row in rows]
+
     for first, height in row_blocks(tile, count):
-        rows = [top + first + i for i in range(height)]
+        rows = [first + i for i in range(height)]
         sums = [[Register(part.load(p.out.bias)) for part in channels] for _ in rows]
         ahead = Lookahead.of(tile, panel + depth * tile.row_words, depth, first, p.lookahead)
         # Once the panels are in cache, it is the rows of the tile after next that have to travel.
-        is_warm, upcoming = (p.is_resident != 0) & (top > 0), p.a + group.a + p.a_rows[rows[0]] + 2 * tile.rows * depth
+        is_warm, upcoming = (p.is_resident != 0) & (top > 0), a + offsets[first] + 2 * tile.rows * depth
         ahead = Lookahead(pick(is_warm, upcoming, ahead.start), pick(is_warm, tile.rows, ahead.step))
         with when(p.lookahead != 0):
-            anticipate(p.out, [group.pixel + p.out_pixels[row] for row in rows], channels)
+            anticipate(p.out, pixels(rows), channels)
         if p.reading == "staged":
-            accumulate(tile, sums, [staged + (first + i) * p.staged_stride for i in range(height)], panel, depth, ahead)
+            accumulate(tile, sums, [staged + row * p.staged_stride for row in rows], panel, depth, ahead)
         elif p.reading == "elements":
-            pointers = [p.a + group.a + p.a_rows[row] for row in rows]
-            accumulate(tile, sums, pointers, panel, depth, ahead, positions=p.runs + group.run)
+            accumulate(tile, sums, [a + offsets[row] for row in rows], panel, depth, ahead, positions=runs)
         else:
             for run in loop(p.run_count):
-                a, done = p.a + group.a + p.runs[group.run + run], run * p.run_length
-                pointers = [a + p.a_rows[row] for row in rows]
+                pointers, done = [a + runs[run] + offsets[row] for row in rows], run * p.run_length
                 accumulate(tile, sums, pointers, panel + done * tile.row_words, p.run_length, ahead.after(done))
-        finish(p.out, [group.pixel + p.out_pixels[row] for row in rows], channels, sums)
+        finish(p.out, pixels(rows), channels, sums)
 
 
 @kernel
@@ -122,7 +132,9 @@ def multiply(p: Product, task: int, scratch: Floats) -> int:
     row_block, group = divmod(task, p.group_count)
     top, first = row_block * p.block_rows, panel_block * p.block_panels
     count = min(p.block_rows, p.rows - top)
-    stage_rows(p, p.groups[group], top, count, scratch)
+    list_offsets(p.a_rows, top, count, as_words(scratch))
+    list_offsets(p.out_pixels, top, count, as_words(scratch) + p.block_rows)
+    stage_rows(p, group, count, scratch)
     for panel in range(first, min(first + p.block_panels, panels)):
-        multiply_panel(p, p.groups[group], top, count, panel, scratch)
+        multiply_panel(p, group, top, count, panel, scratch)
     return 0

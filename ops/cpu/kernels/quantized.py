@@ -8,6 +8,7 @@ from ..jit.records import Bytes, Fixed, Floats, Longs
 from ..jit.values import Pointer, Vec
 from ..jit.vector import Lanes, lane_groups, lanes, loop, splat, where
 from .depthwise import Slide, first_tap, tap_stop
+from .grids import AxisMap, source_offset
 from .reduction import CHAINS
 
 _NO_FRACTION = 1.5 * 2**23
@@ -76,14 +77,14 @@ def convert(p: Conversion, task: int, scratch: Floats) -> int:
 
 
 class Margins(NamedTuple):
-    """Row i of `y` is `fill`, but for the `length` bytes from `left` on: those are at `x + sources[i]`, unless -1."""
+    """Each row of `y` is `fill`, but for the `length` bytes from `left` on, which are the row that `down` names."""
 
     x: Bytes
     y: Bytes
     fill: Bytes
     shift: int
     """Added to the bytes that are copied."""
-    sources: Longs
+    down: AxisMap
     left: int
     length: int
     width: int
@@ -95,8 +96,10 @@ class Margins(NamedTuple):
 def add_margins(p: Margins, task: int, scratch: Floats) -> int:
     fill = p.fill[0]
     for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
-        x, y = p.x + p.sources[row], p.y + row * p.width
-        length = p.length if p.sources[row] >= 0 else 0
+        image, line = divmod(row, p.down.count)
+        offset = source_offset(p.down, line)
+        x, y = p.x + image * p.down.size * p.down.stride + offset, p.y + row * p.width
+        length = p.length if offset >= 0 else 0
         for i in range(p.left):
             y[i] = fill
         for i in range(length):

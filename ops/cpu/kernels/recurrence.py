@@ -19,6 +19,8 @@ class Recurrence(NamedTuple):
     first_h: Floats
     first_c: Floats
     lengths: Ints
+    length_stride: int
+    """0 if one serves all sequences."""
     backwards: Longs
     y: Floats
     h: Floats
@@ -107,7 +109,7 @@ def _next_state(p: Recurrence, part: Lanes, x: Floats, products: Floats, state: 
 @intrinsic
 def advance(p: Recurrence, side: int, row: int, step: int, products: Floats) -> None:
     y, state = p.y + ((step * p.batch + row) * p.sides + side) * p.units, _state_at(p, side, row)
-    for is_running in either(p.lengths[row] > step):
+    for is_running in either(p.lengths[row * p.length_stride] > step):
         for part in lanes(p.units):
             h = _next_state(p, part, _inputs(p, side, row, step), products, state) if is_running else splat(0)
             part.store(y, h)
@@ -122,7 +124,7 @@ def recur(p: Recurrence, task: int, scratch: Floats) -> int:
     count = min(p.block_rows, p.batch - top)
     longest = 0
     for row in range(top, top + count):
-        longest = max(longest, p.lengths[row])
+        longest = max(longest, p.lengths[row * p.length_stride])
     begin(p, side, top, count)
     for turn in range(p.steps):
         step = p.steps - 1 - turn if p.backwards[side] else turn

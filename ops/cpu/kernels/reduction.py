@@ -28,7 +28,7 @@ class AxisReduction(NamedTuple):
     outer: int
     length: int
     inner: int
-    divisor: float
+    divisor: int
     outer_per_task: int
     inner_per_task: int
     combiner: Fixed[str]

@@ -38,7 +38,7 @@ class Regions(NamedTuple):
 
 def taps_size(height: int, width: int) -> int:
     """The scratch for one bin's taps along one axis: their number, their cells, then their weights."""
-    return 1 + 2 * max(height, width)
+    return 1 + 2 * (height + width)
 
 
 @helper

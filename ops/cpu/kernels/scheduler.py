@@ -12,36 +12,46 @@ from llvmlite import ir
 
 from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import IS_X86
-from ..jit.records import EmittedRecord, Floats, Longs, Signature
+from ..jit.records import EmittedRecord, Floats, KernelAddress, Longs, Signature
 from ..jit.values import I32, I64, Int, Pointer, as_int, call_llvm, emit
 from ..jit.vector import ceil_div
 
 STRIDE = 8
 """Words between counters, so that each has a cache line to itself."""
-TAKEN, JOB, EPOCH, BUSY, STOP = range(0, 5 * STRIDE, STRIDE)
-POOL_WORDS = 5 * STRIDE
+TAKEN, JOB, EPOCH, BUSY, SPINNING, STOP = range(0, 6 * STRIDE, STRIDE)
+POOL_WORDS = 6 * STRIDE
+FIRST, END, FAULT = 0, 1, STRIDE
+PORTION = 2 * 10**10
+"""The cost of the rows that one native call runs: a few tenths of a second on one core."""
 IDLE_SPINS = 30_000
 """About a millisecond: long enough to bridge the Python between two calls."""
 PATIENT_SPINS = 2_000
 
 
 class Row(NamedTuple):
-    kernel: int
+    kernel: KernelAddress
     params: Longs
     tasks: int
     fence: int
+    cost: int
+    """Roughly in flops."""
+
+
+class Rows(NamedTuple):
+    rows: Sequence[Row]
+    scratch: Floats
+    scratch_size: int
 
 
 class TableHeader(NamedTuple):
-    rows: Sequence[Row]
-    length: int
+    launches: Sequence[Rows]
+    """One."""
+    stop: int
     threads: int
     counters: Longs
-    """For each row: the tasks done, then the tasks claimed from each thread's share."""
-    fault: Longs
-    """One more than the index of a row that met faulty data, or zero."""
-    scratch: Floats
-    scratch_size: int
+    """For each row under way: the tasks done, then the tasks claimed from each thread's share."""
+    progress: Longs
+    """The rows under way, and one more than the index of a row that met faulty data, or zero."""
     pool: Longs
     yield_thread: int
     """The address of the system's function for giving up a time slice."""
@@ -97,11 +107,16 @@ def table_at(address: int) -> TableHeader:
 
 
 @helper
+def counters_of(table: TableHeader, row: int) -> Longs:
+    return table.counters + (row - table.progress[FIRST]) * (table.threads + 1) * STRIDE
+
+
+@helper
 def wait_for_rows(table: TableHeader, done: int, stop: int) -> int:
     """Return once the rows before `stop` are done, given that those before `done` are."""
     spins = 0
     while done < stop:
-        if observe(table.counters + done * (table.threads + 1) * STRIDE) == table.rows[done].tasks:
+        if observe(counters_of(table, done)) == table.launches[0].rows[done].tasks:
             done += 1
         else:
             spins += 1
@@ -111,10 +126,10 @@ def wait_for_rows(table: TableHeader, done: int, stop: int) -> int:
 
 @helper
 def share_table(table: TableHeader, thread: int) -> None:
-    threads, done = table.threads, 0
-    scratch = table.scratch + thread * table.scratch_size
-    for index in range(table.length):
-        row, counters = table.rows[index], table.counters + index * (threads + 1) * STRIDE
+    launches, threads, done, fault = table.launches[0], table.threads, table.progress[FIRST], table.progress + FAULT
+    scratch = launches.scratch + thread * launches.scratch_size
+    for index in range(done, table.progress[END]):
+        row, counters = launches.rows[index], counters_of(table, index)
         done = wait_for_rows(table, done, row.fence + 1)
         finished = 0
         for turn in range(threads):
@@ -124,28 +139,45 @@ def share_table(table: TableHeader, thread: int) -> None:
             while first + observe(claimed) < stop:
                 task = first + fetch_add(claimed, 1)
                 if task < stop:
-                    if observe(table.fault) == 0 and call_kernel(row.kernel, row.params, task, scratch):
-                        exchange(table.fault, index + 1)
+                    if observe(fault) == 0 and call_kernel(row.kernel, row.params, task, scratch):
+                        exchange(fault, index + 1)
                     finished += 1
         if finished:
             fetch_add(counters, finished)
 
 
-@kernel
-def run_table(table: TableHeader, task: int, scratch: Floats) -> int:
-    """Run all rows, with the pool's help unless another call has it. Returns the table's `fault`."""
-    pool = table.pool
-    if table.threads == 1 or exchange(pool + TAKEN, 1) == 1:
-        for index in range(table.length):
-            row = table.rows[index]
+@helper
+def cost_of_table(table: TableHeader) -> int:
+    cost = 0
+    for index in range(table.stop):
+        cost += min(table.launches[0].rows[index].cost, 2 * PORTION)
+    return cost
+
+
+@helper
+def is_shared(table: TableHeader, first: int, stop: int) -> bool:
+    """Whether these rows have work for more than one thread."""
+    for index in range(first, stop if table.threads > 1 else first):  # noqa: SIM110 (numba)
+        if table.launches[0].rows[index].tasks > 1:
+            return True
+    return False
+
+
+@helper
+def run_rows(table: TableHeader, first: int, stop: int, is_shared: bool) -> int:
+    """With the pool's help, unless another call has it. Returns one more than the index of a faulty row, or zero."""
+    launches, pool = table.launches[0], table.pool
+    if not is_shared or exchange(pool + TAKEN, 1) == 1:
+        for index in range(first, stop):
+            row = launches.rows[index]
             for task in range(row.tasks):
-                if call_kernel(row.kernel, row.params, task, table.scratch):
+                if call_kernel(row.kernel, row.params, task, launches.scratch):
                     return index + 1
         return 0
 
-    for counter in range(table.length * (table.threads + 1)):
+    for counter in range((stop - first) * (table.threads + 1)):
         table.counters[counter * STRIDE] = 0
-    table.fault[0] = 0
+    table.progress[FIRST], table.progress[END], table.progress[FAULT] = first, stop, 0
     exchange(pool + JOB, address_of_table(table))
     fetch_add(pool + EPOCH, 1)
     share_table(table, 0)
@@ -156,13 +188,25 @@ def run_table(table: TableHeader, task: int, scratch: Floats) -> int:
         spins += 1
         relax(spins, table.yield_thread)
     exchange(pool + TAKEN, 0)
-    return table.fault[0]
+    return table.progress[FAULT]
+
+
+@kernel
+def run_table(table: TableHeader, first: int, scratch: Floats) -> int:
+    """Run a portion of the rows from `first` on. Returns the next row, or minus what `run_rows` says of a fault."""
+    stop, cost = first, 0
+    while stop < table.stop and cost <= PORTION:
+        cost += table.launches[0].rows[stop].cost
+        stop += 1
+    fault = run_rows(table, first, stop, is_shared(table, first, stop))
+    return -fault if fault else stop
 
 
 @kernel
 def serve(pool: PoolState, thread: int, scratch: Floats) -> int:
     """A worker's loop. It returns when there has been no job for a while."""
     seen, spins = -1, 0
+    fetch_add(pool.words + SPINNING, 1)
     while spins < IDLE_SPINS and not observe(pool.words + STOP):
         epoch = observe(pool.words + EPOCH)
         if epoch == seen:
@@ -175,4 +219,5 @@ def serve(pool: PoolState, thread: int, scratch: Floats) -> int:
         if job:
             share_table(table_at(job), thread)
         fetch_add(pool.words + BUSY, -1)
+    fetch_add(pool.words + SPINNING, -1)
     return 0

@@ -60,11 +60,6 @@ class Lookahead(NamedTuple):
         return Lookahead(self.start + rows * self.step, self.step)
 
 
-def lookahead_step(tile: Tile, rows: int) -> int:
-    """The `Lookahead.step` with which the tiles over `rows` rows cover a panel."""
-    return min(ceil_div(tile.row_words, max(rows // tile.rows, 1)), PREFETCHED_LINES * LINE)
-
-
 def accumulate(
     tile: Tile,
     sums: Sequence[Sequence[Register[Vec]]],

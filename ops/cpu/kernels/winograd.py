@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..jit.decorators import intrinsic, kernel
+from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import LANES, LINE
 from ..jit.records import Fixed, Floats, Longs
 from ..jit.values import Condition, Pointer, Vec
@@ -34,6 +34,7 @@ from ..jit.vector import (
     when,
 )
 from .epilogue import Output, finish
+from .grids import AxisMap, as_words, source_offset
 from .tile import Lookahead, Tile, accumulate, row_blocks
 
 POINTS = {4: (1.0,), 6: (0.625, 1.5)}
@@ -42,15 +43,15 @@ POINTS = {4: (1.0,), 6: (0.625, 1.5)}
 These give a quarter of the rounding error of the textbook's 1 and 2.
 """
 PATCHES_AHEAD = 2
+PATCH_WORDS = 16
 FAINT = 2.0**-16
 """A window's share of its patch's sum of squares, below which the others would cost it more than 8 of its 24 bits."""
 
 
 class Winograd(NamedTuple):
     x: Floats
-    x_rows: Longs
-    x_columns: Longs
-    """The offset of each row and column of the padded input, or -1 for zeros."""
+    x_rows: AxisMap
+    x_columns: AxisMap
     x_image: int
     x_pitch: int
     zeros: Floats
@@ -115,20 +116,32 @@ class Patch(NamedTuple):
     image: int
     top: int
     left: int
+    lines: Pointer
+    """The offsets of its rows and then of its columns in the input, or -1 for zeros."""
 
     @classmethod
-    def at(cls, p: Winograd, number: int) -> "Patch":
-        across, down = ceil_div(p.width, p.outputs), ceil_div(p.height, p.outputs)
-        return cls(number // across // down, number // across % down * p.outputs, number % across * p.outputs)
+    def at(cls, words: Longs) -> "Patch":
+        """From what `locate_patch` has written."""
+        return cls(words[0], words[1], words[2], words + 3)
 
     def cell(self, p: Winograd, group: int, i: int, j: int) -> Pointer:
         """The group's channels of the input in row `i` and column `j` of the patch."""
-        row, column = p.x_rows[self.top + i], p.x_columns[self.left + j]
+        row, column = self.lines[i], self.lines[p.patch + j]
         return pick((row >= 0) & (column >= 0), p.x + self.image * p.x_image + group * p.depth + row + column, p.zeros)
 
     def extent(self, p: Winograd) -> tuple[int, int]:
         """How many rows and columns of its outputs lie inside the result."""
         return least(p.height - self.top, p.outputs), least(p.width - self.left, p.outputs)
+
+
+@helper
+def locate_patch(p: Winograd, number: int, words: Longs) -> None:
+    rest, column = divmod(number, ceil_div(p.width, p.outputs))
+    image, row = divmod(rest, ceil_div(p.height, p.outputs))
+    words[0], words[1], words[2] = image, row * p.outputs, column * p.outputs
+    for i in range(p.patch):
+        words[3 + i] = source_offset(p.x_rows, row * p.outputs + i)
+        words[3 + p.patch + i] = source_offset(p.x_columns, column * p.outputs + i)
 
 
 def kernel_size(p: Winograd) -> int:
@@ -140,8 +153,8 @@ def sum_of_squares(xs: Sequence[Vec]) -> Vec:
 
 
 @intrinsic
-def transform_patch(p: Winograd, group: int, number: int, points: Floats, is_uneven: Floats) -> None:
-    patch, middle = Patch.at(p, number), kernel_size(p) // 2
+def transform_patch(p: Winograd, group: int, place: Longs, points: Floats, is_uneven: Floats) -> None:
+    patch, middle = Patch.at(place), kernel_size(p) // 2
     cells = [[patch.cell(p, group, i, j) for i in range(p.patch)] for j in range(p.patch)]
     # Every window holds the centre of a corner's window, so these four usually prove that none is faint.
     height, width = patch.extent(p)
@@ -209,10 +222,10 @@ def products_size(p: Winograd) -> int:
 
 @intrinsic
 def finish_patch(
-    p: Winograd, group: int, number: int, column: int, products: Floats, is_uneven: Floats, spare: Floats
+    p: Winograd, group: int, place: Longs, column: int, products: Floats, is_uneven: Floats, spare: Floats
 ) -> None:
     """Interpolate and store one vector of output channels."""
-    patch = image, top, left = Patch.at(p, number)
+    patch = image, top, left, _ = Patch.at(place)
     channels = Lanes(group * p.columns + column, p.columns - column)
     cells = [[load(products + (i * p.patch + j) * LANES) for i in range(p.patch)] for j in range(p.patch)]
     outputs = both_ways(lambda line: interpolated(line, p.outputs), cells)
@@ -258,15 +271,17 @@ def convolve_by_winograd(p: Winograd, task: int, scratch: Floats) -> int:
     block, group = divmod(task, p.groups)
     first = block * p.block_patches
     count = min(p.block_patches, p.patches - first)
-    points = scratch + area * LANES
+    places = as_words(scratch + area * LANES)
+    points = scratch + area * LANES + p.block_patches * 2 * PATCH_WORDS
     products = points + p.block_patches * area * p.point_stride
     uneven = products + p.block_patches * products_size(p)
     for i in range(count):
-        transform_patch(p, group, first + i, points + i * area * p.point_stride, uneven + i)
+        locate_patch(p, first + i, places + i * PATCH_WORDS)
+        transform_patch(p, group, places + i * PATCH_WORDS, points + i * area * p.point_stride, uneven + i)
     for panel in range(panel_block * p.block_panels, min((panel_block + 1) * p.block_panels, panels)):
         multiply_points(p, points, p.filters + (group * panels + panel) * area * p.depth * width, count, products)
         for i in range(count):
             for column in range(0, min(width, p.columns - panel * width), LANES):
                 vector = products + i * products_size(p) + column * area
-                finish_patch(p, group, first + i, panel * width + column, vector, uneven + i, scratch)
+                finish_patch(p, group, places + i * PATCH_WORDS, panel * width + column, vector, uneven + i, scratch)
     return 0

@@ -1,14 +1,13 @@
 """Attention: keys and values are packed for each head, and one launch does the rest."""
 
-import numpy as np
-
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div, round_up
+from ...ir.tracing import least
 from ..jit.machine import LINE
-from ..kernels.attention import Attention, Mask, attend
+from ..kernels.attention import Attention, Heads, Mask, attend
 from ..kernels.tile import Tile
-from ..launch import Launch, longs
-from ..operands import WordView, grid
+from ..launch import Launch
+from ..operands import WordView, grid, line
 from ..work import Work
 from .layers import zeros
 from .panels import FloatMatrices, packing
@@ -31,7 +30,7 @@ def _packed(work: Work, x: WordView, follows: bool) -> WordView:
     """The matrices in the last two axes, as panels."""
     batch, heads, depth, columns = x.shape
     panels = work.temporary(batch, heads, depth * round_up(columns, TILE.width))
-    matrices = FloatMatrices(x.data, grid(x.shape[:2], x.strides[:2]), np.arange(depth) * x.strides[2], x.strides[3])
+    matrices = FloatMatrices(x.data, grid(x.shape[:2], x.strides[:2]), line(depth, x.strides[2]), x.strides[3])
     work.add(packing(work, matrices, columns, TILE.width, panels.data)._replace(follows=follows))
     return panels
 
@@ -52,9 +51,9 @@ def attention(node: Node) -> Accepted:
 
         own = [grid(q.shape[:2], x.strides[:2]) for x in (q, mask, keep, y)]
         shared = [grid((batch, kv_heads, heads // kv_heads), (*x.strides[:2], 0)) for x in (keys, values)]
-        block_rows = min(BLOCK_TILES * TILE.rows, queries)
+        block_rows = least(BLOCK_TILES * TILE.rows, queries)
         blocks = batch * heads * ceil_div(queries, block_rows)
-        per_task, tasks = work.split(blocks, block_rows * (80 + key_count * (1 + (depth + features) / 24)))
+        per_task, tasks = work.split(blocks, block_rows * (80 + key_count * (24 + depth + features) // 24))
         score_stride = round_up(key_count, TILE.width) + LINE
         params = Attention(
             q=q.data,
@@ -67,7 +66,7 @@ def attention(node: Node) -> Accepted:
             zeroes_nans=node.attrs["zeroes_nans"],
             y=y.data,
             y_stride=y.strides[2],
-            heads=longs(np.stack([own[0], *shared, *own[1:]], axis=1)),
+            heads=Heads(own[0], shared[0], shared[1], *own[1:]),
             query_count=queries,
             key_count=key_count,
             depth=depth,

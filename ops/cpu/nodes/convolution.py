@@ -3,23 +3,20 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from ...defs.window import Axis
 from ...ir.graph import Node
 from ..kernels.depthwise import Depthwise, convolve_depthwise
 from ..kernels.epilogue import Output
 from ..kernels.tile import Tile
 from ..launch import Launch
-from ..operands import WordView, grid, outer_offsets
+from ..operands import ONE, WordView, count_of, grid, line, outer_offsets
 from ..work import Work
 from . import winograd
 from .copies import keep_take_ready
 from .layers import layer
 from .panels import FloatMatrices, filter_matrices, packed, tile_for
-from .products import ONE, FloatRows, dot_products, group_table, keep_product_ready, product, suits_dots
+from .products import FloatRows, dot_products, keep_product_ready, layer_groups, product, suits_dots
 from .registry import Accepted, answers
-from .row_tables import batch_grid, counting
 from .windows import Image, runs, slides
 
 MAX_DEPTHWISE_WIDTH = 33
@@ -73,8 +70,8 @@ def _depthwise(work: Work, node: Node, x: WordView, axes: Sequence[Axis], out: O
 
     filters = packed(work, weights, "depthwise", (1, taps, channels), locate, Tile.of(1)).data
     rows = x.shape[0] * down.count
-    per_task, tasks = work.split(rows, across.count * channels * (taps + 6) / 24)
-    fixed = across.kernel, across.stride, across.dilation
+    per_task, tasks = work.split(rows, across.count * channels * (taps + 6) // 24)
+    fixed = int(across.kernel), across.stride, across.dilation
     params = Depthwise(x.data, x.pitch, channels, filters, out, down, across, rows, per_task, -1, -1, *fixed)
     return Launch(convolve_depthwise, params, tasks)
 
@@ -83,19 +80,21 @@ def _direct(work: Work, node: Node, image: Image, axes: Sequence[Axis], out: Out
     weights, groups = node.operands[1], node.attrs["group"]
     channels, depth, *kernel = weights.type.sizes
 
-    x = image.padded(work, [(max(axis.head, 0), max(axis.tail, 0)) for axis in axes])
+    x = image.padded(work, node.attrs["window"].margins(axes))
     steps = [axis.stride * stride for axis, stride in zip(axes, x.strides[1:], strict=False)]
-    starts = batch_grid((x.shape[0], *(axis.count for axis in axes)), (x.strides[0], *steps))
-    taps = [max(-axis.head, 0) + np.arange(axis.kernel) * axis.dilation for axis in axes]
-    rows = FloatRows(x.data, starts, *runs(x, taps, depth), counting(len(starts)), image.before)
+    starts = grid((x.shape[0], *(axis.count for axis in axes)), (x.strides[0], *steps))
+    taps = [axis.taps for axis in axes]
+    rows = FloatRows(x.data, starts, *runs(x.strides, taps, depth), line(count_of(starts)), image.before)
     if is_narrow(node):
         return dot_products(work, rows, weights, out)
 
     shape, tile = (groups, depth * math.prod(kernel), channels // groups), tile_for(work, weights, channels // groups)
     panels = packed(work, weights, "conv", shape, lambda: filter_matrices(work, weights, groups), tile)
     if image.channel_order is None:
-        return product(work, rows, panels, out, group_table(groups, depth, 0, panels))
-    cells = outer_offsets(*map(np.multiply, taps, x.strides[1:]))
-    elements = np.array([outer_offsets(cells, order) for order in image.channel_order.reshape(groups, depth)])
-    rows = rows._replace(runs=elements, length=1, is_scattered=True)
-    return product(work, rows, panels, out, group_table(groups, 0, rows.depth, panels))
+        return product(work, rows, panels, out, layer_groups(groups, depth, 0, panels))
+    cells = outer_offsets(*([tap * stride for tap in own] for own, stride in zip(taps, x.strides[1:], strict=False)))
+    elements = [
+        at for order in image.channel_order.reshape(groups, depth) for at in outer_offsets(cells, order.tolist())
+    ]
+    rows = rows._replace(runs=elements, length=1, is_scattered=True, run_lists=groups)
+    return product(work, rows, panels, out, layer_groups(groups, 0, rows.depth, panels))

@@ -4,16 +4,17 @@ import contextlib
 import math
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from ...ir.graph import Value
 from ...ir.rounding import ceil_div, round_up
 from ...ir.strided import collapsed
+from ...ir.tracing import least, magnitude, surely
 from ..jit.machine import LANES
 from ..jit.records import Signature
+from ..jit.values import Pointer
+from ..kernels.grids import LISTED, ZEROS, AxisMap
 from ..kernels.movement import Copy, Remap, Side, copy_strided, remap
-from ..launch import Launch, longs
-from ..operands import WordView, grid, outer_offsets
+from ..launch import NOWHERE, Launch
+from ..operands import WordView, grid
 from ..work import Work
 
 BLOCK = 4096
@@ -27,22 +28,23 @@ def words(work: Work, value: Value) -> WordView:
 
 
 def copy(work: Work, source: WordView, target: WordView, follows: bool = True) -> None:
-    order = sorted(range(len(target.shape)), key=lambda axis: -target.strides[axis])
+    order = sorted(range(len(target.shape)), key=lambda axis: magnitude(target.strides[axis]), reverse=True)
     source, target = collapsed(source.transpose(*order), target.transpose(*order), least_rank=2)
-    if target.strides[-1] != 1:
+    if not surely(target.strides[-1] == 1):
         source, target = (x.with_unit_axis() for x in (source, target))
     rank = len(source.shape)
-    is_transpose = source.strides[-1] > 1 and 1 in source.strides[:-1]
-    row_axis = source.strides.index(1) if is_transpose else rank - 2
+    contiguous = [axis for axis, stride in enumerate(source.strides) if surely(stride == 1)]
+    is_transpose = bool(contiguous) and rank - 1 not in contiguous and not surely(source.strides[-1] <= 1)
+    row_axis = contiguous[0] if is_transpose else rank - 2
     order = [*(axis for axis in range(rank - 1) if axis != row_axis), row_axis, rank - 1]
     sides = [x.transpose(*order) for x in (source, target)]
     *planes, rows, columns = sides[0].shape
 
-    block_columns = min(columns, BLOCK // min(rows, 4 * LANES) // LANES * LANES if is_transpose else BLOCK)
-    block_rows = min(rows, round_up(BLOCK // block_columns, LANES) if is_transpose else BLOCK // block_columns)
+    block_columns = least(columns, BLOCK // least(rows, 4 * LANES) // LANES * LANES if is_transpose else BLOCK)
+    block_rows = least(rows, round_up(BLOCK // block_columns, LANES) if is_transpose else BLOCK // block_columns)
     blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)
-    per_task, tasks = work.split(blocks, 30 + block_rows * (4 + block_columns / 4))
-    ends = [Side(x.data, longs(grid(planes, x.strides[:-2])), *x.strides[-2:]) for x in sides]
+    per_task, tasks = work.split(blocks, 30 + block_rows * (4 + block_columns // 4))
+    ends = [Side(x.data, grid(planes, x.strides[:-2]), *x.strides[-2:]) for x in sides]
     params = Copy(ends[0], ends[1], rows, columns, block_rows, block_columns, blocks, per_task)
     work.add(Launch(copy_strided, params, tasks, follows=follows))
 
@@ -69,25 +71,24 @@ def writing_axis_last(work: Work, y: WordView, axis: int) -> Iterator[WordView]:
     copy(work, result, moved)
 
 
-def take(work: Work, x: WordView, sources: Mapping[int, np.ndarray], y: WordView, fill: float = 0.0) -> None:
-    """Fill the dense `y` from the positions `sources[axis]` of `x` along some axes. Position -1 is `fill`."""
-    last = max(sources)
-    inner = math.prod(x.shape[last + 1 :])
-    assert WordView.dense(x.data, x.shape[last + 1 :]).strides == x.strides[last + 1 :]
-    outside = -(2**48)  # keeps any sum of offsets negative
-    offsets = [
-        np.where(sources[axis] < 0, outside, sources[axis] * stride) if axis in sources else np.arange(size) * stride
-        for axis, (size, stride) in enumerate(zip(x.shape[: last + 1], x.strides, strict=False))
-    ]
-    rows, cells = np.maximum(outer_offsets(*offsets[:-1]), -1), np.maximum(offsets[-1], -1)
-    continues = np.where(cells[:-1] < 0, cells[1:] < 0, cells[1:] == cells[:-1] + inner)
-    starts = np.flatnonzero(np.concatenate([[True], ~continues]))
-    if inner == 1 and 4 * len(starts) > len(cells):  # short runs go faster one element at a time
-        starts = np.arange(len(cells))
-    runs = np.stack([cells[starts], np.diff(starts, append=len(cells)) * inner], axis=1)
-    per_task, tasks = work.split(len(rows), 2 * len(runs) + len(cells) * inner / 4)
-    params = Remap(x.data, y.data, longs(rows), longs(runs), len(runs), fill, len(rows), len(cells) * inner, per_task)
-    work.add(Launch(remap, params, tasks))
+def padded_axis(x: WordView, axis: int, head: int = 0, tail: int = 0, mode: int = ZEROS) -> AxisMap:
+    """Negative widths crop, which only the mode ZEROS may do."""
+    count = head + x.shape[axis] + tail
+    return AxisMap(x.shape[axis], x.strides[axis], head, count, 0, count, mode, NOWHERE)
+
+
+def listed_axis(x: WordView, axis: int, count: int, sources: Pointer) -> AxisMap:
+    return AxisMap(x.shape[axis], x.strides[axis], 0, count, 0, count, LISTED, sources)
+
+
+def take(work: Work, x: WordView, maps: Mapping[int, AxisMap], y: WordView, fill: float = 0.0) -> None:
+    """Fill the dense `y` from `x`, which is dense after the last axis that is mapped."""
+    last = max(maps)
+    inner, across = math.prod(x.shape[last + 1 :]), maps[last]
+    outer = [maps.get(axis) or padded_axis(x, axis) for axis in reversed(range(last))]
+    rows = math.prod(axis.count for axis in outer)
+    per_task, tasks = work.split(rows, 20 + across.count * inner // 4)
+    work.add(Launch(remap, Remap(x.data, y.data, outer, len(outer), across, inner, fill, rows, per_task), tasks))
 
 
 def keep_take_ready(work: Work) -> None:

@@ -1,7 +1,5 @@
 """Boxes, their suppression, and pooling inside them."""
 
-import numpy as np
-
 from ...defs.boxes import BoxCoding
 from ...defs.epilogue import channel_axis
 from ...defs.suppression import Suppression
@@ -56,10 +54,10 @@ def propose_boxes(node: Node) -> Accepted | Declined:
 
     def build(work: Work) -> None:
         anchors, deltas, images, y = (work.operand(x).data for x in (*node.operands, node.output))
-        shifts = floats(np.indices((height, width), np.float32)[::-1] * np.float32(node.attrs["stride"]))
+        cells = node.attrs["stride"], width, height * width
         coding, min_size = _coding(node.attrs["coding"]), node.attrs["min_size"]
-        params = boxes.Proposal(anchors, anchor_count, shifts, height * width, deltas, images, y, coding, min_size)
-        work.add(Launch(boxes.propose_boxes, params, image_count * anchor_count))
+        params = boxes.Proposal(anchors, anchor_count, *cells, deltas, images, y, coding, min_size)
+        work.add(Launch(boxes.propose_boxes, params, image_count * anchor_count, scratch=2 * height * width))
 
     return Accepted(build)
 
@@ -75,7 +73,7 @@ def suppress(node: Node) -> Accepted | Declined:
     (rows, classes), images = scores.type.sizes, lengths.type.size
 
     def build(work: Work) -> None:
-        per_task, tasks = work.split(images * classes, 20 * rows / images)
+        per_task, tasks = work.split(images * classes, 20 * rows // images)
         params = suppression.Suppress(
             scores=work.operand(scores).data,
             classes=classes,

@@ -8,10 +8,11 @@ from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div, round_up
 from ...ir.strided import collapsed
+from ...ir.tracing import least, surely
 from ..jit.machine import LANES, LINE
 from ..kernels.elementwise import ADDRESSES, BLOCK, Chain, Link, LinkCall, Planes, Slot, map_link, run_chain
 from ..kernels.maps import MAPS
-from ..launch import Launch, Symbol, longs
+from ..launch import Launch, Symbol
 from ..operands import WordView, grid
 from ..work import Work
 from .registry import Accepted, answers, everything
@@ -50,16 +51,15 @@ def channel_affine(node: Node) -> Accepted:
 
 def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[WordView], y: WordView) -> None:
     operands = collapsed(*(x.broadcast(y.shape) for x in inputs), y, least_rank=2)
-    if any(x.strides[-1] > 1 for x in operands):  # a single column with a pitch
+    if not all(surely(x.strides[-1] <= 1) for x in operands):  # a single column with a pitch
         operands = [x.with_unit_axis() for x in operands]
     *planes, rows, columns = operands[0].shape
-    block_columns = min(columns, BLOCK)
+    block_columns = least(columns, BLOCK)
     padded_columns = round_up(block_columns, LANES)
-    block_rows = min(rows, BLOCK // padded_columns)
+    block_rows = least(rows, BLOCK // padded_columns)
 
     tensors = [
-        Planes(x.data, longs(grid(planes, x.strides[:-2])), Slot(index, *x.strides[-2:]))
-        for index, x in enumerate(operands)
+        Planes(x.data, grid(planes, x.strides[:-2]), Slot(index, *x.strides[-2:])) for index, x in enumerate(operands)
     ]
     inner = [Slot(len(tensors) + index, padded_columns, 1) for index in range(len(program) - 1)]
     slots = [*(tensor.slot for tensor in tensors[:-1]), *inner, tensors[-1].slot]
@@ -73,7 +73,7 @@ def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[W
 
     first_block = round_up(2 * (ADDRESSES + len(tensors) + len(calls)), LINE)
     blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)
-    per_task, tasks = work.split(blocks, 60 + len(calls) * block_rows * padded_columns / 4)
+    per_task, tasks = work.split(blocks, 60 + len(calls) * block_rows * padded_columns // 4)
     chain = Chain(
         tensors,
         len(tensors),

@@ -24,7 +24,7 @@ def gather(node: Node) -> Accepted:
     def build(work: Work) -> None:
         x, count = words(work, table), indices.type.size
         size, inner, rows = x.shape[axis], math.prod(x.shape[axis + 1 :]), math.prod(x.shape[:axis]) * count
-        per_task, tasks = work.split(rows, 3 + inner / 2)
+        per_task, tasks = work.split(rows, 3 + inner // 2)
         lowest = -size if node.attrs["wrap"] else 0
         y = work.operand(node.output).data
         params = indexing.Gather(x.data, y, indices_of(work, indices), count, size, lowest, inner, rows, per_task)

@@ -6,6 +6,8 @@ import numpy as np
 
 from ...defs.movement import shuffle_sources
 from ...ir.graph import Node, Value
+from ...ir.sizes import are_same
+from ...ir.tracing import surely
 from ..kernels.product import Preactivation
 from ..launch import floats
 from ..work import Work
@@ -22,8 +24,9 @@ def can_absorb(inlet: Node, conv: Node) -> bool:
         return False
     last = conv.output.type.rank - 1
     if inlet.op == "Pad":
-        pads = inlet.operands[1].array.reshape(2, -1)
-        return not pads[:, [0, last]].any() and (inlet.attrs["mode"] != "constant" or inlet.attrs["value"] == 0)
+        pads = inlet.operands[1].type.elements or ()
+        is_spatial = all(surely(pads[at] == 0) for at in (0, last, last + 1, -1))
+        return is_spatial and (inlet.attrs["mode"] != "constant" or inlet.attrs["value"] == 0)
     if is_narrow(conv) or winograd.applies(conv):
         return False
     if inlet.op == "ChannelShuffle":
@@ -38,9 +41,9 @@ def with_inlet(node: Node) -> Accepted:
     def build(work: Work) -> None:
         image = Image(work.operand(source))
         if inlet.op == "Pad":
-            image = image._replace(borders=padded_axes(inlet))
+            image = Image(*padded_axes(inlet, image.x))
         elif inlet.op == "ChannelShuffle":
-            image = image._replace(channel_order=shuffle_sources(image.x.shape[-1], inlet.attrs["groups"]))
+            image = image._replace(channel_order=shuffle_sources(int(image.x.shape[-1]), inlet.attrs["groups"]))
         elif before := _preactivation(inlet):
             image = image._replace(before=before)
         work.add(convolution(work, conv, image, layer_output(work, conv, work.operand(conv.output))))
@@ -59,10 +62,10 @@ def _preactivation(node: Node) -> Preactivation | None:
     if (
         ops[:2] != ["Mul", "Add"]
         or ops[2:] not in ([], ["Relu"], ["Clip"])
-        or source.type.shape != node.output.type.shape
+        or not are_same(source.type.dims, node.output.type.dims)
     ):
         return None
-    channels, running, vectors = source.type.sizes[-1], node.operands.index(source), []
+    channels, running, vectors = int(source.type.sizes[-1]), node.operands.index(source), []
     for index, link in enumerate(program):
         others = [operand for operand in link.operands if operand != running]
         if len(others) != len(link.operands) - 1 or any(operand >= len(node.inputs) for operand in others):

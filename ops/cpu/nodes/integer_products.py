@@ -1,6 +1,7 @@
 """Pack bytes as the right-hand side of a product, and cut the product into tasks."""
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,17 +10,18 @@ from ...buffers import aligned_bytes
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div
+from ...ir.tracing import least, most
 from ...ir.types import BYTES
 from ..jit.integers import QUAD, WEIGHTS_ARE_SIGNED
 from ..jit.machine import LANES
+from ..kernels.grids import Grid
 from ..kernels.integer_product import MAX_VECTORS, BytePanels, IntegerProduct, multiply_bytes, tile_rows
 from ..kernels.quantized import ByteTarget
 from ..launch import Address, Launch, longs
-from ..operands import WordView
+from ..operands import WordView, count_of, line
 from ..work import Work
 from .quantized import with_margins
 from .registry import Accepted, answers
-from .row_tables import batch_grid, counting
 
 BLOCK_TILES = 16
 """So many tiles of rows stay in cache while the panels pass over them."""
@@ -84,9 +86,9 @@ class ByteRows(NamedTuple):
 
     data: Address
     zero_point: Address
-    starts: np.ndarray
-    runs: np.ndarray
-    pixels: np.ndarray
+    starts: Grid
+    runs: Sequence[int]
+    pixels: Grid
     group_depth: int = 0
     shift: int = 0
 
@@ -96,25 +98,25 @@ def launch_product(
 ) -> None:
     weights = packed(work, b, bias)
     groups, columns, run_count, run_length = b.shape
-    rows, height, run_quads = len(a.starts), tile_rows(weights.vectors), ceil_div(run_length, QUAD)
+    rows, height, run_quads = count_of(a.starts), tile_rows(weights.vectors), ceil_div(run_length, QUAD)
     panels, tiles = ceil_div(columns, weights.vectors * LANES), ceil_div(rows, height)
-    cycles = min(rows, height) * weights.vectors * (run_count * run_quads / 2 + 4)
+    cycles = least(rows, height) * weights.vectors * (run_count * run_quads // 2 + 4)
     _, wanted = work.split(tiles * panels * groups, cycles)
-    per_group = ceil_div(wanted, groups)
-    block_rows = min(BLOCK_TILES, ceil_div(tiles, per_group)) * height
+    per_group = most(ceil_div(wanted, groups), 1)
+    block_rows = least(BLOCK_TILES, ceil_div(tiles, per_group)) * height
     row_blocks = ceil_div(rows, block_rows)
-    block_panels = max(panels // ceil_div(per_group, row_blocks), 1)
+    block_panels = most(panels // ceil_div(per_group, row_blocks), 1)
     params = IntegerProduct(
         a=a.data,
         a_zero=a.zero_point,
         a_shift=a.shift,
-        a_rows=longs(a.starts),
+        a_rows=a.starts,
         runs=longs(a.runs),
         run_count=run_count,
         run_quads=run_quads,
         b=weights,
         y=y,
-        y_pixels=longs(a.pixels),
+        y_pixels=a.pixels,
         rows=rows,
         columns=columns,
         group_count=groups,
@@ -123,7 +125,9 @@ def launch_product(
         block_panels=block_panels,
         gives_bytes=gives_bytes,
     )
-    work.add(Launch(multiply_bytes, params, row_blocks * groups * ceil_div(panels, block_panels), scratch=block_rows))
+    work.add(
+        Launch(multiply_bytes, params, row_blocks * groups * ceil_div(panels, block_panels), scratch=5 * block_rows)
+    )
 
 
 def matrix_rows(work: Work, x: Value, zero_point: Address) -> ByteRows:
@@ -132,8 +136,8 @@ def matrix_rows(work: Work, x: Value, zero_point: Address) -> ByteRows:
     shift = -np.iinfo(x.type.dtype).min
     if shift or depth % QUAD:  # the bytes must be unsigned, and the last row must not be read past its end
         data = with_margins(work, WordView.dense(data, (1, 1, 1, x.type.size)), (0, 0), (0, 0), zero_point, shift).data
-    count = x.type.size // depth
-    return ByteRows(data, zero_point, batch_grid((count,), (depth,)), np.zeros(1), counting(count), shift=shift)
+    count = math.prod(x.type.sizes[:-1])
+    return ByteRows(data, zero_point, line(count, depth), [0], line(count), shift=shift)
 
 
 @answers("MatMulInteger", dtypes=BYTES)

@@ -65,7 +65,11 @@ def output(
 
 
 def zeros(count: int) -> Address:
-    return _zeros(max(count, 1024).bit_length())
+    """In a few sizes, so that a traced count needs few guards. Pages that are only read take no memory."""
+    bits = 16
+    while count > 1 << bits:
+        bits += 4
+    return _zeros(bits)
 
 
 @functools.cache

@@ -2,17 +2,16 @@
 
 import math
 
-import numpy as np
-
 from ...ir.graph import Node
 from ..kernels.epilogue import Output
+from ..kernels.product import Groups
 from ..kernels.tile import Tile
-from ..operands import WordView, grid
+from ..operands import ONE, WordView, count_of, grid, line
 from ..work import Work
 from .copies import with_axis_last
 from .layers import layer, output
 from .panels import FloatMatrices, packed, tile_for
-from .products import ONE, FloatRows, dot_products, group_table, product, suits_dots
+from .products import FloatRows, dot_products, layer_groups, product, suits_dots
 from .registry import Accepted, answers, everything
 
 
@@ -27,15 +26,15 @@ def _launch_dense(work: Work, node: Node, x: WordView, out: Output) -> None:
 
     def locate() -> FloatMatrices:
         w = work.strided(weights)
-        return FloatMatrices(w.data, ONE, np.arange(depth) * w.strides[1], w.strides[0])
+        return FloatMatrices(w.data, ONE, line(depth, w.strides[1]), w.strides[0])
 
-    pixels = np.arange(x.size // depth)
-    rows = FloatRows(x.data, pixels * x.pitch, ONE, depth, pixels)
+    count = math.prod(x.shape[:-1])
+    rows = FloatRows(x.data, line(count, x.pitch), [0], depth, line(count))
     if suits_dots(columns, depth):
         work.add(dot_products(work, rows, weights, out))
     else:
         panels = packed(work, weights, "dense", (1, depth, columns), locate, tile_for(work, weights, columns))
-        work.add(product(work, rows, panels, out, group_table(1, 0, 0, panels)))
+        work.add(product(work, rows, panels, out, layer_groups(1, 0, 0, panels)))
 
 
 @answers("MatMul")
@@ -47,19 +46,16 @@ def matmul(node: Node) -> Accepted:
         a = with_axis_last(work, work.operand(left), left.type.rank - 1 - node.attrs["transpose_a"])
         b = work.strided(right)
         depth, (depth_stride, column_stride) = a.shape[-1], b.strides[-2:][:: -1 if node.attrs["transpose_b"] else 1]
-        matrices = FloatMatrices(
-            b.data, grid(b.shape[:-2], b.strides[:-2]), np.arange(depth) * depth_stride, column_stride
-        )
+        matrices = FloatMatrices(b.data, grid(b.shape[:-2], b.strides[:-2]), line(depth, depth_stride), column_stride)
         # The width of a computed matrix may change from call to call, and the kernel must not.
         tile = tile_for(work, right, columns) if right.is_constant else Tile.of(2)
-        shape = len(matrices.groups), depth, columns
+        shape = count_of(matrices.groups), depth, columns
         panels = packed(work, right, ("matmul", node.attrs["transpose_b"]), shape, lambda: matrices, tile)
 
         starts = grid(batch, WordView(a.data, a.shape[:-2], a.strides[:-2]).broadcast(batch).strides)
-        partners = grid(batch, WordView.dense(b.data, b.shape[:-2]).broadcast(batch).strides)
-        first_pixels, none = np.arange(math.prod(batch)) * rows, np.zeros_like(starts)
-        groups = np.stack([starts, none, partners * panels.per_group, first_pixels, none], axis=1)
-        a_rows = FloatRows(a.data, np.arange(rows) * a.pitch, ONE, depth, np.arange(rows))
+        partners = WordView.dense(b.data, b.shape[:-2]).broadcast(batch).strides
+        groups = Groups(starts, grid(batch, [stride * panels.per_group for stride in partners]), 0, rows, 0)
+        a_rows = FloatRows(a.data, line(rows, a.pitch), [0], depth, line(rows))
         work.add(product(work, a_rows, panels, output(work.operand(node.output)), groups))
 
     return Accepted(build, pitched=everything(node))

@@ -1,14 +1,15 @@
 """Transposes, concatenations, slices, tiles, pads and shuffles."""
 
-import numpy as np
-
-from ...defs.movement import pad_sources, shuffle_sources, slice_range
+from ...defs.movement import shuffle_sources, slice_extent
 from ...ir.declined import Declined
 from ...ir.graph import Node
+from ...ir.tracing import least, most, surely
 from ...ir.types import FLOAT32
+from ..kernels import grids
+from ..launch import longs
 from ..operands import WordView
 from ..work import Work
-from .copies import copy, take, words
+from .copies import copy, listed_axis, padded_axis, take, words
 from .registry import Accepted, answers, everything
 
 
@@ -31,9 +32,9 @@ def concat_or_split(node: Node) -> Accepted:
         position = 0
         for piece in (piece for piece in pieces if piece.type.size):
             outside = words(work, piece)
-            inside = words(work, whole).along(axis, range(position, position + outside.shape[axis]))
+            inside = words(work, whole).part(axis, position, outside.shape[axis])
             position += outside.shape[axis]
-            if (inside.data.base is not outside.data.base) or inside.data.offset != outside.data.offset:
+            if (inside.data.base is not outside.data.base) or not surely(inside.data.offset == outside.data.offset):
                 copy(work, *((outside, inside) if is_concat else (inside, outside)), follows=False)
 
     return Accepted(build, pitched=everything(node))
@@ -45,11 +46,11 @@ def slice_(node: Node) -> Accepted:
 
     def build(work: Work) -> None:
         x = words(work, source)
-        bounds = starts.array.ravel().tolist(), ends.array.ravel().tolist()
+        bounds = starts.type.elements or (), ends.type.elements or ()
         for axis, start, end, step in zip(node.attrs["axes"], *bounds, node.attrs["steps"], strict=True):
             axis %= source.type.rank
-            taken = slice_range(x.shape[axis], start, end, step)
-            x = x.along(axis, taken if len(taken) > 1 else range(taken.start, taken.start + 1))
+            first, count = slice_extent(x.shape[axis], start, end, step)
+            x = x.part(axis, first, count, step if abs(step) < 2**48 else 1)  # a longer step is never taken
         copy(work, x, words(work, node.output))
 
     return Accepted(build, pitched=everything(node))
@@ -75,11 +76,20 @@ def tile(node: Node) -> Accepted:
     return Accepted(build)
 
 
-def padded_axes(pad: Node) -> dict[int, np.ndarray]:
-    """For each axis that a Pad changes, the position that each of the new ones copies."""
-    source, pads = pad.operands
-    widths = enumerate(zip(source.type.sizes, *pads.array.reshape(2, -1).tolist(), strict=True))
-    return {axis: pad_sources(n, head, tail, pad.attrs["mode"]) for axis, (n, head, tail) in widths if head or tail}
+def padded_axes(pad: Node, x: WordView) -> tuple[WordView, dict[int, grids.AxisMap]]:
+    """The input as the Pad crops it, and a map for each axis that it changes."""
+    widths, rank, maps = pad.operands[1].type.elements or (), pad.output.type.rank, {}
+    mode = {"constant": grids.ZEROS, "edge": grids.EDGE, "wrap": grids.WRAP, "reflect": grids.REFLECT}[
+        pad.attrs["mode"]
+    ]
+    for axis, (head, tail) in enumerate(zip(widths[:rank], widths[rank:], strict=True)):
+        if surely(head == 0) and surely(tail == 0):
+            continue
+        if mode != grids.ZEROS:  # cropping comes first, so what it removes is not copied
+            x = x.part(axis, most(-head, 0), x.shape[axis] + least(head, 0) + least(tail, 0))
+            head, tail = most(head, 0), most(tail, 0)
+        maps[axis] = padded_axis(x, axis, head, tail, mode)
+    return x, maps
 
 
 @answers("Pad", moves_words=True)
@@ -87,14 +97,19 @@ def pad(node: Node) -> Accepted | Declined:
     source, value = node.operands[0], node.attrs["value"]
     if source.type.dtype != FLOAT32 and value != 0:
         return Declined("the kernel pads with a float32 value or with zero")
-    return Accepted(lambda work: take(work, words(work, source), padded_axes(node), words(work, node.output), value))
+
+    def build(work: Work) -> None:
+        x, maps = padded_axes(node, words(work, source))
+        take(work, x, maps or {0: padded_axis(x, 0)}, words(work, node.output), value)
+
+    return Accepted(build)
 
 
 @answers("ChannelShuffle", moves_words=True)
 def channel_shuffle(node: Node) -> Accepted:
     def build(work: Work) -> None:
         x, axis = words(work, node.operands[0]), node.attrs["axis"] % node.output.type.rank
-        sources: dict[int, np.ndarray] = {axis: shuffle_sources(x.shape[axis], node.attrs["groups"])}
-        take(work, x, sources, words(work, node.output))
+        sources = shuffle_sources(int(x.shape[axis]), node.attrs["groups"])
+        take(work, x, {axis: listed_axis(x, axis, len(sources), longs(sources))}, words(work, node.output))
 
     return Accepted(build)

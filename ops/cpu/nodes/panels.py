@@ -1,5 +1,6 @@
 """Choose the tile for the right-hand side of a product, and pack it into panels."""
 
+import math
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
@@ -8,12 +9,14 @@ import numpy as np
 from ...buffers import aligned_bytes
 from ...ir.graph import Value
 from ...ir.rounding import ceil_div, round_up
+from ...ir.tracing import surely
 from ..jit.halves import CONVERTS_FLOAT16, MULTIPLIES_BFLOAT16
 from ..jit.machine import LANES, REGISTERS
+from ..kernels.grids import Grid
 from ..kernels.packing import Packing, pack_panels
 from ..kernels.tile import Tile
-from ..launch import Address, Launch, longs
-from ..operands import grid
+from ..launch import Address, Launch
+from ..operands import count_of, grid, line
 from ..work import Work
 
 _TILE_COSTS = {4: 1.0, 3: 1.02, 5: 1.03, 2: 1.08, 1: 1.3} if REGISTERS == 32 else {2: 1.0, 3: 1.02, 1: 1.3}
@@ -32,8 +35,9 @@ def choose_tile(columns: int, weights: str = "float32", depth: int = 0) -> Tile:
 
 def tile_for(work: Work, weights: Value, columns: int) -> Tile:
     """The tile for a layer's weights, in the precision asked for if they are constant and fit it."""
+    columns = int(columns)
     if work.precision == "float32" or not weights.is_constant:
-        return choose_tile(columns, depth=weights.type.size // weights.type.sizes[0])
+        return choose_tile(columns, depth=int(math.prod(weights.type.sizes[1:])))
     if work.precision == "bfloat16":
         return choose_tile(columns, "pairs" if MULTIPLIES_BFLOAT16 else "bfloat16")
     peak = work.derived_array(weights, "peak", lambda: np.array(max(weights.array.max(), -weights.array.min())))
@@ -45,8 +49,8 @@ class FloatMatrices(NamedTuple):
     """B[group][k][n] lies at `data + groups[group] + offsets[k] + n * column_stride`."""
 
     data: Address
-    groups: np.ndarray
-    offsets: np.ndarray
+    groups: Grid
+    offsets: Grid
     column_stride: int
 
 
@@ -61,10 +65,10 @@ class Panels(NamedTuple):
 
 
 def packing(work: Work, b: FloatMatrices, columns: int, width: int, target: Address) -> Launch:
-    depth, count = len(b.offsets), len(b.groups) * ceil_div(columns, width)
-    is_contiguous = depth > 0 and bool((b.offsets[1:] - b.offsets[:-1] == 1).all())
-    per_task, tasks = work.split(count, depth * width / 2)
-    source = b.data, longs(b.groups), longs(b.offsets), b.column_stride, is_contiguous
+    depth, count = count_of(b.offsets), count_of(b.groups) * ceil_div(columns, width)
+    is_contiguous = b.offsets.rank == 1 and surely(b.offsets.axes[0].stride == 1)
+    per_task, tasks = work.split(count, depth * width // 2)
+    source = b.data, b.groups, b.offsets, b.column_stride, is_contiguous
     return Launch(pack_panels, Packing(*source, depth, columns, width, target, count, per_task), tasks)
 
 
@@ -72,7 +76,7 @@ def packed(
     work: Work, b: Value, recipe: Hashable, shape: tuple[int, int, int], locate: Callable[[], FloatMatrices], tile: Tile
 ) -> Panels:
     """`b` as panels. `shape` is (groups, depth, columns), and `recipe` tells apart the ways to `locate` them in `b`."""
-    groups, depth, columns = shape
+    groups, depth, columns = shape = (int(shape[0]), int(shape[1]), int(shape[2])) if b.is_constant else shape
     count = groups * ceil_div(columns, tile.width)
 
     def fill(target: Address) -> Launch:
@@ -93,7 +97,7 @@ def filter_matrices(work: Work, weights: Value, groups: int) -> FloatMatrices:
     w = work.strided(weights)
     channels, depth, *kernel = w.shape
     offsets = grid((*kernel, depth), (*w.strides[2:], w.strides[1]))
-    return FloatMatrices(w.data, np.arange(groups) * (channels // groups) * w.strides[0], offsets, w.strides[0])
+    return FloatMatrices(w.data, line(groups, channels // groups * w.strides[0]), offsets, w.strides[0])
 
 
 def _narrowed(panels: np.ndarray, form: str) -> np.ndarray:

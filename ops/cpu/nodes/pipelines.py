@@ -7,20 +7,18 @@ computing them. Here they only ever exist as a few rows in a ring buffer.
 from collections.abc import Sequence
 from typing import Any, cast
 
-import numpy as np
-
 from ...defs.epilogue import RESIDUAL
-from ...defs.window import Axis
 from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div, round_up
 from ...ir.strided import element_strides
+from ...ir.tracing import is_roughly_above, least, most
 from ..jit.machine import LINE
 from ..jit.records import Signature
-from ..kernels.depthwise import Depthwise
+from ..kernels.depthwise import Depthwise, Slide
 from ..kernels.pipeline import Band, Pipeline, PipelineStage, run_pipeline
-from ..kernels.product import Product
-from ..launch import NOWHERE, Address, Launch, Symbol, longs
-from ..operands import WordView
+from ..kernels.product import Product, listing_size
+from ..launch import NOWHERE, Address, Launch, Symbol
+from ..operands import WordView, grid
 from ..work import Work
 from . import winograd
 from .convolution import convolution, is_depthwise, is_narrow, is_pointwise
@@ -63,7 +61,7 @@ def _is_product(node: Node) -> bool:
 
 def _is_worth_a_ring(value: Value) -> bool:
     _, height, width, channels = value.type.sizes
-    return width >= MIN_WIDTH and height * width * channels > 2 * CACHE_FLOATS
+    return is_roughly_above(height * width * channels, 2 * CACHE_FLOATS) and is_roughly_above(width, MIN_WIDTH - 1, 2)
 
 
 def keep_pipeline_ready(work: Work) -> None:
@@ -81,22 +79,23 @@ def pipeline(node: Node) -> Accepted:
         kernel = parts[middle].attrs.get("kernel") or parts[middle].operands[1].type.sizes[2:]
         down = parts[middle].attrs["window"].axis(0, operands[middle].shape[1], kernel[0])
         # The rows that each operand keeps, or 0 for those that exist whole.
-        depths = [0, *([1 << (down.span - 1).bit_length()] * middle), *([1] * (len(parts) - middle - 1)), 0]
+        depths = [0, *([1 << int(down.span - 1).bit_length()] * middle), *([1] * (len(parts) - middle - 1)), 0]
         by_row = [_by_row(launch, operands[i : i + 2], depths[i : i + 2]) for i, launch in enumerate(launches)]
 
         rows = operands[0].shape[0] * down.count
         # Each band computes the rows above its first again, so there are few.
-        per_band = ceil_div(rows, 1 if work.threads == 1 else min(2 * work.threads, ceil_div(rows, 4)))
+        most_bands = 1 if work.threads == 1 else 2 * work.threads
+        per_band = most(ceil_div(rows, least(most_bands, ceil_div(rows, 4))), 1)
         bands = []
-        for first in range(0, rows, per_band):
+        for _ in range(most_bands):
             rings = [
                 work.temporary(depth, x.strides[1]).data if depth else None
                 for x, depth in zip(operands, depths, strict=True)
             ]
             stages = [_stage(launch, *rings[index : index + 2]) for index, launch in enumerate(by_row)]
-            turns = _turns(by_row, middle, down, range(first, min(first + per_band, rows)))
-            bands.append(Band(stages, longs(turns), len(turns)))
-        work.add(Launch(run_pipeline, Pipeline(bands), len(bands), max(launch.scratch for launch in by_row)))
+            bands.append(Band(stages))
+        params = Pipeline(bands, len(parts), middle, Slide(*down), rows, per_band)
+        work.add(Launch(run_pipeline, params, ceil_div(rows, per_band), most(*(launch.scratch for launch in by_row))))
 
     weights = [x for part in parts for x in part.inputs[1:RESIDUAL]]
     return Accepted(build, pitched=[x for x in (*node.operands, result) if x not in weights])
@@ -122,10 +121,10 @@ def _by_row(launch: Launch, operands: Sequence[WordView], depths: Sequence[int])
     width = y.shape[2]
     p = p._replace(block_rows=width, block_panels=ceil_div(p.columns, p.tile.width), lookahead=0)
     if x_depth:
-        p = p._replace(a_rows=longs(np.arange(p.rows) % (x_depth * width) * x.pitch))
+        p = p._replace(a_rows=grid((p.rows, x_depth * width), (0, x.pitch)))
     if y_depth:
-        p = p._replace(out_pixels=longs(np.arange(p.rows) % (y_depth * width)))
-    return launch._replace(params=p, tasks=p.group_count, scratch=width * p.staged_stride)
+        p = p._replace(out_pixels=grid((p.rows, y_depth * width), (0, 1)))
+    return launch._replace(params=p, tasks=p.group_count, scratch=listing_size(width) + width * p.staged_stride)
 
 
 def _stage(launch: Launch, x_ring: Address | None, y_ring: Address | None) -> PipelineStage:
@@ -134,25 +133,4 @@ def _stage(launch: Launch, x_ring: Address | None, y_ring: Address | None) -> Pi
         p = p._replace(**{"a" if isinstance(p, Product) else "x": x_ring})
     if y_ring:
         p = p._replace(out=p.out._replace(data=y_ring))
-    return PipelineStage(Symbol.of(launch.kernel, p), cast(Any, [p]))
-
-
-def _turns(launches: Sequence[Launch], middle: int, down: Axis, rows: range) -> list[tuple[int, int]]:
-    """(stage, task) in running order: before each row of the middle stage come the input rows that it still lacks."""
-    turns: list[tuple[int, int]] = []
-
-    def add(stage: int, row: int) -> None:
-        turns.extend((stage, row * launches[stage].tasks + task) for task in range(launches[stage].tasks))
-
-    ready = 0
-    for row in rows:
-        image, position = divmod(row, down.count)
-        top = position * down.stride - down.head
-        stop = image * down.size + min(top + down.span, down.size)
-        if middle:
-            for line in range(max(image * down.size + max(top, 0), ready), stop):
-                add(0, line)
-            ready = max(ready, stop)
-        for stage in range(middle, len(launches)):
-            add(stage, row)
-    return turns
+    return PipelineStage(Symbol.of(launch.kernel, p), cast(Any, [p]), launch.tasks)

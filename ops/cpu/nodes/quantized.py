@@ -3,9 +3,7 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from ...defs.movement import pad_sources, shuffle_sources
+from ...defs.movement import shuffle_sources
 from ...defs.quantized import UINT8, Rounding, pooled_axes
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
@@ -18,6 +16,7 @@ from ..kernels.quantized import ByteSource, ByteTarget
 from ..launch import NOWHERE, Address, Launch, longs
 from ..operands import WordView
 from ..work import Work
+from .copies import padded_axis
 from .registry import Accepted, answers
 
 
@@ -33,14 +32,13 @@ def with_margins(
     work: Work, x: WordView, down: Sequence[int], across: Sequence[int], fill: Address, shift: int = 0
 ) -> WordView:
     """A copy of dense images of bytes, with `fill` before and after each axis. Reads may overrun it by a vector."""
-    images, height, width, channels = x.shape
-    lines = pad_sources(height, down[0], down[1], "constant")
-    sources = np.where(lines < 0, -1, np.add.outer(np.arange(images) * height, lines) * width * channels)
-    shape = images, len(lines), width + sum(across), channels
+    images, _, width, channels = x.shape
+    lines = padded_axis(x, 1, *down)
+    shape, rows = (images, lines.count, width + sum(across), channels), images * lines.count
     padded = WordView.dense(work.temporary(math.prod(shape) // 4 + LANES).data, shape)
-    per_task, tasks = work.split(sources.size, 20 + shape[2] * channels / 16)
-    sizes = across[0] * channels, width * channels, shape[2] * channels, sources.size
-    params = quantized.Margins(x.data, padded.data, fill, shift, longs(sources), *sizes, per_task)
+    per_task, tasks = work.split(rows, 20 + shape[2] * channels // 16)
+    sizes = across[0] * channels, width * channels, shape[2] * channels, rows
+    params = quantized.Margins(x.data, padded.data, fill, shift, lines, *sizes, per_task)
     work.add(Launch(quantized.add_margins, params, tasks))
     return padded
 
@@ -104,7 +102,7 @@ def quantized_pool(node: Node) -> Accepted:
         down, across = (Slide(*axis) for axis in pooled_axes(x.shape, node.attrs["kernel"], node.attrs["window"]))
         cells, rows, channels = down.kernel * across.kernel, x.shape[0] * down.count, x.shape[3]
         y = target(work, node.output, node.attrs["rounding"], source.scale / (1 if reduction == "max" else cells))
-        per_task, tasks = work.split(rows, across.count * (20 + channels * cells / 12))
+        per_task, tasks = work.split(rows, across.count * (20 + channels * cells // 12))
         params = quantized.BytePooling(x.data, source.zero_point, y, channels, down, across, rows, per_task, reduction)
         work.add(Launch(quantized.pool_bytes, params, tasks))
 
@@ -120,7 +118,7 @@ def shuffle_bytes(node: Node) -> Accepted | Declined:
     def build(work: Work) -> None:
         x, y, rows = work.operand(node.operands[0]), work.operand(node.output), math.prod(shape[:-1])
         per_task, tasks = work.split(rows, shape[-1])
-        sources = longs(shuffle_sources(shape[-1], node.attrs["groups"]))
+        sources = longs(shuffle_sources(int(shape[-1]), node.attrs["groups"]))
         params = quantized.Shuffle(x.data, y.data, sources, shape[-1], rows, per_task)
         work.add(Launch(quantized.shuffle_bytes, params, tasks))
 

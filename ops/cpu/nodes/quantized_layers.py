@@ -1,7 +1,7 @@
 """Quantized dense layers and convolutions."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +11,21 @@ from ...defs.quantized import UINT8
 from ...defs.window import Axis
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
-from ...ir.strided import element_strides
+from ...ir.tracing import surely
 from ..jit.integers import QUAD
 from ..jit.machine import LANES
 from ..jit.records import Signature
+from ..kernels.grids import Grid
 from ..kernels.integer_depthwise import IntegerDepthwise, convolve_bytes_depthwise
 from ..kernels.quantized import ByteTarget, Margins, add_margins
-from ..launch import Address, Launch, longs
-from ..operands import WordView, outer_offsets
+from ..launch import Address, Launch
+from ..operands import WordView, count_of, grid, line
 from ..work import Work
 from .integer_products import ByteMatrices, ByteRows, aligned, launch_product, matrix_rows, padded_to
 from .quantized import target, with_margins
 from .registry import Accepted, answers
-from .row_tables import batch_grid, counting
+from .transposed import Phase, phase_pixels, transposed_phase
+from .windows import runs
 
 MAX_DEPTHWISE_WIDTH = 15
 """The depthwise kernel is unrolled across the filter."""
@@ -81,29 +83,29 @@ def _launch_conv(work: Work, node: Node, layer: ByteLayer) -> None:
     x, groups = work.operand(layer.x), node.attrs["group"]
     channels, depth, *kernel = layer.w.type.sizes
     axes = node.attrs["window"].axes(x.shape[1:3], kernel)
-    down, across = [(max(axis.head, 0), max(axis.tail, 0)) for axis in axes]
-    if any((*down, *across)) or depth % QUAD:
+    down, across = node.attrs["window"].margins(axes)
+    if not surely(sum((*down, *across)) == 0) or depth % QUAD:
         x = with_margins(work, x, down, across, layer.zero_byte)
     elif kernel != [1, 1] or any(node.attrs["window"].pads):  # whether a window overhangs depends on the image's size
         work.keep_ready(add_margins, Signature(Margins))
-    taps = [max(-axis.head, 0) + np.arange(axis.kernel) * axis.dilation for axis in axes]
+    taps = [axis.taps for axis in axes]
     steps = x.strides[0], *(axis.stride * stride for axis, stride in zip(axes, x.strides[1:], strict=False))
     if groups == channels and depth == 1 and kernel[1] <= MAX_DEPTHWISE_WIDTH:
         first = taps[0][0] * x.strides[1] + taps[1][0] * x.strides[2]
-        _launch_depthwise(work, layer, x, axes, batch_grid((x.shape[0], axes[0].count), steps[:2], first))
+        _launch_depthwise(work, layer, x, axes, grid((x.shape[0], axes[0].count), steps[:2], first))
         return
 
     def arrange(w: np.ndarray) -> np.ndarray:
         return w.reshape(groups, channels // groups, *w.shape[1:]).transpose(0, 1, 3, 4, 2)
 
-    starts = batch_grid((x.shape[0], axes[0].count, axes[1].count), steps)
-    _launch_windows(work, layer, x, _Windows(starts, counting(len(starts)), taps), "conv", arrange)
+    starts = grid((x.shape[0], axes[0].count, axes[1].count), steps)
+    _launch_windows(work, layer, x, _Windows(starts, line(count_of(starts)), taps), "conv", arrange)
 
 
 class _Windows(NamedTuple):
-    starts: np.ndarray
-    pixels: np.ndarray
-    taps: Sequence[np.ndarray]
+    starts: Grid
+    pixels: Grid
+    taps: Sequence[Sequence[int]]
     """The positions that are read along each axis, from a window's start."""
 
 
@@ -117,18 +119,14 @@ def _launch_windows(
 ) -> None:
     """`arrange` turns the weights into [group, column, tap down, tap across, channel]."""
     groups, columns, _, _, depth = arrange(layer.w.array).shape
-    lines, cells = (taps * stride for taps, stride in zip(windows.taps, x.strides[1:], strict=False))
-    length = depth
-    if len(cells) and (np.diff(cells) == depth).all():  # a row of the window is one run
-        cells, length = cells[:1], depth * len(cells)
-    runs = outer_offsets(lines, cells)
-    shape = groups, columns, len(runs), length
+    offsets, length = runs(x.strides, windows.taps, depth)
+    shape = groups, columns, len(offsets), length
     matrices = ByteMatrices(layer.w, layer.w_zero, shape, recipe, lambda w: arrange(w).reshape(shape))
-    rows = ByteRows(x.data, layer.zero_byte, windows.starts, runs, windows.pixels, group_depth=depth)
+    rows = ByteRows(x.data, layer.zero_byte, windows.starts, offsets, windows.pixels, group_depth=depth)
     launch_product(work, rows, matrices, layer.bias, layer.y)
 
 
-def _launch_depthwise(work: Work, layer: ByteLayer, x: WordView, axes: Sequence[Axis], row_starts: np.ndarray) -> None:
+def _launch_depthwise(work: Work, layer: ByteLayer, x: WordView, axes: Sequence[Axis], row_starts: Grid) -> None:
     (down, across), channels = axes, layer.w.type.sizes[0]
     taps = down.kernel * across.kernel
 
@@ -141,10 +139,10 @@ def _launch_depthwise(work: Work, layer: ByteLayer, x: WordView, axes: Sequence[
     def make_bias() -> np.ndarray:
         return padded_to(layer.bias - layer.x_zero * centred().sum(1, np.int32), 0, LANES)
 
-    per_task, tasks = work.split(len(row_starts), across.count * channels * (taps + 8) / 24)
+    per_task, tasks = work.split(count_of(row_starts), across.count * channels * (taps + 8) // 24)
     params = IntegerDepthwise(
         x=x.data,
-        x_rows=longs(row_starts),
+        x_rows=row_starts,
         line_step=down.dilation * x.strides[1],
         channels=channels,
         filters=work.derived(layer.w, ("depthwise", layer.w_zero), make_filters),
@@ -152,7 +150,7 @@ def _launch_depthwise(work: Work, layer: ByteLayer, x: WordView, axes: Sequence[
         y=layer.y,
         height=down.kernel,
         columns=across.count,
-        rows=len(row_starts),
+        rows=count_of(row_starts),
         rows_per_task=per_task,
         width=across.kernel,
         stride=across.stride,
@@ -167,34 +165,18 @@ def _launch_transposed(work: Work, node: Node, layer: ByteLayer) -> None:
     axes = transposed_axes(node.attrs["window"], x.shape[1:3], layer.w.type.sizes[2:], node.attrs["output_padding"])
     down, across = [(axis.span // axis.stride, axis.span // axis.stride + 2) for axis in axes]
     x = with_margins(work, x, down, across, layer.zero_byte)
-    pixel_strides = element_strides((x.shape[0], axes[0].count, axes[1].count))
-    steps = pixel_strides[0], axes[0].stride * pixel_strides[1], axes[1].stride
+    firsts = (range(axis.stride if axis.count >= axis.stride else axis.count) for axis in axes)
 
-    for rows, columns in itertools.product(_phases(axes[0], down[0]), _phases(axes[1], across[0])):
+    for first in itertools.product(*firsts):
+        rows, columns = phases = list(map(transposed_phase, axes, first))
 
-        def arrange(w: np.ndarray, rows: _Phase = rows, columns: _Phase = columns) -> np.ndarray:
+        def arrange(w: np.ndarray, rows: Phase = rows, columns: Phase = columns) -> np.ndarray:
             by_group = w.reshape(groups, len(w) // groups, *w.shape[1:])
-            return by_group.take(rows.taps, 3).take(columns.taps, 4).transpose(0, 2, 3, 4, 1)
+            return (
+                by_group.take(np.array(rows.taps, int), 3).take(np.array(columns.taps, int), 4).transpose(0, 2, 3, 4, 1)
+            )
 
-        extent = x.shape[0], rows.outputs, columns.outputs
-        pixels = batch_grid(extent, steps, rows.first * pixel_strides[1] + columns.first)
-        windows = _Windows(batch_grid(extent, x.strides[:3]), pixels, (rows.reads, columns.reads))
+        starts = grid((x.shape[0], rows.outputs, columns.outputs), x.strides[:3])
+        reads = [[margins[0] + read for read in own.reads] for own, margins in zip(phases, (down, across), strict=True)]
+        windows = _Windows(starts, phase_pixels(x.shape[0], axes, phases), reads)
         _launch_windows(work, layer, x, windows, ("transposed", tuple(rows.taps), tuple(columns.taps)), arrange)
-
-
-class _Phase(NamedTuple):
-    """Along one axis."""
-
-    first: int
-    outputs: int
-    taps: np.ndarray
-    reads: np.ndarray
-    """The position that each tap reads for the first output."""
-
-
-def _phases(axis: Axis, margin: int) -> Iterator[_Phase]:
-    taps = np.arange(axis.kernel)[::-1]
-    for first in range(min(axis.stride, axis.count)):
-        reads, remainders = np.divmod(first + axis.head - taps * axis.dilation, axis.stride)
-        outputs = len(range(first, axis.count, axis.stride))
-        yield _Phase(first, outputs, taps[remainders == 0], margin + reads[remainders == 0])

@@ -8,8 +8,8 @@ from ...ir.rounding import ceil_div, round_up
 from ..jit.machine import REGISTERS
 from ..kernels.recurrence import Recurrence, recur
 from ..kernels.tile import Tile
-from ..launch import Address, Launch, longs
-from ..operands import grid
+from ..launch import Launch, longs
+from ..operands import grid, line
 from ..work import Work
 from .panels import FloatMatrices, packed
 from .registry import Accepted, answers
@@ -28,7 +28,7 @@ def recurrence(node: Node) -> Accepted:
         def locate() -> FloatMatrices:
             w = work.strided(weights)
             starts = grid((sides, gates), (w.strides[0], units * w.strides[1]))
-            return FloatMatrices(w.data, starts, np.arange(units) * w.strides[2], w.strides[1])
+            return FloatMatrices(w.data, starts, line(units, w.strides[2]), w.strides[1])
 
         lengths, padded_units = node.input(5), round_up(units, TILE.width)
         # Each task reads all of a side's weights at every step, so there are no more tasks than threads.
@@ -39,7 +39,8 @@ def recurrence(node: Node) -> Accepted:
             bias=work.operand(bias).data,
             first_h=work.operand(first_h).data,
             first_c=work.operand(node.input(4) or first_h).data,
-            lengths=work.operand(lengths).data if lengths else Address(np.full(batch, steps, np.int32)),
+            lengths=work.operand(lengths).data if lengths else longs([steps]),  # its low half comes first
+            length_stride=lengths is not None,
             backwards=longs(np.array(backwards)),
             y=work.operand(node.outputs[0]).data,
             h=work.operand(node.outputs[1]).data,

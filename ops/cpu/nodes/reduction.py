@@ -5,6 +5,7 @@ import math
 
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div
+from ...ir.tracing import least, pick
 from ..jit.machine import LANES
 from ..kernels.reduction import CHAINS, AxisReduction, reduce_axis
 from ..launch import Launch
@@ -26,11 +27,10 @@ def reduce(node: Node) -> Accepted:
             start, stop = (run[0], run[-1] + 1) if run else (0, 0)
             outer, length, inner = map(math.prod, (x.shape[:start], x.shape[start:stop], x.shape[stop:]))
             y = work.operand(node.output) if run is runs[-1] else work.temporary(outer, inner)
-            outer_per_task, tasks = work.split(outer, length * inner / 8 + 20)
-            inner_per_task = inner
-            if tasks < work.threads:
-                width = CHAINS * LANES
-                inner_per_task = min(work.split(ceil_div(inner, width), outer_per_task * length * 8)[0] * width, inner)
+            outer_per_task, tasks = work.split(outer, length * inner // 8 + 20)
+            width = CHAINS * LANES
+            vectors_per_task, _ = work.split(ceil_div(inner, width), outer_per_task * length * 8)
+            inner_per_task = pick(tasks < work.threads, least(vectors_per_task * width, inner), inner)
             divisor = length if node.op == "ReduceMean" else 1
             params = AxisReduction(
                 x.data, y.data, outer, length, inner, divisor, outer_per_task, inner_per_task, _COMBINERS[node.op]

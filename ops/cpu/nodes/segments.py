@@ -36,7 +36,7 @@ def segment_reduce(node: Node) -> Accepted:
 
     def build(work: Work) -> None:
         table, y = _table(work, node), work.operand(node.output)
-        per_task, tasks = work.split(segments, (1 + entries / segments) * (10 + table.width / 2))
+        per_task, tasks = work.split(segments, (1 + entries // segments) * (10 + table.width // 2))
         params = Segments(
             table=table,
             indices=indices_of(work, indices),

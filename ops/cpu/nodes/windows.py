@@ -1,16 +1,19 @@
 """A convolution's input, and its windows as the rows of a product."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...defs.window import Axis
+from ...ir.tracing import surely
 from ..kernels.depthwise import Slide
+from ..kernels.grids import AxisMap
 from ..kernels.product import Preactivation
 from ..operands import WordView, outer_offsets
 from ..work import Work
-from .copies import take
+from .copies import padded_axis, take
 from .products import AS_IT_IS
 
 
@@ -18,8 +21,8 @@ class Image(NamedTuple):
     """A channels-last input, with what a fused node before the convolution does to it."""
 
     x: WordView
-    borders: Mapping[int, np.ndarray] = {}
-    """For each spatial axis of `x` that a Pad widens: the position that each of the new ones copies."""
+    borders: Mapping[int, AxisMap] = {}
+    """For each spatial axis of `x` that a Pad widens."""
     channel_order: np.ndarray | None = None
     """The channel of `x` that each channel copies."""
     before: Preactivation = AS_IT_IS
@@ -27,31 +30,26 @@ class Image(NamedTuple):
     @property
     def sizes(self) -> list[int]:
         spatial = range(1, len(self.x.shape) - 1)
-        return [len(self.borders[axis]) if axis in self.borders else self.x.shape[axis] for axis in spatial]
+        return [self.borders[axis].count if axis in self.borders else self.x.shape[axis] for axis in spatial]
 
-    def sources(self, axis: int, start: int, stop: int) -> np.ndarray:
-        """The positions in `x` of those from `start` to `stop` along an axis, with -1 for zeros."""
-        positions = np.arange(start, stop)
-        inside = (positions >= 0) & (positions < self.sizes[axis - 1])
-        return np.where(
-            inside, self.borders[axis].take(positions, mode="clip") if axis in self.borders else positions, -1
-        )
+    def with_zeros(self, axis: int, head: int, tail: int) -> AxisMap:
+        inner = self.borders.get(axis) or padded_axis(self.x, axis)
+        return inner._replace(margin=head, count=head + inner.count + tail)
 
     def padded(self, work: Work, widths: Sequence[tuple[int, int]]) -> WordView:
         """In memory, with these zeros before and after each spatial axis."""
-        if not self.borders and not any(head or tail for head, tail in widths):
+        if not self.borders and all(surely(head + tail == 0) for head, tail in widths):
             return self.x
-        ends = enumerate(zip(widths, self.sizes, strict=True), 1)
-        sources = {axis: self.sources(axis, -head, size + tail) for axis, ((head, tail), size) in ends}
-        padded = work.temporary(self.x.shape[0], *map(len, sources.values()), self.x.shape[-1])
-        take(work, self.x, sources, padded)
+        maps = {axis: self.with_zeros(axis, head, tail) for axis, (head, tail) in enumerate(widths, 1)}
+        padded = work.temporary(self.x.shape[0], *(axis.count for axis in maps.values()), self.x.shape[-1])
+        take(work, self.x, maps, padded)
         return padded
 
 
-def runs(x: WordView, taps: Sequence[np.ndarray], depth: int) -> tuple[np.ndarray, int]:
+def runs(strides: Sequence[int], taps: Sequence[Sequence[int]], depth: int) -> tuple[list[int], int]:
     """Offsets and length of the runs that read `depth` channels at these positions along each spatial axis."""
-    offsets = [positions * stride for positions, stride in zip(taps, x.strides[1:], strict=False)]
-    if len(offsets[-1]) and (np.diff(offsets[-1]) == depth).all():  # a row of the window is one run
+    offsets = [[position * stride for position in own] for own, stride in zip(taps, strides[1:], strict=False)]
+    if offsets[-1] and all(surely(b - a == depth) for a, b in itertools.pairwise(offsets[-1])):  # a row is one run
         return outer_offsets(*offsets[:-1], offsets[-1][:1]), depth * len(offsets[-1])
     return outer_offsets(*offsets), depth
 

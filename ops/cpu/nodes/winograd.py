@@ -9,26 +9,29 @@ from ...buffers import aligned_bytes
 from ...defs.window import Axis
 from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div, round_up
+from ...ir.tracing import least, most, pick
 from ...process.locks import BLAS
 from ...process.weight_file import on_disk_if_possible, release_pages
 from ..jit.machine import LANES, LINE
 from ..jit.records import Signature
 from ..kernels.epilogue import Output
-from ..kernels.tile import Tile, lookahead_step
-from ..kernels.winograd import POINTS, Winograd, convolve_by_winograd
-from ..launch import Address, Launch, longs
+from ..kernels.tile import Tile
+from ..kernels.winograd import PATCH_WORDS, POINTS, Winograd, convolve_by_winograd
+from ..launch import Address, Launch
 from ..work import Work
 from .layers import zeros
 from .panels import choose_tile, filter_matrices, packing
-from .products import CACHE_FLOATS
+from .products import CACHE_FLOATS, lookahead_step, odd_lines
 from .windows import Image
 
 OUTPUTS = {3: (4, 2), 5: (2,)}
 """By kernel size, the sides of the output tiles on offer. Larger ones would lose too many digits."""
 MIN_CHANNELS = 16
-STREAMED_FLOATS_PER_CYCLE = 2.0
-"""From main memory, where a model's weights usually are by the time they are needed again."""
-TRANSFORM_CYCLES = 3.5
+STREAMED_FLOATS_PER_CYCLE, CACHED_FLOATS_PER_CYCLE = 2, 8
+"""Large filters are back in main memory by the time they are needed again. Small ones are seldom further than L3."""
+SMALL_FILTERS = 2**12
+"""Input channels times output channels."""
+TRANSFORM_HALF_CYCLES = 7
 """Per vector of a patch, going in or out."""
 
 
@@ -40,11 +43,12 @@ def applies(node: Node) -> bool:
     return weights.is_constant and is_plain and is_wide and kernel[0] in OUTPUTS and not node.attrs["exact_products"]
 
 
-def _cycles(rows: int, products: int, depth: int, columns: int, weights: str = "float32") -> float:
+def _cycles(rows: int, products: int, depth: int, columns: int, weights: str = "float32") -> int:
     """For products of [rows, depth] by [depth, columns], with the weights' trip from memory partly hidden."""
-    arithmetic = products * rows * depth * columns / (2 * LANES) / (2 if weights == "pairs" else 1)
-    traffic = products * depth * columns / STREAMED_FLOATS_PER_CYCLE / (1 if weights == "float32" else 2)
-    return max(arithmetic, traffic) + 0.3 * min(arithmetic, traffic)
+    pace = CACHED_FLOATS_PER_CYCLE if depth * columns <= SMALL_FILTERS else STREAMED_FLOATS_PER_CYCLE
+    arithmetic = rows * (products * depth * columns // (2 * LANES) // (2 if weights == "pairs" else 1))
+    traffic = products * depth * columns // pace // (1 if weights == "float32" else 2)
+    return most(arithmetic, traffic) + least(arithmetic, traffic) * 3 // 10
 
 
 def if_faster(work: Work, node: Node, image: Image, axes: Sequence[Axis], out: Output, direct: Tile) -> Launch | None:
@@ -58,9 +62,10 @@ def if_faster(work: Work, node: Node, image: Image, axes: Sequence[Axis], out: O
         variant = Signature.given(Winograd, out=out, outputs=outputs, patch=patch, tile=tile)
         work.keep_ready(convolve_by_winograd, variant)
         patches = batch * ceil_div(axes[0].count, outputs) * ceil_div(axes[1].count, outputs)
-        transforms = patches * patch * patch * (depth + columns) / LANES * TRANSFORM_CYCLES
+        transforms = patches * (patch * patch * (depth + columns) * TRANSFORM_HALF_CYCLES // (2 * LANES))
         costs[outputs] = _cycles(patches, patch * patch, depth, columns) + transforms
-    best = min(costs, key=costs.__getitem__)
+    lowest = least(*costs.values())
+    best = next(outputs for outputs, cost in costs.items() if cost == lowest)  # guards the outcome, and no more
     return _launch(work, node, image, axes, out, tile, best) if best else None
 
 
@@ -107,25 +112,21 @@ def _launch(
     area, panels = patch * patch, ceil_div(columns, tile.width)
     counts = [ceil_div(axis.count, outputs) for axis in axes]
     patches = x.shape[0] * counts[0] * counts[1]
-    point_stride = (ceil_div(depth, LINE) | 1) * LINE  # an odd number of lines spreads the points over the cache's sets
+    point_stride = odd_lines(depth)
 
     tiles = ceil_div(patches, tile.rows)
     block_tiles = max(2 * CACHE_FLOATS // (area * (point_stride + tile.width)) // tile.rows, 18 // tile.rows, 1)
     blocks = ceil_div(tiles, block_tiles)
-    _, wanted = work.split(tiles * panels * groups, area * tile.rows * tile.vectors * depth / 2)
-    wanted = ceil_div(min(wanted, work.threads), groups)
+    _, wanted = work.split(tiles * panels * groups, area * tile.rows * tile.vectors * depth // 2)
+    wanted = most(ceil_div(least(wanted, work.threads), groups), 1)
     # Tasks that share patches each transform them, so panels are only divided where patches are scarce.
-    panel_blocks = min(panels, wanted // blocks) if blocks < wanted and tiles < 4 * wanted else 1
-    if panel_blocks == 1 and wanted > 1:
-        blocks = round_up(blocks, wanted)
+    panel_blocks = most(pick(tiles < 4 * wanted, least(panels, wanted // blocks), 1), 1)
+    blocks = pick(panel_blocks == 1, round_up(blocks, wanted), blocks)
     block_patches = ceil_div(patches, blocks)
-    block_patches = min(round_up(block_patches, tile.rows), patches) if blocks > wanted else block_patches
+    block_patches = most(pick(blocks > wanted, least(round_up(block_patches, tile.rows), patches), block_patches), 1)
     block_panels = ceil_div(panels, panel_blocks)
 
-    lines = []
-    for index, (axis, count) in enumerate(zip(axes, counts, strict=True), 1):
-        sources = image.sources(index, -axis.head, count * outputs + size - 1 - axis.head)
-        lines.append(longs(np.where(sources < 0, -1, sources * x.strides[index])))
+    lines = [image.with_zeros(index, axis.head, 0) for index, axis in enumerate(axes, 1)]
     plain_filters = _plain_filters(work, weights, groups, tile.width)
     params = Winograd(
         x=x.data,
@@ -152,5 +153,5 @@ def _launch(
         tile=tile,
     )
     tasks = ceil_div(patches, block_patches) * groups * ceil_div(panels, block_panels)
-    scratch = area * LANES + block_patches * (area * (point_stride + tile.width) + LINE + 1)
+    scratch = area * LANES + block_patches * (area * (point_stride + tile.width) + LINE + 1 + 2 * PATCH_WORDS)
     return Launch(convolve_by_winograd, params, tasks, scratch)

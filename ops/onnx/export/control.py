@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import onnx
 from onnx import helper
 
-from ...ir.graph import Graph, Node, Value
+from ...ir.graph import Graph, Value
 from ...ir.types import BOOL, TensorType
 from .writer import Writer, form, value_info
 
@@ -31,21 +31,9 @@ def if_(w: Writer, condition: Value, *captured: Value, then: Graph, otherwise: G
     return w.append(proto, [y.type.dtype for y in w.node.outputs])
 
 
-def _with_whole_sequences(body: Graph, captured: Sequence[Value], scanned: Sequence[int]) -> Graph:
-    """An ONNX body picks its own row."""
-    inputs, picks = list(body.inputs), []
-    for position in scanned:
-        at, sequence = position - len(captured), captured[position]
-        row, inputs[at] = inputs[at], Value(sequence.name, sequence.type)
-        picks.append(Node("Gather", (inputs[at], inputs[0]), (row,), {"axis": 0, "wrap": True}))
-    return Graph(tuple(inputs), body.outputs, (*picks, *body.nodes))
-
-
 @form("Loop")
-def loop(
-    w: Writer, limit: Value, condition: Value, *inputs: Value, body: Graph, carried: int, scanned: Sequence[int]
-) -> list[str]:
-    graph = _subgraph(w, _with_whole_sequences(body, inputs[carried:], scanned), inputs[carried:], "body")
+def loop(w: Writer, limit: Value, condition: Value, *inputs: Value, body: Graph, carried: int) -> list[str]:
+    graph = _subgraph(w, body, inputs[carried:], "body")
     flag = TensorType(BOOL, ())
     graph.input.insert(1, value_info(w.fresh("condition", BOOL), flag))
     if body.outputs[0].type.rank:

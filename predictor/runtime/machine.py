@@ -1,0 +1,106 @@
+"""One graph's registers and loaded stages, in one arena."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from ...ops.cpu.stages import native_lane
+from .arena import Arena
+from .executable import Executable, Outline
+from .frame import Explain, Frame, Stepper
+from .lane import NativeStage, is_native
+from .registers import Register
+
+Load = Callable[..., Frame]
+
+
+class Machine:
+    """Serves one call at a time: `feed`, then `hurry` and `run` until the position is `end`, then `results`.
+
+    It does not refer to its outline, so that it can be dropped along with that.
+    """
+
+    def __init__(
+        self,
+        outline: Outline,
+        arena: Arena,
+        *,
+        is_native: bool = False,
+        loading: AbstractContextManager = nullcontext(),  # noqa: B008
+        load: Load = Frame,
+    ) -> None:
+        """`is_native`: whether it may compile code of its own."""
+        self.arena, self.end = arena, outline.end
+        self._kinds, self._is_native, self._loading, self._load = outline.registers, is_native, loading, load
+        self._registers: dict[int, Register] = {}
+        self._inputs = [(at, self.register(x)) for at, x in enumerate(outline.inputs) if x is not None]
+        self._takers: list[Callable[[], np.ndarray]] = []
+        for at, y in enumerate(outline.outputs):
+            if isinstance(y, np.ndarray):
+                self._takers.append(y.copy)
+            else:  # only one of equal outputs may be handed over, and no input
+                is_shared = y in outline.inputs or any(type(z) is int and z == y for z in outline.outputs[at + 1 :])
+                self._takers.append(self.register(y).copy if is_shared else self.register(y).take)
+        self._borrowing: list[Register] = []
+        self._frames: dict[int, dict[Executable, Frame]] = {}
+        self._native: dict[int, NativeStage | None] = {}
+        self._lane = np.zeros(self.end + 1, np.int64)
+        self.hurry: Callable[[int], int] = int
+        """From a position, run the stages that need no Python, and return the position of the first that does."""
+
+    def register(self, number: int) -> Register:
+        if number not in self._registers:
+            self._registers[number] = Register(*self._kinds[number])
+        return self._registers[number]
+
+    def feed(self, arrays: Sequence[np.ndarray]) -> None:
+        for at, register in self._inputs:
+            if register.feed(arrays[at]):
+                self._borrowing.append(register)
+
+    def keep(self, number: int, array: np.ndarray) -> None:
+        """Until the call ends."""
+        self._borrowing.append(register := self.register(number))
+        register.borrow(array)
+
+    def results(self) -> list[np.ndarray]:
+        return [take() for take in self._takers]
+
+    def end_call(self) -> None:
+        while self._borrowing:
+            self._borrowing.pop().drop()
+
+    def serving(self, position: int, executables: Sequence[Executable]) -> Frame | None:
+        """The first of these whose guards hold. Others that were loaded for the position are forgotten."""
+        frames = self._frames.setdefault(position, {})
+        for executable in executables:
+            frame = frames.get(executable)
+            if frame is None:
+                frames = self._frames[position] = {x: frames[x] for x in executables if x in frames}
+                frame = frames[executable] = self._load(
+                    executable, self.arena, self.register, self._loading, self._is_native
+                )
+            if frame.admits():
+                return frame
+        return None
+
+    def run(self, position: int, frame: Frame, stepper: Stepper | None = None, explain: Explain | None = None) -> int:
+        """Returns the next position."""
+        loaded = len(frame.memory.patches), frame.runs is None
+        try:
+            frame.run(stepper, explain)
+        finally:
+            if self._is_native and loaded != (len(frame.memory.patches), frame.runs is None):
+                self._link(position)
+        return frame.executable.wiring.following
+
+    def _link(self, position: int) -> None:
+        self._lane[position], stage = 0, None
+        for frame in filter(is_native, self._frames[position].values()):
+            stage = NativeStage(frame, stage)
+        self._native[position] = stage
+        if stage:
+            self._lane[position] = stage.address
+            with self._loading:
+                self.hurry = native_lane(self._lane)
