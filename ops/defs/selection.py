@@ -43,9 +43,18 @@ def range_(start: np.ndarray, limit: np.ndarray, delta: np.ndarray) -> np.ndarra
     return (start + np.arange(_range_length(start.item(), limit.item(), delta.item())) * delta).astype(start.dtype)
 
 
-@op("NonZero", infer=lambda x: TensorType(INT64, (x.rank, None)), dtypes=(*NUMBERS, BOOL))
-def non_zero(x: np.ndarray) -> np.ndarray:
-    """A column of coordinates for each element that is not zero."""
+@op("CountNonZero", infer=lambda x: TensorType(INT64, ()), dtypes=(*NUMBERS, BOOL))
+def count_non_zero(x: np.ndarray) -> np.ndarray:
+    return np.array(np.count_nonzero(x), INT64)
+
+
+def _non_zero_type(x: TensorType, count: TensorType | None = None) -> TensorType:
+    return TensorType(INT64, (x.rank, count and elements(count)[0]))
+
+
+@op("NonZero", infer=_non_zero_type, dtypes=(*NUMBERS, BOOL), data_inputs=slice(1), shape_inputs=(1,))
+def non_zero(x: np.ndarray, count: np.ndarray | None = None) -> np.ndarray:
+    """A column of coordinates for each element that is not zero. The planner adds their `count`, to size the result."""
     return np.argwhere(x).T.astype(INT64)
 
 

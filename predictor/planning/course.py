@@ -10,6 +10,7 @@ from ...ops.ir.elements import is_followed
 from ...ops.ir.graph import Graph, Node, Origin, Value, constant
 from ...ops.ir.types import BOOL, INT64, TensorType
 from ..runtime import Outline
+from .counting import counted
 
 
 @dataclass
@@ -77,12 +78,15 @@ class Course:
                 inlined = replace(node.substitute(own), outputs=outputs)
                 own.update(zip(node.outputs, outputs, strict=True))
                 node = inlined
-            {"If": self._add_if, "Loop": self._add_loop}.get(node.op, self.items.append)(node)
+            {"If": self._add_if, "Loop": self._add_loop}.get(node.op, self._add_counted)(node)
         return [own.get(y, y) for y in graph.outputs]
 
     def _add(self, origin: Origin | None, op: str, *inputs: Value, **attrs: str) -> Value:
         self.items.append(node := Node.create(op, inputs, attrs, origin))
         return node.output
+
+    def _add_counted(self, node: Node) -> None:
+        self.items += counted(node)
 
     def _add_jump(self, condition: Value | None = None, target: int = -1) -> Jump:
         self.items.append(jump := Jump(condition, target))

@@ -154,6 +154,8 @@ def _settled(node: Node) -> Iterator[Node]:
 
 def _keeps_order(node: Node) -> bool:
     """Whether a node that could move elements leaves all of them where they are."""
+    if node.op in ("ScatterElements", "ScatterND"):
+        return not node.operands[0].is_constant and node.operands[1].type.size == 0
     if node.op not in ("Transpose", "Expand", "Tile", "Slice", "Pad") or node.operands[0].is_constant:
         return False
     x, y = node.operands[0].type, node.output.type
