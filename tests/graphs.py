@@ -46,3 +46,28 @@ def assert_kernels_agree(body, *arrays, tolerance=1e-5, **options):
         peak = np.abs(want[np.isfinite(want)]).max(initial=0)
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * peak)
         np.testing.assert_array_equal(got, again)
+
+
+def assert_kernels_match(body, *arrays):
+    """Like `assert_kernels_agree`, but exactly, and for any dtype."""
+    graph = graph_of(body, *arrays)
+    wanted = on_reference(graph)(arrays)
+    for threads in 1, 3:
+        for got, want in zip(on_cpu(graph, threads)(arrays), wanted, strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
+def awkward(dtype):
+    """More than a vector of values, with the dtype's extremes among them."""
+    dtype = np.dtype(dtype)
+    small = [0, 1, -1, 2, -2, 3, -7, 7, 8, 15, 16, 31, 32, 63, 64, 100, -100]
+    if dtype.kind == "b":
+        return np.arange(19) % 3 == 1
+    if dtype.kind != "f":
+        limits = np.iinfo(dtype)
+        extremes = np.array([limits.min, limits.max, limits.min + 1, limits.max // 3], dtype)
+        return np.concatenate([extremes, np.array(small).astype(dtype)])
+    limits = np.finfo(dtype)
+    special = [np.nan, np.inf, -np.inf, -0.0, limits.max, limits.min, limits.smallest_subnormal]
+    with np.errstate(over="ignore"):
+        return np.array([*special, *small, 0.5, -0.9, 1.5, 2.5, 255.9, 2.0**31, -(2.0**31), 3e9, 1e19]).astype(dtype)

@@ -15,14 +15,15 @@ from .jit.values import Pointer
 class Address(Pointer):
     """A position in a buffer, in an array, or in records that lie among the parameters. A run makes it a number."""
 
-    __slots__ = ("base", "offset")
+    __slots__ = ("base", "offset", "unit")
 
-    def __init__(self, base: Buffer | np.ndarray | list[Any], offset: int = 0) -> None:
+    def __init__(self, base: Buffer | np.ndarray | list[Any], offset: int = 0, unit: int = 4) -> None:
         self.base, self.offset = base, offset
+        self.unit = unit
+        """The bytes that adding one moves it by."""
 
-    def __add__(self, words: int) -> "Address":
-        """In 32-bit words."""
-        return Address(self.base, self.offset + 4 * words)
+    def __add__(self, units: int) -> "Address":
+        return Address(self.base, self.offset + self.unit * units, self.unit)
 
 
 def floats(values: ArrayLike) -> Address:

@@ -7,9 +7,9 @@ from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
 from recaffe.ops.ir.graph import NodeError
 
 
-@pytest.fixture(params=[np.float32, np.int64])
+@pytest.fixture(params=[np.float32, np.int64, np.int16, np.uint8])
 def x(request):
-    return (noise(3, 17, 1, 70) * 2**30).astype(request.param)
+    return (noise(3, 17, 1, 70) * 2**30).astype(np.int64).astype(request.param)
 
 
 def assert_exact(body, *arrays):
@@ -52,7 +52,13 @@ def test_pads(x, mode, pads):
     assert_exact(lambda b, x: b.add("Pad", x, fixed(pads), mode=mode), x)
 
 
+@pytest.mark.parametrize("pads", [[0, 2, 0, 0, 0, 3, 1, 0], [1, -4, 0, 4, 0, 2, 0, -9], [0, 0, -1, 0, 0, 0, 2, 0]])
+def test_pads_with_a_value(x, pads):
+    assert_exact(lambda b, x: b.add("Pad", x, fixed(pads), value=7), x)
+
+
 def test_channel_shuffles():
+    assert_exact(lambda b, x: b.add("ChannelShuffle", x, groups=3, axis=1), noise(2, 12, 5, 7) > 0)
     assert_exact(lambda b, x: b.add("ChannelShuffle", x, groups=3, axis=1), noise(2, 12, 5, 7))
     assert_exact(lambda b, x: b.add("ChannelShuffle", x, groups=4, axis=3), noise(2, 5, 7, 136))
 

@@ -6,7 +6,6 @@ from llvmlite import ir
 
 from .machine import IS_X86, LANES, has
 from .values import FLOATS, I32, INTS, Pointer, Vec, as_int, broadcast, call_llvm, emit
-from .vector import first_lanes
 
 CONVERTS_FLOAT16 = not IS_X86 or has("f16c")
 MULTIPLIES_BFLOAT16 = LANES == 16 and has("avx512bf16")
@@ -28,16 +27,6 @@ def _load(pointer: Pointer, kind: Any) -> Any:
 
 def load_float16(pointer: Pointer) -> Vec:
     return Vec(emit().fpext(_load(pointer, ir.VectorType(ir.HalfType(), LANES)), FLOATS))
-
-
-def store_float16(pointer: Pointer, x: Vec, count: int | None = None) -> None:
-    """Round and write the first `count` lanes, by default all."""
-    rounded = emit().bitcast(emit().fptrunc(x.llvm, ir.VectorType(ir.HalfType(), LANES)), _SHORTS)
-    target = emit().bitcast(pointer.llvm, _SHORTS.as_pointer())
-    if count is None:
-        emit().store(rounded, target, align=2)
-    else:
-        call_llvm(f"llvm.masked.store.v{LANES}i16.p0", ir.VoidType(), rounded, target, I32(2), first_lanes(count))
 
 
 def load_bfloat16(pointer: Pointer) -> Vec:

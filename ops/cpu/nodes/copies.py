@@ -1,8 +1,10 @@
-"""Launch copies, on their own or to give a kernel the layout that it wants."""
+"""Launch copies, on their own or to give a kernel the layout that it wants, and maps, which compute as they copy."""
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from ...ir.graph import Value
 from ...ir.rounding import ceil_div, round_up
@@ -13,7 +15,8 @@ from ..jit.records import Signature
 from ..jit.values import Pointer
 from ..kernels.grids import LISTED, ZEROS, AxisMap
 from ..kernels.movement import Copy, Remap, Side, copy_strided, remap
-from ..launch import NOWHERE, Launch
+from ..kernels.typed_elementwise import TypedMap, map_typed
+from ..launch import NOWHERE, Address, Launch
 from ..operands import WordView, grid
 from ..work import Work
 
@@ -22,12 +25,38 @@ BLOCK = 4096
 
 
 def words(work: Work, value: Value) -> WordView:
-    """A value as 32-bit words. Wider elements get a last axis of their own."""
-    x = work.operand(value)
-    return x if value.type.dtype.itemsize == 4 else x.halved(x.data)
+    """A value as 32-bit words. Wider elements get a last axis of their own, and narrower ones are shorter words."""
+    x, itemsize = work.operand(value), value.type.dtype.itemsize
+    if itemsize < 4:
+        return WordView(Address(x.data.base, x.data.offset, itemsize), x.shape, x.strides)
+    return x if itemsize == 4 else x.halved(x.data)
+
+
+def as_bits(itemsize: int) -> np.dtype:
+    """The one dtype in which kernels move elements of that size without looking at them."""
+    return np.dtype(f"u{itemsize}")
+
+
+def launch_map(
+    work: Work, op: str, operands: Sequence[WordView], y: WordView, dtypes: Sequence[np.dtype], follows: bool = True
+) -> None:
+    """`y` = one of TYPED_MAPS of the broadcast `operands`. `dtypes` are theirs, and then that of `y`."""
+    views = collapsed(*(x.broadcast(y.shape) for x in operands), y, least_rank=2)
+    *planes, rows, columns = views[0].shape
+    block_columns = least(columns, BLOCK)
+    block_rows = least(rows, BLOCK // block_columns)
+    blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)
+    per_task, tasks = work.split(blocks, 30 + block_rows * (8 + block_columns // 4))
+    sides = [Side(x.data, grid(planes, x.strides[:-2]), *x.strides[-2:]) for x in views]
+    names = " ".join(dtype.name for dtype in dtypes)
+    params = TypedMap(sides, rows, columns, block_rows, block_columns, blocks, per_task, op, names)
+    work.add(Launch(map_typed, params, tasks, follows=follows))
 
 
 def copy(work: Work, source: WordView, target: WordView, follows: bool = True) -> None:
+    if target.data.unit < 4:
+        launch_map(work, "Cast", [source], target, [as_bits(target.data.unit)] * 2, follows)
+        return
     order = sorted(range(len(target.shape)), key=lambda axis: magnitude(target.strides[axis]), reverse=True)
     source, target = collapsed(source.transpose(*order), target.transpose(*order), least_rank=2)
     if not surely(target.strides[-1] == 1):
@@ -69,6 +98,19 @@ def writing_axis_last(work: Work, y: WordView, axis: int) -> Iterator[WordView]:
     result = work.temporary(*moved.shape)
     yield result
     copy(work, result, moved)
+
+
+@contextlib.contextmanager
+def in_whole_words(work: Work, source: Value, target: Value) -> Iterator[tuple[WordView, WordView]]:
+    """For a kernel that moves only 32-bit words. Narrower elements are widened before the block, and narrowed after."""
+    x, y = words(work, source), words(work, target)
+    if x.data.unit == 4:
+        yield x, y
+        return
+    wide_x, wide_y = work.temporary(*x.shape), work.temporary(*y.shape)
+    launch_map(work, "Cast", [x], wide_x, [as_bits(x.data.unit), as_bits(4)])
+    yield wide_x, wide_y
+    launch_map(work, "Cast", [wide_y], y, [as_bits(4), as_bits(y.data.unit)])
 
 
 def padded_axis(x: WordView, axis: int, head: int = 0, tail: int = 0, mode: int = ZEROS) -> AxisMap:

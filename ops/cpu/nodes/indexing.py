@@ -7,13 +7,13 @@ from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div
 from ...ir.strided import collapsed, element_strides
 from ...ir.tracing import least
-from ...ir.types import BOOL, FLOAT16, NUMBERS
+from ...ir.types import BOOL, FLOAT16
 from ..kernels import indexing
 from ..kernels.grids import GridAxis
 from ..launch import NOWHERE, Launch
 from ..operands import WordView, grid
 from ..work import Work
-from .registry import Accepted, answers
+from .registry import ALL_BUT_STRINGS, Accepted, answers
 
 _ON_BOOLS = {"add": "max", "mul": "min"}
 
@@ -54,7 +54,7 @@ def _runs(work: Work, node: Node) -> indexing.Runs:
     )
 
 
-@answers("Gather", "GatherPaired", "GatherElements", "GatherND", dtypes=(*NUMBERS, BOOL))
+@answers("Gather", "GatherPaired", "GatherElements", "GatherND", dtypes=ALL_BUT_STRINGS)
 def gather(node: Node) -> Accepted:
     def build(work: Work) -> None:
         x, y, runs = work.operand(node.operands[0]), work.operand(node.output), _runs(work, node)
@@ -64,7 +64,7 @@ def gather(node: Node) -> Accepted:
     return Accepted(build)
 
 
-@answers("ScatterElements", "ScatterND", dtypes=(*NUMBERS, BOOL))
+@answers("ScatterElements", "ScatterND", dtypes=ALL_BUT_STRINGS)
 def scatter(node: Node) -> Accepted | Declined:
     result, reduction = node.output.type, node.attrs["reduction"]
     if reduction == "mean" or (reduction != "none" and result.dtype == FLOAT16):

@@ -1,19 +1,20 @@
 """Transposes, concatenations, slices, tiles, pads and shuffles."""
 
+import numpy as np
+
 from ...defs.movement import shuffle_sources, slice_extent
-from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.tracing import least, most, surely
 from ...ir.types import FLOAT32
 from ..kernels import grids
-from ..launch import longs
+from ..launch import Address, longs
 from ..operands import WordView
 from ..work import Work
-from .copies import copy, listed_axis, padded_axis, take, words
-from .registry import Accepted, answers, everything
+from .copies import as_bits, copy, in_whole_words, launch_map, listed_axis, padded_axis, take, words
+from .registry import ALL_BUT_STRINGS, Accepted, answers, everything
 
 
-@answers("Transpose", moves_words=True)
+@answers("Transpose", dtypes=ALL_BUT_STRINGS)
 def transpose(node: Node) -> Accepted:
     def build(work: Work) -> None:
         x, perm = words(work, node.operands[0]), node.attrs["perm"]
@@ -22,7 +23,7 @@ def transpose(node: Node) -> Accepted:
     return Accepted(build, pitched=everything(node))
 
 
-@answers("Concat", "Split", moves_words=True)
+@answers("Concat", "Split", dtypes=ALL_BUT_STRINGS)
 def concat_or_split(node: Node) -> Accepted:
     is_concat = node.op == "Concat"
     whole, pieces = (node.output, node.operands) if is_concat else (node.operands[0], node.outputs)
@@ -40,7 +41,7 @@ def concat_or_split(node: Node) -> Accepted:
     return Accepted(build, pitched=everything(node))
 
 
-@answers("Slice", moves_words=True)
+@answers("Slice", dtypes=ALL_BUT_STRINGS)
 def slice_(node: Node) -> Accepted:
     source, starts, ends = node.operands
 
@@ -56,7 +57,7 @@ def slice_(node: Node) -> Accepted:
     return Accepted(build, pitched=everything(node))
 
 
-@answers("Expand", moves_words=True)
+@answers("Expand", dtypes=ALL_BUT_STRINGS)
 def expand(node: Node) -> Accepted:
     def build(work: Work) -> None:
         y = words(work, node.output)
@@ -65,7 +66,7 @@ def expand(node: Node) -> Accepted:
     return Accepted(build, pitched=everything(node))
 
 
-@answers("Tile", moves_words=True)
+@answers("Tile", dtypes=ALL_BUT_STRINGS)
 def tile(node: Node) -> Accepted:
     def build(work: Work) -> None:
         x, y = words(work, node.operands[0]), words(work, node.output)
@@ -92,24 +93,42 @@ def padded_axes(pad: Node, x: WordView) -> tuple[WordView, dict[int, grids.AxisM
     return x, maps
 
 
-@answers("Pad", moves_words=True)
-def pad(node: Node) -> Accepted | Declined:
-    source, value = node.operands[0], node.attrs["value"]
-    if source.type.dtype != FLOAT32 and value != 0:
-        return Declined("the kernel pads with a float32 value or with zero")
+@answers("Pad", dtypes=ALL_BUT_STRINGS)
+def pad(node: Node) -> Accepted:
+    source, dtype = node.operands[0], node.output.type.dtype
+    value = node.attrs["value"] if node.attrs["mode"] == "constant" else 0
+    if node.attrs["mode"] == "constant" and dtype != FLOAT32 and (value != 0 or dtype.itemsize < 4):
+        return Accepted(lambda work: _fill_and_copy(work, node))
 
     def build(work: Work) -> None:
-        x, maps = padded_axes(node, words(work, source))
-        take(work, x, maps or {0: padded_axis(x, 0)}, words(work, node.output), value)
+        with in_whole_words(work, source, node.output) as (x, y):
+            x, maps = padded_axes(node, x)
+            take(work, x, maps or {0: padded_axis(x, 0)}, y, value)
 
     return Accepted(build)
 
 
-@answers("ChannelShuffle", moves_words=True)
+def _fill_and_copy(work: Work, pad: Node) -> None:
+    """For a fill value that is not one 32-bit word."""
+    (source, widths), dtype = pad.operands, pad.output.type.dtype
+    fill = WordView.dense(Address(np.full(1, pad.attrs["value"], dtype)), ())
+    launch_map(work, "Cast", [fill], work.operand(pad.output), [as_bits(dtype.itemsize)] * 2)
+    x, y = words(work, source), words(work, pad.output)
+    for axis, head in enumerate((widths.type.elements or ())[: source.type.rank]):
+        skipped, first = most(-head, 0), most(head, 0)
+        count = least(x.shape[axis] - skipped, y.shape[axis] - first)
+        if count <= 0:
+            return
+        x, y = x.part(axis, skipped, count), y.part(axis, first, count)
+    copy(work, x, y)
+
+
+@answers("ChannelShuffle", dtypes=ALL_BUT_STRINGS)
 def channel_shuffle(node: Node) -> Accepted:
     def build(work: Work) -> None:
-        x, axis = words(work, node.operands[0]), node.attrs["axis"] % node.output.type.rank
-        sources = shuffle_sources(int(x.shape[axis]), node.attrs["groups"])
-        take(work, x, {axis: listed_axis(x, axis, len(sources), longs(sources))}, words(work, node.output))
+        axis = node.attrs["axis"] % node.output.type.rank
+        with in_whole_words(work, node.operands[0], node.output) as (x, y):
+            sources = shuffle_sources(int(x.shape[axis]), node.attrs["groups"])
+            take(work, x, {axis: listed_axis(x, axis, len(sources), longs(sources))}, y)
 
     return Accepted(build)

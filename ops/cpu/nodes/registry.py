@@ -7,7 +7,7 @@ import numpy as np
 
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
-from ...ir.types import FLOAT32, NUMBERS
+from ...ir.types import BOOL, FLOAT32, NUMBERS
 from ..work import Work
 
 
@@ -22,22 +22,18 @@ class Accepted(NamedTuple):
 Answer = Callable[[Node], Accepted | Declined]
 ANSWERS: dict[str, Answer] = {}
 
+ALL_BUT_STRINGS = (*NUMBERS, BOOL)
+
 _BY_DTYPE: dict[str, dict[np.dtype, Answer]] = {}
-_WORDS = tuple(dtype for dtype in NUMBERS if dtype.itemsize in (4, 8))
 
 
-def answers(
-    *ops: str, dtypes: Collection[np.dtype] = (FLOAT32,), moves_words: bool = False
-) -> Callable[[Answer], Answer]:
-    """Register the decorated function for nodes whose first input has one of `dtypes`. Another may take others.
-
-    A kernel that `moves_words` does not look at them, and takes any dtype of 4 or 8 bytes.
-    """
+def answers(*ops: str, dtypes: Collection[np.dtype] = (FLOAT32,)) -> Callable[[Answer], Answer]:
+    """Register the decorated function for nodes whose first input has one of `dtypes`. Another may take others."""
 
     def register(answer: Answer) -> Answer:
         for op in ops:
             by_dtype = _BY_DTYPE.setdefault(op, {})
-            by_dtype.update(dict.fromkeys(_WORDS if moves_words else dtypes, answer))
+            by_dtype.update(dict.fromkeys(dtypes, answer))
             ANSWERS[op] = _answer
         return answer
 
