@@ -13,8 +13,8 @@ from .ir.types import TensorType
 
 HOST = "host"
 ARENA = 1
-"""The *home* of most buffers. Homes are what a run gives addresses to: 0 is none, and from 2 on come a plan's inputs and
-then its results, each of which lies in memory of its own."""
+"""The *home* of most buffers. Homes are what a run gives addresses to: 0 is none, and from 2 on come a plan's inputs
+and then its results, each of which lies in memory of its own."""
 CACHE_LINE = 64
 HUGE_PAGE = 2**21
 _BYTE = np.dtype(np.uint8)

@@ -27,7 +27,7 @@ class Port:
     dtype: np.dtype
     shape: tuple[Word, ...]
     where: Spot | Place | np.ndarray | list[Word] | int
-    """In host memory, on a device, a constant, elements that follow from sizes, or the number of an array of strings."""
+    """In host memory, on a device, a constant, elements that follow from sizes, or the number of some strings."""
     quantization: Quantization | None = None
 
     @classmethod

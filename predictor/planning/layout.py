@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...ops.backend import Step
@@ -27,7 +27,7 @@ class Part(NamedTuple):
 class Layout:
     """A place for each value, a lifetime for each buffer, and the steps that are still needed."""
 
-    def __init__(self, inputs: Sequence[Value], placement: Placement, homes: Mapping[Value, int]) -> None:
+    def __init__(self, inputs: Sequence[Value], placement: Placement, homes: Iterable[tuple[int, Value]]) -> None:
         """`homes` are for the inputs and outputs that need not lie in the arena. An earlier one wins."""
         self.places: dict[Value, Place] = {}
         self.steps: list[Step] = []
@@ -38,7 +38,7 @@ class Layout:
         self._last_read: dict[Value, int] = {}
         self._busy_until: dict[Buffer, int] = {}
         self._survey(placement)
-        for value, home in homes.items():
+        for home, value in homes:
             self._place_anew(value, home)
 
         steps = [item for item in placement.schedule if isinstance(item, Step)]

@@ -1,8 +1,9 @@
 """From a traced stage to its plan."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -29,71 +30,57 @@ Pack = Callable[[Sequence[Buffer], int, int], int]
 
 @np.errstate(all="ignore")  # as in the reference, weights and attributes may be infinite
 def make_plan(stage: Stage, backends: Sequence[Backend], pack: Pack = pack) -> Plan:
-    backends = [offered for backend in backends if (offered := backend.offer(stage.graph))]
-    is_general = all(backend.takes_any_size for backend in backends)
-    graph, given = (stage.graph, {}) if is_general else _for_these_sizes(stage.graph)
-    placement = place(backends[0].fuse(graph), backends)
+    graph, stand_ins, offered = stage.graph, dict[Value, Value](), _offered(backends, stage.graph)
+    is_general = all(backend.takes_any_size for backend in offered)
+    if not is_general:
+        graph, stand_ins = _for_these_sizes(graph)
+        offered = _offered(backends, graph)
+    placement = place(offered[0].fuse(graph), offered)
     ends = list(enumerate((*graph.inputs, *placement.outputs), ARENA + 1))
-    homes = {x: home for home, x in reversed(ends)} if is_general else {}
     read = {*placement.outputs, *(x for node in graph.nodes for x in node.operands)}
-    layout = Layout(
-        [x for x in (*graph.inputs, *given) if x in read],
-        placement,
-        dict(sorted(homes.items(), key=lambda end: end[1])),
-    )
-    scratch = Buffer(0, HOST, 0, 0)
+    inputs = [x for x in (*graph.inputs, *stand_ins) if x in read]
+    layout, scratch = Layout(inputs, placement, ends if is_general else ()), Buffer(0, HOST, 0, 0)
     for step in layout.steps:
         # A kernel's closures are many objects, and cached plans would keep them for the garbage collector to walk.
         step.work, step.kernel = step.kernel.build(_StepMemory(step, layout, scratch)), SPENT
 
-    sizes = _packed(layout, pack)
+    alignments = {HOST: CACHE_LINE} | {step.backend.memory: step.backend.alignment for step in layout.steps}
+    sizes = _packed(layout, alignments, pack)
     with_scratch = sizes | {HOST: pack([scratch], CACHE_LINE, round_up(sizes[HOST], CACHE_LINE))}
-    for what, nbytes in (
-        ("model's tensors together take", sum(sizes.values())),
-        ("scratch memory of the threads takes", scratch.nbytes),
-    ):
-        if refusal := ARENA_BYTES.refusal(nbytes):
-            raise DeviceError(f"for inputs of these sizes, the {what} {refusal}.")
-    set_fences(layout.steps, layout.places)
+    _require_room("model's tensors together take", sum(sizes.values()))
+    _require_room("scratch memory of the threads takes", scratch.nbytes)
+    set_fences(layout.steps, layout.places, alignments)
 
     ports = Ports(layout.places)
     outside = [(x, Port.of(x.type, Spot(home))) for home, x in ends]
-    inputs, results = outside[: len(graph.inputs)], outside[len(graph.inputs) :]
-    runs = itertools.groupby(layout.steps, key=lambda step: step.backend)
-    segments = [backend.encode(list(steps), ports) for backend, steps in runs]
-    copies_in = [
-        (port, ports(x)) for x, port in inputs if x in read and not x.is_constant and not _lies_at(x, port, layout)
-    ]
-    copies_in += [(ports(source), ports(x)) for x, source in given.items()]
-    copies_out = [(ports(y), port) for y, port in results if not _lies_at(y, port, layout)]
+    given, results = outside[: len(graph.inputs)], outside[len(graph.inputs) :]
+    copies_in = [(port, ports(x)) for x, port in given if x in read and not (x.is_constant or _lies_at(x, port, layout))]
     executable = Executable(
-        arena_sizes={memory: word(nbytes) for memory, nbytes in with_scratch.items()},
         wiring=stage.wiring,
+        arena_sizes={memory: word(nbytes) for memory, nbytes in with_scratch.items()},
         results=[(port, word(0 if y.type.dtype == STRING else y.type.nbytes)) for y, port in results],
-        copies_in=copies_in,
-        segments=segments,
-        copies_out=copies_out,
+        copies_in=copies_in + [(ports(source), ports(x)) for x, source in stand_ins.items()],
+        segments=[backend.encode(list(own), ports) for backend, own in groupby(layout.steps, attrgetter("backend"))],
+        copies_out=[(ports(y), port) for y, port in results if not _lies_at(y, port, layout)],
         allocators={step.backend.memory: step.backend.allocate for step in layout.steps if step.backend.memory != HOST},
         is_general=is_general,
         sizes=stage.trace.program(),  # last, when all words have been asked for
     )
     stage.trace.finish()
     nodes = [item.node if isinstance(item, Step) else item for item in placement.schedule]
-    inputs_seen = [x for x in (*graph.inputs, *given) if x in read]
-    return Plan(
-        layout.steps,
-        sizes,
-        executable,
-        inputs_seen,
-        placement.outputs,
-        ports,
-        nodes,
-        trace=stage.trace,
-        loop=stage.loop,
-    )
+    return Plan(layout.steps, sizes, executable, inputs, placement.outputs, ports, nodes, (), stage.trace, stage.loop)
 
 
-def _for_these_sizes(graph: Graph) -> tuple[Graph, Mapping[Value, Value]]:
+def _offered(backends: Sequence[Backend], graph: Graph) -> list[Backend]:
+    return [offered for backend in backends if (offered := backend.offer(graph))]
+
+
+def _require_room(what: str, nbytes: int) -> None:
+    if refusal := ARENA_BYTES.refusal(nbytes):
+        raise DeviceError(f"for inputs of these sizes, the {what} {refusal}.")
+
+
+def _for_these_sizes(graph: Graph) -> tuple[Graph, dict[Value, Value]]:
     """The graph with its sizes pinned, and for each further input that it has the constant to fill it from.
 
     Elements such as a loop's counter stay traced where they decide no size, or each round would need a plan.
@@ -113,13 +100,12 @@ def _for_these_sizes(graph: Graph) -> tuple[Graph, Mapping[Value, Value]]:
     return Graph(inputs, outputs, tuple(map(sized, graph.nodes))), {x: source for source, x in stand_ins.items()}
 
 
-def _packed(layout: Layout, pack: Pack) -> dict[str, int]:
+def _packed(layout: Layout, alignments: Mapping[str, int], pack: Pack) -> dict[str, int]:
     """Give every buffer its start, and return the size of each memory's arena."""
     buffers = dict.fromkeys(place.buffer for place in layout.places.values())
     buffers.update(dict.fromkeys(buffer for step in layout.steps for buffer in step.temporaries))
     for buffer in buffers:
         buffer.start = 0
-    alignments = {HOST: CACHE_LINE} | {step.backend.memory: step.backend.alignment for step in layout.steps}
     return {
         memory: pack([buffer for buffer in buffers if (buffer.memory, buffer.home) == (memory, ARENA)], alignment, 0)
         for memory, alignment in alignments.items()

@@ -17,6 +17,8 @@ class Seat:
         self.arena = Arena()
         self.machines: weakref.WeakKeyDictionary[Outline, Machine] = weakref.WeakKeyDictionary()
         self.latest: tuple[Outline | None, Any] = (None, None)
+        self.former: Machine | None = None
+        """Until the first call of another graph has ended, so that its plans find the weights that are packed."""
 
 
 class Engine:
@@ -33,6 +35,7 @@ class Engine:
             seat = Seat()
         latest, machine = seat.latest
         if latest is not outline:
+            seat.former = machine
             machine = seat.machines.get(outline) or Machine(
                 outline, seat.arena, is_native=self._is_native, loading=self.preparing, load=self._load
             )
@@ -41,6 +44,7 @@ class Engine:
 
     def take_back(self, seat: Seat, machine: Machine) -> None:
         machine.end_call()
+        seat.former = None
         self._idle.append(seat)
 
     def close(self) -> None:

@@ -25,7 +25,7 @@ class Outline:
 
 
 class Reading(NamedTuple):
-    """An input of a stage. Its rank, its sizes and then some of its elements are the next symbols of the size program."""
+    """An input of a stage. Its rank, its sizes and then some of its elements are the size program's next symbols."""
 
     register: int
     rank: int

@@ -31,7 +31,7 @@ def test_recurrent_layers_with_sequences_of_unequal_length(model, agrees, noise,
     )
     calls = [(noise(4, 2, 3), [4, 2]), (noise(7, 3, 3), [1, 7, 5])]
     steps = agrees(net, *({"x": x, "lengths": np.int32(n), "h0": noise(sides, len(n), 5)} for x, n in calls))
-    assert ("Loop" if "clip" in extra or "input_forget" in extra else "Recurrence") in steps
+    assert ("Recurrence" in steps) == ("clip" not in extra and "input_forget" not in extra)
 
 
 def test_lstm_with_other_activations_and_peepholes(model, agrees, noise):

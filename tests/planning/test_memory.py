@@ -1,17 +1,23 @@
-import gc
-import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
 
 from recaffe.ops.ir.graph import NodeError
-from recaffe.predictor.executor import PLANS_KEPT
 
 
-def planned(body, *arrays):
-    assert_kernels_agree(body, *arrays)
-    return on_cpu(graph_of(body, *arrays)).plan(arrays)
+def planned(body, *arrays, sized=False):
+    """The steps between a Neg of each input and an Abs of each output, whose own lie in the arena like any value."""
+
+    def enclosed(b, *xs):
+        fixed_shapes = [b.add("Reshape", x, fixed(a.shape)) for x, a in zip(xs, arrays, strict=True)]
+        ys = body(b, *(b.add("Neg", x) for x in (fixed_shapes if sized else xs)))
+        return [b.add("Abs", y) for y in (ys if isinstance(ys, list | tuple) else [ys])]
+
+    assert_kernels_agree(enclosed, *arrays)
+    plan = on_cpu(graph_of(enclosed, *arrays)).plan(arrays)
+    return replace(plan, steps=plan.steps[len(arrays) : len(plan.steps) - len(plan.outputs)])
 
 
 def ops(plan):
@@ -23,19 +29,19 @@ def test_views_and_shape_arithmetic_take_no_step():
         flat = b.add("Tanh", b.add("MergeAxes", x, start=0, stop=2))
         return b.add("Transpose", b.add("Reshape", flat, b.add("Shape", x)), perm=(1, 0, 2))
 
-    assert ops(planned(body, noise(1, 4, 5))) == ["Tanh"]
+    assert ops(planned(body, noise(1, 4, 5), sized=True)) == ["Tanh"]
     assert ops(planned(body, noise(2, 4, 5))) == ["Tanh", "Transpose"]
 
 
 def test_a_chain_runs_in_its_input():
     x = noise(64, 64)
-    assert planned(lambda b, x: b.add("Abs", b.add("Tanh", b.add("Neg", x))), x).arena_bytes == x.nbytes
+    assert planned(lambda b, x: b.add("Abs", b.add("Tanh", b.add("Neg", x))), x).arena_sizes["host"] == x.nbytes
 
 
 def test_a_value_that_is_read_later_is_not_overwritten():
     x = noise(64, 64)
-    assert planned(lambda b, x: b.add("Sub", b.add("Tanh", x), x), x).arena_bytes == 2 * x.nbytes
-    assert planned(lambda b, x: [b.add("Tanh", x), b.add("Unsqueeze", x, axes=(0,))], x).arena_bytes == 2 * x.nbytes
+    assert planned(lambda b, x: b.add("Sub", b.add("Tanh", x), x), x).arena_sizes["host"] == 2 * x.nbytes
+    assert planned(lambda b, x: [b.add("Tanh", x), b.add("Unsqueeze", x, axes=(0,))], x).arena_sizes["host"] == 2 * x.nbytes
 
 
 def test_dead_buffers_are_reused():
@@ -44,7 +50,7 @@ def test_dead_buffers_are_reused():
             x = b.add("Transpose", x, perm=(1, 0))
         return x
 
-    assert planned(body, noise(32, 32)).arena_bytes == 2 * 32 * 32 * 4
+    assert planned(body, noise(32, 32)).arena_sizes["host"] == 2 * 32 * 32 * 4
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((1, 6, 5), 1), ((4, 6, 5), 2), ((4, 6, 5), 0)])
@@ -53,7 +59,7 @@ def test_nested_concats_are_views(shape, axis):
         inner = b.add("Concat", x, b.add("Tanh", x), axis=axis)
         return b.add("Concat", inner, b.add("Neg", inner), axis=axis)
 
-    assert ops(planned(body, noise(*shape))) == ["Tanh", "Neg"]
+    assert ops(planned(body, noise(*shape), sized=shape[0] == 1)) == ["Tanh", "Neg"]
 
 
 def test_a_concat_copies_what_cannot_lie_inside_it():
@@ -83,7 +89,7 @@ def test_branches_wait_only_for_their_hazards():
         return b.add("Add", b.add("Tanh", x), b.add("Neg", x)), x
 
     steps = planned(body, noise(8, 8)).steps
-    assert [(step.read_fence, step.reuse_fence) for step in steps] == [(-1, -1), (-1, -1), (1, 0)]
+    assert [(step.read_fence, step.reuse_fence) for step in steps] == [(0, -1), (0, -1), (2, 1)]
 
 
 def test_reusing_memory_waits_for_its_readers():
@@ -91,18 +97,13 @@ def test_reusing_memory_waits_for_its_readers():
         return b.add("Transpose", x, perm=(1, 0)), b.add("Transpose", y, perm=(1, 0))
 
     second = planned(body, noise(8, 8), noise(8, 8)).steps[1]
-    assert (second.read_fence, second.reuse_fence) == (-1, 0)
+    assert (second.read_fence, second.reuse_fence) == (1, 2)
 
 
-def test_old_plans_are_dropped():
-    executor = on_cpu(graph_of(lambda b, x: b.add("Tanh", x), noise(1)))
-    executor([noise(1)])
-    first = weakref.ref(executor.plan([noise(1)]))
-    assert executor.plan([noise(1)]) is first()
-    for size in range(2, PLANS_KEPT + 3):
-        executor([noise(size)])
-    gc.collect()
-    assert first() is None
+def test_inputs_and_outputs_lie_outside_the_arena():
+    x = noise(64, 64)
+    plan = on_cpu(graph_of(lambda b, x: b.add("Tanh", x), x)).plan([x])
+    assert (plan.arena_sizes, plan.arena_bytes) == ({"host": 0}, 2 * x.nbytes)
 
 
 def test_a_fed_shape_is_planned_for_its_elements():

@@ -11,14 +11,13 @@ from reliability.random_caffe2 import random_caffe2
 from reliability.random_int8 import random_int8
 from reliability.random_onnx import random_onnx
 
-from recaffe.ops.ir.graph import Graph, NodeError
+from recaffe.ops.ir.graph import Graph, NodeError, Value
 from recaffe.ops.ir.sizes import Size, Symbol, evaluate, lower_bound, symbols_in
 from recaffe.ops.ir.types import TensorType
 from recaffe.predictor import FallbackWarning, InputError, Workspace, load
-from recaffe.predictor.devices import open_backends
-from recaffe.predictor.executor import Executor
+from recaffe.predictor.instruments import Instruments, instrumented
 from recaffe.predictor.planning import make_plan
-from recaffe.predictor.runner import Runner
+from recaffe.predictor.planning.shapes import with_sizes
 from recaffe.proto.base.errors import forget_warnings
 
 MAX_MOVES = 8
@@ -107,26 +106,38 @@ def assert_close(answer, expected, way):
         assert is_right.all(), f"{name} {way}: {got[~is_right][:4]} for {want[~is_right][:4]}"
 
 
-def compare_at_other_sizes(case, as_written, optimized):
-    """A graph that was optimized for one call serves the next, or refuses it if the net as written does."""
-    feeds = case.other_feeds
+def compare_at_other_sizes(feeds, as_written, optimized):
+    """What was optimized and planned for one call serves the next, or refuses it if the net as written does."""
     try:
         unoptimized = as_written(feeds)
     except InputError:
         with contextlib.suppress(InputError):
             optimized(feeds)
             raise AssertionError("level 2 takes sizes that level 0 refuses") from None
-        return
-    expected = plain_answer(as_written.graph(feeds), feeds)
+        return None
+    graph = as_written.graph(feeds)
+    # On plain numbers, so that a size which slips past the guards is refused here.
+    with_sizes(
+        graph.nodes,
+        {x: Value(x.name, x.type.with_shape(feeds[x.name].shape)) for x in graph.inputs if not x.is_constant},
+    )
+    expected = plain_answer(graph, feeds)
     assert_close(unoptimized, expected, "at level 0 in other sizes")
-    assert_close(optimized(feeds), expected, "at level 2 in other sizes")
+    assert_close(answer := optimized(feeds), expected, "at level 2 in other sizes")
+    return answer
+
+
+def assert_same_bits(calls, predictor, way):
+    for feeds, answer in calls:
+        for name, y in predictor(feeds).items() if answer else ():
+            assert np.array_equal(y, answer[name], equal_nan=y.dtype.kind == "f"), f"{name} depends on {way}"
 
 
 @without_fallback()
-def compare(case, on_vulkan=False, planner=make_plan):
+def compare(case, on_vulkan=False, planner=make_plan, edit=None):
     """Returns the steps of the default level, on each device."""
     feeds = case.feeds
-    with checked(planner):
+    with checked(planner, edit):
         as_written = predictor_for(case, optimization=0, device="cpu", threads=2)
         expected = plain_answer(as_written.graph(feeds), feeds)
         assert_close(as_written(feeds), expected, "at level 0")
@@ -135,7 +146,7 @@ def compare(case, on_vulkan=False, planner=make_plan):
         answer = threaded(feeds)
         assert_close(answer, expected, "at level 2")
         steps = threaded.plan(feeds).steps
-        compare_at_other_sizes(case, as_written, threaded)
+        calls = [(feeds, answer), *((x, compare_at_other_sizes(x, as_written, threaded)) for x in case.other_feeds)]
         if on_vulkan:
             warnings.filterwarnings("ignore", ".* runs on the CPU, because ", FallbackWarning)
             for level in 0, 1, 2:
@@ -144,9 +155,8 @@ def compare(case, on_vulkan=False, planner=make_plan):
             steps = [*steps, *on_device.plan(feeds).steps]
     with guarded(planner):
         assert_close(predictor_for(case, optimization=1, device="cpu", threads=1)(feeds), expected, "at level 1")
-        graph, engine = threaded.graph(feeds), Runner(open_backends("cpu", 1, fusions=threaded.config.fusions))
-        for (name, together), alone in zip(
-            answer.items(), Executor(graph, engine)([feeds[x.name] for x in graph.inputs]), strict=True
-        ):
-            assert np.array_equal(alone, together, equal_nan=True), f"{name} depends on the number of threads"
+        alone = predictor_for(case, optimization=2, device="cpu", threads=1)
+        assert_same_bits(calls[::-1], alone, "the number of threads or the calls before")
+    with instrumented(Instruments(planner)):  # as in production, where a second call needs no Python
+        assert_same_bits(calls[1:] + calls, predictor_for(case, optimization=2, device="cpu", threads=2), "who runs it")
     return steps

@@ -3,7 +3,8 @@
 import ctypes
 import mmap
 import sys
-from dataclasses import dataclass, replace
+import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,10 +13,11 @@ from reliability.plan_checker import check_plan
 
 from recaffe.ops.buffers import HOST, Allocator
 from recaffe.ops.cpu import CpuBackend
-from recaffe.ops.ports import Arena
+from recaffe.ops.ir.tracing import word
 from recaffe.predictor.instruments import Instruments, instrumented
 from recaffe.predictor.planning import make_plan
-from recaffe.predictor.runtime import Executable, Frame
+from recaffe.predictor.planning.slots import pack
+from recaffe.predictor.runtime import Frame
 
 PAGE = mmap.PAGESIZE
 POISON = 0xFF
@@ -56,8 +58,7 @@ class Fenced(Allocator):
     """Each array ends where a guard page begins."""
 
     def allocate(self, nbytes):
-        end = PAGE + _whole_pages(nbytes)
-        return _pages(end + PAGE, [0, end])[end - nbytes : end]
+        return _ending_at_a_guard(nbytes)[0]
 
     def hold(self, array):
         start, stop = byte_bounds(array)
@@ -67,77 +68,97 @@ class Fenced(Allocator):
         return copy
 
 
-class PoisonedFrame(Frame):
-    """Nothing that an earlier call left in the arena can pass for a result."""
-
-    def __init__(self, executable, arena):
-        super().__init__(executable, arena)
-        self.poisoned = [arena.by_memory[HOST]]
-
-    def run(self, *arguments):
-        for memory in self.poisoned:
-            memory[:] = POISON
-        return super().run(*arguments)
+def _ending_at_a_guard(nbytes):
+    """The memory, and the canaries before it."""
+    end = PAGE + _whole_pages(nbytes)
+    pages = _pages(end + PAGE, [0, end])
+    return pages[end - nbytes : end], pages[PAGE : end - nbytes]
 
 
-@dataclass(eq=False, frozen=True)
-class SpreadExecutable(Executable):
-    spans: list[tuple[int, int]]
-    """Where each host buffer starts and ends."""
+def checked(planner=make_plan, edit=None):
+    """Plans as in production, each checked at every size that it meets, in memory that is full of NaN.
 
+    `edit` may change a plan, with its sizes filled in, before the check.
+    """
+    plans = weakref.WeakKeyDictionary()
 
-class GuardedFrame(PoisonedFrame):
-    """A guard page lies after each buffer. Before it lie canaries, and then another guard page."""
-
-    def __init__(self, executable, arena):
-        spans, own = executable.spans, Arena()
-        own.scratch = Fenced().allocate
-        host = _pages(executable.arena_sizes[HOST], [0, *(end for _, end in spans)])
-        own.by_memory = {**arena.by_memory, HOST: host}
-        super().__init__(executable, own)
-        self.poisoned = [host[start:end] for start, end in spans]
-        self.canaries = [host[start - start % PAGE : start] for start, _ in spans]
-
-    def run(self, *arguments):
-        results = super().run(*arguments)
-        assert all((canaries == POISON).all() for canaries in self.canaries), "a kernel wrote before a buffer"
-        return results
-
-
-def host_buffers(plan):
-    shared = [place.buffer for place in plan.places.values()]
-    temporaries = [buffer for step in plan.steps for buffer in step.temporaries]
-    return [buffer for buffer in dict.fromkeys([*shared, *temporaries]) if buffer.memory == HOST]
-
-
-def _spread(plan):
-    """Each host buffer gets pages of its own, and ends where a guard page begins. That needs no further fence."""
-    size, spans = PAGE, []
-    for buffer in host_buffers(plan):
-        size += _whole_pages(buffer.nbytes) + PAGE
-        buffer.start = size - PAGE - buffer.nbytes
-        spans.append((buffer.start, size - PAGE))
-    plan.arena_sizes = {**plan.arena_sizes, HOST: size}
-    plan.executable = SpreadExecutable(**vars(plan.executable) | {"arena_sizes": plan.arena_sizes}, spans=spans)
-    return plan
-
-
-def checked(planner=make_plan):
-    """Plans as in production, each of which is checked, in arenas that are filled with NaN before each call."""
-
-    def plan(graph, backends):
-        check_plan(made := planner(graph, backends))
+    def plan(stage, backends):
+        made = planner(stage, backends)
+        plans[made.executable] = replace(made, executable=None), set()
         return made
+
+    class PoisonedFrame(Frame):
+        may_run_natively = False
+
+        def execute(self, homes, stepper):
+            made, seen = plans[self.executable]
+            shapes = tuple(register.array().shape for register in self.inputs)
+            if shapes not in seen:
+                seen.add(shapes)
+                sized = replace(made).at(self.symbols)
+                if edit:
+                    edit(sized)
+                check_plan(sized)
+            for memory in homes[0], *homes[1 + len(self.inputs) :]:
+                if memory.dtype == np.uint8:
+                    memory[:] = POISON
+            super().execute(homes, stepper)
 
     return instrumented(Instruments(plan, PoisonedFrame))
 
 
 def guarded(planner=make_plan):
-    """Guard pages around each buffer, temporary, constant and packed weight, and around the scratch memory."""
+    """Guard pages around each buffer, input, result, temporary, constant and packed weight, and the scratch memory."""
+    all_spans = weakref.WeakKeyDictionary()
 
-    def plan(graph, backends):
+    def plan(stage, backends):
+        spans = []
+
+        def spread(buffers, alignment, start):
+            """Each host buffer gets pages of its own, and ends where a guard page begins."""
+            if buffers and buffers[0].memory != HOST:
+                return pack(buffers, alignment, start)
+            start += PAGE
+            for buffer in buffers:
+                end = start + _whole_pages(buffer.nbytes)
+                buffer.start, buffer.slot, start = end - buffer.nbytes, len(spans), end + PAGE
+                spans.append((word(buffer.start), word(end)))
+            return start
+
         fenced = [replace(x, allocator=Fenced()) if isinstance(x, CpuBackend) else x for x in backends]
-        return _spread(planner(graph, fenced))
+        made = planner(stage, fenced, pack=spread)
+        all_spans[made.executable] = spans
+        return made
+
+    class GuardedFrame(Frame):
+        may_run_natively, spans = False, None
+
+        def execute(self, homes, stepper):
+            executable, value = self.executable, self.memory.value
+            spans = [(value(start), value(end)) for start, end in all_spans[executable]]
+            if spans != self.spans:
+                self.unload()
+                self.spans = spans
+                self.host = _pages(value(executable.arena_sizes[HOST]), [0, *(end for _, end in spans)])
+            for start, end in spans:
+                self.host[start:end] = POISON
+            self.memory.by_memory = {**self.arena.by_memory, HOST: self.host}
+            sizes = [x.array().nbytes for x in self.inputs] + [value(nbytes) for _, nbytes in executable.results]
+            own, canaries = [], [self.host[start - start % PAGE : start] for start, _ in spans]
+            for at, (home, nbytes) in enumerate(zip(homes[1:], sizes, strict=True)):
+                if home.dtype == np.uint8:
+                    given, (home, before) = home, _ending_at_a_guard(nbytes)
+                    canaries.append(before)
+                    if at < len(self.inputs):
+                        home[:] = given[:nbytes]
+                own.append(home)
+            super().execute([self.host, *own], stepper)
+            assert all((each == POISON).all() for each in canaries), "a kernel wrote before a buffer"
+            for at, (home, mine, nbytes) in enumerate(zip(homes[1:], own, sizes, strict=True)):
+                if home is not mine and at < len(self.inputs):
+                    assert (home[:nbytes] == mine).all(), "a kernel wrote into an input"
+                elif home is not mine:
+                    home[:nbytes] = mine
 
     return instrumented(Instruments(plan, GuardedFrame))
 

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from recaffe.ops.buffers import ARENA
 from recaffe.ops.ir.schema import OPS
 from recaffe.ops.ir.types import STRING
 
@@ -27,14 +28,18 @@ def is_stored(value):
     return not value.is_constant and value.type.dtype != STRING and value.type.size > 0
 
 
+def home_of(buffer):
+    return buffer.memory, buffer.home
+
+
 class Rehearsal:
     def __init__(self, plan):
         self.places, self.serials, self.count = plan.places, {}, 0
         self.unit = math.gcd(4, *(place.buffer.dtype.itemsize for place in plan.places.values()))
         # For each cell: the serial number in it, the last step to write it, and the last to read it.
-        self.arenas = {
-            memory: np.full((3, -(-size // self.unit)), NOTHING, np.int32) for memory, size in plan.arena_sizes.items()
-        }
+        sizes = {(memory, ARENA): size for memory, size in plan.arena_sizes.items()}
+        sizes |= {home_of(x.buffer): x.buffer.nbytes for x in plan.places.values() if x.buffer.home != ARENA}
+        self.arenas = {home: np.full((3, -(-size // self.unit)), NOTHING, np.int32) for home, size in sizes.items()}
 
     def cells(self, value):
         """[3, rows, columns, cells of one element]."""
@@ -43,7 +48,7 @@ class Rehearsal:
         rows, pitch = value.type.size // columns, place.pitch or columns
         end = place.offset + ((rows - 1) * pitch + columns) * itemsize
         require(place.offset >= 0 and end <= place.buffer.nbytes and pitch >= columns, f"{value} leaves its buffer")
-        arena, width = self.arenas[place.buffer.memory], itemsize // self.unit
+        arena, width = self.arenas[home_of(place.buffer)], itemsize // self.unit
         strides = arena.strides[0], 4 * width * pitch, 4 * width, 4
         return np.ndarray((3, rows, columns, width), np.int32, arena, place.start // self.unit * 4, strides)
 
@@ -78,7 +83,7 @@ class Rehearsal:
         node = step.node
         operands, outputs = [x for x in node.operands if is_stored(x)], [y for y in node.outputs if is_stored(y)]
         rooms = [
-            self.arenas[t.memory][:, t.start // self.unit : -(-(t.start + t.nbytes) // self.unit)]
+            self.arenas[home_of(t)][:, t.start // self.unit : -(-(t.start + t.nbytes) // self.unit)]
             for t in step.temporaries
         ]
         read, written = [self.cells(x) for x in operands], [*map(self.cells, outputs), *rooms]
@@ -123,3 +128,6 @@ def check_plan(plan):
             rehearsal.act(steps[node])
     for y in filter(is_stored, plan.outputs):
         require(rehearsal.holds(y), f"the output {y} is gone at the end")
+    for x in filter(is_stored, plan.inputs):
+        is_outside = plan.places[x].buffer.home != ARENA
+        require(not is_outside or rehearsal.holds(x), f"the input {x} is gone at the end")

@@ -18,7 +18,7 @@ class Case(NamedTuple):
     weights: dict[str, np.ndarray]
     """For the parent workspace."""
     feeds: dict[str, np.ndarray]
-    other_feeds: dict[str, np.ndarray]
+    other_feeds: list[dict[str, np.ndarray]]
     """In other sizes, which may or may not fit the model."""
     text: str
 
@@ -104,18 +104,25 @@ class RandomNet:
         return [name for name in written if name in self.unread or self.chance(0.07)]
 
     def other_feeds(self):
-        """One size of the first input changes, wherever it occurs in inputs and masks."""
-        old = self.pick(*next(iter(self.feeds.values())).shape)
-        new = self.pick(0, 1, old + 1, old + 1, 2 * old)
-        return {
-            name: np.resize(x, [new if size == old else size for size in x.shape]) if name[0] in "xm" else x
-            for name, x in self.feeds.items()
-        }
+        """In each call, one size of the first input changes wherever it occurs in inputs and masks."""
+        shape = next(iter(self.feeds.values())).shape
+        old = self.pick(*shape)
+        changes = [(old, new) for new in dict.fromkeys((self.pick(0, 1, old + 1, old + 1, 2 * old), 1, 0, old + 2))]
+        for old in shape[0], shape[-1], self.pick(*shape):
+            changes.append((old, self.pick(0, 1, 2, 3, max(old - 1, 0), old + 1, old + 7, 3 * old)))
+        return [
+            {
+                name: np.resize(x, [new if size == old else size for size in x.shape]) if name[0] in "xm" else x
+                for name, x in self.feeds.items()
+            }
+            for old, new in dict.fromkeys(changes)
+            if new <= old + 7 or math.prod(shape) * 3 ** shape.count(old) < 1_000_000
+        ]
 
     def case(self, *model):
-        calls = self.feeds, self.other_feeds()
-        shapes = [", ".join(f"{name}{list(x.shape)}" for name, x in feeds.items()) for feeds in calls]
-        return Case(model, self.weights, *calls, "\n".join([" and then ".join(shapes), *self.lines]))
+        others = self.other_feeds()
+        shapes = [", ".join(f"{name}{list(x.shape)}" for name, x in feeds.items()) for feeds in (self.feeds, *others)]
+        return Case(model, self.weights, self.feeds, others, "\n".join([" and then ".join(shapes), *self.lines]))
 
 
 def resized(shape, axis, size):

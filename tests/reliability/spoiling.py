@@ -13,16 +13,16 @@ class SpoiledCpu(CpuBackend):
     record: type
     spoil: Callable[[Launch], Launch]
 
-    def compile(self, launches):
-        return super().compile([self.spoil(x) if isinstance(x.params, self.record) else x for x in launches])
+    def adjusted(self, launches):
+        return [self.spoil(x) if isinstance(x.params, self.record) else x for x in launches]
 
 
 def spoiling(record, spoil):
     """A planner that applies `spoil` to each launch whose parameters are such a `record`."""
 
-    def planner(graph, backends):
+    def planner(stage, backends, **options):
         spoiled = [SpoiledCpu(**vars(x), record=record, spoil=spoil) if x.id == "cpu" else x for x in backends]
-        return make_plan(graph, spoiled)
+        return make_plan(stage, spoiled, **options)
 
     return planner
 

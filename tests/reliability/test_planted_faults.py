@@ -1,25 +1,23 @@
 """The differential test can fail: it finds each of these faults, planted one at a time."""
 
 import sys
-from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 from registrations import undone_afterwards
 from reliability.differential import compare, random_case
-from reliability.guards import host_buffers
 from reliability.plan_checker import BadPlanError, is_stored
 from reliability.random_nets import Case
 from reliability.spoiling import spoiling, with_params
 
-from recaffe.ops.buffers import CACHE_LINE, HOST
+from recaffe.ops.buffers import ARENA, CACHE_LINE, HOST
 from recaffe.ops.cpu.kernels.attention import Attention
 from recaffe.ops.cpu.kernels.pipeline import Pipeline
 from recaffe.ops.cpu.kernels.product import Product
 from recaffe.ops.cpu.kernels.quantized import Margins
 from recaffe.ops.cpu.kernels.winograd import Winograd
-from recaffe.ops.cpu.launch import NOWHERE, floats, longs
+from recaffe.ops.cpu.launch import NOWHERE, floats
 from recaffe.ops.defs.epilogue import ACTIVATIONS, EPILOGUE_OPS, Activation
 from recaffe.ops.ir.graph import NodeError
 from recaffe.opt.passes.affine import affine_step
@@ -27,9 +25,8 @@ from recaffe.opt.passes.layers import Layer
 from recaffe.predictor import FallbackWarning, InputError
 from recaffe.predictor.extend import Match, Operand, Rules, register_pass, rule
 from recaffe.predictor.planning import make_plan
-from recaffe.predictor.planning.addresses import pack
 from recaffe.predictor.planning.fences import set_fences
-from recaffe.predictor.planning.segments import segments_of
+from recaffe.predictor.planning.slots import pack
 
 WRONG_ANSWER = r"at level \d|depends on the number of threads"
 ANY_MODELS = range(400)
@@ -37,10 +34,10 @@ ONNX_MODELS = range(0, 1200, 3)
 """Only these compute with sizes."""
 
 
-def first_to_fail(error, match, planner=make_plan, seeds=ANY_MODELS):
+def first_to_fail(error, match, planner=make_plan, seeds=ANY_MODELS, edit=None):
     with pytest.raises(error, match=match):
         for seed in seeds:
-            compare(case := random_case(seed, is_varied=False), planner=planner)
+            compare(case := random_case(seed, is_varied=False), planner=planner, edit=edit)
     return case
 
 
@@ -99,8 +96,7 @@ def scale_the_filters_by_a_percent(launch):
 
 
 def skip_a_row(launch):
-    shorter = [x._replace(turns=longs(x.turns.base[1:]), turn_count=x.turn_count - 1) for x in launch.params.bands]
-    return with_params(launch, bands=shorter)
+    return with_params(launch, rows=launch.params.rows - 1)
 
 
 def swap_the_bounds_of_clip(launch):
@@ -139,10 +135,9 @@ def test_a_fault_in_a_kernel_is_found(record, spoil):
 
 def lay_out_again(plan):
     """So that addresses and fences agree with an edit, which is then the plan's only fault."""
-    plan.arena_sizes = {HOST: pack(host_buffers(plan), CACHE_LINE)}
+    buffers = [*(place.buffer for place in plan.places.values()), *(t for step in plan.steps for t in step.temporaries)]
+    plan.arena_sizes = {HOST: pack([x for x in dict.fromkeys(buffers) if x.home == ARENA], CACHE_LINE)}
     set_fences(plan.steps, plan.places, {HOST: CACHE_LINE})
-    segments = segments_of(plan.steps, plan.ports)
-    plan.executable = replace(plan.executable, arena_sizes=plan.arena_sizes, segments=segments)
 
 
 def set_no_fence_before_reuse(plan):
@@ -179,14 +174,6 @@ def drop_the_pitch_of_parts(plan):
     lay_out_again(plan)
 
 
-def editing(edit):
-    def planner(graph, backends):
-        edit(plan := make_plan(graph, backends))
-        return plan
-
-    return planner
-
-
 @pytest.mark.parametrize(
     ("edit", "finding"),
     [
@@ -198,16 +185,16 @@ def editing(edit):
     ],
 )
 def test_a_fault_in_a_plan_is_found(edit, finding):
-    compare(first_to_fail(BadPlanError, finding, editing(edit)), planner=editing(lay_out_again))
+    compare(first_to_fail(BadPlanError, finding, edit=edit), edit=lay_out_again)
 
 
 def test_a_bad_index_that_every_level_misses_is_found():
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
         g (float[N,T] x, int64[K] i) => (float[A,B] y) { a = Gather<axis = 1>(x, i)  y = Neg(a) }""")
     calls = [{"x": np.ones(shape, "f4"), "i": np.array([2])} for shape in [(2, 3), (0, 2)]]
-    compare(case := Case((model,), {}, *calls, ""))
+    compare(case := Case((model,), {}, calls[0], calls[1:], ""))
     with pytest.raises(NodeError, match="index 2 is out of range"):
-        compare(case, planner=lambda graph, backends: make_plan(graph.pruned(), backends))
+        compare(case, planner=lambda stage, backends: make_plan(stage._replace(graph=stage.graph.pruned()), backends))
 
 
 def assert_no_case_passes(cause):

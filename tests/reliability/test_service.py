@@ -20,7 +20,6 @@ from nets import init_net, net, operator
 from recaffe.predictor import InputError, Predictor, load, make_predictor_config
 from recaffe.predictor.cores import usable_cores
 from recaffe.predictor.extend import register_pass
-from recaffe.predictor.planning import segments
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs a fork that is safe among threads")

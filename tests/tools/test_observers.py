@@ -103,7 +103,7 @@ def test_trace_keeps_the_steps_before_a_fault():
 
 def test_steps_in_a_loop_and_of_unknown_size_are_observed(known_peaks):
     doubled = [y.mean for step in tools.trace(three_rounds(), ONES).steps for y in step.outputs if y.name == "x"]
-    assert doubled == [2, 4, 8, 8]
+    assert doubled == [2, 4, 8]
     steps = tools.profile(three_rounds(), ONES, runs=1).steps
     assert ("Add", 3, 9) in {(s.op, s.count, s.flops) for s in steps if s.name == "x"}
     assert tools.compare(three_rounds(), ONES).first is None
