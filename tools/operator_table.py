@@ -37,6 +37,11 @@ def takes_no_step(op: str) -> bool:
     return OPS[op].kind == "view" or op == "Shape"
 
 
+def cpu_cell(op: str) -> str:
+    """NonMaxSuppression is planned as ChooseBoxes, CountNonZero and ListBoxes."""
+    return "kernel" if op in CPU or op == "NonMaxSuppression" else "numpy"
+
+
 def shader_cell(op: str) -> str:
     if op not in VULKAN:
         return ""
@@ -46,7 +51,7 @@ def shader_cell(op: str) -> str:
 
 def op_rows() -> Iterator[tuple[str, ...]]:
     for op in sorted(OPS):
-        cells = ("no step", "no step") if takes_no_step(op) else ("kernel" if op in CPU else "numpy", shader_cell(op))
+        cells = ("no step", "no step") if takes_no_step(op) else (cpu_cell(op), shader_cell(op))
         yield op, *cells
 
 

@@ -13,6 +13,10 @@ def counted(node: Node) -> list[Node]:
     if node.op == "NonZero":
         count = _before(node, "CountNonZero", *node.operands)
         return [count, replace(node, inputs=(*node.operands, count.output))]
+    if node.op == "NonMaxSuppression":
+        chosen = _before(node, "ChooseBoxes", *node.operands, **node.attrs)
+        count = _before(node, "CountNonZero", chosen.output)
+        return [chosen, count, Node("ListBoxes", (chosen.output, count.output), node.outputs, {}, node.origin)]
     return [node]
 
 

@@ -87,3 +87,26 @@ def test_keypoints(size):
     assert_kernels_agree(
         lambda b, *xs: b.add("Keypoints", *xs, with_probability=True), noise(5, 7, size, size), boxes(5)
     )
+
+
+@pytest.mark.parametrize("centered", [False, True])
+def test_onnx_suppression_takes_two_plans_for_all_sizes_and_limits(centered):
+    """Whole numbers make for ties, flipped and empty boxes, and overlaps that equal the threshold."""
+
+    def call(images, classes, count, limit, max_overlap, min_score):
+        found = random.integers(-4, 9, (images, count, 4)).astype(np.float32)
+        scores = random.integers(-3, 4, (images, classes, count)) * random.choice([-1.0, 1.0], count)
+        for x in found, scores:
+            x[random.random(x.shape) < 0.03] = np.nan
+            x[random.random(x.shape) < 0.01] = np.inf
+        scores[0, 0, 0] = 9
+        return found, scores.astype(np.float32), np.array(limit), *map(np.array, np.float32([max_overlap, min_score]))
+
+    calls = [(2, 3, 50, 7, 0.5, 0), (1, 1, 1, 5, 0, 0), (3, 9, 301, 10**6, 0.25, -np.inf), (1, 2, 17, 1, 1, 2)]
+    calls = [call(*numbers) for numbers in (*calls, (2, 2, 99, 80, 0, -2))]
+    graph = graph_of(lambda b, *inputs: b.add("NonMaxSuppression", *inputs, centered=centered), *calls[0])
+    for threads in 1, 3:
+        executor = on_cpu(graph, threads)
+        for arrays in calls:
+            np.testing.assert_array_equal(executor(arrays)[0], graph.nodes[0].evaluate(arrays)[0], strict=True)
+        assert executor.plans_made == 2

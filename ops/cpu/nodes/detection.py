@@ -5,6 +5,7 @@ from ...defs.epilogue import channel_axis
 from ...defs.suppression import Suppression
 from ...ir.declined import Declined
 from ...ir.graph import Node
+from ...ir.types import FLOAT32, INT32
 from ..kernels import boxes, regions, suppression
 from ..launch import Launch, floats
 from ..work import Work
@@ -74,17 +75,17 @@ def suppress(node: Node) -> Accepted | Declined:
 
     def build(work: Work) -> None:
         per_task, tasks = work.split(images * classes, 20 * rows // images)
+        found = work.operand(candidates)
         params = suppression.Suppress(
             scores=work.operand(scores).data,
             classes=classes,
-            boxes=work.operand(candidates).data,
-            box_classes=candidates.type.sizes[1],
+            boxes=suppression.Boxes(
+                found.data, found.strides[0], rows, floats([rule.overlap]), float(rule.plus_one), "ordered"
+            ),
+            box_classes=found.shape[1],
             lengths=indices_of(work, lengths),
             images=images,
-            capacity=rows,
             y=work.operand(node.output).data,
-            overlap=rule.overlap,
-            one=float(rule.plus_one),
             threshold=rule.threshold,
             candidates=rule.candidates or rows,
             limit=rule.limit,
@@ -95,6 +96,36 @@ def suppress(node: Node) -> Accepted | Declined:
             is_soft=rule.method != "hard",
         )
         work.add(Launch(suppression.suppress, params, tasks, scratch=suppression.COLUMNS * rows))
+
+    return Accepted(build)
+
+
+@answers("ChooseBoxes")
+def choose_boxes(node: Node) -> Accepted | Declined:
+    if any(x.type.dtype != FLOAT32 for x in node.operands[3:]):
+        return Declined("the kernel takes thresholds of float32")
+
+    def build(work: Work) -> None:
+        found, scores, max_overlap, min_score = (work.operand(node.operands[at]).data for at in (0, 1, 3, 4))
+        (images, classes, rows), y = node.operands[1].type.sizes, work.operand(node.output)
+        per_task, tasks = work.split(images * classes, 10 * rows)
+        form = "centered" if node.attrs["centered"] else "corners"
+        candidates = suppression.Boxes(found, 4, rows, max_overlap, 0.0, form)
+        params = suppression.Choose(
+            scores, classes, candidates, min_score, y.data, y.shape[2], images * classes, per_task
+        )
+        work.add(Launch(suppression.choose_boxes, params, tasks, scratch=suppression.COLUMNS * rows))
+
+    return Accepted(build)
+
+
+@answers("ListBoxes", dtypes=(INT32,))
+def list_boxes(node: Node) -> Accepted:
+    def build(work: Work) -> None:
+        chosen, y = work.operand(node.operands[0]), work.operand(node.output)
+        images, classes, limit = chosen.shape
+        params = suppression.Listing(chosen.data, images, classes, limit, y.data, y.shape[0])
+        work.add(Launch(suppression.list_boxes, params, 1))
 
     return Accepted(build)
 
