@@ -36,7 +36,9 @@ def rotated(b: Builder, x: Value, places: Value, cosines: Value, sines: Value, i
     if interleaved:
         pairs = b.add("Concat", *(unsqueeze(b, part, [4]) for part in turned), axis=4)
         turned = [b.add("MergeAxes", pairs, start=3, stop=5)]
-    return b.add("Concat", *turned, cut(b, x, 3, 2 * half, END), axis=3)
+    # An empty rest is left out, since a plan that holds one serves only a single number of positions.
+    rest = [] if x.type.shape[3] == 2 * half else [cut(b, x, 3, 2 * half, END)]
+    return b.add("Concat", *turned, *rest, axis=3)
 
 
 @operator("com.microsoft.RotaryEmbedding", widens=True)
