@@ -54,7 +54,9 @@ def make_plan(stage: Stage, backends: Sequence[Backend], pack: Pack = pack) -> P
     ports = Ports(layout.places)
     outside = [(x, Port.of(x.type, Spot(home))) for home, x in ends]
     given, results = outside[: len(graph.inputs)], outside[len(graph.inputs) :]
-    copies_in = [(port, ports(x)) for x, port in given if x in read and not (x.is_constant or _lies_at(x, port, layout))]
+    copies_in = [
+        (port, ports(x)) for x, port in given if x in read and not (x.is_constant or _lies_at(x, port, layout))
+    ]
     executable = Executable(
         wiring=stage.wiring,
         arena_sizes={memory: word(nbytes) for memory, nbytes in with_scratch.items()},

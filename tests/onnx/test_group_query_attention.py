@@ -56,6 +56,13 @@ def test_prompts_and_tokens(attention, step, agrees, options):
     assert "Attention" in agrees(attention(options), *calls)
 
 
+def test_prompts_of_any_length_share_a_plan(attention, step):
+    predictor = load(attention(", do_rotary=1"), device="cpu")
+    plans = [predictor.plan(step(length, 0, [length])) for length in (5, 9, 17)]
+    assert len({plan.executable for plan in plans}) == 1
+    assert {step.device for step in plans[0].steps} == {"cpu"}
+
+
 def test_a_first_prompt_counts_on_from_the_first_position(attention, step, agrees):
     calls = [step(*sizes) for sizes in STEPS.values()]
     places = np.array([[3, 9, 1, 1, 4], [7, 0, 2, 8, 5]])

@@ -41,7 +41,10 @@ def test_a_chain_runs_in_its_input():
 def test_a_value_that_is_read_later_is_not_overwritten():
     x = noise(64, 64)
     assert planned(lambda b, x: b.add("Sub", b.add("Tanh", x), x), x).arena_sizes["host"] == 2 * x.nbytes
-    assert planned(lambda b, x: [b.add("Tanh", x), b.add("Unsqueeze", x, axes=(0,))], x).arena_sizes["host"] == 2 * x.nbytes
+    assert (
+        planned(lambda b, x: [b.add("Tanh", x), b.add("Unsqueeze", x, axes=(0,))], x).arena_sizes["host"]
+        == 2 * x.nbytes
+    )
 
 
 def test_dead_buffers_are_reused():

@@ -20,9 +20,9 @@ def test_reasons_for_declining(convnet):
     both = net(predict.op[0], operator("Relu", "conv", "y"), outputs=["conv", "y"])
     passes = tools.inspect(weights, both, inputs=convnet[1]).passes
     assert any("is an output" in (event.declined or "") for event in passes)
-    (step,) = tools.inspect(net(operator("Negative", "x", "y")), inputs={"x": np.ones(2)}, device="cpu").steps
+    (step,) = tools.inspect(net(operator("Cast", "x", "y", to=4)), inputs={"x": np.ones(2)}, device="cpu").steps
     assert step.device == "reference"
-    assert "float64" in step.declined["cpu"]
+    assert "text" in step.declined["cpu"]
 
 
 def test_a_model_that_cannot_run():
