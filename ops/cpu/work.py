@@ -96,5 +96,7 @@ class Work:
 
     def made_now(self, size: int, fill: Callable[[Address], Launch]) -> np.ndarray:
         target = self._allocator.allocate(4 * size)
-        NativeSegment([StepLaunches([fill(Address(target))])], self.threads).load()()
+        launch = fill(Address(target))
+        scratch = Address(np.empty(launch.scratch * self.threads, np.float32))
+        NativeSegment([StepLaunches([launch])], self.threads, 0, scratch, launch.scratch).load()()
         return target

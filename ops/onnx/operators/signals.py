@@ -11,7 +11,7 @@ from ..table import operator
 from .common import along, cast, index, known_number, like, scalar, size, unsqueeze
 
 MAX_PRODUCT_LENGTH = 512
-"""Frames up to this length go through a matrix product, which has kernels. Longer ones take numpy's FFT."""
+"""Frames up to this length go through a matrix product, which Vulkan runs too. Longer ones take an FFT."""
 
 
 @operator("DFT", widens=True)
