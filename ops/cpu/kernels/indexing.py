@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
 from ..jit.decorators import helper, intrinsic, kernel
@@ -93,17 +94,45 @@ class Gather(NamedTuple):
     runs_per_task: int
 
 
+@helper
+def gather_runs(p: Gather, source: Bytes, target: Bytes, row: int, count: int) -> bool:
+    for at in range(count):
+        offset = displacement(p.runs, row + at)
+        if offset < 0:
+            return False
+        copy_bytes(source + (at * p.runs.step + offset), target + at * p.runs.nbytes, p.runs.nbytes)
+    return True
+
+
+@helper
+def gather_words(p: Gather, source: Bytes, target: Bytes, row: int, count: int) -> bool:
+    """The commonest runs, of four bytes and one coordinate, with nothing left to decide for each."""
+    size, stride, step = p.runs.axes[0].size, p.runs.axes[0].stride, p.runs.step
+    span = size * p.runs.wraps
+    for at in range(count):
+        index = index_at(p.runs.indices, row + at)
+        index += span if index < 0 else 0
+        if np.uint64(index) >= np.uint64(size):
+            return False
+        copy_bytes(source + (at * step + index * stride), target + 4 * at, 4)
+    return True
+
+
 @kernel
 def gather(p: Gather, task: int, scratch: Floats) -> int:
     runs = p.runs
     first, stop = task * p.runs_per_task, min((task + 1) * p.runs_per_task, runs.total)
-    for line in range(first // runs.per_line, (stop - 1) // runs.per_line + 1):
-        source, before = p.x + offset_at(runs.lines, line), line * runs.per_line
-        for at in range(max(first - before, 0), min(stop - before, runs.per_line)):
-            offset = displacement(runs, line * runs.rows_per_line + at)
-            if offset < 0:
-                return 1
-            copy_bytes(source + (at * runs.step + offset), p.y + (before + at) * runs.nbytes, runs.nbytes)
+    line, at = divmod(first, runs.per_line)
+    while first < stop:
+        source, target = p.x + (offset_at(runs.lines, line) + at * runs.step), p.y + first * runs.nbytes
+        row, count = line * runs.rows_per_line + at, min(runs.per_line - at, stop - first)
+        if runs.nbytes == 4 and runs.depth == 1:
+            is_sound = gather_words(p, source, target, row, count)
+        else:
+            is_sound = gather_runs(p, source, target, row, count)
+        if not is_sound:
+            return 1
+        first, line, at = first + count, line + 1, 0
     return 0
 
 
