@@ -212,12 +212,21 @@ def test_ctrl_c_ends_an_endless_loop_and_leaves_no_trace(call):
     assert predictor.submit([np.array(3)]).result(PATIENCE)[0] == 3
 
 
-def test_ctrl_c_is_seen_within_a_long_run_of_kernels(monkeypatch):
-    monkeypatch.setattr(segments, "SEGMENT_FLOPS", 10**7)
+def test_a_long_table_comes_back_to_python_between_its_portions():
+    x, y = np.arange(8, dtype="f4"), np.zeros((3, 8), "f4")
+    source = Side(Address(x), ONE, 8, 1)
+    copies = [Launch(copy_strided, Copy(source, Side(Address(row), ONE, 8, 1), 1, 8, 1, 8, 1, 1), 1) for row in y]
+    table = NativeSegment([StepLaunches([copy], cost=scheduler.PORTION + 1) for copy in copies], threads=1).load()
+    assert native(scheduler.run_table, scheduler.TableHeader)(table.address, 0, None) == 1
+    assert y.any(axis=1).tolist() == [True, False, False]
+    table()
+    assert (y == x).all()
+
+
+def test_ctrl_c_within_a_long_run_of_kernels_leaves_no_trace():
     layers = net(*[operator("FC", ["x", "w", "b"], "x")] * 20, outputs="x")
     predictor = load(DENSE[0], layers, device="cpu", threads=2, optimization=0)
     (want,) = predictor(X)
-    assert len(predictor.plan(X).executable.segments) > 3
     for _ in range(20):
         interrupt(lambda: predictor(X), 0.01)
         np.testing.assert_array_equal(predictor(X)[0], want)
