@@ -13,7 +13,7 @@ import numpy as np
 
 from ..ops.backend import Run, Step, Storage
 from ..proto.base.errors import InputError
-from .observing import StepObserver
+from .observing import Pacer, StepObserver
 
 _WAIT_SECONDS = 0.1
 """A wait is cut into short ones, since on Windows Ctrl-C does not end one."""
@@ -54,7 +54,7 @@ def snapshot(inputs: Any) -> Any:
     return inputs.copy() if isinstance(inputs, np.ndarray) else inputs
 
 
-class _Turns:
+class _Turns(Pacer):
     """The step loop runs on a thread of its own, but only while the caller waits in `grant`."""
 
     def __init__(self, call: Callable[[StepObserver], Any]) -> None:
@@ -83,7 +83,7 @@ class _Turns:
     def _work(self, call: Callable[[StepObserver], Any]) -> None:
         try:
             self._await_turn()
-            self.outcome.set_result(call(self._observe))
+            self.outcome.set_result(call(self))
         except BaseException as error:
             self.outcome.set_exception(error)
         self._returned.release()
@@ -94,7 +94,10 @@ class _Turns:
         if self._is_cancelled:
             raise CancelledError
 
-    def _observe(self, step: Step, run: Run, storage: Storage) -> None:
+    def __call__(self, step: Step, run: Run, storage: Storage) -> None:
+        self.pace(run)
+
+    def pace(self, run: Run) -> None:
         is_spent = self.steps_done >= self._step_limit or time.perf_counter() >= self._deadline
         if is_spent and self.steps_done > self._slice_start:
             self._returned.release()

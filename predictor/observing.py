@@ -1,6 +1,7 @@
 """Show an observer the steps of a call, in the model's names."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,16 @@ op's own results depend on data for their sizes, only the arrays in the storage 
 """
 
 
+class Pacer(ABC):
+    """An observer that must get a turn in each round of a loop, even if sizes are all that the round computes."""
+
+    @abstractmethod
+    def __call__(self, step: Step, run: Run, storage: Storage) -> None: ...
+
+    @abstractmethod
+    def pace(self, run: Run) -> None: ...
+
+
 class Observed(NamedTuple):
     """Steps through a plan's executable."""
 
@@ -32,6 +43,8 @@ class Observed(NamedTuple):
             except FaultyDataError as fault:
                 raise self.plan.explained(fault, memory) from None
 
+        if not runs and isinstance(self.observer, Pacer):
+            self.observer.pace(lambda: None)
         storage = PortStorage(self.plan.ports, memory)
         for step, run in zip(self.plan.steps, runs, strict=True):
             self.observer(step, functools.partial(explaining, run), storage)

@@ -24,6 +24,8 @@ from damaged_seeds import caffe2_nets, guessed_operator, onnx_cases
 from reliability.differential import assert_close
 
 from recaffe.predictor import DeviceError, RecaffeError, load, on_compile
+from recaffe.predictor.executor import Executor
+from recaffe.predictor.planning.course import Course, RoundBegins
 
 MEMORY_CAP = 3 * 2**30
 LIMITS = {"RECAFFE_MAX_TENSOR_BYTES": 2**22, "RECAFFE_MAX_ARENA_BYTES": 2**26, "RECAFFE_MAX_OPERATORS": 5000}
@@ -53,7 +55,9 @@ def outcome(case, **options):
             raise (error.__context__ or error) from None
         return "over a limit" if "RECAFFE_MAX" in str(error) else "refused", None
     except Overdue as error:  # a loop may run for as long as its model says
-        if all(frame.name != "loop" for frame in traceback.extract_tb(error.__traceback__)):
+        frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+        executors = [x for frame in frames if isinstance(x := frame.f_locals.get("self"), Executor)]
+        if not any(isinstance(item, RoundBegins) for x in executors for item in Course(x.graph).items):
             raise
         return "endless loop", None
     finally:

@@ -70,8 +70,9 @@ class CpuBackend(Backend):
             if "pipeline_rows" in self.fusions and node.op == "Conv":
                 keep_pipeline_ready(work)
             answer.build(work)
-            floats = round_up(most(0, *(launch.scratch for launch in work.launches)), LINE)
-            return Launches(self.adjusted(work.launches), memory.scratch(4 * floats * self.threads))
+            launches = self.adjusted(work.launches)
+            floats = round_up(most(0, *(launch.scratch for launch in launches)), LINE)
+            return Launches(launches, memory.scratch(4 * floats * self.threads))
 
         return Kernel(build, answer.in_place, answer.pitched)
 

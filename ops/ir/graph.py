@@ -17,7 +17,7 @@ from .elements import with_elements
 from .schema import OPS, Op, OpError
 from .sizes import Equation, noting_equations
 from .tracing import is_traced, pinned, simplest
-from .types import TensorType
+from .types import STRING, TensorType
 
 
 @final
@@ -67,6 +67,12 @@ def known_elements(name: str, type_: TensorType) -> Value:
     if any(map(is_traced, elements)):
         return Value(name, type_.with_elements(elements), Constant.deferred(array))
     return Value(name, type_.with_elements(TensorType.of(array()).elements), Constant(array()))
+
+
+def empty(name: str, type_: TensorType) -> Value:
+    """A constant without elements. Its other sizes may be traced, and are pinned only if its array is read."""
+    type_ = type_.with_elements(() if type_.rank == 1 and type_.dtype != STRING else None)
+    return Value(name, type_, Constant.deferred(lambda: np.empty(tuple(map(pinned, type_.sizes)), type_.dtype)))
 
 
 def constants_of(values: Iterable[Value | None]) -> list[Constant]:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .graph import Graph, Node, Value, known_elements
+from .graph import Graph, Node, Value, empty, known_elements
 from .tracing import is_traced
-from .types import TensorType
 
 
 class Twins:
@@ -25,9 +24,8 @@ class Twins:
                     x.name, type_.with_elements(tuple(map(self._number, type_.elements or ())))
                 )
             elif any(map(is_traced, type_.dims)):
-                self.values[x] = Value(
-                    x.name, TensorType(type_.dtype, map(self._number, type_.dims), None, type_.quantization)
-                )
+                sized = type_.with_shape(map(self._number, type_.dims))
+                self.values[x] = empty(x.name, sized) if x.is_constant else Value(x.name, sized)
             else:
                 return x
         return self.values[x]

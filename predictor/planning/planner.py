@@ -47,7 +47,7 @@ def make_plan(stage: Stage, backends: Sequence[Backend], pack: Pack = pack) -> P
     alignments = {HOST: CACHE_LINE} | {step.backend.memory: step.backend.alignment for step in layout.steps}
     sizes = _packed(layout, alignments, pack)
     with_scratch = sizes | {HOST: pack([scratch], CACHE_LINE, round_up(sizes[HOST], CACHE_LINE))}
-    _require_room("model's tensors together take", sum(sizes.values()))
+    _require_room("model's tensors together take", sum(sizes.values()) + sum(y.type.nbytes for y in placement.outputs))
     _require_room("scratch memory of the threads takes", scratch.nbytes)
     set_fences(layout.steps, layout.places, alignments)
 

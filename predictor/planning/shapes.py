@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ...ops.constants import Constant, ConstantCache
 from ...ops.defs.attention import score_sizes
 from ...ops.defs.epilogue import EPILOGUE_OPS, RESIDUAL, channel_axis
 from ...ops.ir.elements import with_elements
-from ...ops.ir.graph import Node, NodeError, Value, constant, known_elements
+from ...ops.ir.graph import Node, NodeError, Value, constant, empty, known_elements
 from ...ops.ir.schema import OpError
 from ...ops.ir.sizes import are_same
 from ...ops.ir.tracing import is_traced, pinned, simplest, surely
@@ -114,17 +112,14 @@ def _folded(node: Node) -> list[Value] | None:
         return [known_elements(y.name, y.type) for y in node.outputs]
     if node.is_foldable and node.definition.kind == "view":  # under a key that finds what was packed from it before
         (view,), (y,) = node.folded(ConstantCache()), node.outputs
-        return [Value(y.name, y.type.with_elements(view.type.elements), view.constant)]
-    if is_plain and all(y.size <= MAX_FOLDED_SIZE for y in types):
-        arrays = node.evaluate()
-    elif all(y.size == 0 for y in types) and not _has_indices_to_check(node):
-        arrays = [np.empty(tuple(map(pinned, y.sizes)), y.dtype) for y in types]
-    else:
-        return None
-    return [
-        Value(y.name, y.type.with_shape(array.shape).with_elements(TensorType.of(array).elements), Constant(array))
-        for y, array in zip(node.outputs, arrays, strict=True)
-    ]
+        sized = y.type.with_shape(map(pinned, y.type.dims))
+        return [Value(y.name, sized.with_elements(view.type.elements), view.constant)]
+    if is_plain and all(not any(map(is_traced, y.dims)) and y.size <= MAX_FOLDED_SIZE for y in types):
+        pairs = zip(node.outputs, node.evaluate(), strict=True)
+        return [Value(y.name, y.type.with_elements(TensorType.of(x).elements), Constant(x)) for y, x in pairs]
+    if all(y.size == 0 for y in types) and not _has_indices_to_check(node):
+        return [empty(y.name, y.type) for y in node.outputs]
+    return None
 
 
 def _shape_operand(sizes: Sequence[int]) -> Value:

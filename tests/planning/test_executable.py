@@ -38,8 +38,7 @@ def test_an_executable_runs_in_another_process_at_another_size():
         operator("Conv", ["wide", "d"], "deep", kernel=3, group=32),
         operator("Sin", "deep", "wave"),
         operator("Mul", ["wave", "deep"], "product"),
-        operator("Cast", "product", "wide", to=13),
-        operator("Tanh", "wide", "y"),
+        operator("Cast", "product", "y", to=4),
     )
     predictor, x = load(weights, layers, device="cpu"), noise(2, 32, 20, 20)
     plan, saved = predictor.plan(x), io.BytesIO()

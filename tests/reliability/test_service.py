@@ -17,6 +17,12 @@ import pytest
 from graphs import noise
 from nets import init_net, net, operator
 
+from recaffe.ops.cpu.kernels import scheduler
+from recaffe.ops.cpu.kernels.movement import Copy, Side, copy_strided
+from recaffe.ops.cpu.launch import Address, Launch
+from recaffe.ops.cpu.launch_table import NativeSegment, StepLaunches
+from recaffe.ops.cpu.operands import ONE
+from recaffe.ops.cpu.threads import native
 from recaffe.predictor import InputError, Predictor, load, make_predictor_config
 from recaffe.predictor.cores import usable_cores
 from recaffe.predictor.extend import register_pass
@@ -73,11 +79,11 @@ def interrupt(call, seconds):
         signal.signal(signal.SIGINT, previous)
 
 
-def counter():
+def counter(device="reference"):
     """Adds one to its state `i` until that reaches the input `n`."""
     body, test = net(operator("Add", ["i", "one"], "i")), net(operator("LT", ["i", "n"], "c"))
     loop = net(operator("While", "c", [], loop_net=body, cond_net=test), operator("Copy", "i", "y"), outputs="y")
-    return load(init_net(i=np.array(0), one=np.array(1)), loop, device="reference")
+    return load(init_net(i=np.array(0), one=np.array(1)), loop, device=device)
 
 
 @pytest.mark.parametrize("count", [1, 4])
@@ -205,8 +211,9 @@ def test_a_spawned_worker_gets_a_used_predictor():
 
 
 @pytest.mark.parametrize("call", [Predictor.__call__, lambda predictor, inputs: predictor.start(inputs).result()])
-def test_ctrl_c_ends_an_endless_loop_and_leaves_no_trace(call):
-    predictor = counter()
+@pytest.mark.parametrize("device", ["reference", "cpu"])
+def test_ctrl_c_ends_an_endless_loop_and_leaves_no_trace(call, device):
+    predictor = counter(device)
     assert predictor([np.array(2)])[0] == 2
     interrupt(lambda: call(predictor, [np.array(2**62)]), 0.2)
     assert predictor.submit([np.array(3)]).result(PATIENCE)[0] == 3
