@@ -71,6 +71,12 @@ def test_direct_convolution(image, filters, attrs):
         ((1, 7, 7, 200), (130, 200, 3, 3), {"window": window(pad=1)}),
         ((1, 30, 18, 64), (64, 32, 3, 3), {"window": window(pad=(0, 2, 1, 0)), "group": 2}),
         ((1, 13, 15, 40), (32, 40, 5, 5), {"window": window(pad=2)}),
+        ((2, 101, 33), (35, 33, 3), {"window": window(1, pad=1)}),
+        ((2, 203, 33), (35, 33, 3), {"window": window(1, dilation=5, pad=5)}),
+        ((1, 197, 64), (64, 32, 5), {"window": window(1, dilation=3, pad=(12, 0)), "group": 2}),
+        ((3, 90, 40), (32, 40, 7), {"window": window(1, dilation=2, pad=2)}),
+        ((2, 37, 3, 40), (32, 40, 5, 1), {"window": window(pad=(2, 1, 2, 0))}),
+        ((2, 3, 37, 40), (32, 40, 1, 7), {"window": window(pad=(0, 3, 0, 3))}),
     ],
 )
 def test_winograd_convolution(image, filters, attrs):
@@ -96,6 +102,8 @@ def test_winograd_keeps_a_bad_value_within_its_windows(poison):
         ((1, 7, 7, 200), (130, 200, 3, 3), {"window": window(pad=1)}),
         ((1, 30, 18, 64), (64, 32, 3, 3), {"window": window(pad=(0, 2, 3, 0)), "group": 2}),
         ((1, 13, 15, 40), (32, 40, 5, 5), {"window": window(pad=2)}),
+        ((2, 29, 31, 33), (35, 33, 5, 1), {"window": window(pad=(2, 0, 2, 0))}),
+        ((2, 29, 41, 40), (32, 40, 1, 7), {"window": window(dilation=2, pad=(0, 3, 0, 3))}),
     ],
 )
 def test_winograd_keeps_a_large_value_within_its_windows(image, filters, attrs, scale, outlier):

@@ -1,5 +1,6 @@
 """Decide whether Winograd's method pays for a convolution, and prepare its filters."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,9 +16,11 @@ from ...process.weight_file import on_disk_if_possible, release_pages
 from ..jit.machine import LANES, LINE
 from ..jit.records import Signature
 from ..kernels.epilogue import Output
+from ..kernels.grids import ZEROS, AxisMap
 from ..kernels.tile import Tile
-from ..kernels.winograd import PATCH_WORDS, POINTS, Winograd, convolve_by_winograd
-from ..launch import Address, Launch
+from ..kernels.winograd import PATCH_WORDS, POINTS, Line, Winograd, convolve_by_winograd, taps_of
+from ..launch import NOWHERE, Address, Launch
+from ..operands import WordView
 from ..work import Work
 from .layers import zeros
 from .panels import choose_tile, filter_matrices, packing
@@ -26,6 +29,10 @@ from .windows import Image
 
 OUTPUTS = {3: (4, 2), 5: (2,)}
 """By kernel size, the sides of the output tiles on offer. Larger ones would lose too many digits."""
+OUTPUTS_IN_LINE = {3: 4, 5: 4, 7: 2}
+"""The same for a kernel that extends along one axis only, where the errors are not squared."""
+MIN_LINE = 16
+"""Outputs for each phase of a dilation. It is the one guard that such layers leave, so it is low."""
 MIN_CHANNELS = 16
 STREAMED_FLOATS_PER_CYCLE, CACHED_FLOATS_PER_CYCLE = 2, 8
 """Large filters are back in main memory by the time they are needed again. Small ones are seldom further than L3."""
@@ -37,10 +44,14 @@ TRANSFORM_HALF_CYCLES = 7
 
 def applies(node: Node) -> bool:
     weights, window = node.operands[1], node.attrs["window"]
+    if not weights.is_constant:
+        return False
     channels, depth, *kernel = weights.type.sizes
-    is_plain = len(kernel) == 2 and kernel[0] == kernel[1] and set(window.strides + window.dilations) == {1}
+    is_square = len(kernel) == 2 and kernel[0] == kernel[1] in OUTPUTS and set(window.dilations) == {1}
+    is_line = len(kernel) <= 2 and math.prod(kernel) == max(kernel) in OUTPUTS_IN_LINE
+    is_plain = (is_square or is_line) and set(window.strides) == {1}
     is_wide = min(depth, channels // node.attrs["group"]) >= MIN_CHANNELS
-    return weights.is_constant and is_plain and is_wide and kernel[0] in OUTPUTS and not node.attrs["exact_products"]
+    return is_plain and is_wide and not node.attrs["exact_products"]
 
 
 def _cycles(rows: int, products: int, depth: int, columns: int, weights: str = "float32") -> int:
@@ -53,24 +64,49 @@ def _cycles(rows: int, products: int, depth: int, columns: int, weights: str = "
 
 def if_faster(work: Work, node: Node, image: Image, axes: Sequence[Axis], out: Output, direct: Tile) -> Launch | None:
     """A launch, unless the product on the `direct` tile would take less time."""
-    channels, depth, size, _ = node.operands[1].type.sizes
+    channels, depth, size, *_ = node.operands[1].type.sizes
     batch, columns = image.x.shape[0], channels // node.attrs["group"]
     tile = choose_tile(columns)  # the transforms would magnify the rounding of 16-bit weights
+
+    def ready(outputs: Sequence[int]) -> list[Line]:
+        lines = _lines(image, axes, outputs)
+        work.keep_ready(
+            convolve_by_winograd, Signature.given(Winograd, down=lines[0], across=lines[1], out=out, tile=tile)
+        )
+        return lines
+
+    if len(axes) == 1 or axes[0].kernel != axes[1].kernel:
+        lines = ready([OUTPUTS_IN_LINE.get(axis.kernel, 1) for axis in axes])
+        is_long = all(axis.count >= MIN_LINE * axis.dilation for axis in axes if axis.kernel > 1)
+        return _launch(work, node, image.x, lines, out, tile) if is_long and direct.weights != "pairs" else None
+    choices = {outputs: ready([outputs] * 2) for outputs in OUTPUTS[size]}
     costs = {0: _cycles(batch * axes[0].count * axes[1].count, size * size, depth, columns, direct.weights)}
     for outputs in OUTPUTS[size]:
         patch = outputs + size - 1
-        variant = Signature.given(Winograd, out=out, outputs=outputs, patch=patch, tile=tile)
-        work.keep_ready(convolve_by_winograd, variant)
         patches = batch * ceil_div(axes[0].count, outputs) * ceil_div(axes[1].count, outputs)
         transforms = patches * (patch * patch * (depth + columns) * TRANSFORM_HALF_CYCLES // (2 * LANES))
         costs[outputs] = _cycles(patches, patch * patch, depth, columns) + transforms
     lowest = least(*costs.values())
     best = next(outputs for outputs, cost in costs.items() if cost == lowest)  # guards the outcome, and no more
-    return _launch(work, node, image, axes, out, tile, best) if best else None
+    return _launch(work, node, image.x, choices[best], out, tile) if best else None
+
+
+def _lines(image: Image, axes: Sequence[Axis], outputs: Sequence[int]) -> list[Line]:
+    """Down and across, where a single axis is an image of one row."""
+    lines = [Line(AxisMap(1, 0, 0, 1, 0, 1, ZEROS, NOWHERE), 1, 1, 1, 1, 1)] * (2 - len(axes))
+    for index, (axis, each) in enumerate(zip(axes, outputs, strict=True), 1):
+        dilation = axis.dilation if axis.kernel > 1 else 1
+        whole, rest = axis.count // (each * dilation), axis.count % (each * dilation)
+        patches = ceil_div(axis.count, each) if dilation == 1 else whole * dilation + least(rest, dilation)
+        x = image.with_zeros(index, axis.head, 0)
+        lines.append(Line(x, axis.count, dilation, patches, each, each + axis.kernel - 1))
+    return lines
 
 
 def filter_transform(patch: int, size: int) -> np.ndarray:
     """The matrix that evaluates a filter at the points, with the factors of Lagrange's interpolation."""
+    if patch == 1:
+        return np.ones((1, 1))
     points = [0.0, *(sign * point for point in POINTS[patch] for sign in (1, -1))]
     rows = [p ** np.arange(size) / np.prod([p - q for q in points if q != p]) for p in points]
     return np.array([*rows, np.eye(size)[-1]])
@@ -78,40 +114,40 @@ def filter_transform(patch: int, size: int) -> np.ndarray:
 
 def _plain_filters(work: Work, weights: Value, groups: int, width: int) -> np.ndarray:
     """Ordinary pictures never touch these, so they stay out of memory if the weights themselves do."""
-    channels, depth, size, _ = weights.type.sizes
+    channels, *filter_shape = weights.type.sizes
     columns = channels // groups
 
     def make() -> np.ndarray:
-        floats = groups * round_up(columns, width) * size * size * depth
+        floats = groups * round_up(columns, width) * math.prod(filter_shape)
         panels = work.made_now(floats, partial(packing, work, filter_matrices(work, weights, groups), columns, width))
         return on_disk_if_possible(panels) if weights.constant and weights.constant.is_on_disk else panels
 
     return work.derived_array(weights, ("plain filters", groups, width), make)
 
 
-def _transformed_filters(work: Work, weights: Value, plain: np.ndarray, groups: int, patch: int, width: int) -> Address:
-    _, depth, size, _ = weights.type.sizes
+def _transformed_filters(
+    work: Work, weights: Value, plain: np.ndarray, groups: int, lines: Sequence[Line], width: int
+) -> Address:
+    _, depth, *kernel = weights.type.sizes
+    patches = tuple(line.patch for line in lines)
 
     def make() -> np.ndarray:
-        line, taps = filter_transform(patch, size), plain.view(np.float32).reshape(-1, size * size, depth * width)
-        points = aligned_bytes(4 * len(taps) * patch * patch * depth * width).view(np.float32)
+        transform = np.kron(*(filter_transform(line.patch, taps_of(line)) for line in lines)).astype(np.float32)
+        taps = plain.view(np.float32).reshape(-1, math.prod(kernel), depth * width)
+        points = aligned_bytes(4 * len(taps) * len(transform) * depth * width).view(np.float32)
         with np.errstate(all="ignore"), BLAS:
-            np.matmul(np.kron(line, line).astype(np.float32), taps, out=points.reshape(len(taps), patch * patch, -1))
+            np.matmul(transform, taps, out=points.reshape(len(taps), len(transform), -1))
         release_pages(taps)
         return points
 
-    return work.derived(weights, ("winograd", groups, patch, width), make)
+    return work.derived(weights, ("winograd", groups, patches, width), make)
 
 
-def _launch(
-    work: Work, node: Node, image: Image, axes: Sequence[Axis], out: Output, tile: Tile, outputs: int
-) -> Launch:
-    x, weights, groups = image.x, node.operands[1], node.attrs["group"]
-    channels, depth, size, _ = weights.type.sizes
-    columns, patch = channels // groups, outputs + size - 1
-    area, panels = patch * patch, ceil_div(columns, tile.width)
-    counts = [ceil_div(axis.count, outputs) for axis in axes]
-    patches = x.shape[0] * counts[0] * counts[1]
+def _launch(work: Work, node: Node, x: WordView, lines: Sequence[Line], out: Output, tile: Tile) -> Launch:
+    (down, across), weights, groups = lines, node.operands[1], node.attrs["group"]
+    channels, depth, *_ = weights.type.sizes
+    columns, area = channels // groups, down.patch * across.patch
+    panels, patches = ceil_div(columns, tile.width), x.shape[0] * down.patches * across.patches
     point_stride = odd_lines(depth)
 
     tiles = ceil_div(patches, tile.rows)
@@ -126,21 +162,18 @@ def _launch(
     block_patches = most(pick(blocks > wanted, least(round_up(block_patches, tile.rows), patches), block_patches), 1)
     block_panels = ceil_div(panels, panel_blocks)
 
-    lines = [image.with_zeros(index, axis.head, 0) for index, axis in enumerate(axes, 1)]
     plain_filters = _plain_filters(work, weights, groups, tile.width)
     params = Winograd(
         x=x.data,
-        x_rows=lines[0],
-        x_columns=lines[1],
+        down=down,
+        across=across,
         x_image=x.strides[0],
         x_pitch=x.pitch,
         zeros=zeros(depth),
         depth=depth,
-        filters=_transformed_filters(work, weights, plain_filters, groups, patch, tile.width),
+        filters=_transformed_filters(work, weights, plain_filters, groups, lines, tile.width),
         plain_filters=Address(plain_filters),
         out=out,
-        height=axes[0].count,
-        width=axes[1].count,
         columns=columns,
         groups=groups,
         patches=patches,
@@ -148,8 +181,6 @@ def _launch(
         block_panels=block_panels,
         point_stride=point_stride,
         lookahead=lookahead_step(tile, block_patches),
-        outputs=outputs,
-        patch=patch,
         tile=tile,
     )
     tasks = ceil_div(patches, block_patches) * groups * ceil_div(panels, block_panels)
