@@ -1,7 +1,8 @@
 """What a node's kernel is built with: its operands' addresses, temporaries, prepared weights and task sizes."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -10,11 +11,11 @@ from ..buffers import Allocator
 from ..constants import ConstantCache
 from ..ir.graph import Value
 from ..ir.rounding import ceil_div
-from ..ir.tracing import least, most
+from ..ir.tracing import least, most, surely
 from ..ir.types import INT64
 from .jit.library import address_of
 from .jit.records import Signature
-from .launch import Address, Launch, longs
+from .launch import Address, Launch, Symbol, longs
 from .launch_table import NativeSegment, StepLaunches
 from .operands import WordView
 
@@ -31,11 +32,26 @@ class Work:
         self, memory: StepMemory, threads: int, precision: str, constants: ConstantCache, allocator: Allocator
     ) -> None:
         self.launches: list[Launch] = []
+        self._runs = 1
         self.threads, self.precision = threads, precision
         self._memory, self._constants, self._allocator = memory, constants, allocator
 
     def add(self, launch: Launch) -> None:
-        self.launches.append(launch)
+        self.launches.append(launch._replace(tasks=launch.tasks * self._runs, scratch=launch.scratch * self._runs))
+
+    @contextmanager
+    def only_if(self, condition: bool) -> Iterator[None]:
+        """What is added within the block has tasks and temporaries only at sizes for which `condition` holds.
+
+        That chooses between kernels without a guard, and so without another plan.
+        """
+        self._runs, first = condition, len(self.launches)
+        yield
+        self._runs = 1
+        if surely(condition == 0):  # compiled all the same, so that a new size compiles nothing
+            for launch in self.launches[first:]:
+                self.keep_ready(*Symbol.of(launch.kernel, launch.params))
+            del self.launches[first:]
 
     @staticmethod
     def keep_ready(kernel: Callable[..., int], signature: Signature) -> None:
@@ -73,7 +89,7 @@ class Work:
         return WordView(Address(self._allocator.hold(array)), array.shape, strides)
 
     def temporary(self, *shape: int) -> WordView:
-        return WordView.dense(Address(self._memory.temporary(4 * math.prod(shape)).buffer), shape)
+        return WordView.dense(Address(self._memory.temporary(4 * math.prod(shape) * self._runs).buffer), shape)
 
     def derived(self, source: Value, recipe: Hashable, make: Callable[[], np.ndarray]) -> Address:
         return Address(self.derived_array(source, recipe, make))

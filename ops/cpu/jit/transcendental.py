@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from .values import Vec
-from .vector import clamp, fma, power_of_two, splat, split_exponent, where
+from .vector import clamp, fma, nearest_power_of_two, power_of_two, splat, split_exponent, where
 
 _LN2_HIGH = 355 / 512  # few bits, so that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -44,6 +44,24 @@ def exp_of_negative(x: Vec) -> Vec:
     n, q = _reduced_exp(where(vanishes, 0, x))
     scale = power_of_two(n)
     return where(vanishes, 0, fma(q, scale, scale))
+
+
+def _exp2(x: Vec) -> Vec:
+    """2 ** x for x from -127, where it is 0, to 127. The polynomial is a minimax fit, within 1e-7."""
+    n, scale = nearest_power_of_two(x)
+    return scale * polynomial(x - n, [1, 0.693146978, 0.240222421, 0.0555073378, 0.00967151312, 0.00132647171])
+
+
+def relative_weight(x: Vec) -> Vec:
+    """exp(x) for x <= 0, within 2e-7 of the weight of x = 0. That is enough for the terms of a weighted mean."""
+    power = x * math.log2(math.e)
+    return _exp2(where(power < -125, -127, power))  # denormals would be slow
+
+
+def normal_tail(x: Vec) -> Vec:
+    """The chance that a standard normal variable exceeds x >= 0, within 2e-7. Its logarithm is a minimax fit."""
+    fit = [-1, -1.15111686, -0.459082682, -0.0529268518, 0.00772414344, -0.000647796221, 1.77604751e-05]
+    return _exp2(polynomial(where(x > 12.29, 12.29, x), fit))  # there, the fit reaches -127
 
 
 def expm1(x: Vec) -> Vec:
@@ -123,13 +141,8 @@ def softplus(x: Vec) -> Vec:
     return where(x > 0, x + excess, excess)
 
 
-def erfc_of_positive(x: Vec) -> Vec:
-    """1 - erf(x) to within 2e-7, by formula 7.1.26 of Abramowitz and Stegun."""
-    t = 1 / fma(x, 0.3275911, 1)
-    series = polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
-    return t * series * exp_of_negative(-x * x)
-
-
 def erf(x: Vec) -> Vec:
     taylor = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(7)]
-    return where(abs(x) < 0.6, x * polynomial(x * x, taylor), (1 - erfc_of_positive(abs(x))).apply("copysign", x))
+    return where(
+        abs(x) < 0.6, x * polynomial(x * x, taylor), fma(normal_tail(abs(x) * math.sqrt(2)), -2, 1).apply("copysign", x)
+    )

@@ -222,9 +222,15 @@ def minimum(a: Vec, b: Vec) -> Vec:
 
 def power_of_two(exponent: Vec) -> Vec:
     """2 ** exponent, for whole numbers from -126 to 127."""
+    return nearest_power_of_two(exponent)[1]
+
+
+def nearest_power_of_two(x: Vec) -> tuple[Vec, Vec]:
+    """(n, 2 ** n) for the whole number nearest to x, from -126 to 127. For -127 the power is 0."""
     # Adding 2**23 leaves a whole number in the low bits, from where a shift makes it the exponent field.
-    biased = emit().bitcast((exponent + (2.0**23 + 127)).llvm, INTS)
-    return Vec(emit().bitcast(emit().shl(biased, broadcast(I32(23))), FLOATS))
+    biased = x + (2.0**23 + 127)
+    power = emit().shl(emit().bitcast(biased.llvm, INTS), broadcast(I32(23)))
+    return biased - (2.0**23 + 127), Vec(emit().bitcast(power, FLOATS))
 
 
 def split_exponent(x: Vec) -> tuple[Vec, Vec]:
@@ -246,6 +252,14 @@ def across_lanes(combine: Callable[[Vec, Vec], Vec], x: Vec) -> Vec:
         x = combine(x, Vec(shuffled(x.llvm, x.llvm, [lane ^ distance for lane in range(LANES)])))
         distance //= 2
     return x
+
+
+def lane_sums(vectors: Sequence[Vec]) -> Vec:
+    """For `LANES` vectors, the sum of each in a lane of its own."""
+    evens, odds = (range(start, 2 * LANES, 2) for start in (0, 1))
+    while len(vectors) > 1:
+        vectors = [permute(a, b, evens) + permute(a, b, odds) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+    return vectors[0]
 
 
 def any_lane(condition: Condition) -> Condition:

@@ -10,7 +10,7 @@ from ..jit.vector import clamp, fma, maximum, minimum, where
 
 
 def gelu(x: Vec) -> Vec:
-    tail = transcendental.erfc_of_positive(abs(x) * math.sqrt(0.5)) * 0.5
+    tail = transcendental.normal_tail(abs(x))
     return x * where(x < 0, tail, 1 - tail)
 
 

@@ -6,9 +6,9 @@ from ..jit.decorators import intrinsic, kernel
 from ..jit.machine import LANES
 from ..jit.records import Fixed, Floats
 from ..jit.transcendental import exp, exp_of_negative, log
-from ..jit.values import Pointer
-from ..jit.vector import Register, fma, lanes, load, loop, splat, store
-from .reduction import reduce_row
+from ..jit.values import Pointer, Vec
+from ..jit.vector import Lanes, Register, fma, lanes, load, loop, splat, store
+from .reduction import reduce_parts, reduce_row
 
 
 class RowTasks(NamedTuple):
@@ -21,10 +21,13 @@ class RowTasks(NamedTuple):
 
 @intrinsic
 def softmax_row(x: Pointer, y: Pointer, length: int) -> None:
-    peak = reduce_row("max", x, length)
-    for part in lanes(length):
-        part.store(y, exp_of_negative(part.load(x) - peak))
-    scale = 1 / reduce_row("sum", y, length)
+    peak = reduce_row("peak", x, length)
+
+    def weight(part: Lanes) -> Vec:
+        part.store(y, value := exp_of_negative(part.load(x) - peak))
+        return value
+
+    scale = 1 / reduce_parts("sum", length, weight)
     for part in lanes(length):
         part.store(y, part.load(y) * scale)
 

@@ -8,12 +8,25 @@ from typing import NamedTuple
 from ..jit.decorators import intrinsic, kernel
 from ..jit.records import Fixed, Floats
 from ..jit.values import Pointer, Vec
-from ..jit.vector import Register, across_lanes, ceil_div, lane_groups, least, loop, maximum, minimum, splat
+from ..jit.vector import (
+    Lanes,
+    Register,
+    across_lanes,
+    ceil_div,
+    lane_groups,
+    least,
+    loop,
+    maximum,
+    minimum,
+    splat,
+    where,
+)
 
 COMBINERS: dict[str, tuple[Callable[[Vec, Vec], Vec], float]] = {
     "sum": (operator.add, 0.0),
     "max": (maximum, -math.inf),
     "min": (minimum, math.inf),
+    "peak": (lambda a, b: where(a > b, a, b), -math.inf),  # quicker, where a NaN shows in another way
 }
 """How to combine two values, and the value that changes nothing."""
 
@@ -36,13 +49,19 @@ class AxisReduction(NamedTuple):
 
 def reduce_row(combiner: str, row: Pointer, length: int, mapped: Callable[[Vec], Vec] = lambda x: x) -> Vec:
     """All of `mapped(row[:length])` combined, in every lane."""
+    return reduce_parts(combiner, length, lambda part: mapped(part.load(row)))
+
+
+def reduce_parts(combiner: str, length: int, value_of: Callable[[Lanes], Vec]) -> Vec:
+    """`value_of` is emitted for each part of a row, and may store what it computes."""
     combine, neutral = COMBINERS[combiner]
     result = Register(splat(neutral))
     for start in loop(length, 0, STRETCH * CHAINS):
         partials = [Register(splat(neutral)) for _ in range(CHAINS)]
         for group in lane_groups(least(STRETCH * CHAINS, length - start), CHAINS):
             for part, partial in zip(group, partials, strict=False):
-                partial.value = combine(partial.value, part.masked(mapped(part.load(row + start)), neutral))
+                value = value_of(part._replace(start=start + part.start))
+                partial.value = combine(partial.value, part.masked(value, neutral))
         a, b, c, d = (partial.value for partial in partials)
         result.value = combine(result.value, combine(combine(a, b), combine(c, d)))
     return across_lanes(combine, result.value)
