@@ -1,6 +1,5 @@
-"""How the first call's cost grows with a net's length, and what a new sequence length costs MiniLM."""
+"""How the first call's cost grows with a net's length."""
 
-import argparse
 import resource
 import time
 from collections.abc import Callable
@@ -42,19 +41,5 @@ def growth() -> None:
         print(f"{operators:6} operators: {taken:5.2f} s, {1e6 * taken / operators:.0f} µs each, peak {peak:.0f} MiB")
 
 
-def new_lengths() -> None:
-    from huggingface_hub import hf_hub_download
-
-    predictor = load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    extra = []
-    for length in np.random.default_rng(0).permutation(np.arange(2, 203)):
-        feed = dict.fromkeys(predictor.input_names, np.ones((1, length), np.int64))
-        extra.append(1e3 * (seconds(predictor, feed) - seconds(predictor, feed)))
-    median, high, worst = np.percentile(extra[1:], [50, 95, 100])
-    print(f"a new length costs {median:.1f} ms more than a repeat; 95th percentile {high:.1f}, worst {worst:.1f}")
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["growth", "lengths"])
-    {"growth": growth, "lengths": new_lengths}[parser.parse_args().what]()
+    growth()

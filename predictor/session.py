@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | np.ndarray
 _NO_STATE: Mapping[str, np.ndarray] = {}
-SHORTCUTS_KEPT = 256
 
 
 class Session:
@@ -115,7 +114,7 @@ class Session:
         if state:
             held = state.arrays(current.variants.weights)
             signature += (len(given), *_signature(held))
-        shortcut = current.shortcuts.get(signature)
+        shortcut = current.shortcuts.get(signature) or self._plans.shortcut_at_other_sizes(current, signature)
         if shortcut is None:
             return self._run_checked(current, given, held, signature, observer, state)
         arrays = [given[name] for name in shortcut.given]
@@ -152,9 +151,8 @@ class Session:
         originals = [*map(given.get, own), *map(held.get, carried)]
         is_plain = None not in signature and all(x is y for x, y in zip(arrays, originals, strict=True))
         if is_plain and not variant.guards.elements:
-            if len(current.shortcuts) >= SHORTCUTS_KEPT:
-                current.shortcuts.clear()
-            current.shortcuts[signature] = Shortcut(executor, own, carried, set(updated))
+            shortcut = Shortcut(executor, own, carried, set(updated))
+            self._plans.keep(current, signature, shortcut, serves_other_sizes=not variant.guards.sizes)
         return state.commit(outputs, updated, current.variants.weights) if state else outputs
 
     def _by_names(self, inputs: Inputs) -> Mapping[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ops.ir.graph import NodeError
+from ..ops.model import Declared
 from ..proto.base.errors import InputError, out_of_memory
 from .arrays import converted
 from .config import PredictorConfig
@@ -16,6 +17,9 @@ from .executor import Executor
 from .runner import Runner
 from .specializing import Feeds, Specialized, Variants, explained
 from .workspace import latest_change
+
+SHORTCUTS_KEPT = 256
+Signature = tuple[Hashable, ...]
 
 
 class Shortcut(NamedTuple):
@@ -35,7 +39,9 @@ class Current(NamedTuple):
     change: object
     variants: Variants
     executors: weakref.WeakKeyDictionary[Specialized, Executor]
-    shortcuts: dict[Hashable, Shortcut]
+    shortcuts: dict[Signature, Shortcut]
+    general: dict[Signature, Shortcut]
+    """Those that serve all sizes of the open axes."""
 
 
 _by_config: weakref.WeakKeyDictionary[PredictorConfig, weakref.ref["SharedPlans"]] = weakref.WeakKeyDictionary()
@@ -49,6 +55,9 @@ class SharedPlans:
         )
         self._runner = Runner(backends)
         self._current: Current | None = None
+        interface = config.net.interface
+        sized_freely = {*interface.inputs, *interface.state, *interface.unused} - interface.examples.keys()
+        self._declared = {name: interface.declared.get(name, Declared()).sizes or () for name in sized_freely}
         self.open_predictors: weakref.WeakSet[Any] = weakref.WeakSet()
 
     @classmethod
@@ -65,9 +74,34 @@ class SharedPlans:
         if current is None or current.change is not change:
             variants = self.config.variants()
             if current is None or current.variants is not variants:
-                current = Current(change, variants, weakref.WeakKeyDictionary(), {})
+                current = Current(change, variants, weakref.WeakKeyDictionary(), {}, {})
             current = self._current = current._replace(change=change)
         return current
+
+    def keep(
+        self, current: Current, signature: Signature, shortcut: Shortcut, serves_other_sizes: bool = False
+    ) -> None:
+        if len(current.shortcuts) >= SHORTCUTS_KEPT:
+            for old in list(current.shortcuts)[: SHORTCUTS_KEPT // 2]:
+                current.shortcuts.pop(old, None)
+        current.shortcuts[signature] = shortcut
+        if serves_other_sizes and len(current.general) < SHORTCUTS_KEPT:
+            current.general[self._opened(signature)] = shortcut
+
+    def shortcut_at_other_sizes(self, current: Current, signature: Signature) -> Shortcut | None:
+        if shortcut := current.general.get(self._opened(signature)):
+            self.keep(current, signature, shortcut)
+        return shortcut
+
+    def _opened(self, signature: Signature) -> Signature:
+        """Without the sizes that only shape rules restrict. Whether an axis is empty may still choose the graph."""
+        opened = list(signature)
+        for at, entry in enumerate(signature):
+            if type(entry) is tuple and (declared := self._declared.get(entry[0])) is not None:
+                name, shape, dtype = entry
+                pairs = zip(shape, declared if len(declared) == len(shape) else [None] * len(shape), strict=True)
+                opened[at] = name, tuple([-(size > 0) if fixed is None else size for size, fixed in pairs]), dtype
+        return tuple(opened)
 
     def prepare(self, current: Current, feeds: Feeds) -> tuple[Specialized, Executor, list[np.ndarray]]:
         """The variant for these feeds, its executor, and the arrays to call that with."""

@@ -1,0 +1,86 @@
+"""What a size that was never seen costs a real model, in time and in memory.
+
+python benchmarks/new_sizes.py FOLDER, where FOLDER holds NAME/model.onnx for the models below.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from recaffe.predictor import Predictor, load
+
+Feed = dict[str, np.ndarray]
+
+
+def tokens(batch: int, length: int) -> Feed:
+    return dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), np.ones((batch, length), np.int64))
+
+
+def phonemes(length: int, pace: int) -> Feed:
+    ids = np.random.default_rng(pace).integers(10, 60, (1, length))
+    return {"input": ids, "input_lengths": np.array([length]), "scales": np.array([0, 0.5 + pace / 50, 0], np.float32)}
+
+
+def picture(*shape: int) -> Feed:
+    return {"x": np.ones(shape, np.float32)}
+
+
+MODELS: dict[str, tuple[Callable[[int, int], Feed], range, range]] = {
+    "minilm": (tokens, range(1, 9), range(4, 129)),
+    "text_detector": (lambda height, width: picture(1, 3, height, width), range(224, 832, 32), range(224, 832, 32)),
+    "text_reader": (lambda batch, width: picture(batch, 3, 48, width), range(1, 3), range(160, 660)),
+    "piper": (phonemes, range(20, 60), range(25)),
+}
+"""What makes a call's inputs, and the ranges of its two arguments."""
+
+
+def seconds(predictor: Predictor, feed: Feed) -> float:
+    start = time.perf_counter()
+    predictor(feed)
+    return time.perf_counter() - start
+
+
+def measure(path: Path, name: str, count: int, timed: int) -> str:
+    """With a count of 0, only the largest size runs."""
+    make, firsts, others = MODELS[name]
+    sizes = [(a, b) for a in firsts for b in others]
+    predictor, shares, extras = load(path, device="cpu", threads=1), [], []
+    for turn, at in enumerate(np.random.default_rng(0).permutation(len(sizes) - 1)[:count]):
+        new = seconds(predictor, feed := make(*sizes[at]))
+        if 0 < turn <= timed:
+            repeat = seconds(predictor, feed)
+            extras.append(1e3 * (new - repeat))
+            shares.append(extras[-1] / max(0.05e3 * repeat, 0.3))
+    for _ in range(2):
+        predictor(make(*sizes[-1]))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    if not count:
+        return f"the largest size alone peaks at {peak:.0f} MiB"
+    return (
+        f"{min(count, len(sizes))} sizes peak at {peak:.0f} MiB. A new one costs {np.median(extras):.2f} ms more than a "
+        f"repeat, and at the 95th percentile {np.percentile(shares, 95):.2f} times (5% or 0.3 ms)"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", default=list(MODELS), choices=list(MODELS))
+    parser.add_argument("--sizes", type=int, default=1000)
+    parser.add_argument("--timed", type=int, default=200, help="how many of them are also repeated")
+    options = parser.parse_args()
+    for name in options.only:
+        reports = []
+        for count in 0, 0, options.sizes:  # the first process may have to compile
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                reports.append(pool.apply(measure, (options.folder / name / "model.onnx", name, count, options.timed)))
+        print(f"{name}: {reports[1]}; {reports[2]}")
+
+
+if __name__ == "__main__":
+    main()
