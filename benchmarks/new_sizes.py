@@ -62,8 +62,8 @@ def measure(path: Path, name: str, count: int, timed: int) -> str:
     if not count:
         return f"the largest size alone peaks at {peak:.0f} MiB"
     return (
-        f"{min(count, len(sizes))} sizes peak at {peak:.0f} MiB. A new one costs {np.median(extras):.2f} ms more than a "
-        f"repeat, and at the 95th percentile {np.percentile(shares, 95):.2f} times (5% or 0.3 ms)"
+        f"{min(count, len(sizes))} sizes peak at {peak:.0f} MiB. A new one costs {np.median(extras):.2f} ms more than "
+        f"a repeat, and at the 95th percentile {np.percentile(shares, 95):.2f} times (5% or 0.3 ms)"
     )
 
 

@@ -193,3 +193,9 @@ def test_pooling(op, channels, geometry):
     x = noise(2, 12, 23, channels)
     x[0, 3, 3, 0] = np.nan
     assert_kernels_agree(lambda b, x: b.add(op, x, kernel=(3, 3), window=geometry, channels_last=True), x)
+
+
+def test_a_narrow_layer_is_activated_in_whole_vectors():
+    body, x = conv(noise(1, 6, 3, 3), activation=Activation("Sigmoid")), noise(2, 9, 11, 6)
+    assert kernels_of(body, x)[-1] == "run_chain"
+    assert_kernels_agree(body, x)

@@ -31,7 +31,7 @@ def elementwise(node: Node) -> Accepted | Declined:
         return Declined(f"there is no numba kernel for {missing[0]}")
 
     def build(work: Work) -> None:
-        _launch_chain(work, program, [work.operand(x) for x in node.operands], work.operand(node.output))
+        launch_chain(work, program, [work.operand(x) for x in node.operands], work.operand(node.output))
 
     return Accepted(build, in_place=node.operands, pitched=everything(node))
 
@@ -44,12 +44,12 @@ def channel_affine(node: Node) -> Accepted:
         x, *vectors = map(work.operand, node.operands)
         columns = [WordView.dense(vector.data, (vector.size, *[1] * trailing_axes)) for vector in vectors]
         program = [Instruction("Mul", (0, 1)), Instruction("Add", (3, 2))]
-        _launch_chain(work, program, [x, *columns], work.operand(node.output))
+        launch_chain(work, program, [x, *columns], work.operand(node.output))
 
     return Accepted(build, in_place=node.operands[:1], pitched=everything(node))
 
 
-def _launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[WordView], y: WordView) -> None:
+def launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[WordView], y: WordView) -> None:
     operands = collapsed(*(x.broadcast(y.shape) for x in inputs), y, least_rank=2)
     if not all(surely(x.strides[-1] <= 1) for x in operands):  # a single column with a pitch
         operands = [x.with_unit_axis() for x in operands]

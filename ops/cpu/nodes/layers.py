@@ -3,19 +3,24 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from ...defs.elementwise import Instruction
 from ...defs.epilogue import RESIDUAL, Activation, channel_axis
 from ...ir.graph import Node, Value
+from ...ir.tracing import surely
+from ..jit.machine import LANES
 from ..kernels.epilogue import Output
 from ..launch import NOWHERE, Address, floats
 from ..operands import WordView
 from ..work import Work
 from .copies import with_axis_last, writing_axis_last
-from .elementwise import attr_values
+from .elementwise import attr_values, launch_chain
 from .registry import Accepted
 
+_COSTLY = "Sigmoid", "Tanh", "Silu", "Gelu", "GeluTanh"
 LayerBuilder = Callable[[Work, Node, WordView, Output], None]
 """Launches a layer, given its channels-last input and its output."""
 
@@ -27,7 +32,12 @@ def layer(node: Node, launch: LayerBuilder, overwrites_input: bool = False) -> A
         axis = channel_axis(source.type.rank, node.attrs.get("channels_last", True))
         x = with_axis_last(work, work.operand(source), axis)
         with writing_axis_last(work, work.operand(node.output), axis) as y:
-            launch(work, node, x, layer_output(work, node, y))
+            activation = node.attrs["activation"]
+            if activation and activation.op in _COSTLY and surely(y.shape[-1] <= LANES // 4):  # most lanes would idle
+                launch(work, node, x, layer_output(work, replace(node, attrs=node.attrs | {"activation": None}), y))
+                launch_chain(work, [Instruction(activation.op, (0,), activation.attrs)], [y], y)
+            else:
+                launch(work, node, x, layer_output(work, node, y))
 
     in_place, pitched = layer_rights(node, source)
     return Accepted(build, [*in_place, source] if overwrites_input else in_place, pitched)
