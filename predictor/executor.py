@@ -126,6 +126,7 @@ class Executor:
         others = [each for each in self._plans.get(position, {}).items() if each[0] is not replaced]
         self._plans[position] = dict([(plan.executable, plan), *others[: PLANS_KEPT - 1]])
         self.plans_made += 1
+        self.runner.plans_made += 1
 
     def _sized_step(self, machine: Machine, position: int) -> tuple[Step, list[np.ndarray | None]]:
         """An unsized node's step with the types of its present inputs, and those inputs."""

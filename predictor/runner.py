@@ -16,6 +16,8 @@ class Runner:
     def __init__(self, backends: Sequence[Backend]) -> None:
         self._make_plan, load = current_instruments()
         self.backends = backends
+        self.plans_made = 0
+        """By all executors together."""
         self.engine = Engine(any(isinstance(backend, CpuBackend) for backend in backends), load)
 
     def plan(self, trace: Callable[[], Stage | None], reason: UnavailableError | None = None) -> Plan | None:

@@ -46,6 +46,11 @@ class Session:
     def output_names(self) -> list[str]:
         return list(self._interface.outputs)
 
+    @property
+    def plans_made(self) -> int:
+        """How often a stage has been planned, for this session or any other that shares its plans."""
+        return self._plans.plans_made
+
     @overload
     def __call__(self, inputs: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]: ...
 

@@ -69,6 +69,10 @@ class SharedPlans:
             _by_config[config] = weakref.ref(plans)
         return plans
 
+    @property
+    def plans_made(self) -> int:
+        return self._runner.plans_made
+
     def current(self) -> Current:
         current, change = self._current, latest_change[0]
         if current is None or current.change is not change:

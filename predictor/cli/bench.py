@@ -40,12 +40,12 @@ def bench(
     seconds: Seconds = 1.0,
     as_json: options.Json = False,
 ) -> None:
-    """Measure latency percentiles for each level, device and thread count."""
+    """Measure latency percentiles for each level, device and thread count, at one size or over a range of them."""
     with compile_progress():
         config = model.config()
         results = tools.bench(
             config,
-            example.arrays(config),
+            example.series(config) if example.has_ranges else example.arrays(config),
             levels=levels or (),
             devices=devices.split(",") if devices else (),
             threads=thread_counts or (),
@@ -54,7 +54,7 @@ def bench(
     if as_json:
         print_json(results)
         return
-    headers = ">level", "device", "ran on", ">threads", ">calls", ">first", ">min", ">p50", ">p90", ">p99"
+    headers = ">level", "device", "ran on", ">threads", ">calls", ">new plans", ">first", ">min", ">p50", ">p90", ">p99"
     rows = [
         (
             r.level,
@@ -62,8 +62,9 @@ def bench(
             ",".join(r.ran_on),
             r.threads,
             r.runs,
+            r.plans,
             *map(milliseconds, (r.first_call, r.least, r.p50, r.p90, r.p99)),
         )
         for r in results
     ]
-    print_table("Milliseconds per call", headers, rows)
+    print_table("Milliseconds per call" + ", with sizes drawn for each" * example.has_ranges, headers, rows)

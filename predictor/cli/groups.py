@@ -14,8 +14,8 @@ from ...ops.ir.types import TensorType
 from ...ops.model import full_name
 from ...proto.base.errors import InputError
 from .. import Predictor, PredictorConfig, make_predictor_config
-from ..tools.examples import example_inputs
 from ..tools.pictures import PictureFormat
+from ..tools.varying import VaryingInputs
 from . import options
 from .console import plain, stderr
 from .inputs import Given, InputFile, read_inputs
@@ -80,24 +80,35 @@ class InputOptions(PictureOptions):
 class ExampleOptions(InputOptions):
     shapes: options.Shapes = None
 
+    @property
+    def has_ranges(self) -> bool:
+        return any(isinstance(size, range) for shape in self.shapes or () for size in shape.sizes)
+
     def arrays(self, config: PredictorConfig) -> dict[str, np.ndarray]:
         """The inputs from files, and made-up ones for the rest."""
+        if self.has_ranges:
+            raise InputError("only bench takes a range in --shape; give one size")
+        series = self.series(config)
+        arrays = next(iter(series))
+        if types := [
+            f"{name} {TensorType(x.dtype, x.shape)}" for name, x in arrays.items() if name not in series.given
+        ]:
+            stderr.print(plain(f"Made-up inputs: {', '.join(types)}", "dim"))
+        return arrays
+
+    def series(self, config: PredictorConfig) -> VaryingInputs:
         names = config.net.interface.inputs
         given = self.read(config).arrays
         if twice := [shape.name for shape in self.shapes or () if full_name(shape.name, names) in given]:
             raise InputError(f"input {twice[0]!r} has both -i and --shape; give one of them")
         shapes = {name: shape for shape in self.shapes or () if not shape.name for name in names}
         shapes |= {shape.name: shape for shape in self.shapes or () if shape.name}
-        made_up = example_inputs(
+        return VaryingInputs(
             config,
-            {name: shape.sizes for name, shape in shapes.items()},
+            {name: shape.sizes for name, shape in shapes.items()} | {x: given[x].shape for x in names if x in given},
             {name: shape.dtype for name, shape in shapes.items() if shape.dtype is not None},
-            without=given,
+            given,
         )
-        if made_up:
-            types = ", ".join(f"{name} {TensorType(x.dtype, x.shape)}" for name, x in made_up.items())
-            stderr.print(plain(f"Made-up inputs: {types}", "dim"))
-        return given | made_up
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

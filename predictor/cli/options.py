@@ -1,6 +1,7 @@
 """The arguments and options that subcommands share."""
 
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,6 +15,7 @@ from ..config import PRECISIONS
 
 _RUNTIME = "Runtime"
 _PICTURES = "Pictures"
+_AXIS = r"\d+(?:\.\.\d+(?:/\d+)?)?"
 
 
 class WidthAndHeight(NamedTuple):
@@ -28,17 +30,26 @@ class PerChannel(tuple[float, ...]):
 @dataclass(frozen=True)
 class Shape:
     name: str
-    sizes: tuple[int, ...]
+    sizes: tuple[int | range, ...]
     dtype: np.dtype | None
 
 
 def _parse_shape(text: str) -> Shape:
     name, _, rest = text.rpartition("=")
     dtypes = r"bool|u?int(?:8|16|32|64)|float(?:16|32|64)"
-    match = re.fullmatch(rf"\[?((?:\d+(?:[,xX×] ?\d+)*)?)\]?(?::({dtypes}))?", rest)
+    match = re.fullmatch(rf"\[?((?:{_AXIS}(?:[,xX×] ?{_AXIS})*)?)\]?(?::({dtypes}))?", rest)
     if not match:
         raise typer.BadParameter(f"{text!r} is not a shape such as data=1,3,224,224 or ids=1,128:int64")
-    return Shape(name, tuple(map(int, re.findall(r"\d+", match[1]))), np.dtype(match[2]) if match[2] else None)
+    return Shape(name, tuple(map(_parse_axis, re.findall(_AXIS, match[1]))), np.dtype(match[2]) if match[2] else None)
+
+
+def _parse_axis(text: str) -> int | range:
+    if text.isdigit():
+        return int(text)
+    least, most, stride, *_ = *map(int, re.findall(r"\d+", text)), 1
+    if not (least <= most < sys.maxsize and stride):
+        raise typer.BadParameter(f"{text!r} is not a range such as 8..128, or 64..640/32 for every 32nd size")
+    return range(least, most + 1, stride)
 
 
 def _parse_size(text: str) -> WidthAndHeight:
@@ -95,7 +106,7 @@ Shapes = Annotated[
         parser=_parse_shape,
         metavar="NAME=SIZES",
         help="Make an input up, as in data=1,3,224,224 or ids=1,128:int64. Without NAME=, it is for every input. "
-        "By default, inputs have the shapes that the model declares.",
+        "By default, inputs have the shapes that the model declares. bench also takes ranges, as in ids=1,8..128.",
     ),
 ]
 Extensions = Annotated[

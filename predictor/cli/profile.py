@@ -1,6 +1,7 @@
 """`recaffe profile`: where a call's time goes, and how much of it is lost."""
 
 import json
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
@@ -10,10 +11,12 @@ from typing import Annotated
 import typer
 
 from ...proto.base.destinations import FileKind, check_destination, marked_by
+from ...proto.base.wording import listing
 from .. import tools
+from ..tools.new_sizes import NewSizes
 from ..tools.profiling import Profile, StepProfile
 from . import options
-from .console import stdout
+from .console import plain, stdout
 from .groups import ExampleOptions, ModelOptions
 from .outputs import save_text
 from .progress import compile_progress
@@ -46,7 +49,7 @@ def profile(
     trace: Trace = None,
     as_json: options.Json = False,
 ) -> None:
-    """Time each step, and set it against the machine's peak FLOP/s or memory bandwidth."""
+    """Time each step, and set it against the machine's peak FLOP/s or memory bandwidth. Time a new size too."""
     if trace:
         check_destination(trace, _TRACE)
     with compile_progress():
@@ -60,6 +63,8 @@ def profile(
     _print_steps(result.steps, sort, top or len(result.steps))
     _print_kinds(result.steps)
     _print_totals(result)
+    if result.new_sizes:
+        _print_new_sizes(result.new_sizes)
 
 
 def _print_steps(steps: Sequence[StepProfile], order: SortKey, count: int) -> None:
@@ -108,3 +113,30 @@ def _print_totals(result: Profile) -> None:
         speeds = f"{peak.flops_per_second / 1e9:.1f} GFLOP/s and {peak.bytes_per_second / 1e9:.1f} GB/s"
         stdout.print(f"The limits of {device}, as just measured, are {speeds}.")
     stdout.print("A step passes 100% by needing less arithmetic than its formula, or by finding its data in cache.")
+
+
+def _print_new_sizes(found: NewSizes) -> None:
+    rows = [
+        (
+            ", ".join(f"{name} [{','.join(map(str, shape))}]" for name, shape in call.shapes.items()),
+            *map(milliseconds, (call.first_seconds, call.repeat_seconds, call.extra_seconds)),
+            call.plans,
+        )
+        for call in found.calls
+    ]
+    print_table("Sizes never seen before", ("inputs", ">first ms", ">repeat ms", ">extra ms", ">new plans"), rows)
+    stdout.print()
+    stdout.print(plain(_verdict(found)))
+
+
+def _verdict(found: NewSizes) -> str:
+    if found.is_fixed:
+        return "The model takes only one size, so there is no new size to time."
+    if not found.calls:
+        return "The model took none of the nearby sizes that were tried, so no new size was timed."
+    extra = statistics.median(call.extra_seconds for call in found.calls)
+    cost = f"A new size takes {f'{milliseconds(extra)} ms' if extra > 0 else 'no'} longer than a repeat of it."
+    if found.replanning_devices:
+        return f"{cost} Each size is planned anew on {listing(found.replanning_devices)}."
+    planned = sum(call.plans > 0 for call in found.calls)
+    return f"{cost} {f'{planned} of {len(found.calls)}' if planned else 'None'} needed a new plan."

@@ -11,7 +11,7 @@ from .progress import compile_progress
 
 
 def warm(model: ModelOptions, example: ExampleOptions) -> None:
-    """Fill the kernel cache for a model, as when building a container image. One input serves for all sizes."""
+    """Fill the kernel cache for a model, as when building a container image. One input serves for most sizes."""
     folder = cache_folder()
     if folder is None:
         raise DeviceError("there is no home folder to keep kernels in", "Set RECAFFE_CACHE_DIR to a writable folder.")

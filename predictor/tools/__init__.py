@@ -8,9 +8,11 @@ from .pictures import PictureFormat, read_picture
 from .profiling import profile
 from .report import report
 from .tracing import trace
+from .varying import VaryingInputs
 
 __all__ = [
     "PictureFormat",
+    "VaryingInputs",
     "bench",
     "check_steps",
     "compare",

@@ -30,7 +30,8 @@ def example_inputs(
 ) -> dict[str, np.ndarray]:
     """An array for each input but those in `without`: seeded noise from 0 to 1 for floats, and ones for the rest.
 
-    A shape or dtype that is not given is the declared one. A dtype that is not declared either is float32.
+    A shape or dtype that is not given is the declared one. A dtype that is not declared either is float32. An axis
+    that is declared under the same name as one in `shapes` gets its size.
     """
     names = config.net.interface.inputs
     shapes = {full_name(name, names): shape for name, shape in (shapes or {}).items()}
@@ -41,10 +42,10 @@ def example_inputs(
     wanted = {name: config.declared.get(name, Declared()) for name in names if name not in given}
     if missing := [name for name, declared in wanted.items() if name not in shapes and declared.shape is None]:
         raise UnknownShapeError(f"the model does not declare the shape of {listing(missing)}", GiveExample(missing[0]))
-    random = np.random.default_rng(0)
+    random, named = np.random.default_rng(0), _named_sizes(config.declared, shapes)
     return {
         name: _filled(
-            shapes[name] if name in shapes else _closed(declared),
+            shapes[name] if name in shapes else _closed(declared, named),
             np.dtype(dtypes.get(name, FLOAT32 if declared.dtype is None else declared.dtype)),
             random,
         )
@@ -52,8 +53,21 @@ def example_inputs(
     }
 
 
-def _closed(declared: Declared) -> list[int]:
-    return [(OPEN_SIZE if axis else 1) if size is None else size for axis, size in enumerate(declared.sizes or ())]
+def _named_sizes(declared: Mapping[str, Declared], shapes: Mapping[str, Sequence[int]]) -> dict[str | None, int]:
+    """If axes of one name are given different sizes, the first counts."""
+    sizes: dict[str | None, int] = {}
+    for name, shape in shapes.items():
+        for word, size in zip(declared.get(name, Declared()).shape or (), shape, strict=False):
+            if isinstance(word, str):
+                sizes.setdefault(word, size)
+    return sizes
+
+
+def _closed(declared: Declared, named: Mapping[str | None, int]) -> list[int]:
+    return [
+        size if isinstance(size, int) else named.get(size, OPEN_SIZE if axis else 1)
+        for axis, size in enumerate(declared.shape or ())
+    ]
 
 
 def _filled(shape: Sequence[int], dtype: np.dtype, random: np.random.Generator) -> np.ndarray:

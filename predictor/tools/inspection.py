@@ -195,7 +195,8 @@ def _add_plan(result: Inspection, predictor: Predictor, examples: Arrays) -> Non
     result.flops, result.arena_bytes = sum(map(flops, sized)), plan.arena_bytes
     if len(plan.stages) > 1:
         message = (
-            "some sizes depend on data, so FLOPs and memory are those for these inputs, with one round of each loop"
+            "sizes or branches are settled as the model runs, so steps, FLOPs and memory are those for these inputs, "
+            "with one round of each loop"
         )
         result.findings.append(Finding("note", message))
 

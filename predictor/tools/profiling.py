@@ -14,8 +14,10 @@ from ...ops.ir.graph import Node
 from ...proto.base.errors import InputError
 from ..predictor import Predictor
 from ..session import Inputs
+from .new_sizes import NewSizes, time_new_sizes
 from .peaks import Peak, measure_peak
 from .step_details import as_run, details, stand_in
+from .timing import time_calls
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Profile:
     peaks: dict[str, Peak]
     timeline: list[Span]
     """Of the last call."""
+    new_sizes: NewSizes | None
 
     def chrome_trace(self) -> dict[str, Any]:
         """The timeline for Perfetto or chrome://tracing. A device's own durations get a track below the host's."""
@@ -87,15 +90,18 @@ class _Timing(NamedTuple):
     device_seconds: float | None
 
 
-def profile(predictor: Predictor, inputs: Inputs, *, runs: int = 20) -> Profile:
-    """Each time is the median of `runs` calls, after one that warms up."""
+def profile(predictor: Predictor, inputs: Inputs, *, runs: int = 20, new_sizes: bool = True) -> Profile:
+    """Each time is the median of `runs` calls, after others that warm up.
+
+    new_sizes: also time the first calls at a few sizes near that of `inputs`.
+    """
     if runs < 1:
         raise InputError(f"runs must be at least 1, not {runs}.")
     predictor = stand_in(predictor)
     threads = predictor.config.thread_count
     _time_steps(predictor, inputs)
     calls = [_time_steps(predictor, inputs) for _ in range(runs)]
-    call_seconds = statistics.median(time_calls(predictor, inputs, runs))
+    call_seconds = statistics.median(time_calls(predictor, inputs, 1 + runs)[1:])
 
     last, samples = _by_step(calls[-1]), defaultdict(list)
     for call in calls:
@@ -110,16 +116,8 @@ def profile(predictor: Predictor, inputs: Inputs, *, runs: int = 20) -> Profile:
         for step, turns in last.items()
     ]
     timeline = [Span(indices[turn.step.identity], turn.start, turn.seconds, turn.device_seconds) for turn in calls[-1]]
-    return Profile(steps, call_seconds, threads, peaks, timeline)
-
-
-def time_calls(predictor: Predictor, inputs: Inputs, runs: int) -> list[float]:
-    samples = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        predictor(inputs)
-        samples.append(time.perf_counter() - start)
-    return samples
+    costs = time_new_sizes(predictor, inputs) if new_sizes else None
+    return Profile(steps, call_seconds, threads, peaks, timeline, costs)
 
 
 def _time_steps(predictor: Predictor, inputs: Inputs) -> list[_Timing]:

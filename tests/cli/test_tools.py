@@ -31,6 +31,29 @@ def test_each_tool_prints_text_or_json(recaffe, command, words):
     assert "Made-up inputs: x float32[2,3]" in err
 
 
+def test_bench_takes_ranges(recaffe, save_onnx):
+    save_onnx("sum.onnx", "(float[n,m] a, float[n,m] b) => (float[n,m] y) { y = Add(a, b) }")
+    status, out, _ = recaffe("bench sum.onnx --shape a=2x8..64/8 --seconds 0 --thread-counts 1 --json")
+    assert (status, [(r["runs"], r["plans"]) for r in json.loads(out)]) == (0, [(5, 0)])
+
+
+@pytest.mark.parametrize(
+    ("graph", "words"),
+    [
+        ("(float[1,n] x) => (float[1,n] y) { y = Exp(x) }", ["x [1,63]", "x [1,61]", "None needed a new plan"]),
+        ("(float[1,3] x) => (float[1,3] y) { y = Exp(x) }", ["takes only one size"]),
+        (
+            "(float[1,n] x) => (float[8,8] y) { s = Constant<value=int64[2]{8,8}>() y = Reshape(x, s) }",
+            ["took none of the nearby sizes"],
+        ),
+    ],
+)
+def test_profile_says_what_a_new_size_costs(recaffe, save_onnx, graph, words):
+    save_onnx("model.onnx", graph)
+    status, out, _ = recaffe("profile model.onnx --runs 1 --device cpu")
+    assert (status, [word for word in words if word not in out]) == (0, [])
+
+
 def test_files_are_written(recaffe):
     assert (
         recaffe("profile . --shape 1x3 --runs 1 -o trace.json")[0] == recaffe("report . -i x.npy --dot g.dot")[0] == 0
@@ -62,6 +85,9 @@ def test_batch_reports_what_it_skips(recaffe):
     [
         ("trace .", 1, "--shape x=1,3,224,224"),
         ("trace . --shape x=wide", 2, "is not a shape"),
+        ("trace . --shape 1..4x3", 1, "only bench takes a range"),
+        ("bench . --shape 4..1x3", 2, "is not a range"),
+        ("bench . --shape 1..4/0x3", 2, "is not a range"),
         ("trace . --shape x=1,3 -i x.npy", 1, "both -i and --shape"),
         ("profile . -i x.npy -o init.pb", 1, "must end in .json"),
         ("report . -i x.npy -o init.pb", 1, "must end in .html"),

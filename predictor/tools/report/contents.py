@@ -13,7 +13,7 @@ from ....ops.buffers import Buffer
 from ....ops.ir.graph import Graph, Node, Origin, Value
 from ....ops.ir.types import TensorType
 from ....opt import Event
-from ...planning import Plan
+from ...planning import Course, Plan
 from ...predictor import Predictor
 from ..graphs import absorbed, as_written
 from ..profiling import Profile, profile
@@ -64,10 +64,10 @@ def report(predictor: Predictor, inputs: Mapping[str, np.ndarray], *, title: str
     predictor, names = stand_in(predictor), predictor.output_names
     graph, types = as_written(predictor.config, inputs)
     events: list[Event] = []
-    predictor.graph(inputs, events.append)
-    plan, times = predictor.plan(inputs), profile(predictor, inputs, runs=runs)
+    course = Course(predictor.graph(inputs, events.append))
+    plan, times = predictor.plan(inputs), profile(predictor, inputs, runs=runs, new_sizes=False)
     stages = plan.stages or [plan]
-    after = _planned(stages, names, absorbed(events), times)
+    after = _planned(stages, course, names, absorbed(events), times)
     return Report(title, _written(graph, types, names), after, times, _arenas(stages))
 
 
@@ -96,12 +96,16 @@ def _written(graph: Graph, types: Mapping[Value, TensorType], output_names: Sequ
 
 
 def _planned(
-    stages: Sequence[Plan], output_names: Sequence[str], groups: Mapping[Origin, set[Origin]], times: Profile
+    stages: Sequence[Plan],
+    course: Course,
+    output_names: Sequence[str],
+    groups: Mapping[Origin, set[Origin]],
+    times: Profile,
 ) -> Diagram:
+    """The branches that are taken, and each loop's round once. No arrow leads back to the start of a round."""
     diagram = Diagram()
     steps = {step.node: step for stage in stages for step in stage.steps}
-    nodes = [node for stage in stages for node in stage.nodes]
-    surviving = {part.origin for node in nodes for part in parts_of(node)}
+    surviving = {part.origin for stage in stages for node in stage.nodes for part in parts_of(node)}
     timed: dict[tuple[str, str], deque[int]] = defaultdict(deque)
     for entry in times.steps:
         timed[entry.op, entry.name].append(entry.index)
@@ -112,7 +116,7 @@ def _planned(
             box_of[x] = box_of[x.name] = diagram.add(_end(x.name, x.type))
         return box_of[x if x in box_of else x.name]
 
-    for node in nodes:
+    def add(node: Node) -> None:
         y, own = node.outputs[0], {part.origin for part in parts_of(node) if part.origin}
         members = sorted(
             own.union(*(groups.get(origin, set()) - surviving for origin in own)), key=lambda o: o.position
@@ -127,9 +131,17 @@ def _planned(
             box = Box("free", [node.op], facts | {"cost": "none: the layout of memory does it"})
         index = diagram.add(box, [source(x) for x in node.operands if not x.is_constant])
         box_of.update((key, index) for y in node.outputs for key in (y, y.name))
-    whole = dict(zip(output_names, stages[0].outputs, strict=False)) if len(stages) == 1 else {}
-    for name in output_names:
-        diagram.add(Box("end", [name], {"blob": name}), [box_of.get(whole.get(name, name))])
+
+    held = list(course.registers)
+    for stage in stages:
+        for node in stage.nodes:
+            add(node)
+        # A branch's result, or what a loop carries, goes on under another name.
+        writings = stage.executable.wiring.writings if stage.executable else ()
+        handed = [(held[at.register], y) for at, y in zip(writings, stage.outputs, strict=True) if not y.is_constant]
+        box_of.update({key: source(y) for x, y in handed for key in (x, x.name)})
+    for name, y in zip(output_names, course.outputs, strict=False):
+        diagram.add(Box("end", [name], {"blob": name}), [box_of.get(y, box_of.get(y.name))])
     return diagram
 
 
