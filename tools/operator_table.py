@@ -39,6 +39,8 @@ def takes_no_step(op: str) -> bool:
 
 def cpu_cell(op: str) -> str:
     """NonMaxSuppression is planned as ChooseBoxes, CountNonZero and ListBoxes."""
+    if op in ("If", "Loop"):
+        return "inlined"
     return "kernel" if op in CPU or op == "NonMaxSuppression" else "numpy"
 
 
