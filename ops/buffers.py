@@ -63,7 +63,7 @@ class Place(NamedTuple):
 
     def extent(self, type_: TensorType) -> int:
         """Bytes from the first element to the end of the last."""
-        if self.pitch is None:
+        if self.pitch is None or type_.size == 0:
             return type_.size * self.buffer.dtype.itemsize
         width = type_.sizes[-1]
         return ((type_.size // width - 1) * self.pitch + width) * self.buffer.dtype.itemsize

@@ -53,6 +53,8 @@ def with_elements(
         return outputs
     if is_planning and outputs[0].dtype == INT32:
         results = [np.array([_cast(n, INT32) for n in result.ravel().tolist()], STRING) for result in results]
+    if is_planning and any(n is None for result in results for n in result.flat):
+        return outputs  # a kernel computes them all
     return [y.with_elements(tuple(result.ravel().tolist())) for y, result in zip(outputs, results, strict=True)]
 
 
