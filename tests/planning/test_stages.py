@@ -103,9 +103,9 @@ def test_huge_bounds_after_sane_ones(predictor_of):
 
 def test_a_split_may_have_an_empty_part_that_nothing_reads(predictor_of):
     predictor = predictor_of("""g (float[?,?] a, int64[2] s) => (float[?,?] y) {
-        left, unread = Split<axis = 1>(a, s)  y = Neg(left) }""")
+        y, unread = Split<axis = 1>(a, s) }""")
     calls = [(noise(rows, 4), longs([cut, 4 - cut])) for rows in (3, 1) for cut in (1, 4, 0, 2)]
-    assert_follows(predictor, lambda a, s: [-a[:, : s[0]]], calls)
+    assert_follows(predictor, lambda a, s: [a[:, : s[0]]], calls)
 
 
 def test_a_choice_between_sizes_of_which_only_some_can_be_traced(predictor_of):
