@@ -33,14 +33,14 @@ class Executor:
         self.graph, self.runner = graph, runner
         self.plans_made = 0
         self._course = Course(graph)
-        self._outline, self._engine = self._course.outline, runner.engine
+        self._register_map, self._engine = self._course.register_map, runner.engine
         self._plans: dict[int, dict[Executable, Plan]] = {}
         """By position, the newest first. Each of these dicts is replaced and never changed."""
         self._unsized: dict[int, _Unsized] = {}
 
     def __call__(self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:
         """The graph's outputs, as arrays that nothing else refers to. Any number of threads may call this at once."""
-        seat, machine = self._engine.lend(self._outline)
+        seat, machine = self._engine.lend(self._register_map)
         try:
             machine.feed(arrays)
             position = 0 if observer else machine.hurry(0)
@@ -56,7 +56,7 @@ class Executor:
 
     def plan(self, arrays: Sequence[np.ndarray]) -> Plan:
         """All steps for these inputs, each once. Where sizes or branches depend on data, the steps before are run."""
-        seat, machine = self._engine.lend(self._outline)
+        seat, machine = self._engine.lend(self._register_map)
         met: dict[object, Plan] = {}
         machine.feed(arrays)
         position = 0

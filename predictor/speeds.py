@@ -56,7 +56,7 @@ def _seconds_each(backend: Backend, repeated: Repeated) -> float:
 def _seconds(backend: Backend, graph: Graph) -> float:
     # Without an Engine, whose new lock would wait for a fork that itself waits for the planning under way.
     course, arrays = Course(graph), [np.ones(x.type.sizes, FLOAT32) for x in graph.inputs]
-    machine = Machine(course.outline, Arena())
+    machine = Machine(course.register_map, Arena())
     machine.feed(arrays)
     stage = trace_stage(course, 0, lambda number: machine.register(number).array())
     assert stage is not None

@@ -13,7 +13,7 @@ from ..ir.tracing import word
 from ..ports import Patches
 from .jit.library import address_of
 from .jit.records import layout
-from .launch import Address, Symbol
+from .launch import Address, KernelName
 
 
 class Words:
@@ -24,7 +24,7 @@ class Words:
     def __init__(self, records: Sequence[Any]) -> None:
         """Buffers must have their starts."""
         self._in_arrays: dict[int, np.ndarray] = {}
-        self.symbols: dict[int, Symbol] = {}
+        self.symbols: dict[int, KernelName] = {}
         words: list[int] = []
         open_words: list[tuple[int, int, int]] = []
         pointed_to = [(-1, records)]

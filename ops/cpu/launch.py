@@ -45,14 +45,14 @@ NOWHERE = floats([0])
 """For a pointer that the kernel will not follow."""
 
 
-class Symbol(NamedTuple):
+class KernelName(NamedTuple):
     """Names one compiled variant of a kernel, in any process."""
 
     kernel: Callable[..., int]
     signature: Signature
 
     @classmethod
-    def of(cls, kernel: Callable[..., int], params: Any) -> "Symbol":
+    def of(cls, kernel: Callable[..., int], params: Any) -> "KernelName":
         return cls(kernel, Signature.of(params))
 
 

@@ -11,7 +11,7 @@ from ..ir.tracing import surely
 from ..ports import ArenaView
 from .encoding import Words
 from .kernels import scheduler
-from .launch import NOWHERE, Address, Launch, Symbol
+from .launch import NOWHERE, Address, KernelName, Launch
 from .threads import native, pool_of, yield_thread
 
 
@@ -38,11 +38,11 @@ class NativeSegment:
             fence = self.ends[after] - 1 if after >= 0 else -1
             for at, launch in enumerate(launches):
                 fence = len(rows) - 1 if at and launch.follows else fence
-                symbol, params = Symbol.of(launch.kernel, launch.params), cast(Any, [launch.params])
+                symbol, params = KernelName.of(launch.kernel, launch.params), cast(Any, [launch.params])
                 rows.append(scheduler.Row(symbol, params, launch.tasks, fence, 0 if at else cost))
             self.ends.append(len(rows))
         self.threads = 1 if all(surely(row.tasks <= 1) for row in rows) else threads
-        self.words = Words([scheduler.Rows(rows, scratch, scratch_size)])
+        self.words = Words([scheduler.LaunchRows(rows, scratch, scratch_size)])
 
     def load(self, memory: ArenaView | None = None) -> "LaunchTable":
         """Only launches on constants need no `memory`."""

@@ -25,7 +25,7 @@ def _bound(kernel: Callable[..., int], record: Any) -> Callable[[int], int]:
 
 
 def native_program(code: np.ndarray, numbers: np.ndarray) -> Callable[..., Any]:
-    return _bound(stages.run_program, stages.Program(Address(code), len(code), Address(numbers)))
+    return _bound(stages.run_program, stages.SizeCode(Address(code), len(code), Address(numbers)))
 
 
 def native_lane(addresses: np.ndarray) -> Callable[[int], int]:
@@ -33,5 +33,5 @@ def native_lane(addresses: np.ndarray) -> Callable[[int], int]:
 
 
 def keep_stages_ready() -> None:
-    native(stages.run_program, stages.Program)
+    native(stages.run_program, stages.SizeCode)
     native(stages.run_stages, stages.Lane)

@@ -15,7 +15,7 @@ from ..ir.tracing import least, most, surely
 from ..ir.types import INT64
 from .jit.library import address_of
 from .jit.records import Signature
-from .launch import Address, Launch, Symbol, longs
+from .launch import Address, KernelName, Launch, longs
 from .launch_table import NativeSegment, StepLaunches
 from .operands import WordView
 
@@ -50,7 +50,7 @@ class Work:
         self._runs = 1
         if surely(condition == 0):  # compiled all the same, so that a new size compiles nothing
             for launch in self.launches[first:]:
-                self.keep_ready(*Symbol.of(launch.kernel, launch.params))
+                self.keep_ready(*KernelName.of(launch.kernel, launch.params))
             del self.launches[first:]
 
     @staticmethod

@@ -1,17 +1,16 @@
 """Follow the elements of short vectors through an op, so that a shape which is computed by nodes is still known."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .schema import Op
 from .sizes import Dim, Size, is_number, is_positive, lower_bound, maximum, minimum, product, quotient
-from .tracing import is_traced, pick
+from .tracing import is_traced, pick, word
 from .types import BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_CONTENT, STRING, TensorType
 
-_MAX_FACTOR = 2**31
-"""Beyond this, int64 might wrap round where a Size does not."""
+_MAX_FACTOR = 2**24
 _EXACT_BELOW = {INT64: 2**63, INT32: 2**31, FLOAT32: 2**24, FLOAT64: 2**53}
 
 
@@ -86,9 +85,14 @@ def _computed(op: str, *operands: Any) -> Any:
 
 
 def _bounded(size: Dim) -> "Dim | None":
+    """None where int64 might wrap round. A size program refuses that, so it computes each traced size."""
+    if is_traced(size):
+        word(cast(int, size))
+        return size
     if not isinstance(size, Size):
-        return size if is_traced(size) else _cast(size, INT64)
-    return size if max(map(abs, size.terms.values())) <= _MAX_FACTOR else None
+        return _cast(size, INT64)
+    is_modest = all(abs(factor) <= _MAX_FACTOR and len(set(term)) == len(term) for term, factor in size.terms.items())
+    return size if is_modest else None
 
 
 def _divides_plainly(a: Dim, b: Dim) -> bool:

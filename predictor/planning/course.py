@@ -9,7 +9,7 @@ import numpy as np
 from ...ops.ir.elements import is_followed
 from ...ops.ir.graph import Graph, Node, Origin, Value, constant
 from ...ops.ir.types import BOOL, INT64, TensorType
-from ..runtime import Outline
+from ..runtime import RegisterMap
 from .counting import counted
 
 
@@ -60,7 +60,7 @@ class Course:
         """The values from whose elements sizes and branches follow."""
         self.needed = self._reaching(set(graph.outputs))
         """The values that the outputs come from, other than through their sizes."""
-        self.outline = Outline(
+        self.register_map = RegisterMap(
             [None if x.is_constant else self.registers[x] for x in graph.inputs],
             [y.array if y.is_constant else self.registers[y] for y in graph.outputs],
             [(x.type.dtype, x.type.quantization) for x in self.registers],

@@ -3,7 +3,7 @@
 from ...ops.cpu.kernels.stages import APPENDS, REPLACES, SWAPS
 from .arena import Arena
 from .engine import Engine
-from .executable import Executable, Outline, Reading, Wiring, Writing
+from .executable import Executable, Reading, RegisterMap, Wiring, Writing
 from .frame import Frame, Stepper
 from .machine import Machine
 from .registers import element_bits
@@ -17,8 +17,8 @@ __all__ = [
     "Executable",
     "Frame",
     "Machine",
-    "Outline",
     "Reading",
+    "RegisterMap",
     "Stepper",
     "Wiring",
     "Writing",

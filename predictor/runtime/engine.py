@@ -5,7 +5,7 @@ from typing import Any
 
 from ...ops.process.locks import Lock
 from .arena import Arena
-from .executable import Outline
+from .executable import RegisterMap
 from .frame import Frame
 from .machine import Load, Machine
 
@@ -15,8 +15,8 @@ class Seat:
 
     def __init__(self) -> None:
         self.arena = Arena()
-        self.machines: weakref.WeakKeyDictionary[Outline, Machine] = weakref.WeakKeyDictionary()
-        self.latest: tuple[Outline | None, Any] = (None, None)
+        self.machines: weakref.WeakKeyDictionary[RegisterMap, Machine] = weakref.WeakKeyDictionary()
+        self.latest: tuple[RegisterMap | None, Any] = (None, None)
         self.former: Machine | None = None
         """Until the first call of another graph has ended, so that its plans find the weights that are packed."""
 
@@ -28,18 +28,18 @@ class Engine:
         self._is_native, self._load = is_native, load
         self._idle: list[Seat] = []
 
-    def lend(self, outline: Outline) -> tuple[Seat, Machine]:
+    def lend(self, register_map: RegisterMap) -> tuple[Seat, Machine]:
         try:
             seat = self._idle.pop()
         except IndexError:
             seat = Seat()
         latest, machine = seat.latest
-        if latest is not outline:
+        if latest is not register_map:
             seat.former = machine
-            machine = seat.machines.get(outline) or Machine(
-                outline, seat.arena, is_native=self._is_native, loading=self.preparing, load=self._load
+            machine = seat.machines.get(register_map) or Machine(
+                register_map, seat.arena, is_native=self._is_native, loading=self.preparing, load=self._load
             )
-            seat.machines[outline], seat.latest = machine, (outline, machine)
+            seat.machines[register_map], seat.latest = machine, (register_map, machine)
         return seat, machine
 
     def take_back(self, seat: Seat, machine: Machine) -> None:

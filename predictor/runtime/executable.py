@@ -13,7 +13,7 @@ from ...ops.ports import Port
 
 
 @dataclass(eq=False, frozen=True)
-class Outline:
+class RegisterMap:
     """What all stages of one graph share. A value that passes from one to another does so in a numbered register."""
 
     inputs: Sequence[int | None]

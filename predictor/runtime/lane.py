@@ -40,11 +40,11 @@ class NativeStage:
         self._kept: list[Any] = [frame, other]
         self._numbers = address_of(memory.numbers)
         inputs = [
-            stages.Input(Address(register.words), reading.rank, reading.elements, register.itemsize)
+            stages.StageInput(Address(register.words), reading.rank, reading.elements, register.itemsize)
             for register, reading in zip(frame.inputs, executable.wiring.readings, strict=True)
         ]
         results = [
-            stages.Result(
+            stages.StageResult(
                 Address(register.words), writing.mode, _sum(nbytes), len(port.shape), list(map(_sum, port.shape))
             )
             for register, writing, (port, nbytes) in zip(
@@ -56,8 +56,10 @@ class NativeStage:
             np.stack([address_of(block) + 8 * positions, *sums], axis=1) for block, positions, *sums in memory.patches
         ]
         patches = np.concatenate([np.empty((0, 4), np.int64), *rows])
-        stage = stages.Stage(
-            program=stages.Program(Address(executable.sizes.code), len(executable.sizes.code), Address(memory.numbers)),
+        stage = stages.LoadedStage(
+            program=stages.SizeCode(
+                Address(executable.sizes.code), len(executable.sizes.code), Address(memory.numbers)
+            ),
             symbols=Address(executable.sizes.symbols),
             state=Address(frame.state),
             addresses=Address(frame.addresses),
@@ -84,20 +86,20 @@ class NativeStage:
         if isinstance(where, list):  # the low bytes of a number come first
             numbers = [self._numbers + 8 * n.at if isinstance(n, Number) else self._held(np.array(n)) for n in where]
             return [
-                stages.CopyOut(stages.Sum(0, 0, address), stages.Sum(home, 0, at * itemsize), _sum(itemsize))
+                stages.CopyOut(stages.WordSum(0, 0, address), stages.WordSum(home, 0, at * itemsize), _sum(itemsize))
                 for at, address in enumerate(numbers)
             ]
         if isinstance(where, Spot):
             start = _sum(where.start)._replace(home=where.home)
         else:
-            start = stages.Sum(0, 0, self._held(np.ascontiguousarray(where)))
+            start = stages.WordSum(0, 0, self._held(np.ascontiguousarray(where)))
         nbytes = frame.executable.results[home - ARENA - 1 - len(frame.inputs)][1]
-        return [stages.CopyOut(start, stages.Sum(home, 0, 0), _sum(nbytes))]
+        return [stages.CopyOut(start, stages.WordSum(home, 0, 0), _sum(nbytes))]
 
     def _held(self, array: np.ndarray) -> int:
         self._kept.append(array)
         return address_of(array)
 
 
-def _sum(word: Word) -> stages.Sum:
-    return stages.Sum(0, word.at, 0) if isinstance(word, Number) else stages.Sum(0, 0, word)
+def _sum(word: Word) -> stages.WordSum:
+    return stages.WordSum(0, word.at, 0) if isinstance(word, Number) else stages.WordSum(0, 0, word)

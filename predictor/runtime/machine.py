@@ -7,7 +7,7 @@ import numpy as np
 
 from ...ops.cpu.stages import native_lane
 from .arena import Arena
-from .executable import Executable, Outline
+from .executable import Executable, RegisterMap
 from .frame import Explain, Frame, Stepper
 from .lane import NativeStage, is_native
 from .registers import Register
@@ -18,12 +18,12 @@ Load = Callable[..., Frame]
 class Machine:
     """Serves one call at a time: `feed`, then `hurry` and `run` until the position is `end`, then `results`.
 
-    It does not refer to its outline, so that it can be dropped along with that.
+    It does not refer to its register map, so that it can be dropped along with that.
     """
 
     def __init__(
         self,
-        outline: Outline,
+        register_map: RegisterMap,
         arena: Arena,
         *,
         is_native: bool = False,
@@ -31,16 +31,18 @@ class Machine:
         load: Load = Frame,
     ) -> None:
         """`is_native`: whether it may compile code of its own."""
-        self.arena, self.end = arena, outline.end
-        self._kinds, self._is_native, self._loading, self._load = outline.registers, is_native, loading, load
+        self.arena, self.end = arena, register_map.end
+        self._kinds, self._is_native, self._loading, self._load = register_map.registers, is_native, loading, load
         self._registers: dict[int, Register] = {}
-        self._inputs = [(at, self.register(x)) for at, x in enumerate(outline.inputs) if x is not None]
+        self._inputs = [(at, self.register(x)) for at, x in enumerate(register_map.inputs) if x is not None]
         self._takers: list[Callable[[], np.ndarray]] = []
-        for at, y in enumerate(outline.outputs):
+        for at, y in enumerate(register_map.outputs):
             if isinstance(y, np.ndarray):
                 self._takers.append(y.copy)
             else:  # only one of equal outputs may be handed over, and no input
-                is_shared = y in outline.inputs or any(type(z) is int and z == y for z in outline.outputs[at + 1 :])
+                is_shared = y in register_map.inputs or any(
+                    type(z) is int and z == y for z in register_map.outputs[at + 1 :]
+                )
                 self._takers.append(self.register(y).copy if is_shared else self.register(y).take)
         self._borrowing: list[Register] = []
         self._frames: dict[int, dict[Executable, Frame]] = {}

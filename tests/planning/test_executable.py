@@ -18,8 +18,8 @@ from recaffe.predictor.planning import Course
 RUN = """
 import pickle, sys
 from recaffe.predictor.runtime import Arena, Machine
-outline, executable, x = pickle.load(sys.stdin.buffer)
-machine = Machine(outline, Arena())
+register_map, executable, x = pickle.load(sys.stdin.buffer)
+machine = Machine(register_map, Arena())
 machine.feed([x])
 machine.run(0, machine.serving(0, [executable]))
 pickle.dump(machine.results(), sys.stdout.buffer)
@@ -44,6 +44,6 @@ def test_an_executable_runs_in_another_process_at_another_size():
     plan, saved = predictor.plan(x), io.BytesIO()
     assert {step.device for step in plan.steps} == {"cpu", "reference"}
     x = noise(3, 32, 17, 23)
-    WithoutGraphs(saved).dump((Course(predictor.graph(x)).outline, plan.executable, x))
+    WithoutGraphs(saved).dump((Course(predictor.graph(x)).register_map, plan.executable, x))
     ran = subprocess.run([sys.executable, "-c", RUN], input=saved.getvalue(), capture_output=True, check=True)
     np.testing.assert_array_equal(pickle.loads(ran.stdout), predictor(x))

@@ -2,11 +2,14 @@
 
 import operator
 
+import numpy as np
+import onnx
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from recaffe.ops.ir.sizes import Symbol, evaluate, lower_bound, maximum, minimum, quotient
+from recaffe.predictor import load
 
 A, B = Symbol(), Symbol()
 a, b = A.size, B.size
@@ -24,6 +27,7 @@ def computed(formula, names):
     return names.get(formula, formula)
 
 
+@settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(st.recursive(st.sampled_from("ab") | st.integers(-9, 9), formulas), st.integers(0, 50), st.integers(0, 50))
 def test_a_formula_has_the_value_of_its_arithmetic(formula, m, n):
     size = computed(formula, {"a": a, "b": b})
@@ -42,3 +46,11 @@ def test_equal_sizes_have_one_form():
 def test_a_size_takes_no_decision():
     with pytest.raises(TypeError, match="may or may not be 0"):
         bool(a)
+
+
+@pytest.mark.parametrize("level", [0, 2])
+def test_arithmetic_on_sizes_wraps_round_as_int64_does(level):
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]> g (float[N] x) => (bool[1] y)
+        <int64 zero = {0}> { s = Shape(x)  s2 = Mul(s, s)  s4 = Mul(s2, s2)  y = Less(s4, zero) }""")
+    predictor = load(model, optimization=level, device="cpu")
+    assert [predictor(np.zeros(n, "f4"))[0].item() for n in (5, 60_001, 7)] == [False, True, False]

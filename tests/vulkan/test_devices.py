@@ -273,7 +273,7 @@ def test_without_a_driver_the_reason_is_given(tmp_path):
     nowhere = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(tmp_path / "none.json"))
     command = [sys.executable, "-m", "recaffe.predictor.cli", "devices"]
     printed = subprocess.run(command, env=os.environ | nowhere, capture_output=True, text=True, check=True).stdout
-    assert "unavailable: no Vulkan" in printed
+    assert re.search("unavailable: (no Vulkan|starting Vulkan failed with Vk)", printed)  # Wine's loader always starts
 
 
 def test_small_models_load_no_driver_and_auto_never_warns(monkeypatch):

@@ -24,7 +24,7 @@ Ints = Annotated[Pointer, "int32"]
 Longs = Annotated[Pointer, "int64"]
 
 KernelAddress = Annotated[Any, "kernel"]
-"""A `Symbol` while planning, and the address of its code in a kernel."""
+"""A `KernelName` while planning, and the address of its code in a kernel."""
 
 ELEMENTS = {"float32": F32, "int8": I8, "int32": I32, "int64": I64}
 

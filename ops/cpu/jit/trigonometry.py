@@ -26,7 +26,7 @@ def _doubles(number: float) -> Any:
 
 
 def _nearest(x: Any) -> Any:
-    return call_llvm(f"llvm.roundeven.v{LANES}f64", _DOUBLES, x)
+    return call_llvm(f"llvm.rint.v{LANES}f64", _DOUBLES, x)
 
 
 def _modulo_two(x: Any) -> Any:

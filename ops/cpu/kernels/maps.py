@@ -35,7 +35,7 @@ MAPS: dict[str, Callable[..., Vec]] = {
     "Pow": transcendental.power,
     "Ceil": lambda x: x.apply("ceil"),
     "Floor": lambda x: x.apply("floor"),
-    "Round": lambda x: x.apply("roundeven"),
+    "Round": lambda x: x.apply("rint"),
     "Sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
     "Sqrt": lambda x: x.apply("sqrt"),
     "Reciprocal": lambda x: 1 / x,

@@ -18,7 +18,7 @@ class Bound(NamedTuple):
     float_bits: int
 
 
-class Range(NamedTuple):
+class Progression(NamedTuple):
     y: Floats
     start: Bound
     delta: Bound
@@ -33,7 +33,7 @@ def _widest(bound: Bound, dtype: np.dtype, width: int) -> Typed:
 
 
 @intrinsic
-def count_run(p: Range, first: int, stop: int) -> None:
+def count_run(p: Progression, first: int, stop: int) -> None:
     y, rest = Elements(p.y, p.dtype), stop - (stop - first) % WIDTH
     for width, begin, end in (WIDTH, first, rest), (1, rest, stop):
         start, delta = (_widest(bound, y.dtype, width) for bound in (p.start, p.delta))
@@ -42,6 +42,6 @@ def count_run(p: Range, first: int, stop: int) -> None:
 
 
 @kernel
-def fill_range(p: Range, task: int, scratch: Floats) -> int:
+def fill_range(p: Progression, task: int, scratch: Floats) -> int:
     count_run(p, task * p.per_task, min((task + 1) * p.per_task, p.count))
     return 0

@@ -37,14 +37,14 @@ class Row(NamedTuple):
     """Roughly in flops."""
 
 
-class Rows(NamedTuple):
+class LaunchRows(NamedTuple):
     rows: Sequence[Row]
     scratch: Floats
     scratch_size: int
 
 
 class TableHeader(NamedTuple):
-    launches: Sequence[Rows]
+    launches: Sequence[LaunchRows]
     """One."""
     stop: int
     threads: int

@@ -24,58 +24,58 @@ STAGE_COST = 10_000
 holds = helper(size_program.holds)
 
 
-class Program(NamedTuple):
+class SizeCode(NamedTuple):
     code: Longs
     length: int
     numbers: Longs
 
 
-class Sum(NamedTuple):
+class WordSum(NamedTuple):
     home: int
     number: int
     addend: int
 
 
-class Patch(NamedTuple):
+class WordPatch(NamedTuple):
     target: Longs
-    value: Sum
+    value: WordSum
 
 
-class Input(NamedTuple):
+class StageInput(NamedTuple):
     register: Longs
     rank: int
     elements: int
     itemsize: int
 
 
-class Result(NamedTuple):
+class StageResult(NamedTuple):
     register: Longs
     mode: int
-    nbytes: Sum
+    nbytes: WordSum
     rank: int
-    shape: Sequence[Sum]
+    shape: Sequence[WordSum]
 
 
 class CopyOut(NamedTuple):
-    source: Sum
-    target: Sum
-    nbytes: Sum
+    source: WordSum
+    target: WordSum
+    nbytes: WordSum
 
 
-class Stage(NamedTuple):
+class LoadedStage(NamedTuple):
     """A loaded executable. `symbols`, `state` and `addresses` are those of its frame."""
 
-    program: Program
+    program: SizeCode
     symbols: Longs
     state: Longs
     addresses: Longs
     arena: Longs
-    arena_bytes: Sum
-    inputs: Sequence[Input]
+    arena_bytes: WordSum
+    inputs: Sequence[StageInput]
     input_count: int
-    results: Sequence[Result]
+    results: Sequence[StageResult]
     result_count: int
-    patches: Sequence[Patch]
+    patches: Sequence[WordPatch]
     patch_count: int
     table: int
     """Its address, or 0 if there is no step."""
@@ -92,8 +92,8 @@ class Lane(NamedTuple):
 
 
 @intrinsic
-def stage_at(address: int) -> Stage:
-    return cast(Stage, EmittedRecord(emit().inttoptr(as_int(address), I64.as_pointer()), Signature(Stage)))
+def stage_at(address: int) -> LoadedStage:
+    return cast(LoadedStage, EmittedRecord(emit().inttoptr(as_int(address), I64.as_pointer()), Signature(LoadedStage)))
 
 
 @intrinsic
@@ -112,12 +112,12 @@ def element_at(address: int, itemsize: int) -> int:
 
 
 @helper
-def value_of(stage: Stage, terms: Sum) -> int:
+def value_of(stage: LoadedStage, terms: WordSum) -> int:
     return stage.addresses[terms.home] + stage.program.numbers[terms.number] + terms.addend
 
 
 @helper
-def admits(stage: Stage) -> bool:
+def admits(stage: LoadedStage) -> bool:
     numbers, count = stage.program.numbers, 0
     for index in range(stage.input_count):
         x = stage.inputs[index]
@@ -139,13 +139,13 @@ def admits(stage: Stage) -> bool:
 
 
 @helper
-def move_home(stage: Stage, home: int, address: int) -> None:
+def move_home(stage: LoadedStage, home: int, address: int) -> None:
     if stage.addresses[home] != address:
         stage.addresses[home], stage.state[PATCHED] = address, 0
 
 
 @helper
-def is_placed(stage: Stage) -> bool:
+def is_placed(stage: LoadedStage) -> bool:
     """Give every word its value, unless some memory is too small."""
     if stage.arena[ROOM] < value_of(stage, stage.arena_bytes):
         return False
@@ -169,7 +169,7 @@ def is_placed(stage: Stage) -> bool:
 
 
 @helper
-def commit(stage: Stage) -> None:
+def commit(stage: LoadedStage) -> None:
     for index in range(stage.copy_count):
         copy = stage.copies[index]
         source, target = bytes_at(value_of(stage, copy.source)), bytes_at(value_of(stage, copy.target))
@@ -214,5 +214,5 @@ def run_stages(lane: Lane, position: int, scratch: Floats) -> int:
 
 
 @kernel
-def run_program(p: Program, task: int, scratch: Floats) -> int:
+def run_program(p: SizeCode, task: int, scratch: Floats) -> int:
     return 1 if holds(p.code, p.length, p.numbers) else 0

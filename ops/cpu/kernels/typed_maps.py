@@ -69,7 +69,7 @@ TYPED_MAPS: dict[str, Callable[..., Typed]] = {
     "Sign": lambda x: select(x > 0, 1, select(x < 0, -1, x)),
     "Ceil": lambda x: x.apply("ceil"),
     "Floor": lambda x: x.apply("floor"),
-    "Round": lambda x: x.apply("roundeven"),
+    "Round": lambda x: x.apply("rint"),
     "Sqrt": lambda x: x.apply("sqrt"),
     "Reciprocal": lambda x: _divided(x.like(1), x),
     **dict.fromkeys(("Not", "BitwiseNot"), operator.invert),

@@ -12,7 +12,7 @@ from ...ir.tracing import least, surely
 from ..jit.machine import LANES, LINE
 from ..kernels.elementwise import ADDRESSES, BLOCK, Chain, Link, LinkCall, Planes, Slot, map_link, run_chain
 from ..kernels.maps import MAPS
-from ..launch import Launch, Symbol
+from ..launch import KernelName, Launch
 from ..operands import WordView, grid
 from ..work import Work
 from .registry import Accepted, answers, everything
@@ -69,7 +69,7 @@ def launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[Wo
         first, second = (*attrs, 0.0, 0.0)[:2]
         used = [result, *(slots[index] for index in instruction.operands)]
         link = Link(used, first, second, instruction.op, len(instruction.operands), len(attrs))
-        calls.append(LinkCall(Symbol.of(map_link, link), [link]))
+        calls.append(LinkCall(KernelName.of(map_link, link), [link]))
 
     first_block = round_up(2 * (ADDRESSES + len(tensors) + len(calls)), LINE)
     blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)

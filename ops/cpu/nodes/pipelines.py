@@ -17,7 +17,7 @@ from ..jit.records import Signature
 from ..kernels.depthwise import Depthwise, Slide
 from ..kernels.pipeline import Band, Pipeline, PipelineStage, run_pipeline
 from ..kernels.product import Product, listing_size
-from ..launch import NOWHERE, Address, Launch, Symbol
+from ..launch import NOWHERE, Address, KernelName, Launch
 from ..operands import WordView, grid
 from ..work import Work
 from . import winograd
@@ -133,4 +133,4 @@ def _stage(launch: Launch, x_ring: Address | None, y_ring: Address | None) -> Pi
         p = p._replace(**{"a" if isinstance(p, Product) else "x": x_ring})
     if y_ring:
         p = p._replace(out=p.out._replace(data=y_ring))
-    return PipelineStage(Symbol.of(launch.kernel, p), cast(Any, [p]), launch.tasks)
+    return PipelineStage(KernelName.of(launch.kernel, p), cast(Any, [p]), launch.tasks)

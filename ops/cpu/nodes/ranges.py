@@ -4,7 +4,7 @@ import numpy as np
 
 from ...ir.graph import Node
 from ...ir.types import BOOL, FLOAT32, FLOAT64, INDICES, INT64, INTEGERS
-from ..kernels.ranges import Bound, Range, fill_range
+from ..kernels.ranges import Bound, Progression, fill_range
 from ..launch import Launch
 from ..operands import WordView
 from ..work import Work
@@ -17,7 +17,7 @@ def _launch_range(work: Work, start: float, delta: float, y: WordView, dtype: np
         Bound(0, np.float64(n).view(INT64).item()) if isinstance(n, float) else Bound(n, 0) for n in (start, delta)
     )
     per_task, tasks = work.split(y.size, 1)
-    work.add(Launch(fill_range, Range(y.data, first, step, y.size, per_task, dtype.name), tasks))
+    work.add(Launch(fill_range, Progression(y.data, first, step, y.size, per_task, dtype.name), tasks))
 
 
 @answers("Range", dtypes=(FLOAT32, FLOAT64, *(dtype for dtype in INTEGERS if np.can_cast(dtype, INT64))))
