@@ -106,14 +106,24 @@ def assert_close(answer, expected, way):
         assert is_right.all(), f"{name} {way}: {got[~is_right][:4]} for {want[~is_right][:4]}"
 
 
+def is_of_a_node_that_may_go(refusal, as_written, feeds):
+    """The optimizer may leave out an operator that is needed only for its sizes, and its checks with it."""
+    try:
+        plain = PlainRun(as_written.graph(feeds))
+    except InputError:
+        return False
+    blamed = [node for node in plain.graph.nodes if str(node.origin) in refusal.place]
+    return bool(blamed) and all(map(plain.is_only_measured, blamed))
+
+
 def compare_at_other_sizes(feeds, as_written, optimized):
     """What was optimized and planned for one call serves the next, or refuses it if the net as written does."""
     try:
         unoptimized = as_written(feeds)
-    except InputError:
+    except InputError as refusal:
         with contextlib.suppress(InputError):
             optimized(feeds)
-            raise AssertionError("level 2 takes sizes that level 0 refuses") from None
+            assert is_of_a_node_that_may_go(refusal, as_written, feeds), "level 2 takes sizes that level 0 refuses"
         return None
     graph = as_written.graph(feeds)
     # On plain numbers, so that a size which slips past the guards is refused here.
