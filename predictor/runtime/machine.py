@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class Machine:
         self._kinds, self._is_native, self._loading, self._load = register_map.registers, is_native, loading, load
         self._registers: dict[int, Register] = {}
         self._inputs = [(at, self.register(x)) for at, x in enumerate(register_map.inputs) if x is not None]
+        self._leasing: list[Register] = []
         self._takers: list[Callable[[], np.ndarray]] = []
         for at, y in enumerate(register_map.outputs):
             if isinstance(y, np.ndarray):
@@ -43,7 +45,8 @@ class Machine:
                 is_shared = y in register_map.inputs or any(
                     type(z) is int and z == y for z in register_map.outputs[at + 1 :]
                 )
-                self._takers.append(self.register(y).copy if is_shared else self.register(y).take)
+                register = self.register(y)
+                self._takers.append(register.copy if is_shared else partial(register.take, self._leasing))
         self._borrowing: list[Register] = []
         self._frames: dict[int, dict[Executable, Frame]] = {}
         self._native: dict[int, NativeStage | None] = {}
@@ -57,6 +60,8 @@ class Machine:
         return self._registers[number]
 
     def feed(self, arrays: Sequence[np.ndarray]) -> None:
+        while self._leasing:
+            self._leasing.pop().reclaim()
         for at, register in self._inputs:
             if register.feed(arrays[at]):
                 self._borrowing.append(register)

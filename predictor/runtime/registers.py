@@ -1,5 +1,7 @@
 """The tensors that lie outside the arena: inputs, outputs, and what one stage leaves for another."""
 
+import weakref
+
 import numpy as np
 
 from ...ops.buffers import CACHE_LINE
@@ -10,6 +12,8 @@ from ...proto.tensors import QuantizedArray
 
 LARGE_BYTES = 2**16
 """From this size on, an input is read where it lies and an output is handed over, since a copy would cost more."""
+MAX_SLACK = 4
+"""An output is copied rather than handed over in memory that is more than so many times as large."""
 
 
 def element_bits(array: np.ndarray) -> list[int]:
@@ -23,7 +27,18 @@ def address_of(array: np.ndarray) -> int:
 class Register:
     """Its `words` say what it holds, and native code may change them. Python only keeps the memory alive."""
 
-    __slots__ = ("_dtype", "_fed", "_fed_shape", "_memory", "_quantization", "_seen", "_strings", "_view", "words")
+    __slots__ = (
+        "_dtype",
+        "_fed",
+        "_fed_shape",
+        "_leases",
+        "_memory",
+        "_quantization",
+        "_seen",
+        "_strings",
+        "_view",
+        "words",
+    )
 
     def __init__(self, dtype: np.dtype, quantization: Quantization | None) -> None:
         self.words = np.zeros(DIMS + MAX_RANK, np.int64)
@@ -32,6 +47,8 @@ class Register:
         self._strings = self._fed = self._view = np.empty(0, dtype)
         self._fed_shape: tuple[int, ...] | None = None
         self._seen = b""
+        self._leases: list[tuple[weakref.ref[np.ndarray], np.ndarray]] = []
+        """The latest two results that were handed over, since a caller often still holds one during the next call."""
 
     @property
     def itemsize(self) -> int:
@@ -91,15 +108,27 @@ class Register:
         array = self.array().copy()
         return QuantizedArray(array, *self._quantization) if self._quantization else array
 
-    def take(self) -> np.ndarray:
-        """What it holds, as an array that nothing else will write."""
+    def take(self, leasing: list["Register"]) -> np.ndarray:
+        """What it holds, as an array that nothing else will write. If that is handed over, it joins `leasing`."""
         array = self.array()
-        if (nbytes := array.nbytes) >= LARGE_BYTES and nbytes <= (room := self.words.item(ROOM)) <= nbytes * 5 // 4:
+        if (nbytes := array.nbytes) >= LARGE_BYTES and nbytes <= self.words.item(ROOM) <= MAX_SLACK * nbytes:
+            memory = self.home()
+            lease = np.asarray(memory.data)  # every view of it refers to this very array
             self.drop()
-            self._make_room(DATA, room)  # untouched, so it costs nothing until the next call
+            self._leases = [*self._leases[-1:], (weakref.ref(lease), memory)]
+            array = np.ndarray(array.shape, array.dtype, lease)
+            leasing.append(self)
         else:
             array = array.copy()
         return QuantizedArray(array, *self._quantization) if self._quantization else array
+
+    def reclaim(self) -> None:
+        """Take back the memory of an earlier result that nothing refers to any more. Fresh pages are slow to touch."""
+        for at, (lease, memory) in enumerate(self._leases):
+            if lease() is None and not self.words.item(DATA):
+                del self._leases[at]
+                self._memory[address := address_of(memory)] = memory
+                self.words[DATA], self.words[ROOM] = address, memory.nbytes
 
     def reserve(self, mode: int, shape: tuple[int, ...], nbytes: int) -> np.ndarray:
         """Where a stage is to write. What it holds now stays intact as far as that stage reads it."""

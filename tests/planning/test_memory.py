@@ -120,3 +120,14 @@ def test_a_huge_tensor_is_refused_before_it_is_allocated():
     executor = on_cpu(graph_of(lambda b, x: b.add("Add", x, b.add("Transpose", x, perm=(1, 0))), noise(2**20, 1)))
     with pytest.raises(NodeError, match="4,096 GiB"):
         executor([noise(2**20, 1)])
+
+
+def test_a_large_output_is_written_again_only_when_no_view_of_it_is_left():
+    executor = on_cpu(graph_of(lambda b, x: b.add("Neg", x), noise(1)))
+    inputs = [noise(2**15 + size) for size in (9, 0, 5, 3, 1, 2)]
+    views = [executor([x])[0][::2].reshape(-1, 1).T for x in inputs[:3]] + [memoryview(executor([inputs[3]])[0])]
+    addresses = [executor([x])[0].ctypes.data for x in inputs * 2]
+    assert len(set(addresses[2:])) <= 2
+    for view, x in zip(views[:3], inputs, strict=False):
+        np.testing.assert_array_equal(view[0], -x[::2])
+    np.testing.assert_array_equal(views[3], -inputs[3])
