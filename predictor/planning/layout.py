@@ -1,7 +1,7 @@
 """Decide which values share memory: views, parts of a Concat, Split or Slice, and results computed in place."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -42,6 +42,7 @@ class Layout:
             self._place_anew(value, home)
 
         steps = [item for item in placement.schedule if isinstance(item, Step)]
+        self._compute_in_results(steps, placement.outputs)
         for step in reversed(steps):  # the outermost first, so that concatenations nest
             if step.op == "Concat":
                 self._nest_inputs(step.node)
@@ -86,6 +87,18 @@ class Layout:
             if owner := self._owners.get(value):
                 memory, dtype = owner.memory, owner.stored_dtype(dtype)
             self._set(value, Place(Buffer(value.type.size * dtype.itemsize, memory, _NEVER, -1, dtype, home=home)))
+
+    def _compute_in_results(self, steps: Sequence[Step], outputs: Sequence[Value]) -> None:
+        """What only a result's own step reads, and may overwrite, lies in that result's home from the start."""
+        reads = Counter(map(self._root, (*outputs, *(x for step in steps for x in step.node.operands))))
+        computed = {y for step in steps if step.op not in ("Concat", "Split", "Slice") for y in step.node.outputs}
+        for step in reversed(steps):
+            y = step.node.outputs[0]
+            for x in step.kernel.in_place if y in self.places else ():
+                is_free = self._root(x) in computed and reads[self._root(x)] == 1 and self._needs_place(x)
+                if is_free and x.type.dtype == y.type.dtype and are_same(x.type.dims, y.type.dims):
+                    self._set(x, self.places[y])
+                    break
 
     def _nest_inputs(self, concat: Node) -> None:
         self._place_anew(concat.output)

@@ -8,12 +8,12 @@ from recaffe.ops.ir.graph import NodeError
 
 
 def planned(body, *arrays, sized=False):
-    """The steps between a Neg of each input and an Abs of each output, whose own lie in the arena like any value."""
+    """The steps between a Neg of each input and a Cast of each output, whose own lie in the arena like any value."""
 
     def enclosed(b, *xs):
         fixed_shapes = [b.add("Reshape", x, fixed(a.shape)) for x, a in zip(xs, arrays, strict=True)]
         ys = body(b, *(b.add("Neg", x) for x in (fixed_shapes if sized else xs)))
-        return [b.add("Abs", y) for y in (ys if isinstance(ys, list | tuple) else [ys])]
+        return [b.add("Cast", y, to=np.dtype("f8")) for y in (ys if isinstance(ys, list | tuple) else [ys])]
 
     assert_kernels_agree(enclosed, *arrays)
     plan = on_cpu(graph_of(enclosed, *arrays)).plan(arrays)
@@ -105,7 +105,7 @@ def test_reusing_memory_waits_for_its_readers():
 
 def test_inputs_and_outputs_lie_outside_the_arena():
     x = noise(64, 64)
-    plan = on_cpu(graph_of(lambda b, x: b.add("Tanh", x), x)).plan([x])
+    plan = on_cpu(graph_of(lambda b, x: b.add("Softmax", b.add("Tanh", x)), x)).plan([x])
     assert (plan.arena_sizes, plan.arena_bytes) == ({"host": 0}, 2 * x.nbytes)
 
 

@@ -30,6 +30,8 @@ from .windows import Image
 
 MIN_WIDTH = 24
 """Shorter rows do not fill the product's tiles."""
+MIN_HEIGHT = 8
+"""In a lower image, the rows that bands compute twice outweigh the gain."""
 
 
 def slides_over_rows(node: Node) -> bool:
@@ -61,7 +63,8 @@ def _is_product(node: Node) -> bool:
 
 def _is_worth_a_ring(value: Value) -> bool:
     _, height, width, channels = value.type.sizes
-    return is_roughly_above(height * width * channels, 2 * CACHE_FLOATS) and is_roughly_above(width, MIN_WIDTH - 1, 2)
+    is_large = is_roughly_above(height * width * channels, 2 * CACHE_FLOATS)
+    return is_large and is_roughly_above(width, MIN_WIDTH - 1, 2) and is_roughly_above(height, MIN_HEIGHT - 1, 2)
 
 
 def keep_pipeline_ready(work: Work) -> None:
