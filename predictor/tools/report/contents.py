@@ -9,7 +9,7 @@ from string import Template
 
 import numpy as np
 
-from ....ops.buffers import Buffer
+from ....ops.buffers import ARENA, Buffer
 from ....ops.ir.graph import Graph, Node, Origin, Value
 from ....ops.ir.types import TensorType
 from ....opt import Event
@@ -155,7 +155,7 @@ def _arenas(stages: Sequence[Plan]) -> list[ArenaMap]:
         blocks = [
             BufferSpan(name, buffer.start, buffer.nbytes, max(buffer.first, 0), max(buffer.last, buffer.first, 0))
             for buffer, name in names.items()
-            if buffer.memory == memory and buffer.first <= len(stage.steps)
+            if (buffer.memory, buffer.home) == (memory, ARENA) and buffer.first <= len(stage.steps)
         ]
         arenas.append(ArenaMap(memory, stage.arena_sizes[memory], blocks))
     return arenas
