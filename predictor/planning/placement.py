@@ -44,8 +44,7 @@ def _ask_in_turn(
             reasons[backend.id] = answer.reason
             continue
         first = backends[0]
-        # Control flow is the host's job, and its subgraphs are placed in their turn.
-        if first.memory != HOST and not first.is_optional and backend.memory == HOST and not node.subgraphs:
+        if first.memory != HOST and not first.is_optional and backend.memory == HOST:
             reason = f"{first.id} declines {node.op}: {reasons[first.id]}"
             warn_once(reason, f"{node.origin or node.op} runs on the CPU, because {reason}.")
         return (backend, answer), reasons

@@ -1,6 +1,5 @@
 """Quantized dense layers and convolutions."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ from ..work import Work
 from .integer_products import ByteMatrices, ByteRows, aligned, launch_product, matrix_rows, padded_to
 from .quantized import target, with_margins
 from .registry import Accepted, answers
-from .transposed import Phase, phase_pixels, transposed_phase
+from .transposed import Phase, phase_pixels, transposed_phases
 from .windows import runs
 
 MAX_DEPTHWISE_WIDTH = 15
@@ -165,10 +164,8 @@ def _launch_transposed(work: Work, node: Node, layer: ByteLayer) -> None:
     axes = transposed_axes(node.attrs["window"], x.shape[1:3], layer.w.type.sizes[2:], node.attrs["output_padding"])
     down, across = [(axis.span // axis.stride, axis.span // axis.stride + 2) for axis in axes]
     x = with_margins(work, x, down, across, layer.zero_byte)
-    firsts = (range(axis.stride if axis.count >= axis.stride else axis.count) for axis in axes)
-
-    for first in itertools.product(*firsts):
-        rows, columns = phases = list(map(transposed_phase, axes, first))
+    for phases in transposed_phases(axes):
+        rows, columns = phases
 
         def arrange(w: np.ndarray, rows: Phase = rows, columns: Phase = columns) -> np.ndarray:
             by_group = w.reshape(groups, len(w) // groups, *w.shape[1:])

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...defs.convolution import transposed_axes
@@ -37,19 +37,23 @@ def _launch_phases(work: Work, node: Node, x: WordView, out: Output) -> None:
     tails = [most((axis.count - 1 + axis.head) // axis.stride - axis.size + 1, 0) for axis in axes]
     keep_take_ready(work)
     x = Image(x).padded(work, list(zip(heads, tails, strict=True)))
-    phases = itertools.product(*(range(axis.stride if axis.count >= axis.stride else axis.count) for axis in axes))
-    launches = [_phase(work, node, x, axes, heads, phase, out) for phase in phases]
+    launches = [_phase(work, node, x, axes, heads, phases, out) for phases in transposed_phases(axes)]
     for index, launch in enumerate(launches):
         work.add(launch._replace(follows=index == 0))
 
 
 def _phase(
-    work: Work, node: Node, x: WordView, axes: Sequence[Axis], heads: Sequence[int], phase: Sequence[int], out: Output
+    work: Work,
+    node: Node,
+    x: WordView,
+    axes: Sequence[Axis],
+    heads: Sequence[int],
+    phases: Sequence["Phase"],
+    out: Output,
 ) -> Launch:
-    """The outputs from position `phase` on. `x` has `heads` zeros before each spatial axis."""
+    """The outputs of one phase along each axis. `x` has `heads` zeros before each spatial axis."""
     weights, groups = node.operands[1], node.attrs["group"]
     depth, columns = weights.type.sizes[0] // groups, weights.type.sizes[1]
-    phases = [transposed_phase(axis, first) for axis, first in zip(axes, phase, strict=True)]
     taps = [own.taps for own in phases]
 
     def locate() -> FloatMatrices:
@@ -78,7 +82,12 @@ class Phase(NamedTuple):
     """The position that each tap reads for the first output."""
 
 
-def transposed_phase(axis: Axis, first: int) -> Phase:
+def transposed_phases(axes: Sequence[Axis]) -> Iterator[tuple[Phase, ...]]:
+    """Each combination of a phase along every axis. `min` leaves a guard only on whether an axis has all of them."""
+    return itertools.product(*([_along(axis, first) for first in range(min(axis.stride, axis.count))] for axis in axes))
+
+
+def _along(axis: Axis, first: int) -> Phase:
     shifted = first + int(axis.head)
     used = [tap for tap in range(axis.kernel) if (shifted - tap * axis.dilation) % axis.stride == 0]
     taps = range(used[-1], -1, -(axis.stride // math.gcd(axis.stride, axis.dilation))) if used else range(0)
