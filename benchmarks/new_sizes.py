@@ -45,26 +45,23 @@ def seconds(predictor: Predictor, feed: Feed) -> float:
     return time.perf_counter() - start
 
 
-def measure(path: Path, name: str, count: int, timed: int) -> str:
-    """With a count of 0, only the largest size runs."""
+def measure(path: Path, name: str, count: int, timed: int) -> tuple[float, list[tuple[float, float]]]:
+    """The peak in MiB, and the seconds of each size's first and second call. A count of 0 runs the largest alone."""
     make, firsts, others = MODELS[name]
     sizes = [(a, b) for a in firsts for b in others]
-    predictor, shares, extras = load(path, device="cpu", threads=1), [], []
+    predictor, pairs = load(path, device="cpu", threads=1), []
     for turn, at in enumerate(np.random.default_rng(0).permutation(len(sizes) - 1)[:count]):
         new = seconds(predictor, feed := make(*sizes[at]))
         if 0 < turn <= timed:
-            repeat = seconds(predictor, feed)
-            extras.append(1e3 * (new - repeat))
-            shares.append(extras[-1] / max(0.05e3 * repeat, 0.3))
+            pairs.append((new, seconds(predictor, feed)))
     for _ in range(2):
         predictor(make(*sizes[-1]))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
-    if not count:
-        return f"the largest size alone peaks at {peak:.0f} MiB"
-    return (
-        f"{min(count, len(sizes))} sizes peak at {peak:.0f} MiB. A new one costs {np.median(extras):.2f} ms more than "
-        f"a repeat, and at the 95th percentile {np.percentile(shares, 95):.2f} times (5% or 0.3 ms)"
-    )
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10, pairs
+
+
+def in_new_process(*arguments: object) -> tuple[float, list[tuple[float, float]]]:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(measure, arguments)
 
 
 def main() -> None:
@@ -72,14 +69,21 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", default=list(MODELS), choices=list(MODELS))
     parser.add_argument("--sizes", type=int, default=1000)
-    parser.add_argument("--timed", type=int, default=200, help="how many of them are also repeated")
+    parser.add_argument("--timed", type=int, default=100, help="how many of them are also repeated")
+    parser.add_argument("--rounds", type=int, default=3, help="processes that time them; each call's best time counts")
     options = parser.parse_args()
     for name in options.only:
-        reports = []
-        for count in 0, 0, options.sizes:  # the first process may have to compile
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                reports.append(pool.apply(measure, (options.folder / name / "model.onnx", name, count, options.timed)))
-        print(f"{name}: {reports[1]}; {reports[2]}")
+        model = options.folder / name / "model.onnx", name
+        alone = [in_new_process(*model, 0, 0)[0] for _ in range(2)][-1]  # the first process may have to compile
+        counts = [options.sizes] + [options.timed + 1] * (options.rounds - 1)
+        peaks, pairs = zip(*(in_new_process(*model, count, options.timed) for count in counts), strict=True)
+        new, repeat = 1e3 * np.min(pairs, axis=0).T
+        share = np.percentile((new - repeat) / np.maximum(0.05 * repeat, 0.3), 95)
+        print(
+            f"{name}: the largest size alone peaks at {alone:.0f} MiB, and all at {peaks[0]:.0f}. A new one costs "
+            f"{np.median(new - repeat):.2f} ms more than a repeat, and at the 95th percentile {share:.2f} times "
+            "(5% or 0.3 ms)"
+        )
 
 
 if __name__ == "__main__":

@@ -59,10 +59,10 @@ class Session:
 
     def __call__(self, inputs: Inputs) -> dict[str, np.ndarray] | list[np.ndarray]:
         """A dict gives a dict. A list, or one array, in the order of `input_names` gives a list."""
-        run = self._run_in_turn if self._interface.state else self._run
-        if type(inputs) is dict or isinstance(inputs, Mapping):
-            return self._by_name(zip(self._interface.outputs, run(inputs)))  # noqa: B905 (a keyword costs 0.2 µs)
-        return run(named(self._interface, inputs))
+        is_named, interface = type(inputs) is dict or isinstance(inputs, Mapping), self._interface
+        given: Any = inputs if is_named else named(interface, inputs)
+        outputs = self._run_in_turn(given) if interface.state else self._run(given)
+        return self._by_name(zip(interface.outputs, outputs)) if is_named else outputs  # noqa: B905 (it costs 0.2 µs)
 
     def submit(self, inputs: Inputs) -> "Future[Any]":
         """Queue a call on this session's own thread. asyncio can await the future as it is."""
@@ -122,11 +122,11 @@ class Session:
         shortcut = current.shortcuts.get(signature) or self._plans.shortcut_at_other_sizes(current, signature)
         if shortcut is None:
             return self._run_checked(current, given, held, signature, observer, state)
-        arrays = [given[name] for name in shortcut.given]
+        arrays = [*map(given.__getitem__, shortcut.given)]
         if state:
             arrays += [held[name] for name in shortcut.carried]
         try:
-            outputs = shortcut.executor(arrays, observer)
+            outputs = shortcut.executor.__call__(arrays, observer)  # which Python inlines
         except NodeError as error:
             if isinstance(error, RefusedDataError):
                 raise error.blamed_on(InputError) from None
@@ -189,5 +189,8 @@ class Session:
 
 
 def _signature(arrays: Mapping[str, Any]) -> tuple[Hashable, ...]:
-    """None stands for anything but a plain array."""
-    return tuple([(name, x.shape, x.dtype) if type(x) is np.ndarray else None for name, x in arrays.items()])
+    """None stands for anything but a plain array. Here and on a call's whole way, a comprehension would cost more."""
+    entries = []
+    for name, x in arrays.items():
+        entries.append((name, x.shape, x.dtype) if type(x) is np.ndarray else None)
+    return tuple(entries)

@@ -1,6 +1,7 @@
 """The kernels that run size programs and whole stages, as functions for the runtime."""
 
 import ctypes
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,21 +12,22 @@ from .kernels import stages
 from .launch import Address
 from .threads import native
 
+_WITHOUT_SCRATCH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
+
 
 def _bound(kernel: Callable[..., int], record: Any) -> Callable[[int], int]:
+    """A function of the task. It has no frame of Python's, which would double the cost of a call."""
     words = Words([record])
     record_class: type = type(record)
-    block, function = words.placed(), native(kernel, record_class)
-    address = ctypes.c_void_p(block.ctypes.data)
-
-    def call(task: int = 0, kept: object = (words, block)) -> int:
-        return function(address, task, None)
-
+    block = words.placed()
+    function = ctypes.cast(native(kernel, record_class), _WITHOUT_SCRATCH)
+    call = functools.partial(function, ctypes.c_void_p(block.ctypes.data))
+    vars(call)["kept"] = words, block
     return call
 
 
-def native_program(code: np.ndarray, numbers: np.ndarray) -> Callable[..., Any]:
-    return _bound(stages.run_program, stages.SizeCode(Address(code), len(code), Address(numbers)))
+def native_program(code: np.ndarray, numbers: np.ndarray) -> Callable[[], int]:
+    return functools.partial(_bound(stages.run_program, stages.SizeCode(Address(code), len(code), Address(numbers))), 0)
 
 
 def native_lane(addresses: np.ndarray) -> Callable[[int], int]:

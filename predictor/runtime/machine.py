@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -37,16 +37,16 @@ class Machine:
         self._registers: dict[int, Register] = {}
         self._inputs = [(at, self.register(x)) for at, x in enumerate(register_map.inputs) if x is not None]
         self._leasing: list[Register] = []
-        self._takers: list[Callable[[], np.ndarray]] = []
+        self._outputs: list[tuple[Any, bool]] = []
+        """A register or a constant, and whether it must be copied."""
         for at, y in enumerate(register_map.outputs):
             if isinstance(y, np.ndarray):
-                self._takers.append(y.copy)
+                self._outputs.append((y, True))
             else:  # only one of equal outputs may be handed over, and no input
                 is_shared = y in register_map.inputs or any(
                     type(z) is int and z == y for z in register_map.outputs[at + 1 :]
                 )
-                register = self.register(y)
-                self._takers.append(register.copy if is_shared else partial(register.take, self._leasing))
+                self._outputs.append((self.register(y), is_shared))
         self._borrowing: list[Register] = []
         self._frames: dict[int, dict[Executable, Frame]] = {}
         self._native: dict[int, NativeStage | None] = {}
@@ -72,7 +72,10 @@ class Machine:
         register.borrow(array)
 
     def results(self) -> list[np.ndarray]:
-        return [take() for take in self._takers]
+        arrays = []
+        for source, is_shared in self._outputs:
+            arrays.append(source.copy() if is_shared else source.take(self._leasing))
+        return arrays
 
     def end_call(self) -> None:
         while self._borrowing:

@@ -73,6 +73,8 @@ class LocalResponse(NamedTuple):
     weight: float
     bias: float
     exponent: float
+    takes_roots: Fixed[bool]
+    """For the usual exponent of -3/4, which two square roots give sooner."""
 
 
 LRN_BATCH = 8
@@ -100,7 +102,9 @@ def normalize_locally(p: LocalResponse, first: int, count: int, squares: Floats)
             total = Register(splat(0))
             for neighbour in loop(p.size):
                 total.value += load(squares + row * stride + part.start + neighbour)
-            factor = exp(log(fma(total.value, p.weight, p.bias)) * p.exponent)
+            base = fma(total.value, p.weight, p.bias)
+            root = base.apply("sqrt")
+            factor = 1 / (root * root.apply("sqrt")) if p.takes_roots else exp(log(base) * p.exponent)
             part.store(p.rows.y + (first + row) * length, part.load(p.rows.x + (first + row) * length) * factor)
 
 

@@ -54,7 +54,7 @@ def lrn(node: Node) -> Accepted | Declined:
 
     def launch(work: Work, rows: normalization.RowTasks, tasks: int) -> None:
         reach = least(size, 2 * rows.length + 1)  # a wider window only adds zeros
-        params = normalization.LocalResponse(rows, reach, alpha / size, bias, -beta)
+        params = normalization.LocalResponse(rows, reach, alpha / size, bias, -beta, takes_roots=beta == 0.75)
         scratch = normalization.LRN_BATCH * normalization.lrn_scratch_stride(rows.length, reach)
         work.add(Launch(normalization.local_response_norm, params, tasks, scratch))
 
