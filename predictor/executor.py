@@ -31,12 +31,16 @@ class _Unsized(NamedTuple):
 class Executor:
     def __init__(self, graph: Graph, runner: Runner) -> None:
         self.graph, self.runner = graph, runner
-        self.plans_made = 0
         self._course = Course(graph)
         self._register_map, self._engine = self._course.register_map, runner.engine
         self._plans: dict[int, dict[Executable, Plan]] = {}
         """By position, the newest first. Each of these dicts is replaced and never changed."""
         self._unsized: dict[int, _Unsized] = {}
+
+    @property
+    def plans_made(self) -> int:
+        """For all graphs that share its runner."""
+        return self.runner.plans_made
 
     def __call__(self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:
         """The graph's outputs, as arrays that nothing else refers to. Any number of threads may call this at once."""
@@ -125,7 +129,6 @@ class Executor:
         assert plan.executable is not None
         others = [each for each in self._plans.get(position, {}).items() if each[0] is not replaced]
         self._plans[position] = dict([(plan.executable, plan), *others[: PLANS_KEPT - 1]])
-        self.plans_made += 1
         self.runner.plans_made += 1
 
     def _sized_step(self, machine: Machine, position: int) -> tuple[Step, list[np.ndarray | None]]:

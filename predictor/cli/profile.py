@@ -35,7 +35,7 @@ class SortKey(StrEnum):
 Sort = Annotated[SortKey, typer.Option("--sort", help="By time lost against the limit, by time, or in running order.")]
 Top = Annotated[int, typer.Option("--top", min=0, metavar="K", help="How many steps to list. 0 lists all.")]
 Runs = Annotated[int, typer.Option("--runs", min=1, metavar="N", help="Times are the medians of this many calls.")]
-Trace = Annotated[
+TracePath = Annotated[
     Path | None, typer.Option("--trace", "-o", metavar="TRACE.json", help="Write a trace for Perfetto or Chrome.")
 ]
 
@@ -46,7 +46,7 @@ def profile(
     sort: Sort = SortKey.LOSS,
     top: Top = 25,
     runs: Runs = 20,
-    trace: Trace = None,
+    trace: TracePath = None,
     as_json: options.Json = False,
 ) -> None:
     """Time each step, and set it against the machine's peak FLOP/s or memory bandwidth. Time a new size too."""

@@ -1,7 +1,7 @@
 """`recaffe trace`: what each step computes."""
 
 from .. import tools
-from ..tools.tracing import FirstSighting, Summary, Trace
+from ..tools.tracing import FirstSighting, Summary, TracedCall
 from . import options
 from .console import plain, stdout
 from .groups import ExampleOptions, ModelOptions
@@ -22,7 +22,7 @@ def trace(model: ModelOptions, example: ExampleOptions, as_json: options.Json = 
         raise result.error
 
 
-def _print(result: Trace) -> None:
+def _print(result: TracedCall) -> None:
     rows: list[tuple[object, ...]] = [("", "input", "", *_cells(x)) for x in result.inputs]
     rows += [(s.index, f"{s.op} {s.details}", s.device, *_cells(y)) for s in result.steps for y in s.outputs]
     print_table("Steps", (">step", "op", "device", "blob", "type", ">min", ">max", ">mean", ">NaN", ">inf"), rows)
@@ -36,7 +36,7 @@ def _cells(blob: Summary) -> tuple[object, ...]:
     return blob.name, blob.type, *numbers, blob.nans or "", blob.infinities or ""
 
 
-def _verdict(result: Trace, kind: str, source: FirstSighting | None) -> str:
+def _verdict(result: TracedCall, kind: str, source: FirstSighting | None) -> str:
     if source is None:
         return f"No step gives {kind}."
     step = result.steps[source.step]

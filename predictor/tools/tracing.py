@@ -48,7 +48,7 @@ class FirstSighting:
 
 
 @dataclass
-class Trace:
+class TracedCall:
     inputs: list[Summary]
     steps: list[TracedStep] = field(default_factory=list)
     first_nan: FirstSighting | None = None
@@ -57,10 +57,10 @@ class Trace:
     """Why the call stopped after these steps."""
 
 
-def trace(predictor: Predictor, inputs: Inputs) -> Trace:
+def trace(predictor: Predictor, inputs: Inputs) -> TracedCall:
     given = inputs if isinstance(inputs, Mapping | list | tuple) else [inputs]
     named = given.items() if isinstance(given, Mapping) else zip(predictor.input_names, given, strict=False)
-    result = Trace([_summary(name, np.asarray(x)) for name, x in named])
+    result = TracedCall([_summary(name, np.asarray(x)) for name, x in named])
 
     def observer(step: Step, run: Run, storage: Storage) -> None:
         node = step.node
