@@ -6,21 +6,27 @@ followed through the graph beside those of the example that the model was saved 
 
 import copy
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...ops.ir.graph import Graph, Node, NodeError, Value
+from ...ops.ir.schema import UndeterminedError
+from ...ops.ir.size_program import SizeProgram, holds
 from ...ops.ir.sizes import Symbol, symbols_in
+from ...ops.ir.tracing import Trace
 from ...ops.ir.types import TensorType
 from ...ops.model import Declared, Net
 from ...proto.base.errors import InputError, RecaffeError
 from ...proto.base.remedies import Remedy, ResizePicture
-from .specialize import Feeds, Weights, specialize
+from .specialize import Feeds, Guards, Specialized, Weights, specialize
 
+GRAPHS_KEPT = 4
+CLEARANCES_KEPT = 32
 Sizes = tuple[int, ...]
+Shapes = Mapping[str, Sizes]
 
 
 class _Tensor(NamedTuple):
@@ -37,11 +43,15 @@ class _Tensor(NamedTuple):
         return {axis for axis, (a, b) in enumerate(pairs) if a != b} | self.refolded
 
 
-def unlike_examples(net: Net, feeds: Feeds) -> dict[str, Sizes]:
+def _shapes(feeds: Feeds) -> Shapes:
+    return {name: x.shape for name, x in feeds.items()}
+
+
+def unlike_examples(net: Net, fed: Shapes) -> dict[str, Sizes]:
     """The example's shape for each feed that has other sizes."""
     saved = net.interface.examples
-    shapes = {name: _like(feeds[name].shape, saved[name]) for name in saved if name in feeds and feeds[name].size}
-    return {name: shape for name, shape in shapes.items() if shape != feeds[name].shape}
+    shapes = {name: _like(fed[name], saved[name]) for name in saved if name in fed and all(fed[name])}
+    return {name: shape for name, shape in shapes.items() if shape != fed[name]}
 
 
 def _like(fed: Sizes, saved: Sequence[int | None]) -> Sizes:
@@ -55,37 +65,101 @@ def _like(fed: Sizes, saved: Sequence[int | None]) -> Sizes:
     return saved[0] or fed[0], *(1 if own == 1 else next(sizes) or own for own in fed[1:])
 
 
+class _Lowered(NamedTuple):
+    opened: frozenset[str]
+    """The inputs whose declared shapes are set aside."""
+    variant: Specialized
+
+    @property
+    def is_general(self) -> bool:
+        """Whether the graph holds for all their sizes."""
+        return self.opened.isdisjoint(self.variant.guards.sizes)
+
+
+class _Clearance(NamedTuple):
+    """The calls for which the check goes as it went for one that it accepted."""
+
+    guards: Guards
+    program: SizeProgram
+    """Its symbols are the sizes of all feeds."""
+
+    def covers(self, feeds: Feeds) -> bool:
+        if not self.guards.hold(feeds):
+            return False
+        numbers, code = self.program.numbers.tolist(), self.program.code.tolist()
+        for at, size in zip(self.program.symbols.tolist(), (n for x in feeds.values() for n in x.shape), strict=True):
+            numbers[at] = size
+        return holds(code, len(code), numbers)
+
+
+class ScramblingCheck:
+    """It keeps its graphs, and the guards of what it accepted, so that a new size is cheap."""
+
+    def __init__(self, net: Net, weights: Weights) -> None:
+        self._net, self._weights = net, weights
+        self._graphs: tuple[_Lowered, ...] = ()
+        self._clearances: tuple[_Clearance, ...] = ()
+
+    def __call__(self, feeds: Feeds) -> None:
+        """Other faults of the call are left to planning. An example that does not fit its model proves nothing."""
+        shapes = _shapes(feeds)
+        unlike = unlike_examples(self._net, shapes)
+        if not unlike or any(clearance.covers(feeds) for clearance in self._clearances):
+            return
+        try:
+            lowered = twin = self._lowered(feeds, unlike)
+            if not lowered.is_general:
+                examples = {name: np.zeros_like(feeds[name], shape=shape) for name, shape in unlike.items()}
+                twin = self._lowered({**feeds, **examples}, unlike)
+            graph, twin_graph = lowered.variant.graph, twin.variant.graph
+            if [node.op for node in graph.nodes] != [node.op for node in twin_graph.nodes]:
+                return
+            if any(x.is_constant for x in graph.inputs):  # a shape that the call feeds would pass for the model's own
+                return
+            found = _first_to_scramble(graph, twin_graph, shapes, unlike, lowered.is_general)
+        except (NodeError, RecaffeError):
+            return
+        if found:
+            node, sources = found
+            name = next(name for name in unlike if name in sources)
+            raise InputError(
+                f"input '{name}' has the shape {list(shapes[name])}, but {node.origin} is fixed for the "
+                f"{list(unlike[name])} that the model was saved with, and would scramble any other",
+                _remedy(shapes[name], unlike[name]),
+                blobs=[name],
+            )
+        if lowered.is_general and (clearance := self._clearance(lowered.variant, shapes)):
+            self._clearances = (clearance, *self._clearances)[:CLEARANCES_KEPT]
+
+    def _lowered(self, feeds: Feeds, opened: Collection[str]) -> _Lowered:
+        for known in self._graphs:
+            if known.opened == frozenset(opened) and known.variant.guards.hold(feeds):
+                return known
+        net, declared = copy.copy(self._net), self._net.interface.declared
+        undeclared = {name: declared.get(name, Declared())._replace(shape=None) for name in opened}
+        net.interface = replace(net.interface, declared={**declared, **undeclared})
+        lowered = _Lowered(frozenset(opened), specialize(net, self._weights, feeds))
+        self._graphs = (lowered, *self._graphs)[:GRAPHS_KEPT]
+        return lowered
+
+    def _clearance(self, variant: Specialized, shapes: Shapes) -> _Clearance | None:
+        """The check once more, on traced sizes. None if those cannot be followed to the end of the graph."""
+        trace, graph = Trace(), variant.graph
+        traced = {name: tuple(trace.symbol(size, low=1) for size in shape) for name, shape in shapes.items()}
+        try:
+            found = _first_to_scramble(graph, graph, traced, unlike_examples(self._net, traced), True, must_size=True)
+        except UndeterminedError:
+            return None
+        return None if found else _Clearance(variant.guards, trace.program())
+
+
 def check_not_scrambled(net: Net, weights: Weights, feeds: Feeds) -> None:
-    """Other faults of the call are left to planning. An example that does not fit its own model proves nothing."""
-    shapes = unlike_examples(net, feeds)
-    if not shapes:
-        return
-    examples = {**feeds, **{name: np.zeros_like(feeds[name], shape=shape) for name, shape in shapes.items()}}
-    try:
-        graph, is_general = _lowered(net, weights, feeds, shapes)
-        twin = graph if is_general else _lowered(net, weights, examples, shapes)[0]
-        if [node.op for node in graph.nodes] != [node.op for node in twin.nodes]:
-            return
-        if any(x.is_constant for x in graph.inputs):  # a shape that the call feeds would pass for the model's own
-            return
-        found = _first_to_scramble(graph, twin, feeds, examples, is_general)
-    except (NodeError, RecaffeError):
-        return
-    if found:
-        node, sources = found
-        name = next(name for name in shapes if name in sources)
-        fed, example = feeds[name].shape, shapes[name]
-        raise InputError(
-            f"input '{name}' has the shape {list(fed)}, but {node.origin} is fixed for the {list(example)} "
-            f"that the model was saved with, and would scramble any other",
-            _remedy(fed, example),
-            blobs=[name],
-        )
+    ScramblingCheck(net, weights)(feeds)
 
 
 def scrambling_symbols(graph: Graph, feeds: Feeds) -> set[Symbol]:
     """Those for which a Reshape would scramble any other value than the one that they have in `feeds`."""
-    types, found = _types(graph, feeds), set()
+    types, found = _types(graph, _shapes(feeds)), set()
     for node in graph.nodes:
         if node.op == "Reshape" and node.output in types and not (x := node.operands[0]).type.is_sized:
             tensor, result = _Tensor(types[x], types[x]), types[node.output]
@@ -104,27 +178,17 @@ def _remedy(fed: Sizes, example: Sizes) -> Remedy | str:
     return "Feed it in that shape."
 
 
-def _lowered(net: Net, weights: Weights, feeds: Feeds, opened: Collection[str]) -> tuple[Graph, bool]:
-    """The graph, and whether it holds for all sizes of the `opened` inputs."""
-    declared = net.interface.declared
-    undeclared = {name: declared.get(name, Declared())._replace(shape=None) for name in opened}
-    net = copy.copy(net)
-    net.interface = replace(net.interface, declared={**declared, **undeclared})
-    variant = specialize(net, weights, feeds)
-    return variant.graph, variant.guards.sizes.keys().isdisjoint(opened)
-
-
 def _first_to_scramble(
-    graph: Graph, twin: Graph, feeds: Feeds, examples: Feeds, is_general: bool
+    graph: Graph, twin: Graph, shapes: Shapes, unlike: Shapes, is_general: bool, must_size: bool = False
 ) -> tuple[Node, frozenset[str]] | None:
-    """With the inputs to blame. `twin` is the graph for the examples."""
-    fed, example = _types(graph, feeds), _types(twin, examples)
+    """With the inputs to blame. `twin` is the graph for the examples, whose shapes are in `unlike`."""
+    fed, example = _types(graph, shapes, must_size), _types(twin, {**shapes, **unlike}, must_size)
     if any(y not in example for node in twin.nodes for y in node.outputs):
         return None
     tensors = {
         x: _Tensor(fed[x], example[other], frozenset([name]))
-        for name, x, other in zip(feeds, graph.inputs, twin.inputs, strict=True)
-        if feeds[name] is not examples[name]
+        for name, x, other in zip(shapes, graph.inputs, twin.inputs, strict=True)
+        if name in unlike
     }
     for node, other in zip(graph.nodes, twin.nodes, strict=True):
         operands = [tensors[x] for x in node.operands if x in tensors]
@@ -164,17 +228,24 @@ def _refoldable(node: Node, x: _Tensor | None, operands: Sequence[_Tensor], resu
     return [axis for each in alike for axis in each.refolded if each.example.shape[axis] == result.shape[axis]]
 
 
-def _types(graph: Graph, feeds: Feeds) -> dict[Value, TensorType]:
-    """As far as the first node that does not fit. Sizes that depend on data stay open."""
+def _types(graph: Graph, shapes: Shapes, must_size: bool = False) -> dict[Value, TensorType]:
+    """As far as the first node that does not fit. Sizes that depend on data stay open.
+
+    must_size: raise an UndeterminedError instead, since shape rules do not mix open sizes with traced ones.
+    """
     sized = {
-        x: x if x.is_constant else Value(x.name, x.type.with_shape(array.shape))
-        for x, array in zip(graph.inputs, feeds.values(), strict=True)
+        x: x if x.is_constant else Value(x.name, x.type.with_shape(shape))
+        for x, shape in zip(graph.inputs, shapes.values(), strict=True)
     }
     for node in graph.nodes:
+        if must_size and node.subgraphs:
+            raise UndeterminedError("a subgraph has open sizes")
         try:
             outputs = Node.create(node.op, [x and sized.get(x, x) for x in node.inputs], node.attrs).outputs
         except NodeError:
             break
+        if must_size and not all(y.type.is_sized for y in outputs):
+            raise UndeterminedError("a size depends on data")
         sized.update(zip(node.outputs, outputs, strict=True))
     return {value: twin.type for value, twin in sized.items()}
 

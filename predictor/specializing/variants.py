@@ -10,7 +10,7 @@ from ...opt import Observer, optimize, widen_float16
 from ..bounded_cache import BoundedCache
 from .declarations import check_declared_shapes
 from .first_values import FirstValues
-from .scrambling import check_not_scrambled, unlike_examples
+from .scrambling import ScramblingCheck, unlike_examples
 from .specialize import Feeds, Specialized, Weights, specialize
 
 GRAPHS_KEPT = 32
@@ -24,14 +24,15 @@ class Variants:
         self.first_values = FirstValues(net, weights, cache)
         self._making = Lock(delays_fork=True)
         self._known: tuple[Specialized, ...] = ()
+        self._scrambling = ScramblingCheck(net, weights)
         self._accepted_shapes: BoundedCache[None] = BoundedCache(SHAPES_KEPT, self._making)
 
     def serving(self, feeds: Feeds) -> Specialized:
         """Threads that find their variant do not wait for one that is making another."""
         check_declared_shapes(self._net.interface, feeds)
-        if unlike_examples(self._net, feeds):
+        if unlike_examples(self._net, {name: x.shape for name, x in feeds.items()}):
             shapes = tuple((name, x.shape, x.dtype) for name, x in feeds.items())
-            self._accepted_shapes.get(shapes, lambda: check_not_scrambled(self._net, self.weights, feeds))
+            self._accepted_shapes.get(shapes, lambda: self._scrambling(feeds))
         if variant := self._find(feeds):
             return variant
         with self._making:

@@ -1,5 +1,7 @@
 """A model that is built for one size refuses others, and any other model takes them."""
 
+import itertools
+
 import numpy as np
 import onnx
 import pytest
@@ -8,6 +10,7 @@ from nets import init_net, net, operator
 from recaffe.predictor import InputError, RecaffeError, load
 from recaffe.predictor.classic import workspace
 from recaffe.predictor.classic.onnx import backend
+from recaffe.predictor.specializing import scrambling
 
 SAVED = (1, 4, 6, 8)
 
@@ -125,3 +128,32 @@ def test_the_classic_api_refuses_too():
         with pytest.raises(RuntimeError, match="would scramble"):
             predictor.run([picture((1, 4, 3, 16))])
         np.testing.assert_array_equal(predictor.run([picture(SAVED)])[0].ravel(), picture(SAVED).ravel())
+
+
+def test_new_sizes_are_neither_lowered_nor_followed_again(monkeypatch):
+    predictor = load(*pair(operator("MaxPool", "x", "y", kernel=2, stride=2), reshape(0, 0, -1, source="y")))
+    predictor(picture((1, 4, 20, 30)))
+    monkeypatch.setattr(scrambling, "specialize", None)
+    predictor(picture((2, 4, 6, 30)))
+    monkeypatch.setattr(scrambling, "_first_to_scramble", None)
+    for height in range(21, 40):
+        assert predictor(picture((1, 4, height, 2 * height)))[0].shape == (1, 4, height // 2 * height)
+
+
+@pytest.mark.parametrize("target", [(1, 4, -1, 4), (-1, 48), (1, 48), (0, -1, 3, 4), (0, 0, -1)])
+def test_what_is_refused_does_not_depend_on_the_sizes_before(target):
+    nets = pair(operator("MaxPool", "x", "y", kernel=2, stride=2), reshape(*target, source="y"))
+    config = load(*nets, device="reference").config
+    weights = config.variants().weights
+
+    def is_refused(check, feeds):
+        try:
+            check(feeds)
+        except InputError:
+            return True
+        return False
+
+    used = scrambling.ScramblingCheck(config.net, weights)
+    for batch, height, width in itertools.product([1, 2], [12, 7, 6, 2, 1, 8], [8, 9, 16, 6, 2]):
+        feeds = {"x": picture((batch, 4, height, width))}
+        assert is_refused(used, feeds) == is_refused(scrambling.ScramblingCheck(config.net, weights), feeds)
