@@ -118,6 +118,35 @@ class Scale(NamedTuple):
     old: Any = 1
 
 
+SCALE_BITS = np.dtype(np.uint32)
+"""Planning gives the float32 scales that a call computes or feeds as their bits, since only integers can be traced."""
+_UNIT = 2**31
+"""Each float32 from 2⁻⁸ up is a whole number of parts, of which 1 has this many."""
+
+
+def _scale_of(bits: int) -> Scale:
+    """Traced bits give a ratio that is exactly their float. A scale of 1, or a rare one, is pinned."""
+    lowest, one, highest = (int(np.float32(x).view(SCALE_BITS)) for x in (2**-8, 1, 2**8))
+    if not (is_traced(bits) and bits != one and lowest <= bits < highest):
+        return Scale(float(np.uint32(int(bits)).view(np.float32)))
+    power = 1 + sum((bits >= lowest + (at + 1) * 2**23) * 2**at for at in range(15))
+    return Scale((2**23 + bits % 2**23) * power, _UNIT)
+
+
+def _float32_product(size: int, parts: int) -> int | None:
+    """int(float32(size) * float32(parts / _UNIT)) in integers, so that nothing is pinned. None for a huge size."""
+    if size >= 2**20 or (whole := size * parts // _UNIT) >= 2**22:
+        return None
+    # The product is rounded up to the next integer if it lacks at most half of its last place.
+    half_place = (1 + sum((whole >= 2**at) * 2**at for at in range(22))) * (_UNIT // 2**25)
+    return (size * parts + half_place) // _UNIT
+
+
+def _scaled_by(size: Any, scale: Scale) -> Any:
+    count = _float32_product(size, scale.new) if scale.old == _UNIT else None
+    return applied(_scaled, size, scale.new / scale.old) if count is None else count
+
+
 def _scaled(size: int, scale: float) -> int:
     require(0 < scale < math.inf, f"scale {scale} must be a positive number")
     with np.errstate(over="ignore"):
@@ -125,6 +154,10 @@ def _scaled(size: int, scale: float) -> int:
         new, old = factor.as_integer_ratio() if is_traced(size) and factor < 2**12 else (2**24, 1)
         if new < 2**12 and size * new < 2**24:  # the product needs no rounding
             return size * new // old
+        if is_traced(size) and 2**-8 <= factor < 2**8:
+            exact = _float32_product(size, int(float(factor) * _UNIT))
+            if exact is not None:
+                return exact
         count = np.float32(int(size)) * factor
     require(math.isfinite(count), f"scale {scale} must be a positive number")
     return int(count)
@@ -141,6 +174,8 @@ def _targets(
     pairs = list(zip(sizes, given, strict=True))
     if dtype in FLOATS:
         return [(None, None) if x is None else (applied(_scaled, size, float(x)), Scale(float(x))) for size, x in pairs]
+    if dtype == SCALE_BITS:
+        return [(_scaled_by(size, scale := _scale_of(bits)), scale) for size, bits in pairs]
     pairs = [(_number(size), _number(count)) for size, count in pairs]
     fits = all(count is None or (count >= 0 and (size != 0 or count == 0)) for size, count in pairs)
     require(fits, f"sizes {list(map(_number, sizes))} cannot be resized to {list(map(_number, given))}")
@@ -157,7 +192,7 @@ def _targets(
 
 
 def _resize_type(x: TensorType, target: TensorType, *, axes: tuple[int, ...], sampling: Sampling) -> TensorType:
-    fits = target.dtype in FLOATS + INDICES and target.rank == 1 and may_equal(target.dims[0], len(axes))
+    fits = target.dtype in (*FLOATS, *INDICES, SCALE_BITS) and target.rank == 1 and may_equal(target.dims[0], len(axes))
     require(fits, f"{{0}} must hold {len(axes)} scales or sizes", target)
     shape = list(x.dims)
     sizes = [shape[axis] for axis in checked_axes(axes, x)]

@@ -52,7 +52,7 @@ def with_elements(
         return outputs
     if is_planning and outputs[0].dtype == INT32:
         results = [np.array([_cast(n, INT32) for n in result.ravel().tolist()], STRING) for result in results]
-    if is_planning and any(n is None for result in results for n in result.flat):
+    if is_planning and not all(map(_is_computable, results)):
         return outputs  # a kernel computes them all
     return [y.with_elements(tuple(result.ravel().tolist())) for y, result in zip(outputs, results, strict=True)]
 
@@ -60,6 +60,12 @@ def with_elements(
 def is_followed(op: Op) -> bool:
     """Whether known integers may give known integers."""
     return op.moves_data or op.name in _ARITHMETIC or op.name == "ReduceProd"
+
+
+def _is_computable(elements: np.ndarray) -> bool:
+    """By a size program, which knows no floats."""
+    has_traced = any(map(is_traced, elements.flat))
+    return not any(n is None or (has_traced and isinstance(n, float)) for n in elements.flat)
 
 
 def _is_short(x: TensorType) -> bool:

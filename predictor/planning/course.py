@@ -8,7 +8,7 @@ import numpy as np
 
 from ...ops.ir.elements import is_followed
 from ...ops.ir.graph import Graph, Node, Origin, Value, constant
-from ...ops.ir.types import BOOL, INT64, TensorType
+from ...ops.ir.types import BOOL, FLOAT32, INT64, TensorType
 from ..runtime import RegisterMap
 from .counting import counted
 
@@ -58,6 +58,8 @@ class Course:
         """Where each value waits if it outlives a stage."""
         self.sizing = self._sizing()
         """The values from whose elements sizes and branches follow."""
+        self.scales = self._scales()
+        """The float32 values that are read only as the scales of a Resize."""
         self.needed = self._reaching(set(graph.outputs))
         """The values that the outputs come from, other than through their sizes."""
         self.register_map = RegisterMap(
@@ -150,6 +152,12 @@ class Course:
                     found.update(x for y, x in zip(*item, strict=True) if y in found and _holds_few_integers(x))
                 elif isinstance(item, Node) and not found.isdisjoint(item.outputs) and is_followed(item.definition):
                     found.update(item.operands if all(map(_holds_few_integers, item.operands)) else ())
+        return found
+
+    def _scales(self) -> set[Value]:
+        found = {x for x in self.sizing if x.type.dtype == FLOAT32}
+        for item in self.items:
+            found.difference_update(_reads(item)[: 1 if isinstance(item, Node) and item.op == "Resize" else None])
         return found
 
     def _reaching(self, found: set[Value]) -> set[Value]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ops.defs.resize import SCALE_BITS
 from ...ops.ir.graph import Graph, Node, Origin, Value, ancestry, known_elements
 from ...ops.ir.sizes import Size
 from ...ops.ir.tracing import Trace, simplest
@@ -89,8 +90,11 @@ class _Inputs:
         stated = x.type.dims if x.type.rank == array.ndim else (None,) * array.ndim
         shape = [self._axis(size, size if is_fixed else dim) for size, dim in zip(array.shape, stated, strict=True)]
         self.readings.append(Reading(register, array.ndim, array.size if is_read else 0))
-        type_ = x.type.with_shape(shape)
-        twin = known_elements(x.name, type_.with_elements(self._elements(array))) if is_fixed else Value(x.name, type_)
+        twin = Value(x.name, x.type.with_shape(shape))
+        if is_fixed:
+            are_scales = x in self._course.scales and not np.signbit(array).any()
+            type_ = twin.type.with_dtype(SCALE_BITS) if are_scales else twin.type
+            twin = known_elements(x.name, type_.with_elements(self._elements(array, are_scales)))
         self.twins[x] = twin
         return twin
 
@@ -102,11 +106,11 @@ class _Inputs:
             bool(self._by_size.setdefault(stated, symbol) == symbol)  # the graph says so, and the guard joins them
         return simplest(symbol)
 
-    def _elements(self, array: np.ndarray) -> tuple[Any, ...]:
+    def _elements(self, array: np.ndarray, are_scales: bool) -> tuple[Any, ...]:
         bits: Sequence[int] = element_bits(array) if array.size else ()
         if array.dtype.kind == "b":
             return tuple(self.trace.symbol(n, 0, 1) for n in bits)
-        if array.dtype.kind == "i" and array.itemsize >= 4:
+        if are_scales or (array.dtype.kind == "i" and array.itemsize >= 4):
             return tuple(map(self.trace.symbol, bits))
         for n in bits:
             self.trace.symbol(n, n, n)

@@ -6,7 +6,7 @@ from ...defs.resize import Aspect, Coordinates, NearestRule, Sampling
 from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import checked_axes, require
-from ...ir.types import FLOAT32
+from ...ir.types import FLOAT32, FLOATS, INDICES
 from ..table import operator
 from .common import cast, like, real
 
@@ -34,6 +34,7 @@ def resize(
         scales, nearest_mode = roi, "outward"
     targets = [v for v in (scales, sizes) if v and v.type.shape != (0,)]  # an empty input counts as absent
     require(targets, "it needs either scales or sizes")
+    require(targets[-1].type.dtype in FLOATS + INDICES, "{0} must hold scales or sizes", targets[-1].type)
     axes = checked_axes(axes or range(x.type.rank), x.type)
     sampling = Sampling(
         "linear" if mode == "bilinear" else mode,
