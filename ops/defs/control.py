@@ -25,6 +25,14 @@ def either(a: TensorType, b: TensorType) -> TensorType:
     return a.with_shape([m if m == n else Symbol(choices=(m, n)).size for m, n in zip(a.dims, b.dims, strict=True)])
 
 
+def carried_type(first: TensorType, later: TensorType) -> TensorType:
+    """The type that a loop's value has in every round."""
+    require_dtype((), first, later)
+    if first.rank != later.rank:
+        raise UndeterminedError(f"a carried value must keep its rank, but a round turns {first} into {later}")
+    return either(first, later)
+
+
 def _require_single(dtype: np.dtype, x: TensorType, what: str) -> None:
     require_dtype((dtype,), x)
     require(may_equal(product(x.dims), 1), f"{what} {{0}} must be a single value", x)
@@ -60,7 +68,7 @@ def _loop_type(
     _require_single(BOOL, condition, "condition")
     _require_single(BOOL, body.outputs[0].type, "condition")
     results = [y.type for y in body.outputs[1:]]
-    finals = [either(first, last) for first, last in zip(inputs[:carried], results[:carried], strict=True)]
+    finals = [carried_type(*pair) for pair in zip(inputs[:carried], results[:carried], strict=True)]
     for first, seen in zip(inputs[:carried], body.inputs[1:], strict=False):
         for size, own in zip(first.dims, seen.type.dims, strict=True):
             may_equal(

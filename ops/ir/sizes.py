@@ -95,11 +95,12 @@ def broadcast_size(a: Dim, b: Dim) -> "Dim | None":
         return None
     if not (isinstance(a, Size) and isinstance(b, Size)):
         return b if isinstance(a, Size) else a
-    sizes = list(dict.fromkeys([*_stretching(a), *_stretching(b)]))
+    sizes = list(dict.fromkeys([*stretching(a), *stretching(b)]))
     return atom_of(stretched, sizes, max(min(a.low, b.low), 0), joint_grounds(sizes))
 
 
-def _stretching(size: Size) -> Sequence[Size]:
+def stretching(size: Size) -> Sequence[Size]:
+    """The sizes that it is the broadcast of."""
     return atom.operands if isinstance(atom := size.atom, Applied) and atom.function is stretched else [size]
 
 

@@ -6,7 +6,7 @@ A body may read any value from outside. What it does read becomes an input of th
 import functools
 from collections.abc import Callable, Collection, Sequence
 
-from ..defs.control import either
+from ..defs.control import carried_type
 from .builder import Builder
 from .graph import Graph, Node, NodeError, Value, ancestry
 from .schema import DTypeError, UndeterminedError, require
@@ -64,7 +64,7 @@ def add_loop(
             return _loop_without(
                 same, functools.partial(add_loop, builder, limit, condition, peeled=peeled), initial, body
             )
-        widened = [either(type_, y.type) for type_, y in zip(types, graph.outputs[1:], strict=False)]
+        widened = [carried_type(type_, y.type) for type_, y in zip(types, graph.outputs[1:], strict=False)]
         if widened == types:
             break
         types = widened

@@ -72,7 +72,7 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: NamedValu
         wide = _by_definition(builder, call, [x and widened(builder, x) for x in operands])
         return {name: cast(builder, wide[name], y.type.dtype) for name, y in values.items()}
     subgraphs = {
-        name: GraphAttribute(functools.partial(_run, builder, body, scope, None), body.input_ranks)
+        name: GraphAttribute(functools.partial(_run, builder, body, scope, None), body.input_ranks, body.output_sizes)
         for name, body in call.bodies.items()
     }
     widens = entry.widens and operands[0].type.dtype == FLOAT16

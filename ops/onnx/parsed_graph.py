@@ -52,6 +52,8 @@ class ParsedGraph(NamedTuple):
     """The names that are neither inputs, constants nor written here, each with its first reader."""
     input_ranks: tuple[int, ...] = ()
     """As a subgraph declares them, with 0 where it does not."""
+    output_sizes: tuple[tuple[int, ...], ...] = ()
+    """As a subgraph declares them, with 0 for an open one."""
 
     @classmethod
     def of(
@@ -90,7 +92,9 @@ class GraphParser(NamedTuple):
         declared = [x for x in graph.input if x.name not in constants]
         inputs, outputs = [x.name for x in declared], [y.name for y in graph.output]
         parsed = ParsedGraph.of(inputs, outputs, self.calls(graph, {*inputs, *constants}), constants).cut_to(outputs)
-        return parsed._replace(input_ranks=tuple(len(x.type.tensor_type.shape.dim) for x in declared))
+        ranks = tuple(len(x.type.tensor_type.shape.dim) for x in declared)
+        sizes = tuple(tuple(max(d.dim_value, 0) for d in y.type.tensor_type.shape.dim) for y in graph.output)
+        return parsed._replace(input_ranks=ranks, output_sizes=sizes)
 
     def initializers(self, graph: GraphProto) -> dict[str, Constant]:
         tensors = saved_initializers(graph).items()

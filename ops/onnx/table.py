@@ -25,6 +25,7 @@ class GraphAttribute:
 
     add_nodes: Callable[[Sequence[Value]], list[Value]]
     input_ranks: tuple[int, ...]
+    output_sizes: tuple[tuple[int, ...], ...]
 
     def __call__(self, inputs: Sequence[Value]) -> list[Value]:
         return self.add_nodes(inputs)

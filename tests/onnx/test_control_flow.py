@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from recaffe.predictor import InputError, load
+from recaffe.predictor import InputError, UnsupportedError, load
 
 
 def test_if_on_data_reads_values_and_weights_from_around_it(model, agrees, noise):
@@ -87,3 +87,42 @@ def test_nested_loops_in_a_scan(model, agrees, noise):
         go=True,
     )
     agrees(net, {"x": noise(2, 4), "start": noise(2)}, {"x": noise(3, 1), "start": noise(3)})
+
+
+def test_a_scan_over_no_rows_keeps_the_shape_of_a_row(model, noise):
+    graph = """g (float[M] s, float[N,M] x) => (float[M] t, float[N,M] y, float[M,N] z) {
+        t, y, z = Scan<num_scan_inputs = 1, scan_output_axes = [0, 1],
+            body = b (float[?] a, float[?] r) => (float[?] c, float[?] sum, float[?] o) {
+                c = Add(a, r)
+                sum = Identity(c)
+                o = Neg(r)
+            }>(s, x)
+    }"""
+    predictor = load(model(graph))
+    for rows, columns in (0, 3), (2, 3), (0, 5):
+        x = noise(rows, columns)
+        _, y, z = predictor([np.zeros(columns, np.float32), x])
+        np.testing.assert_array_equal(y, x.cumsum(0), strict=True)
+        np.testing.assert_array_equal(z, -x.T, strict=True)
+
+
+@pytest.mark.parametrize("declared", ["3", "?"])
+def test_a_loop_of_no_rounds_stacks_the_shape_that_its_body_declares(model, agrees, noise, declared):
+    graph = f"""g (int64 n, float[N,M] x) => (float[?,?] y) {{
+        y = Loop<body = b (int64 i, bool on) => (bool more, float[{declared}] row) {{
+            more = Identity(on)
+            row = Gather(x, i)
+        }}>(n, yes)
+    }}"""
+    agrees(model(graph, yes=True), *({"n": np.array(n), "x": noise(2, 3)} for n in (0, 2)))
+
+
+def test_a_carried_value_that_changes_its_rank_is_refused(model, noise):
+    graph = """g (int64 n, float[2] x) => (y) {
+        y = Loop<body = b (int64 i, bool on, v) => (bool more, w) {
+            more = Identity(on)
+            w = Unsqueeze(v, first)
+        }>(n, yes, x)
+    }"""
+    with pytest.raises(UnsupportedError, match=r"must keep its rank, but a round turns float32\[2\] into"):
+        load(model(graph, yes=True, first=[0]))([np.array(2), noise(2)])

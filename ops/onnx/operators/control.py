@@ -1,6 +1,6 @@
 """If, Loop and Scan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ....proto.base.errors import UnsupportedError
@@ -8,6 +8,7 @@ from ...ir.builder import Builder
 from ...ir.fragments import END
 from ...ir.graph import Value
 from ...ir.schema import require
+from ...ir.sizes import Dim, Size, stretching
 from ...ir.subgraphs import add_if, add_loop
 from ..table import GraphAttribute, operator
 from .common import flip, index, move_axis, scalar, size, unsqueeze, vector
@@ -33,7 +34,22 @@ def loop(b: Builder, *inputs: Value | None, body: GraphAttribute) -> tuple[Value
         counters = zip((iteration, b.constant(True)), body.input_ranks, strict=False)  # it runs only while that is true
         return _tensors(body([*(unsqueeze(b, x, range(min(rank, 1))) for x, rank in counters), *carried]))
 
-    return tuple(add_loop(b, limit or index(END), start, _tensors(initial), step))
+    results, count = add_loop(b, limit or index(END), start, _tensors(initial), step), len(initial)
+    stacks = zip(results[count:], body.output_sizes[1 + count :], strict=True)
+    return *results[:count], *(_even_if_empty(b, y, declared) for y, declared in stacks)
+
+
+def _even_if_empty(b: Builder, stack: Value, row: Sequence[int | Value]) -> Value:
+    """After no round, the open sizes of a stack's rows are 0. Give it those of `row` instead."""
+    own = stack.type.shape[1:]
+    if len(row) != len(own) or not any(new and old is None for new, old in zip(row, own, strict=True)):
+        return stack
+    is_empty = b.add("Equal", count := size(b, stack, 0), index(0))
+    sizes = [
+        b.add("Where", is_empty, vector(b, new), vector(b, size(b, stack, axis))) if old is None else old
+        for axis, (new, old) in enumerate(zip(row, own, strict=True), 1)
+    ]
+    return b.add("Reshape", stack, vector(b, count, *sizes), zero_copies=False)
 
 
 def scanned(
@@ -75,12 +91,37 @@ def scan(
         _directed(b, move_axis(b, x, _nth(scan_input_axes, n), 0), _nth(scan_input_directions, n))
         for n, x in enumerate(inputs[states:])
     ]
-    results = scanned(b, inputs[:states], sequences, body)
-    stacked = [
-        move_axis(b, _directed(b, y, _nth(scan_output_directions, n)), 0, _nth(scan_output_axes, n))
-        for n, y in enumerate(results[states:])
-    ]
+    seen: list[Value] = []
+
+    def recorded(given: Sequence[Value]) -> list[Value]:
+        seen[:] = *given, *(outputs := body(given))
+        return outputs
+
+    results = scanned(b, inputs[:states], sequences, recorded)
+    sources = {
+        dim: (x, axis)
+        for x, inner in zip([*inputs[:states], *sequences], seen, strict=False)
+        for axis, dim in enumerate(inner.type.dims, x.type.rank - inner.type.rank)
+    }
+    stacked = []
+    rows = zip(results[states:], seen[len(inputs) + states :], body.output_sizes[states:], strict=True)
+    for n, (y, row, declared) in enumerate(rows):
+        stated = declared if len(declared) == row.type.rank else [0] * row.type.rank
+        sizes = [_first_size(b, dim, sources) or own for dim, own in zip(row.type.dims, stated, strict=True)]
+        y = _directed(b, _even_if_empty(b, y, sizes), _nth(scan_output_directions, n))
+        stacked.append(move_axis(b, y, 0, _nth(scan_output_axes, n)))
     return *results[:states], *stacked
+
+
+def _first_size(b: Builder, dim: Dim, sources: Mapping[Dim, tuple[Value, int]]) -> Value | None:
+    """What an open size of a body is in the first round, if it is that of an input's axis or a broadcast of such."""
+    parts = stretching(dim) if isinstance(dim, Size) else []
+    if not parts or not all(part in sources for part in parts):
+        return None
+    first, *others = (size(b, *sources[part]) for part in parts)
+    for other in others:
+        first = b.add("Where", b.add("Equal", first, index(1)), other, first)
+    return first
 
 
 def _nth(numbers: Sequence[int], n: int) -> int:
