@@ -37,7 +37,7 @@ class StepWindow(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Connections:
+class Routes:
     recurrent_states: Names = ()
     initial_recurrent_state_ids: Ints = ()
     link_internal: Names = ()
@@ -87,21 +87,21 @@ def _window_at(b: Builder, sequence: Value, step: Value, link: StepWindow) -> Va
 
 @operator("RecurrentNetwork", outputs=math.inf)
 def recurrent_network(
-    b: Builder, sequence: Value, *others: Value, scope: Scope, step_net: Subnet, connections: Connections
+    b: Builder, sequence: Value, *others: Value, scope: Scope, step_net: Subnet, routes: Routes
 ) -> list[LazyValue]:
     """A state has a row for each step, after its initial rows. The loop carries as many of the newest as those."""
-    inputs, states = (sequence, *others), connections.recurrent_states
+    inputs, states = (sequence, *others), routes.recurrent_states
     outside, steps, batch = dict(zip(scope.reads, inputs, strict=True)), size_of(b, sequence), size_of(b, sequence, 1)
     require_argument(
-        all(0 <= i < len(inputs) for i in connections.initial_recurrent_state_ids), "an initial state is no input"
+        all(0 <= i < len(inputs) for i in routes.initial_recurrent_state_ids), "an initial state is no input"
     )
-    newest = [connections.written_link(state) for state in states]
-    sources = [inputs[position] for position in connections.initial_recurrent_state_ids]
+    newest = [routes.written_link(state) for state in states]
+    sources = [inputs[position] for position in routes.initial_recurrent_state_ids]
     initial = [_initial_rows(b, source, link.offset, batch) for source, link in zip(sources, newest, strict=True)]
 
     def body(step: Value, carried: Sequence[Value]) -> list[Value]:
-        blobs = outside | {connections.timestep: converted(b, as_vector(b, step), INT32)}
-        for link in connections.links:
+        blobs = outside | {routes.timestep: converted(b, as_vector(b, step), INT32)}
+        for link in routes.links:
             if link.outer not in states:
                 require_argument(
                     link.outer in outside, f"the link to '{link.outer}' is to neither a state nor an input"
@@ -126,9 +126,9 @@ def recurrent_network(
         whole[state] = b.add("Concat", first, reshaped(b, stack, steps, row_shape(b, first)), axis=0)
 
     def output(name: str) -> Value:
-        require_argument(name in connections.alias_dst, f"no alias gives the output '{name}'")
-        index = connections.alias_dst.index(name)
-        require_argument(connections.alias_src[index] in whole, f"the alias '{name}' is of neither a state nor an input")
-        return stretch(b, whole[connections.alias_src[index]], 0, connections.alias_offset[index])
+        require_argument(name in routes.alias_dst, f"no alias gives the output '{name}'")
+        index = routes.alias_dst.index(name)
+        require_argument(routes.alias_src[index] in whole, f"the alias '{name}' is of neither a state nor an input")
+        return stretch(b, whole[routes.alias_src[index]], 0, routes.alias_offset[index])
 
     return [functools.partial(output, name) for name in scope.writes]
