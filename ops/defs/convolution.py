@@ -37,7 +37,6 @@ def _conv_type(
     window: Window,
     group: int,
     channels_last: bool,
-    exact_products: bool,
     **epilogue: Any,
 ) -> TensorType:
     _check_filters(x, w, window, group)
@@ -72,12 +71,8 @@ def conv(
     channels_last: bool = False,
     activation: Activation | None = None,
     exact_residual: bool = False,
-    exact_products: bool = False,
 ) -> np.ndarray:
-    """Cross-correlation with filters [out channels, in channels / group, *kernel].
-
-    With `exact_products`, a kernel adds up the very products, and uses no transform that rounds, such as Winograd's.
-    """
+    """Cross-correlation with filters [out channels, in channels / group, *kernel]."""
     axes = window.axes(spatial(x.shape, channels_last), w.shape[2:])
     filters = _by_tap(w, group).mT
     y = np.zeros((len(x), *(axis.count for axis in axes), len(w)), np.promote_types(x.dtype, np.float32))

@@ -1,6 +1,6 @@
 """What a layer may do to its result before storing it: add a residual, then apply an activation.
 
-The ops in `EPILOGUE_OPS` take (x, weights, bias, residual) and an `activation` attribute.
+The ops in `EPILOGUE_OPS` take (x, weights, bias, residual), perhaps more inputs, and an `activation` attribute.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,9 @@ from ..ir.sizes import may_equal, shapes_may_equal
 from ..ir.types import TensorType
 from .elementwise import broadcast_shape
 
-EPILOGUE_OPS = frozenset({"Conv", "ConvTranspose", "Dense", "InstanceNorm"})
+EPILOGUE_OPS = frozenset(
+    {"Conv", "ConvTranspose", "Dense", "InstanceNorm", "QuantizedConv", "QuantizedConvTranspose", "QuantizedDense"}
+)
 RESIDUAL = 3
 """The residual's position among the inputs.
 

@@ -1,134 +1,119 @@
-"""Arithmetic on bytes that stand for real numbers. Images are channels-last.
+"""Arithmetic from bytes to bytes, other than layers. Each op rounds at stated steps, so all back ends agree exactly."""
 
-Sums are exact, and are scaled by one float32 multiplication, so every back end gives the very same bytes.
-"""
-
+import functools
+import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ir.schema import OPS, op, require, require_dtype
+from ..ir.schema import op, require
 from ..ir.sizes import Dim, shapes_may_equal
-from ..ir.types import FLOAT32, INT32, Quantization, TensorType
-from . import convolution, matrix  # noqa: F401  (they define the float layers)
-from .window import Axis, Window, taps
-
-UINT8 = np.dtype(np.uint8)
+from ..ir.types import BYTES, FLOAT32, INT32, UINT8, Quantization, TensorType
+from .elementwise import broadcast_shape
+from .epilogue import channel_axis
+from .pooling import Divisor, counted_cells
+from .quantization import saturated
+from .window import Window, from_channels_last, image_shape, spatial, taps, to_channels_last
 
 
 class Rounding(NamedTuple):
-    """How a result becomes bytes."""
+    """How a number of steps becomes an unsigned byte. Narrower bounds are a ReLU or a Clip."""
 
-    to: Quantization
-    relu: bool = False
-
-    @property
-    def lowest(self) -> int:
-        return self.to.zero_point if self.relu else 0
-
-    def factor(self, scale: float) -> np.float32:
-        """Turns multiples of `scale` into steps of the result."""
-        return np.float32(scale / self.to.scale)
+    zero_point: int
+    low: int = 0
+    high: int = 255
+    label: Quantization | None = None
+    """What a Caffe2 blob carries."""
 
     def bytes_of(self, steps: np.ndarray) -> np.ndarray:
-        """Halves round to even, and NaN becomes the lowest value."""
-        return np.fmin(np.fmax(np.rint(steps) + self.to.zero_point, self.lowest), 255).astype(UINT8)
+        return saturated(steps, self.zero_point, self.low, self.high, UINT8)
 
     def type_of(self, shape: Sequence[Dim]) -> TensorType:
-        return TensorType(UINT8, tuple(shape), None, self.to)
+        return TensorType(UINT8, tuple(shape), None, self.label)
 
 
-def _centred(x: np.ndarray, source: Quantization, dtype: Any = FLOAT32) -> np.ndarray:
-    return np.asarray(x).astype(dtype) - source.zero_point
+def _centred(x: np.ndarray, zero_point: int) -> np.ndarray:
+    return np.asarray(x).astype(FLOAT32) - zero_point
 
 
-@op("Quantize", infer=lambda x, *, rounding: rounding.type_of(x.dims), dtypes=(FLOAT32,))
-def quantize(x: np.ndarray, *, rounding: Rounding) -> np.ndarray:
-    return rounding.bytes_of(np.asarray(x) / np.float32(rounding.to.scale))
-
-
-@op("Dequantize", infer=lambda x, *, source: TensorType(FLOAT32, x.dims), dtypes=(UINT8, INT32))
-def dequantize(x: np.ndarray, *, source: Quantization) -> np.ndarray:
-    return _centred(x, source) * np.float32(source.scale)
-
-
-def _sum_type(*xs: TensorType, sources: tuple[Quantization, ...], rounding: Rounding) -> TensorType:
-    for x in xs[1:]:
+def _combined_type(*xs: TensorType, rounding: Rounding, broadcasts: bool = True, **_: Any) -> TensorType:
+    for x in () if broadcasts else xs[1:]:
         require(shapes_may_equal(xs[0].dims, x.dims), "{0} and {1} must have the same shape", xs[0], x)
-    return rounding.type_of(xs[0].dims)
+    return rounding.type_of(broadcast_shape(*xs))
 
 
-@op("QuantizedSum", infer=_sum_type, dtypes=(UINT8,))
-def quantized_sum(*xs: np.ndarray, sources: tuple[Quantization, ...], rounding: Rounding) -> np.ndarray:
-    """With a single input, this changes its quantization or is its ReLU."""
-    terms = [_centred(x, source) * rounding.factor(source.scale) for x, source in zip(xs, sources, strict=True)]
-    return rounding.bytes_of(sum(terms[1:], terms[0]))
+@op("QuantizedSum", infer=_combined_type, dtypes=(UINT8,), kind="elementwise")
+def quantized_sum(
+    *xs: np.ndarray,
+    zero_points: tuple[int, ...],
+    factors: tuple[float, ...],
+    rounding: Rounding,
+    offset: float = 0.0,
+    broadcasts: bool = True,
+) -> np.ndarray:
+    """The sum of (x - zero_point) * factor, in order, and then `offset`. Each step rounds to float32."""
+    terms = [_centred(x, zero) * np.float32(factor) for x, zero, factor in zip(xs, zero_points, factors, strict=True)]
+    return rounding.bytes_of(sum(terms[1:], terms[0]) + np.float32(offset))
 
 
-def _register_layer(name: str, **fixed: bool) -> None:
-    """The quantized twin of a float layer, with its filters and attributes. The bias counts in steps of the sums."""
-    layer, fixed_attrs = OPS[name], OPS[name].defaults | fixed
-
-    def rule(
-        x: TensorType,
-        w: TensorType,
-        bias: TensorType | None,
-        *,
-        sources: tuple[Quantization, Quantization],
-        rounding: Rounding,
-        **attrs: Any,
-    ) -> TensorType:
-        require_dtype((INT32,), *filter(None, [bias]))
-        require(not fixed or x.rank == 4, "input {0} must be a batch of images in NHWC order", x)
-        y = layer.rule(x, w, bias, **fixed_attrs | attrs)
-        assert isinstance(y, TensorType)
-        return rounding.type_of(y.dims)
-
-    @op(f"Quantized{name}", infer=rule, dtypes=(UINT8,), data_inputs=slice(2))
-    def reference(
-        x: np.ndarray,
-        w: np.ndarray,
-        bias: np.ndarray | None,
-        *,
-        sources: tuple[Quantization, Quantization],
-        rounding: Rounding,
-        **attrs: Any,
-    ) -> np.ndarray:
-        # float64 holds every such sum exactly.
-        operands = _centred(x, sources[0], np.float64), _centred(w, sources[1], np.float64)
-        sums = layer.reference(*operands, None if bias is None else np.asarray(bias, np.float64), **fixed_attrs | attrs)
-        return rounding.bytes_of(sums.astype(FLOAT32) * rounding.factor(sources[0].scale * sources[1].scale))
+@op("QuantizedProduct", infer=_combined_type, dtypes=(UINT8,), kind="elementwise")
+def quantized_product(
+    a: np.ndarray,
+    b: np.ndarray,
+    *,
+    zero_points: tuple[int, int],
+    factor: float,
+    rounding: Rounding,
+    offset: float = 0.0,
+) -> np.ndarray:
+    product = _centred(a, zero_points[0]) * _centred(b, zero_points[1])
+    return rounding.bytes_of(product * np.float32(factor) + np.float32(offset))
 
 
-_register_layer("Dense")
-_register_layer("Conv", channels_last=True)
-_register_layer("ConvTranspose", channels_last=True)
+def _looked_up_type(x: TensorType, *, table: bytes, to: np.dtype, label: Quantization | None) -> TensorType:
+    require(len(table) == 256 and to in BYTES, "a table must have a byte for each byte")
+    return TensorType(to, x.dims, None, label)
 
 
-def pooled_axes(shape: tuple[int, ...], kernel: tuple[int, ...], window: Window) -> list[Axis]:
-    return window.axes(shape[1:3], kernel or shape[1:3])
+@op("Lookup", infer=_looked_up_type, dtypes=BYTES, kind="elementwise")
+def lookup(x: np.ndarray, *, table: bytes, to: np.dtype = UINT8, label: Quantization | None = None) -> np.ndarray:
+    """Any function of a byte. Its bits, read as unsigned, are the position in `table`."""
+    return np.frombuffer(table, to)[np.asarray(x).view(UINT8)]
 
 
-def _pool_type(x: TensorType, *, kernel: tuple[int, ...], window: Window, rounding: Rounding, **_: Any) -> TensorType:
-    require(x.rank == 4, "input {0} must be a batch of images in NHWC order", x)
-    sizes = window.output_sizes(x, kernel or x.dims[1:3], channels_last=True)
-    return rounding.type_of((x.dims[0], *(sizes if kernel else (1, 1)), x.dims[3]))
+FLIP_SIGN = bytes(byte ^ 128 for byte in range(256))
+"""The table from signed bytes to unsigned ones that are greater by 128, and back."""
 
 
-@op("QuantizedPool", infer=_pool_type, dtypes=(UINT8,))
-def quantized_pool(
+def _average_type(
+    x: TensorType, *, kernel: tuple[int, ...], window: Window, channels_last: bool, rounding: Rounding, **_: Any
+) -> TensorType:
+    require(x.rank >= 3, "input {0} must have a batch, channels and at least one more axis", x)
+    sizes = window.output_sizes(x, kernel, channels_last) if kernel else [1] * (x.rank - 2)
+    return rounding.type_of(image_shape(x.dims[0], x.dims[channel_axis(x.rank, channels_last)], sizes, channels_last))
+
+
+@op("QuantizedAveragePool", infer=_average_type, dtypes=(UINT8,))
+def quantized_average_pool(
     x: np.ndarray,
     *,
-    reduction: Literal["max", "mean"],
     kernel: tuple[int, ...],
     window: Window,
-    source: Quantization,
+    zero_point: int,
+    scales: tuple[float, float],
     rounding: Rounding,
+    divisor: Divisor = "input",
+    channels_last: bool = False,
 ) -> np.ndarray:
-    """An empty `kernel` is the whole image. A mean counts the padding, as real zeros."""
-    axes = pooled_axes(x.shape, kernel, window)
-    fill = -source.zero_point if reduction == "max" else 0
-    seen = np.stack([cells for _, cells in taps(_centred(x, source, INT32), axes, fill)])
-    pooled, count = (seen.max(0), 1) if reduction == "max" else (seen.sum(0), len(seen))
-    return rounding.bytes_of(pooled.astype(FLOAT32) * rounding.factor(source.scale / count))
+    """Exact sums, times the input's scale / (the result's scale * cells). An empty `kernel` is the whole image."""
+    centred = to_channels_last(np.asarray(x), channels_last).astype(INT32) - zero_point
+    if kernel:
+        axes = window.axes(spatial(x.shape, channels_last), kernel)
+        sums: Any = sum(cells for _, cells in taps(centred, axes, 0))
+        counts = functools.reduce(np.multiply.outer, counted_cells(axes, window, divisor))[..., None]
+    else:
+        sums = centred.sum(tuple(range(1, x.ndim - 1)), INT32, keepdims=True)
+        counts = np.array(math.prod(centred.shape[1:-1]))
+    factors = np.float32(scales[0]) / (np.float32(scales[1]) * counts.astype(FLOAT32))
+    return from_channels_last(rounding.bytes_of(sums.astype(FLOAT32) * factors), channels_last)

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..ir.schema import elements, op, require, require_dtype, require_room
 from ..ir.sizes import Dim, may_equal
-from ..ir.types import FLOAT32, FLOATS, INDICES, INT32, INT64, TensorType
+from ..ir.types import FLOAT32, FLOATS, INDICES, INT32, INT64, UINT8, TensorType
 from .indexing import check_indices, gather
-from .quantized import UINT8
 from .tables import decode_rows, decoded_type
 
 MAX_ENTRIES = 2**31

@@ -8,8 +8,7 @@ import numpy as np
 
 from ..ir.schema import op, require, require_dtype
 from ..ir.sizes import may_be_size, shapes_may_equal
-from ..ir.types import FLOAT32, TensorType
-from .quantized import UINT8
+from ..ir.types import FLOAT32, UINT8, TensorType
 
 
 def fused_dtype(bits: int) -> np.dtype:

@@ -16,7 +16,8 @@ FLOATS: tuple[np.dtype, ...] = (FLOAT32, FLOAT64, FLOAT16)
 INDICES = (INT64, INT32)
 INTEGERS: tuple[np.dtype, ...] = (*INDICES, *map(np.dtype, ("int16", "int8", "uint64", "uint32", "uint16", "uint8")))
 NUMBERS = FLOATS + INTEGERS
-BYTES: tuple[np.dtype, ...] = (np.dtype(np.uint8), np.dtype(np.int8))
+UINT8, INT8 = np.dtype(np.uint8), np.dtype(np.int8)
+BYTES: tuple[np.dtype, ...] = (UINT8, INT8)
 
 MAX_CONTENT = 64
 """Scalars and vectors up to this length carry their elements in their type, because shapes are computed from them."""

@@ -51,8 +51,8 @@ def distribute_activation(site: Site, activation: Node, concat: Node) -> Outcome
 
 
 def _takes_no_more(layer: Layer) -> Declined | None:
-    if layer.x.type.dtype != FLOAT32:
-        return Declined(f"the layer is {layer.x.type.dtype}; only float32 layers are fused")
+    if layer.node.output.type.dtype != FLOAT32:
+        return Declined(f"the layer is {layer.node.output.type.dtype}; only float32 layers are fused")
     return Declined("the layer already ends in an activation") if layer.has_activation else None
 
 

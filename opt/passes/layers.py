@@ -46,7 +46,7 @@ class Layer(NamedTuple):
 
     def build(self, draft: Draft, **attrs: Any) -> Value:
         """The output of a new node with these inputs."""
-        inputs = [self.x, self.weights, self.bias, self.residual]
+        inputs = [self.x, self.weights, self.bias, self.residual, *self.node.inputs[RESIDUAL + 1 :]]
         while inputs[-1] is None:
             inputs.pop()
         return draft.rebuild(self.node, *inputs, **attrs).output

@@ -166,7 +166,12 @@ def _without_broadcast_residual(node: Node) -> Iterator[Node]:
     """Kernels add a residual of their result's own shape. Any other is added by a node of its own."""
     residual, activation = node.inputs[RESIDUAL], node.attrs["activation"]
     assert residual is not None
-    layer = Node.create(node.op, node.inputs[:RESIDUAL], {**node.attrs, "activation": None}, node.origin)
+    layer = Node.create(
+        node.op,
+        [*node.inputs[:RESIDUAL], None, *node.inputs[RESIDUAL + 1 :]],
+        {**node.attrs, "activation": None},
+        node.origin,
+    )
     if are_same(residual.type.dims, layer.output.type.dims):
         yield node
         return

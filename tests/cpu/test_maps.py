@@ -96,8 +96,8 @@ def test_long_sums_keep_their_digits():
 def test_normalizations_along_an_axis(axis, length):
     x = noise(5, 19, length) * 30
     assert_kernels_agree(lambda b, x: b.add("Softmax", x, axis=axis), x)
-    for size in 1, 4, 5, 41:
-        attrs = {"size": size, "alpha": 0.01, "beta": 0.75, "bias": 2.0, "axis": axis}
+    for size, beta in (1, 0.75), (4, 0.6), (5, 0.75), (41, 0.75):
+        attrs = {"size": size, "alpha": 0.01, "beta": beta, "bias": 2.0, "axis": axis}
         assert_kernels_agree(lambda b, x, attrs=attrs: b.add("LRN", x, **attrs), x)
 
 

@@ -5,12 +5,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ...defs.quantized import UINT8
 from ...ir.builder import Builder
 from ...ir.fragments import require_rank
 from ...ir.graph import Value
 from ...ir.schema import require_dtype
-from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
+from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8
 from ..arguments import require_argument
 from ..table import Float, Index, Lengths, Role, Weight, operator
 from .common import (

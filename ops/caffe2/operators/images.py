@@ -5,13 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from ...defs.quantized import UINT8
 from ...defs.resize import Sampling
 from ...ir.builder import Builder
 from ...ir.fragments import require_rank
 from ...ir.graph import Value
 from ...ir.schema import require_dtype
-from ...ir.types import FLOAT32, INT64
+from ...ir.types import FLOAT32, INT64, UINT8
 from ..arguments import Order, require_argument
 from ..table import Float, Weight, operator
 from .common import (

@@ -1,25 +1,28 @@
 """The vocabulary of integer vectors: bytes in and out, and exact dot products with the best instruction at hand."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 from llvmlite import ir
 
 from .machine import IS_X86, LANES, has
-from .values import FLOATS, I32, I64, INTS, Emitted, Int, Pointer, Vec, as_int, broadcast, call_llvm, emit
-from .vector import either, least, load, pick, store
+from .records import I8
+from .values import FLOATS, I32, I64, INTS, Emitted, Int, Pointer, Vec, as_int, broadcast, call_llvm, emit, shuffled
+from .vector import either, least, load, loop, pick, store
 
 QUAD = 4
 """Bytes in a lane."""
 HAS_VNNI = has("avx512vnni") if LANES == 16 else LANES == 8 and has("avxvnni")
 HAS_DOT = HAS_VNNI or has("dotprod")
+ADDS_PAIRS = IS_X86 and not HAS_VNNI and has({4: "ssse3", 8: "avx2", 16: "avx512bw"}[LANES])
+"""Whether the fastest instruction first adds the products of neighbouring bytes, in 16 bits."""
 WEIGHTS_ARE_SIGNED = not has("dotprod")
 """How `dot` reads its second operand's bytes. The first's are unsigned."""
 
 _BITS = 32 * LANES
-_BYTES, _HALVES, _QUADS = (
-    ir.VectorType(ir.IntType(bits), count) for bits, count in ((8, LANES), (16, 2 * LANES), (8, QUAD * LANES))
-)
+_HALVES, _QUADS = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(I8, QUAD * LANES)
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[LANES]
+_PMADDUBSW = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}[LANES]
 _HAS_PMADDWD = IS_X86 and (LANES < 16 or has("avx512bw"))
 
 
@@ -144,15 +147,39 @@ def _halves_to_floats(codes: IntVec) -> Vec:
     return (magnitude ^ ((codes & 0x8000) << 16)).as_bits()
 
 
-def store_bytes(pointer: Pointer, x: IntVec, count: int | None = None) -> None:
-    """Write the low byte of the first `count` lanes, by default all."""
-    narrow = emit().trunc(x.llvm, _BYTES)
-    for is_whole in [True] if count is None else [False] if has("avx512bw") else either(count >= LANES):
-        if is_whole or count is None:
-            emit().store(narrow, _at(pointer, _BYTES), align=1)
-        else:
-            arguments = narrow, _at(pointer, _BYTES), I32(1), _mask(count)
-            call_llvm(f"llvm.masked.store.v{LANES}i8.p0", ir.VoidType(), *arguments)
+def _positions(count: int) -> Any:
+    return ir.VectorType(I32, count)(list(range(count)))
+
+
+def _repeated(scalar: Any, count: int) -> Any:
+    empty = ir.VectorType(scalar.type, count)(ir.Undefined)
+    return shuffled(emit().insert_element(empty, scalar, I32(0)), empty, [0] * count)
+
+
+def store_bytes(pointer: Pointer, xs: Sequence[IntVec], count: int | None = None, shift: int = 0) -> None:
+    """Write the low byte of each lane of some vectors, plus `shift`: of the first `count` lanes, by default of all."""
+    builder, length, joined = emit(), len(xs) * LANES, [x.llvm for x in xs]
+    while len(joined) > 1:
+        pairs = zip(joined[::2], [*joined[1::2], joined[-1]], strict=False)
+        joined = [shuffled(a, b, range(2 * a.type.count)) for a, b in pairs]
+    kind = ir.VectorType(I8, length)
+    narrow = builder.trunc(shuffled(joined[0], joined[0], range(length)), kind)
+    narrow = builder.add(narrow, _repeated(builder.trunc(as_int(shift), I8), length))
+    if count is None:
+        builder.store(narrow, _at(pointer, kind), align=1)
+        return
+    for is_whole in either(count >= length):
+        if is_whole:
+            builder.store(narrow, _at(pointer, kind), align=1)
+        elif has("avx512bw"):
+            mask = builder.icmp_signed("<", _positions(length), _repeated(builder.trunc(as_int(count), I32), length))
+            call_llvm(f"llvm.masked.store.v{length}i8.p0", ir.VoidType(), narrow, _at(pointer, kind), I32(1), mask)
+        else:  # LLVM would spell out a branch for each byte
+            with builder.goto_entry_block():
+                held = builder.alloca(kind)
+            builder.store(narrow, held)
+            for at in loop(count):
+                builder.store(builder.load(builder.gep(held, [I32(0), as_int(at)])), (pointer + at).llvm, align=1)
 
 
 def _as(kind: Any, *xs: IntVec) -> list[Any]:
@@ -173,8 +200,14 @@ def multiply_add(total: IntVec, byte: IntVec, factor: IntVec) -> IntVec:
     return total + (_pair_products(byte, factor) if _HAS_PMADDWD else byte * factor)
 
 
-def dot(total: IntVec, x: IntVec, w: IntVec) -> IntVec:
-    """Each lane holds four bytes: `total` plus the sum of their products. Nothing saturates."""
+def dot(total: IntVec, x: IntVec, w: IntVec, pairs_fit: bool = False) -> IntVec:
+    """Each lane holds four bytes: `total` plus the sum of their products. Nothing saturates.
+
+    `pairs_fit` promises that the first two products of a lane add up within 16 bits, and so do the last two.
+    """
+    if ADDS_PAIRS and pairs_fit:
+        pairs = call_llvm(f"llvm.x86.{_PMADDUBSW}", _HALVES, *_as(_QUADS, x, w))
+        return total + _pair_products(IntVec(emit().bitcast(pairs, INTS)), splat_int(0x10001))
     if HAS_VNNI:
         return IntVec(call_llvm(f"llvm.x86.avx512.vpdpbusd.{_BITS}", INTS, total.llvm, x.llvm, w.llvm))
     if HAS_DOT:

@@ -8,7 +8,6 @@ from ..jit.records import Bytes, Fixed, Floats, Longs
 from ..jit.values import Pointer, Vec
 from ..jit.vector import Lanes, lane_groups, lanes, loop, splat, where
 from .depthwise import Slide, first_tap, tap_stop
-from .grids import AxisMap, source_offset
 from .reduction import CHAINS
 
 _NO_FRACTION = 1.5 * 2**23
@@ -73,39 +72,6 @@ def convert_stretch(p: Conversion, start: int, stop: int) -> None:
 @kernel
 def convert(p: Conversion, task: int, scratch: Floats) -> int:
     convert_stretch(p, task * p.size_per_task, min((task + 1) * p.size_per_task, p.size))
-    return 0
-
-
-class Margins(NamedTuple):
-    """Each row of `y` is `fill`, but for the `length` bytes from `left` on, which are the row that `down` names."""
-
-    x: Bytes
-    y: Bytes
-    fill: Bytes
-    shift: int
-    """Added to the bytes that are copied."""
-    down: AxisMap
-    left: int
-    length: int
-    width: int
-    rows: int
-    rows_per_task: int
-
-
-@kernel
-def add_margins(p: Margins, task: int, scratch: Floats) -> int:
-    fill = p.fill[0]
-    for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
-        image, line = divmod(row, p.down.count)
-        offset = source_offset(p.down, line)
-        x, y = p.x + image * p.down.size * p.down.stride + offset, p.y + row * p.width
-        length = p.length if offset >= 0 else 0
-        for i in range(p.left):
-            y[i] = fill
-        for i in range(length):
-            y[p.left + i] = x[i] + p.shift
-        for i in range(p.left + length, p.width):
-            y[i] = fill
     return 0
 
 

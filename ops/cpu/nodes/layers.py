@@ -45,7 +45,7 @@ def layer(node: Node, launch: LayerBuilder, overwrites_input: bool = False) -> A
 
 def layer_rights(node: Node, source: Value) -> tuple[list[Value], list[Value]]:
     """What a layer that reads `source` may overwrite, and which operands may have a pitch."""
-    residuals = [x for x in node.inputs[RESIDUAL:] if x]
+    residuals = [x for x in [node.input(RESIDUAL)] if x]
     return residuals, [x for x in (source, *residuals, node.output) if x not in node.inputs[1:RESIDUAL]]
 
 

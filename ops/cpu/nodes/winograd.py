@@ -51,7 +51,7 @@ def applies(node: Node) -> bool:
     is_line = len(kernel) <= 2 and math.prod(kernel) == max(kernel) in OUTPUTS_IN_LINE
     is_plain = (is_square or is_line) and set(window.strides) == {1}
     is_wide = min(depth, channels // node.attrs["group"]) >= MIN_CHANNELS
-    return is_plain and is_wide and not node.attrs["exact_products"]
+    return is_plain and is_wide
 
 
 def _cycles(rows: int, products: int, depth: int, columns: int, weights: str = "float32") -> int:

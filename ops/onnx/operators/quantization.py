@@ -3,12 +3,11 @@
 import numpy as np
 
 from ....proto.base.errors import UnsupportedError
-from ...defs.quantized import UINT8
 from ...ir.builder import Builder
 from ...ir.fragments import count_to
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
-from ...ir.types import FLOAT32, INTEGERS
+from ...ir.types import FLOAT32, INTEGERS, UINT8
 from ..table import operator
 from ..tensors import dtype_of
 from .common import along, cast, index, like, rounded, scalar, size, squeeze

@@ -31,7 +31,7 @@ def unfit_window(axes: Sequence[Axis]) -> Declined | None:
     return None
 
 
-@answers("Conv", attrs=f"{_ATTRS} exact_products")
+@answers("Conv", attrs=_ATTRS)
 def conv(node: Node, target: Target) -> Accepted | Declined:
     source, (channels, inputs, *kernel) = node.operands[0].type, node.operands[1].type.sizes
     axes = node.attrs["window"].axes(spatial(source.sizes, node.attrs["channels_last"]), kernel)
