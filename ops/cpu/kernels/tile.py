@@ -1,9 +1,10 @@
 """The register tile at the heart of every product: a few rows of A times one packed panel of B."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..jit.halves import dot_pairs, load_bfloat16, load_float16
+from ..jit.integers import HAS_DOT, QUAD, IntVec, dot, splat_quad
 from ..jit.machine import LANES, LINE, REGISTERS
 from ..jit.records import Fixed
 from ..jit.values import Pointer, Vec
@@ -12,6 +13,7 @@ from ..jit.vector import Register, ceil_div, fma, load, loop, prefetch, when
 MAX_ROWS = 12
 """Each row needs a general register for its address."""
 PREFETCHED_LINES = 2
+BYTE_FORMATS = "bytes", "small bytes"
 
 
 class Tile(NamedTuple):
@@ -21,13 +23,17 @@ class Tile(NamedTuple):
     rows: Fixed[int]
     width: Fixed[int]
     weights: Fixed[str]
-    """How panels hold them: "float32", "float16", "bfloat16", or "pairs" of bfloat16 from two successive rows."""
+    """How panels hold them: "float32", "float16", "bfloat16", "pairs" of bfloat16 from two successive rows, or "bytes"
+    from four. "small bytes" promise what `dot` calls `pairs_fit`. With bytes, the sums hold the bits of integers."""
     row_words: Fixed[int]
     """The 32-bit words in a row of a panel."""
 
     @classmethod
     def of(cls, vectors: int, weights: str = "float32") -> "Tile":
-        rows, width = min((REGISTERS - vectors - 1) // vectors, MAX_ROWS), vectors * LANES
+        operands = vectors + 1
+        if weights in BYTE_FORMATS and not HAS_DOT:  # products need registers too, and widened bytes take two
+            operands = vectors + 3 if weights == "small bytes" else 2 * vectors + 3
+        rows, width = min((REGISTERS - operands) // vectors, MAX_ROWS), vectors * LANES
         row_words = width // 2 if weights in ("float16", "bfloat16") else width
         return cls(vectors, 8 if rows == 9 else rows, width, weights, row_words)
 
@@ -67,19 +73,26 @@ def accumulate(
     panel: Pointer,
     depth: int,
     ahead: Lookahead | None,
-    positions: Pointer | None = None,
+    positions: Any = None,
 ) -> None:
     """sums[i] += rows[i][:depth] @ panel[:depth], or with `rows[i][positions[:depth]]`."""
     read = {"float16": load_float16, "bfloat16": load_bfloat16}.get(tile.weights, load)
-    multiply_add = dot_pairs if tile.weights == "pairs" else fma
     vector_words = tile.row_words // tile.vectors
     for k in loop(depth):
         weights = [read(panel + k * tile.row_words + j * vector_words) for j in range(tile.vectors)]
         if ahead is not None:
             for line in range(min(PREFETCHED_LINES, ceil_div(tile.row_words, LINE))):
                 prefetch(ahead.start + k * ahead.step + line * LINE)
-        position = k if positions is None else positions[k]
+        is_bytes = tile.weights in BYTE_FORMATS
+        position = positions[k] if positions is not None else k * QUAD if is_bytes else k
         for row, totals in zip(rows, sums, strict=True):
-            element = row[position]
+            element = splat_quad(row + position).as_bits() if is_bytes else row[position]
             for weight, total in zip(weights, totals, strict=True):
-                total.value = multiply_add(element, weight, total.value)
+                total.value = _multiply_add(tile, element, weight, total.value)
+
+
+def _multiply_add(tile: Tile, a: Vec, b: Vec, total: Vec) -> Vec:
+    if tile.weights in BYTE_FORMATS:
+        sums, x, w = map(IntVec.bits_of, (total, a, b))
+        return dot(sums, x, w, pairs_fit=tile.weights == "small bytes").as_bits()
+    return dot_pairs(a, b, total) if tile.weights == "pairs" else fma(a, b, total)

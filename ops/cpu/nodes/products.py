@@ -73,15 +73,15 @@ def lookahead_step(tile: Tile, rows: int) -> int:
     return least(ceil_div(tile.row_words, most(rows // tile.rows, 1)), PREFETCHED_LINES * LINE)
 
 
-def _is_resident(b: Panels, depth: int) -> bool:
+def stays_in_cache(b: Panels, depth: int) -> bool:
     return depth * b.per_group * b.tile.row_words <= 2 * CACHE_FLOATS
 
 
-def _blocks(work: Work, rows: int, depth: int, b: Panels, groups: int) -> tuple[int, int]:
+def task_blocks(work: Work, rows: int, depth: int, b: Panels, groups: int) -> tuple[int, int]:
     """The rows and the panels of a task."""
     tile, tiles = b.tile, ceil_div(rows, b.tile.rows)
     # Weights that stay in cache cost nothing to revisit, so short blocks can keep the rows in the nearest one.
-    is_resident = _is_resident(b, depth)
+    is_resident = stays_in_cache(b, depth)
     fitting = CACHE_FLOATS // most(depth, 1) // tile.rows
     row_blocks = ceil_div(tiles, pick(is_resident, least(most(fitting // 8, 8), 16), most(fitting, 8)))
     _, tasks = work.split(tiles * b.per_group * groups, least(rows, tile.rows) * tile.vectors * (depth // 2 + 4))
@@ -94,7 +94,7 @@ def _blocks(work: Work, rows: int, depth: int, b: Panels, groups: int) -> tuple[
 
 def product(work: Work, a: FloatRows, b: Panels, out: Output, groups: Groups) -> Launch:
     tile, rows, group_count = b.tile, count_of(a.starts), count_of(groups.a)
-    block_rows, block_panels = _blocks(work, rows, a.depth, b, group_count)
+    block_rows, block_panels = task_blocks(work, rows, a.depth, b, group_count)
     panel_depth = ceil_div(a.depth, 2) if tile.weights == "pairs" else a.depth
     reading = _reading(tile, a.before, a.is_scattered)
     staged_stride = odd_lines(panel_depth + LANES) if reading == "staged" else 0
@@ -116,7 +116,7 @@ def product(work: Work, a: FloatRows, b: Panels, out: Output, groups: Groups) ->
         block_panels=block_panels,
         group_count=group_count,
         lookahead=lookahead_step(tile, least(rows, block_rows)),
-        is_resident=_is_resident(b, a.depth),
+        is_resident=stays_in_cache(b, a.depth),
         staged_stride=staged_stride,
         reading=reading,
         tile=tile,
