@@ -13,7 +13,16 @@ from ..ir.types import TensorType
 from .elementwise import broadcast_shape
 
 EPILOGUE_OPS = frozenset(
-    {"Conv", "ConvTranspose", "Dense", "InstanceNorm", "QuantizedConv", "QuantizedConvTranspose", "QuantizedDense"}
+    {
+        "BlockDense",
+        "Conv",
+        "ConvTranspose",
+        "Dense",
+        "InstanceNorm",
+        "QuantizedConv",
+        "QuantizedConvTranspose",
+        "QuantizedDense",
+    }
 )
 RESIDUAL = 3
 """The residual's position among the inputs.

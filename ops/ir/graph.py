@@ -5,7 +5,7 @@ Nothing here is modified once built, so graphs share nodes and values freely.
 
 import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar, final
 
@@ -77,6 +77,15 @@ def empty(name: str, type_: TensorType) -> Value:
 
 def constants_of(values: Iterable[Value | None]) -> list[Constant]:
     return [value.constant for value in values if value and value.constant]
+
+
+def derived(
+    recipe: str, sources: Sequence[Value], type_: TensorType, make: Callable[[], np.ndarray], cache: ConstantCache
+) -> Value:
+    """A constant that follows from `recipe`, its type and constant `sources`. A large one is made when it is read."""
+    if type_.nbytes <= SMALL_BYTES:
+        return constant(make(), sources[0].name)
+    return Value(sources[0].name, type_, Constant.folded(f"{recipe} as {type_}", constants_of(sources), make, cache))
 
 
 class Origin(NamedTuple):

@@ -121,7 +121,7 @@ def test_empty_packed_weights_leave_the_bias(model, agrees, noise):
     ("call", "complaint"),
     [
         ("MatMulNBits<K=16, N=2, block_size=16>(x, bytes, pair)", "must hold 16 numbers"),
-        ("MatMulNBits<K=16, N=2, block_size=16>(x, bytes, pair, , places)", "with the input g_idx"),
+        ("MatMulNBits<K=16, N=2, bits=8, block_size=16>(x, bytes, pair, , places)", "g_idx must give each block"),
         ("MatMulNBits<K=16, N=2, block_size=16, weight_prepacked=1>(x, bytes, pair)", "weight_prepacked=1"),
         ("RotaryEmbedding<num_heads=1, rotary_embedding_dim=4>(x, places, table, table)", "half that wide"),
         ("RotaryEmbedding<num_heads=1, rotary_embedding_dim=16>(x, places, table, table)", "half that wide"),

@@ -1,16 +1,13 @@
 """Operators of the domain com.microsoft that ONNX Runtime's quantizer puts into published models."""
 
 import functools
-from typing import Literal
-
-import numpy as np
 
 from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import OpError, require
 from ...ir.types import FLOAT32
 from ..table import operator
-from .common import cast, cut, index, like, scalar, size, squeeze, transpose, vector
+from .common import cast, index, like, scalar, size, squeeze, transpose
 from .matrix import as_matrices
 from .quantization import centered, dynamic_quantize, matmul_integer, quantize, saturated
 from .vendor import with_bias
@@ -59,45 +56,6 @@ def dynamic_quantize_matmul(
 ) -> Value:
     stored, x_scale, x_zero = dynamic_quantize(b, x)
     return matmul_integer_to_float(b, stored, w, x_scale, w_scale, x_zero, w_zero, bias)
-
-
-@operator("com.microsoft.MatMulNBits", widens=True)
-def matmul_n_bits(
-    b: Builder,
-    x: Value,
-    packed: Value,
-    scales: Value,
-    zeros: Value | None = None,
-    g_idx: None = None,
-    bias: Value | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    bits: Literal[2, 4, 8] = 4,
-    accuracy_level: int = 0,
-    weight_prepacked: Literal[0] = 0,
-) -> Value:
-    """Weights [N, K] in blocks along K, low bits first. They become floats once, so `accuracy_level` is always met."""
-    require(min(K, N, block_size) >= 1, "K, N and block_size must be at least 1")
-    blocks = -(-K // block_size)
-
-    if b.known(packed).size == 0:  # a projection that is left out, and reads not even the NaNs of `x`
-        leading = cut(b, b.add("Shape", x), 0, 0, -1)
-        return b.add("Expand", bias or like(x, 0), vector(b, leading, N))
-
-    def rows(value: Value, length: int) -> np.ndarray:
-        array = b.known(value)
-        wanted = N * (-(-length * bits // 8) if array.dtype == np.uint8 else length)
-        require(array.size == wanted, f"{{0}} must hold {wanted} numbers for K={K}, N={N} and {bits} bits", value.type)
-        if array.dtype == np.uint8:
-            array = (array[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
-        return array.reshape(N, -1)[:, :length].reshape(N, blocks, -1).astype(FLOAT32)
-
-    weights = rows(packed, blocks * block_size)
-    weights -= rows(zeros, blocks) if zeros else 2 ** (bits - 1)
-    weights *= rows(scales, blocks)
-    return b.add("Dense", x, b.constant(weights.reshape(N, -1)[:, :K]), bias)
 
 
 @operator("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
