@@ -47,7 +47,7 @@ def centred_filters(name: str, w: np.ndarray, zeros: np.ndarray, group: int, dty
         zeros = zeros.reshape(group, -1).repeat(len(w) // group, 0)
     elif zeros.size > 1:
         zeros = zeros[:, None]
-    return np.asarray(w).astype(dtype) - zeros.reshape(*zeros.shape, *[1] * (w.ndim - max(zeros.ndim, 2)))
+    return np.asarray(w).astype(dtype) - zeros.reshape(zeros.shape + (1,) * (w.ndim - max(zeros.ndim, 2)))
 
 
 def _register(name: str) -> None:

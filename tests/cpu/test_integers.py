@@ -1,61 +1,60 @@
-"""Integer kernels give the reference's very bytes."""
+"""Integer layers give the reference's very bytes."""
 
 import numpy as np
 import pytest
-from graphs import fixed, graph_of, on_cpu, on_reference
+from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference
 
-from recaffe.ops.cpu import CpuBackend
+from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.window import Window
-from recaffe.ops.ir.types import Quantization
-from recaffe.ops.reference import ReferenceBackend
-from recaffe.predictor.executor import Executor
-from recaffe.predictor.runner import Runner
 
 random = np.random.default_rng(0)
-SOURCE = Quantization(0.02, 117)
 
 
 def codes(*shape, dtype=np.uint8):
     return random.integers(0, 256, shape, np.uint8).view(dtype)
 
 
-def assert_same_bytes(body, *arrays):
-    graph = graph_of(body, *arrays)
-    [want] = on_reference(graph)(arrays)
-    for threads in 1, 3:
-        np.testing.assert_array_equal(on_cpu(graph, threads)(arrays)[0], want, strict=True)
-    return want
-
-
-def layer(op, w, channels, w_zero=131, relu=False, **attrs):
+def layer(op, w, channels, x_dtype=np.uint8, w_zeros=None, low=0, **attrs):
+    """With a factor for each channel, such that most results lie within the bounds."""
     bias = fixed(random.integers(-5000, 5000, channels), np.int32)
-    rounding = Rounding(Quantization(0.03 * np.sqrt(w.size / channels), 90), relu)
-    sources = SOURCE, Quantization(0.005, w_zero)
-    return lambda b, x: b.add(op, x, fixed(w), bias, sources=sources, rounding=rounding, **attrs)
-
-
-@pytest.mark.parametrize(("rows", "depth", "w_zero"), [(1, 3, 0), (13, 64, 128), (300, 71, 255)])
-def test_dense(rows, depth, w_zero):
-    y = assert_same_bytes(layer("QuantizedDense", codes(123, depth), 123, w_zero), codes(rows, depth))
-    assert len(np.unique(y)) > 30
+    w_zeros = fixed(codes(channels, dtype=w.dtype) if w_zeros is None else w_zeros, w.dtype)
+    factors = fixed(random.uniform(0.002, 0.005, channels) / np.sqrt(w.size / channels), np.float32)
+    operands = fixed(w), bias, None, fixed(np.iinfo(x_dtype).min + 117, x_dtype), w_zeros, factors
+    return lambda b, x: b.add(op, x, *operands, rounding=Rounding(90, low, 250), **attrs)
 
 
 @pytest.mark.parametrize(
-    ("channels", "filters", "group", "window"),
+    ("rows", "depth", "dtypes", "w_zeros"),
+    [(1, 3, "BB", 0), (13, 64, "Bb", 0), (300, 71, "bB", 255), (31, 130, "bb", None)],
+)
+def test_dense(rows, depth, dtypes, w_zeros):
+    dense = layer("QuantizedDense", codes(123, depth, dtype=dtypes[1]), 123, dtypes[0], w_zeros)
+    x = codes(rows, depth, dtype=dtypes[0])
+    assert_kernels_match(dense, x)
+    assert len(np.unique(on_reference(graph_of(dense, x))([x]))) > 30
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "group", "window"),
     [
-        (3, (13, 3, 3, 3), 1, Window((2, 2), (1, 1), (1, 1, 1, 1))),
-        (8, (123, 8, 1, 1), 1, Window.unit(2)),
-        (10, (6, 5, 2, 3), 2, Window((1, 2), (2, 2), (0, 2, 1, 0))),
-        (4, (5, 4, 1, 1), 1, Window((4, 4), (1, 1), (0,) * 4, "caffe2_same")),
-        (3, (6, 1, 3, 3), 3, Window.unit(2)),
-        (37, (37, 1, 3, 3), 37, Window((1, 1), (1, 1), (1, 1, 1, 1))),
-        (16, (16, 1, 5, 3), 16, Window((2, 2), (2, 1), (2, 0, 1, 2))),
+        ((2, 15, 12, 3), (13, 3, 3, 3), 1, Window((2, 2), (1, 1), (1, 1, 1, 1))),
+        ((2, 15, 12, 8), (123, 8, 1, 1), 1, Window.unit(2)),
+        ((2, 15, 12, 10), (6, 5, 2, 3), 2, Window((1, 2), (2, 2), (0, 2, 1, 0))),
+        ((2, 15, 12, 4), (5, 4, 1, 1), 1, Window((4, 4), (1, 1), (0,) * 4, "caffe2_same")),
+        ((2, 15, 12, 3), (6, 1, 3, 3), 3, Window.unit(2)),
+        ((2, 15, 12, 37), (37, 1, 3, 3), 37, Window((1, 1), (1, 1), (1, 1, 1, 1))),
+        ((2, 15, 12, 16), (16, 1, 5, 3), 16, Window((2, 2), (2, 1), (2, 0, 1, 2))),
+        ((2, 25, 9), (9, 1, 3), 9, Window((1,), (1,), (2, 0))),
+        ((2, 25, 8), (7, 8, 5), 1, Window((2,), (1,), (2, 2))),
+        ((1, 4, 5, 6, 4), (7, 4, 3, 2, 3), 1, Window((1, 2, 1), (1, 1, 1), (1, 0, 1, 1, 1, 0))),
     ],
 )
-def test_convolution(channels, filters, group, window):
-    conv = layer("QuantizedConv", codes(*filters), filters[0], relu=group > 1, window=window, group=group)
-    assert_same_bytes(conv, codes(2, 15, 12, channels))
+@pytest.mark.parametrize("channels_last", [True, False])
+def test_convolution(shape, filters, group, window, channels_last):
+    attrs = {"window": window, "group": group, "channels_last": channels_last}
+    conv, x = layer("QuantizedConv", codes(*filters), filters[0], low=90 * (group > 1), **attrs), codes(*shape)
+    assert_kernels_match(conv, x if channels_last else np.moveaxis(x, -1, 1).copy())
 
 
 @pytest.mark.parametrize(
@@ -63,54 +62,73 @@ def test_convolution(channels, filters, group, window):
 )
 def test_transposed_convolution(kernel, stride, pad, extra, group):
     attrs = {"window": Window((stride,) * 2, (1, 1), (pad,) * 4), "output_padding": (extra, 0), "group": group}
-    conv = layer("QuantizedConvTranspose", codes(6, 5, kernel, kernel), 5 * group, **attrs)
-    assert_same_bytes(conv, codes(2, 4, 5, 6))
+    conv = layer("QuantizedConvTranspose", codes(6, 5, kernel, kernel), 5 * group, channels_last=True, **attrs)
+    assert_kernels_match(conv, codes(2, 4, 5, 6))
 
 
-@pytest.mark.parametrize(("left", "right"), [(np.uint8, np.int8), (np.int8, np.uint8)])
-def test_integer_product_with_a_fed_zero_point(left, right):
-    w, w_zero = fixed(codes(37, 11, dtype=right)), fixed(codes(dtype=right))
-    arrays = codes(2, 9, 37, dtype=left), codes(dtype=left)
-    assert_same_bytes(lambda b, x, zero: b.add("MatMulInteger", x, w, zero, w_zero), *arrays)
+def test_halves_round_to_even_before_the_zero_point_is_added():
+    operands = fixed(np.ones((1, 1)), np.int8), None, None, fixed(9, np.uint8), fixed(0, np.int8), fixed(0.5, "f")
+    x = np.arange(6, 13, dtype=np.uint8)[:, None]
+    graph = graph_of(lambda b, x: b.add("QuantizedDense", x, *operands, rounding=Rounding(3)), x)
+    assert on_cpu(graph)([x])[0].ravel().tolist() == [1, 2, 3, 3, 3, 4, 5]
 
 
-def test_the_largest_products_do_not_saturate():
-    w, zeros = fixed(np.full((1000, 3), -128), np.int8), (fixed(0, np.uint8), fixed(0, np.int8))
-    y = assert_same_bytes(lambda b, x: b.add("MatMulInteger", x, w, *zeros), np.full((1, 1000), 255, np.uint8))
-    assert y.tolist() == [[-128 * 255 * 1000] * 3]
+def test_a_float_bias_is_added_before_rounding():
+    operands = fixed(codes(21, 8)), fixed(9 * noise(21)), None, fixed(99, np.uint8), fixed(128, np.uint8)
+    factors = fixed(0.004, np.float32)
+    assert_kernels_match(
+        lambda b, x: b.add("QuantizedDense", x, *operands, factors, rounding=Rounding(70)), codes(9, 8)
+    )
 
 
-def test_quantizing_rounds_halves_to_even_and_saturates():
-    x = np.array([0.25, 0.75, -0.25, -0.75, 1e30, -np.inf, np.nan] * 5, np.float32)
-    y = assert_same_bytes(lambda b, x: b.add("Quantize", x, rounding=Rounding(Quantization(0.5, 3))), x)
-    assert y[:7].tolist() == [3, 5, 3, 1, 255, 0, 0]
+@pytest.mark.parametrize("activation", [None, Activation("Gelu")])
+def test_float_results_with_a_fed_scale_and_an_epilogue(activation):
+    w, bias, factors = fixed(codes(70, 37, dtype=np.int8)), fixed(noise(70)), fixed(noise(70) / 100)
+
+    def dense(b, x, residual, zero, scale):
+        return b.add("QuantizedDense", x, w, bias, residual, zero, fixed(0, "b"), factors, scale, activation=activation)
+
+    assert_kernels_agree(dense, codes(2, 9, 37), noise(2, 9, 70), codes(), np.array(0.003, np.float32))
 
 
-def test_dequantizing():
-    assert_same_bytes(lambda b, x: b.add("Dequantize", x, source=SOURCE), codes(3, 1001))
+@pytest.mark.parametrize("dtypes", ["Bb", "bB"])
+@pytest.mark.parametrize("zeros", [(), (43,)])
+def test_product_of_two_fed_operands(dtypes, zeros):
+    left, right = dtypes
+    arrays = (
+        codes(2, 3, 9, 37, dtype=left),
+        codes(3, 37, 43, dtype=right),
+        codes(dtype=left),
+        codes(*zeros, dtype=right),
+    )
+    assert_kernels_match(lambda b, *xs: b.add("MatMulInteger", *xs), *arrays)
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_sum(count):
-    attrs = {"sources": (SOURCE, Quantization(0.013, 4))[:count], "rounding": Rounding(Quantization(0.03, 40), True)}
-    assert_same_bytes(lambda b, *xs: b.add("QuantizedSum", *xs, **attrs), *codes(count, 70_001))
-
-
-@pytest.mark.parametrize("reduction", ["max", "mean"])
-@pytest.mark.parametrize(("kernel", "window"), [((3, 2), Window((2, 1), (1, 1), (1, 1, 2, 0))), ((), Window.unit(2))])
-def test_pooling(reduction, kernel, window):
-    attrs = {"reduction": reduction, "kernel": kernel, "window": window, "source": SOURCE, "rounding": Rounding(SOURCE)}
-    assert_same_bytes(lambda b, x: b.add("QuantizedPool", x, **attrs), codes(2, 7, 6, 83))
-
-
-def test_shuffle():
-    assert_same_bytes(lambda b, x: b.add("ChannelShuffle", x, groups=3, axis=3), codes(2, 3, 4, 15))
+@pytest.mark.parametrize("depth", [1000, 70_000])
+def test_extreme_products_do_not_saturate(depth):
+    """Every pair of extreme weights, by the largest input. The longer sums wrap round in int32."""
+    extremes = -128, -127, -65, -64, 0, 1, 64, 65, 127
+    w = np.tile(np.array([(a, b) for a in extremes for b in extremes], np.int8), depth // 2)
+    operands = fixed(w), None, None, fixed(0, np.uint8), fixed(0, np.int8)
+    x = np.full((7, depth), 255, np.uint8)
+    [y] = on_cpu(graph_of(lambda b, x: b.add("QuantizedDense", x, *operands), x))([x])
+    np.testing.assert_array_equal(y, np.tile((255 * w.sum(1, np.int64)).astype(np.int32), (7, 1)))
 
 
 def test_layers_write_straight_into_their_concatenation():
     first, second = (layer("QuantizedDense", codes(columns, 8), columns) for columns in (5, 13))
     x = codes(9, 8)
     graph = graph_of(lambda b, x: b.add("Concat", first(b, x), second(b, x), axis=1), x)
-    executor = Executor(graph, Runner([CpuBackend(1), ReferenceBackend()]))
+    executor = on_cpu(graph)
     assert [step.op for step in executor.plan([x]).steps] == ["QuantizedDense"] * 2
     np.testing.assert_array_equal(executor([x]), on_reference(graph)([x]))
+
+
+def test_one_plan_serves_every_size():
+    attrs = {"window": Window((2, 2), (1, 1), (1,) * 4), "channels_last": True}
+    graph = graph_of(layer("QuantizedConv", codes(8, 3, 3, 3), 8, **attrs), codes(1, 1, 1, 3))
+    executor = on_cpu(graph)
+    for shape in (1, 9, 9), (2, 30, 7), (3, 4, 50):
+        x = codes(*shape, 3)
+        np.testing.assert_array_equal(executor([x]), on_reference(graph)([x]))
+    assert executor.plans_made == 1

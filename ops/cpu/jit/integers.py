@@ -7,8 +7,23 @@ from llvmlite import ir
 
 from .machine import IS_X86, LANES, has
 from .records import I8
-from .values import FLOATS, I32, I64, INTS, Emitted, Int, Pointer, Vec, as_int, broadcast, call_llvm, emit, shuffled
-from .vector import either, least, load, loop, pick, store
+from .values import (
+    FLOATS,
+    I32,
+    I64,
+    INTS,
+    Emitted,
+    EmittedPointer,
+    Int,
+    Pointer,
+    Vec,
+    as_int,
+    broadcast,
+    call_llvm,
+    emit,
+    shuffled,
+)
+from .vector import either, least, load, loop, pick, store, when
 
 QUAD = 4
 """Bytes in a lane."""
@@ -110,14 +125,27 @@ def splat_half(pointer: Pointer) -> Vec:
     return _halves_to_floats(IntVec(broadcast(emit().zext(emit().load(_at(pointer, ir.IntType(16)), align=1), I32))))
 
 
+def _copy_bytes(source: Pointer, target: Pointer, count: int) -> None:
+    for at in loop(count):
+        EmittedPointer(target.llvm, I8)[at] = EmittedPointer(source.llvm, I8)[at]
+
+
 def _widened(pointer: Pointer, bits: int, lanes: int, count: int | None) -> Any:
     kind = ir.VectorType(ir.IntType(bits), lanes)
     if count is None:
         narrow = emit().load(_at(pointer, kind), align=1)
-    else:
-        mask = emit().shuffle_vector(*[_mask(count)] * 2, ir.VectorType(I32, lanes)(list(range(lanes))))
+    elif has("avx512bw"):
+        mask = emit().shuffle_vector(*[_mask(count)] * 2, _positions(lanes))
         arguments = _at(pointer, kind), I32(1), mask, kind(None)
         narrow = call_llvm(f"llvm.masked.load.v{lanes}i{bits}.p0", kind, *arguments)
+    else:  # LLVM would spell out a branch for each lane
+        with emit().goto_entry_block():
+            held = emit().alloca(kind)
+        with when(count < lanes):
+            emit().store(kind(None), held)
+            _copy_bytes(pointer, EmittedPointer(held, I8), count * (bits // 8))
+        whole = pick(count < lanes, EmittedPointer(held, I8), EmittedPointer(pointer.llvm, I8))
+        narrow = emit().load(_at(whole, kind), align=1)
     return emit().zext(narrow, ir.VectorType(I32, lanes))
 
 
@@ -178,8 +206,7 @@ def store_bytes(pointer: Pointer, xs: Sequence[IntVec], count: int | None = None
             with builder.goto_entry_block():
                 held = builder.alloca(kind)
             builder.store(narrow, held)
-            for at in loop(count):
-                builder.store(builder.load(builder.gep(held, [I32(0), as_int(at)])), (pointer + at).llvm, align=1)
+            _copy_bytes(EmittedPointer(held, I8), pointer, count)
 
 
 def _as(kind: Any, *xs: IntVec) -> list[Any]:

@@ -78,12 +78,18 @@ def copy(work: Work, source: WordView, target: WordView, follows: bool = True) -
     work.add(Launch(copy_strided, params, tasks, follows=follows))
 
 
+def _temporary_like(work: Work, x: WordView) -> WordView:
+    """Dense, and of words as long as those of `x`."""
+    base = work.temporary(ceil_div(x.size * x.data.unit, 4)).data.base
+    return WordView.dense(Address(base, 0, x.data.unit), x.shape)
+
+
 def with_axis_last(work: Work, x: WordView, axis: int) -> WordView:
     """`x`, or a copy of it in which `axis` is the last."""
     if axis == len(x.shape) - 1:
         return x
     moved = x.with_axis_last(axis)
-    result = work.temporary(*moved.shape)
+    result = _temporary_like(work, moved)
     copy(work, moved, result)
     return result
 
@@ -95,7 +101,7 @@ def writing_axis_last(work: Work, y: WordView, axis: int) -> Iterator[WordView]:
         yield y
         return
     moved = y.with_axis_last(axis)
-    result = work.temporary(*moved.shape)
+    result = _temporary_like(work, moved)
     yield result
     copy(work, result, moved)
 

@@ -32,14 +32,19 @@ def conv_transpose(node: Node) -> Accepted:
 def _launch_phases(work: Work, node: Node, x: WordView, out: Output) -> None:
     kernel = node.operands[1].type.sizes[2:]
     axes = transposed_axes(node.attrs["window"], x.shape[1:-1], kernel, node.attrs["output_padding"])
-    # Output o reads input (o + head - tap * dilation) / stride, where that is whole.
-    heads = [most((axis.span - 1 - axis.head) // axis.stride, 0) for axis in axes]
-    tails = [most((axis.count - 1 + axis.head) // axis.stride - axis.size + 1, 0) for axis in axes]
+    margins = transposed_margins(axes)
     keep_take_ready(work)
-    x = Image(x).padded(work, list(zip(heads, tails, strict=True)))
+    x, heads = Image(x).padded(work, margins), [head for head, _ in margins]
     launches = [_phase(work, node, x, axes, heads, phases, out) for phases in transposed_phases(axes)]
     for index, launch in enumerate(launches):
         work.add(launch._replace(follows=index == 0))
+
+
+def transposed_margins(axes: Sequence[Axis]) -> list[tuple[int, int]]:
+    """Output o reads input (o + head - tap * dilation) / stride, where that is whole."""
+    heads = [most((axis.span - 1 - axis.head) // axis.stride, 0) for axis in axes]
+    tails = [most((axis.count - 1 + axis.head) // axis.stride - axis.size + 1, 0) for axis in axes]
+    return list(zip(heads, tails, strict=True))
 
 
 def _phase(

@@ -1,0 +1,132 @@
+"""The product of bytes, for dense layers and convolutions. It has the tile, the rows and the tasks of `product`.
+
+The dot instructions take raw bytes x and w. With z the zero point of x, and s that of w, which we call its skew:
+    sum (x - z) * (w - s)  =  sum x * w  -  s * sum x  -  z * sum (w - s)
+The second sum is worked out once for each row, and the last when the weights are packed.
+"""
+
+from typing import NamedTuple
+
+from ..jit.decorators import intrinsic, kernel
+from ..jit.integers import QUAD, IntRegister, IntVec, dot, load_ints, load_quads, splat_int
+from ..jit.machine import LANES, LINE
+from ..jit.records import Bytes, Floats, Ints, Longs
+from ..jit.vector import Lanes, Register, ceil_div, lanes, loop, when
+from .epilogue import anticipate
+from .grids import Grid, as_words, list_offsets, offset_at
+from .integer_epilogue import IntegerOutput, finish_sums, first_sum
+from .product import Groups
+from .tile import Lookahead, Tile, accumulate, row_blocks
+
+
+class BytePanels(NamedTuple):
+    """A panel has a row of `tile.width` quads for each quad of A's runs. In "small bytes", spilled rows follow."""
+
+    data: Floats
+    filter_sums: Ints
+    skews: Ints
+    """Both are [panel, tile.width]."""
+    is_skewed: int
+    spills_before: Longs
+    """For each panel and one more, the spilled rows of all earlier ones."""
+    spills: Ints
+    """For each spilled row, the run and the byte in it that it multiplies."""
+    tile: Tile
+
+
+class IntegerProduct(NamedTuple):
+    a: Bytes
+    a_rows: Grid
+    runs: Longs
+    run_count: int
+    run_length: int
+    """Runs are read in whole quads."""
+    b: BytePanels
+    y: IntegerOutput
+    y_pixels: Grid
+    groups: Groups
+    rows: int
+    columns: int
+    block_rows: int
+    block_panels: int
+    group_count: int
+    lookahead: int
+
+
+def integer_scratch(block_rows: int) -> int:
+    """Three words for each row of a block: its offset in A, its pixel, and the sum of its bytes."""
+    return 6 * block_rows + LINE
+
+
+class _SpilledPositions(NamedTuple):
+    spills: Ints
+    runs: Longs
+
+    def __getitem__(self, row: int) -> int:  # type: ignore[override]
+        return self.runs[self.spills[2 * row]] + self.spills[2 * row + 1]
+
+
+@intrinsic
+def sum_rows(p: IntegerProduct, a: Bytes, count: int, offsets: Longs) -> None:
+    quads = p.run_length // QUAD
+    for row in loop(count):
+        whole, rest = IntRegister(splat_int(0)), Register(0)
+        for run in loop(p.run_count):
+            x = a + (offsets[row] + p.runs[run])
+            for part in lanes(quads):
+                quad = load_quads(x + part.start * QUAD, part.count)
+                whole.value = dot(whole.value, quad, splat_int(0x01010101), pairs_fit=True)
+            for at in loop(p.run_length, quads * QUAD):
+                rest.value += x[at] & 255
+        offsets[2 * p.block_rows + row] = whole.value.total() + rest.value
+
+
+@intrinsic
+def multiply_byte_panel(p: IntegerProduct, a: Bytes, group: int, count: int, index: int, offsets: Longs) -> None:
+    """A block of rows times one panel."""
+    b, tile, run_quads = p.b, p.b.tile, ceil_div(p.run_length, QUAD)
+    number, depth, spills = offset_at(p.groups.panel, group) + index, p.run_count * run_quads, tile.weights != "bytes"
+    before, after = (b.spills_before[number], b.spills_before[number + 1]) if spills else (0, 0)
+    panel, following = (
+        b.data + (number * depth + before) * tile.width,
+        b.data + ((number + 1) * depth + after) * tile.width,
+    )
+    starts = [index * tile.width + j * LANES for j in range(tile.vectors)]
+    channels = [Lanes(group * p.groups.channel + start, p.columns - start) for start in starts]
+    own = [number * tile.width + j * LANES for j in range(tile.vectors)]
+    firsts = [first_sum(p.y, part, load_ints(b.filter_sums + at)) for part, at in zip(channels, own, strict=True)]
+    for first, height in row_blocks(tile, count):
+        rows = [first + i for i in range(height)]
+        pixels = [group * p.groups.pixel + offsets[p.block_rows + row] for row in rows]
+        sums = [[Register(start.as_bits()) for start in firsts] for _ in rows]
+        ahead = Lookahead.of(tile, following, depth, first, p.lookahead)
+        if p.y.gives == "floats":
+            anticipate(p.y.out, pixels, channels)
+        for run in loop(p.run_count):
+            pointers, done = [a + (p.runs[run] + offsets[row]) for row in rows], run * run_quads
+            accumulate(tile, sums, pointers, panel + done * tile.width, run_quads, ahead.after(done))
+        if spills:
+            pointers, positions = [a + offsets[row] for row in rows], _SpilledPositions(b.spills + 2 * before, p.runs)
+            accumulate(tile, sums, pointers, panel + depth * tile.width, after - before, None, positions)
+        with when(b.is_skewed != 0):
+            for row, totals in zip(rows, sums, strict=True):
+                for at, total in zip(own, totals, strict=True):
+                    excess = load_ints(b.skews + at) * offsets[2 * p.block_rows + row]
+                    total.value = (IntVec.bits_of(total.value) - excess).as_bits()
+        finish_sums(p.y, pixels, channels, sums)
+
+
+@kernel
+def multiply_bytes(p: IntegerProduct, task: int, scratch: Floats) -> int:
+    panels = ceil_div(p.columns, p.b.tile.width)
+    task, panel_block = divmod(task, ceil_div(panels, p.block_panels))
+    row_block, group = divmod(task, p.group_count)
+    top, first = row_block * p.block_rows, panel_block * p.block_panels
+    a, count, offsets = p.a + offset_at(p.groups.a, group), min(p.block_rows, p.rows - top), as_words(scratch)
+    list_offsets(p.a_rows, top, count, offsets)
+    list_offsets(p.y_pixels, top, count, offsets + p.block_rows)
+    if p.b.is_skewed:
+        sum_rows(p, a, count, offsets)
+    for panel in range(first, min(first + p.block_panels, panels)):
+        multiply_byte_panel(p, a, group, count, panel, offsets)
+    return 0

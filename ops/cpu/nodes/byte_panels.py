@@ -1,0 +1,127 @@
+"""Pack bytes as the right-hand side of a product.
+
+Without a dot instruction, x86 first adds the products of two neighbouring bytes in 16 bits, and saturates. That cannot
+happen if the two weights add up to at most 128 in size, and most do. The second of each other pair *spills* into a
+further row of the panel, which is zero elsewhere. So the sums are exact, at nearly that instruction's speed.
+"""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...buffers import aligned_bytes
+from ...ir.graph import Value
+from ...ir.rounding import ceil_div
+from ...ir.tracing import surely
+from ...ir.types import INT8, INT32, UINT8
+from ..jit.integers import ADDS_PAIRS, QUAD, WEIGHTS_ARE_SIGNED
+from ..kernels.integer_operands import BytePacking, pack_byte_panels
+from ..kernels.integer_product import BytePanels
+from ..kernels.tile import Tile
+from ..launch import NOWHERE, Address, Launch
+from ..operands import count_of, grid
+from ..work import Work
+from .panels import choose_tile
+
+_STORED = INT8 if WEIGHTS_ARE_SIGNED else UINT8
+_BYTES_AT_A_TIME = 2**18
+"""Packing makes several copies of so many weights, and never of all."""
+
+
+class ByteMatrices(NamedTuple):
+    """Constant bytes, which `arrange` turns into [group, column, *taps, channel], or as runs into `shape`."""
+
+    source: Value
+    zeros: np.ndarray
+    """[group, column]"""
+    shape: tuple[int, int, int, int]
+    """(groups, columns, runs, bytes in a run)"""
+    recipe: Hashable
+    arrange: Callable[[np.ndarray], np.ndarray]
+
+
+def padded_to(array: np.ndarray, axis: int, multiple: int) -> np.ndarray:
+    if array.shape[axis] % multiple == 0:
+        return array
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = 0, -array.shape[axis] % multiple
+    return np.pad(array, widths)
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def _shift(dtype: np.dtype) -> int:
+    return np.iinfo(_STORED).min - np.iinfo(dtype).min
+
+
+class _Packed(NamedTuple):
+    panels: np.ndarray
+    sums: np.ndarray
+    spills_before: np.ndarray
+    spills: np.ndarray
+
+
+def packed_bytes(work: Work, b: ByteMatrices) -> BytePanels:
+    groups, columns, runs, length = b.shape
+    tile = choose_tile(columns, "small bytes" if ADDS_PAIRS else "bytes", runs * ceil_div(length, QUAD))
+    pack = functools.cache(lambda: _pack(b, tile))
+    panels, sums, *spills = (
+        work.derived_array(b.source, (part, b.recipe, b.shape, tile), lambda part=part: getattr(pack(), part))  # type: ignore[misc]
+        for part in _Packed._fields
+    )
+    skews = padded_to(b.zeros.astype(INT32) + _shift(b.source.type.dtype), 1, tile.width)
+    is_skewed = bool(skews.any())
+    sums = sums - runs * length * skews.ravel() if is_skewed else sums
+    return BytePanels(Address(panels), Address(sums), Address(skews), is_skewed, *map(Address, spills), tile)  # type: ignore[call-arg, arg-type]
+
+
+def _pack(b: ByteMatrices, tile: Tile) -> _Packed:
+    (groups, columns, runs, length), width = b.shape, tile.width
+    quads, per_group = ceil_div(length, QUAD), ceil_div(columns, width)
+    matrices, step = b.arrange(np.asarray(b.source.array)), ceil_div(_BYTES_AT_A_TIME, width * max(runs * length, 1))
+    panels = aligned_bytes(groups * per_group * runs * quads * width * QUAD).view(INT32)
+    panels = panels.reshape(groups, per_group, runs * quads, width)
+    sums = np.zeros((groups, per_group * width), INT32)
+    for first in range(0, per_group, step):
+        some = np.ascontiguousarray(matrices[:, first * width : (first + step) * width])
+        some = (some.view(UINT8) ^ abs(_shift(some.dtype))).view(_STORED).reshape(groups, some.shape[1], runs, length)
+        sums[:, first * width :][:, : some.shape[1]] = some.sum((2, 3), INT32)
+        words = padded_to(padded_to(some, 3, QUAD), 1, width).view(INT32)
+        panels[:, first : first + step] = words.reshape(groups, words.shape[1] // width, width, runs * quads).mT
+    if tile.weights == "bytes":
+        return _Packed(panels, sums.ravel(), np.zeros(1, np.int64), np.zeros(2, INT32))
+    return _with_spills(panels.reshape(groups * per_group, runs * quads, width), sums.ravel(), quads)
+
+
+def _with_spills(panels: np.ndarray, sums: np.ndarray, run_quads: int) -> _Packed:
+    rows, spilled = [], []
+    for panel in panels:
+        first, second = (panel.view(INT8)[:, start::2] for start in (0, 1))
+        is_large = np.abs(first.astype(np.int16) + second) > 128
+        rows.append(np.flatnonzero(is_large.any(1)))
+        spilled.append(np.zeros((len(rows[-1]), panel.shape[1]), INT32))
+        spilled[-1].view(INT8)[:, 1::2] = second[rows[-1]] * is_large[rows[-1]]
+        second[is_large] = 0
+    whole = aligned_bytes(panels.nbytes + sum(x.nbytes for x in spilled)).view(INT32).reshape(-1, panels.shape[2])
+    np.concatenate([part for parts in zip(panels, spilled, strict=True) for part in parts], out=whole)
+    run, quad = np.divmod(np.concatenate([*rows, [0]]), max(run_quads, 1))
+    return _Packed(whole, sums, np.cumsum([0, *map(len, rows)]), np.stack([run, quad * QUAD], 1).astype(INT32))
+
+
+def packed_on_each_run(work: Work, b: Value, zero: Value) -> BytePanels:
+    """Matrices [..., depth, columns], whose width may change from call to call while the kernel must not."""
+    tile, source, (depth, columns) = Tile.of(2, "bytes"), work.operand(b), b.type.sizes[-2:]
+    groups = grid(source.shape[:-2], source.strides[:-2])
+    count = count_of(groups) * ceil_div(columns, tile.width)
+    panels, sums, skews = (work.temporary(count, rows, tile.width).data for rows in (ceil_div(depth, QUAD), 1, 1))
+    per_task, tasks = work.split(count, depth * tile.width)
+    zeros = work.operand(zero).data, not surely(zero.type.size == 1), np.iinfo(b.type.dtype).min, _shift(b.type.dtype)
+    params = BytePacking(source.data, groups, *zeros, depth, columns, tile.width, panels, sums, skews, count, per_task)
+    work.add(Launch(pack_byte_panels, params, tasks))
+    return BytePanels(panels, sums, skews, True, NOWHERE, NOWHERE, tile)
