@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from ....proto.tensors import QuantizedArray, shaped
-from ...defs.quantized import UINT8, Rounding
+from ...defs.quantized import Rounding
 from ...defs.window import Window
 from ...ir.builder import Builder
 from ...ir.graph import Value, constant
 from ...ir.schema import checked_axis, checked_count, require
-from ...ir.types import FLOAT32, INT32, Quantization
+from ...ir.types import FLOAT32, INT32, UINT8, Quantization
 from ..arguments import Ints, require_argument
 from ..table import Float, Index, LazyValue, Role, operator
 from . import images, movement, normalization, shapes
@@ -39,12 +39,38 @@ class Result:
         return Quantization(scale, zero_point if self.Y_zero_point is None else self.Y_zero_point)
 
     def rounding(self, relu: bool = False, default: Quantization | None = None) -> Rounding:
-        return Rounding(_checked(self.quantization(default)), relu)
+        to = _checked(self.quantization(default))
+        return Rounding(to.zero_point, to.zero_point if relu else 0, label=to)
 
     def moved(self, b: Builder, x: Value, like: Value | None = None) -> Value:
         """`x` for an operator that keeps its input's quantization. Caffe2 aborts if it is asked for another."""
-        rounding = self.rounding(default=_source(like or x))
-        return x if rounding.to == _source(x) else b.add("QuantizedSum", x, sources=(_source(x),), rounding=rounding)
+        return _requantized(b, x, _source(x), self.rounding(default=_source(like or x)))
+
+
+def _factor(scale: float, rounding: Rounding) -> np.float32:
+    """Turns multiples of `scale` into steps of the result."""
+    assert rounding.label is not None
+    with np.errstate(over="ignore"):
+        return np.float32(scale / rounding.label.scale)
+
+
+def _requantized(b: Builder, x: Value, source: Quantization, rounding: Rounding) -> Value:
+    if source == rounding.label == x.type.quantization and not rounding.low:
+        return x
+    with np.errstate(all="ignore"):
+        table = rounding.bytes_of((np.arange(256, dtype=FLOAT32) - source.zero_point) * _factor(source.scale, rounding))
+    return b.add("Lookup", x, table=table.tobytes(), label=rounding.label)
+
+
+def _operands(b: Builder, quantization: Quantization) -> tuple[Value, Value]:
+    return b.constant(quantization.scale, FLOAT32), b.constant(quantization.zero_point, UINT8)
+
+
+def _layer(b: Builder, op: str, x: Value, w: Value, bias: Value | None, rounding: Rounding, **geometry: Any) -> Value:
+    sources = _source(x), _source(w)
+    zeros = (b.constant(source.zero_point, UINT8) for source in sources)
+    factor = b.constant(_factor(sources[0].scale * sources[1].scale, rounding))
+    return b.add(op, x, w, bias, None, *zeros, factor, rounding=rounding, **geometry)
 
 
 def _checked(quantization: Quantization) -> Quantization:
@@ -77,12 +103,13 @@ def given_integers(b: Builder, *, result: Result, shape: Ints = (), values: Ints
 
 @operator("Int8Quantize")
 def quantize(b: Builder, x: Float, *, result: Result) -> Value:
-    return b.add("Quantize", x, rounding=result.rounding())
+    to = _checked(result.quantization())
+    return b.add("Quantize", x, *_operands(b, to), label=to)
 
 
 @operator("Int8Dequantize")
 def dequantize(b: Builder, x: Int8) -> Value:
-    return b.add("Dequantize", x, source=_source(x))
+    return b.add("Dequantize", x, *_operands(b, _source(x)))
 
 
 @operator("Int8FC")
@@ -90,7 +117,7 @@ def fully_connected(
     b: Builder, x: Int8, w: Filters, bias: Bias | None = None, *, result: Result, axis: int = 1
 ) -> Value:
     operands = merged(b, x, checked_axis(axis, x.type)), as_matrix(b, w, 1), bias and as_vector(b, bias)
-    return b.add("QuantizedDense", *operands, sources=(_source(x), _source(w)), rounding=result.rounding())
+    return _layer(b, "QuantizedDense", *operands, result.rounding())
 
 
 @operator("Int8ConvTranspose")
@@ -98,9 +125,9 @@ def conv_transpose(
     b: Builder, x: Int8, w: Filters, bias: Bias | None = None, *, result: Result, geometry: Geometry, group: int = 1
 ) -> Value:
     window, adj = geometry.transposed_window(2)
-    scaling = {"sources": (_source(x), _source(w)), "rounding": result.rounding()}
+    attrs = {"window": window, "output_padding": adj, "group": group, "channels_last": True}
     operands = _images(x, geometry), filters_of(b, w, geometry), bias
-    return b.add("QuantizedConvTranspose", *operands, window=window, output_padding=adj, group=group, **scaling)
+    return _layer(b, "QuantizedConvTranspose", *operands, result.rounding(), **attrs)
 
 
 def _register_with_and_without_relu(suffix: str) -> None:
@@ -110,37 +137,50 @@ def _register_with_and_without_relu(suffix: str) -> None:
     def conv(
         b: Builder, x: Int8, w: Filters, bias: Bias | None = None, *, result: Result, geometry: Geometry, group: int = 1
     ) -> Value:
-        scaling = {"sources": (_source(x), _source(w)), "rounding": result.rounding(relu)}
+        attrs = {"window": geometry.window(2), "group": group, "channels_last": True}
         operands = _images(x, geometry), filters_of(b, w, geometry), bias
-        return b.add("QuantizedConv", *operands, window=geometry.window(2), group=group, **scaling)
+        return _layer(b, "QuantizedConv", *operands, result.rounding(relu), **attrs)
 
     @operator(f"Int8Add{suffix}", f"Int8Sum{suffix}")
     def total(b: Builder, first: Int8, *others: Int8, result: Result) -> Value:
-        sources = tuple(map(_source, (first, *others)))
-        return b.add("QuantizedSum", first, *others, sources=sources, rounding=result.rounding(relu))
+        sources, rounding = list(map(_source, (first, *others))), result.rounding(relu)
+        zero_points = tuple(source.zero_point for source in sources)
+        factors = tuple(float(_factor(source.scale, rounding)) for source in sources)
+        return b.add(
+            "QuantizedSum",
+            first,
+            *others,
+            zero_points=zero_points,
+            factors=factors,
+            rounding=rounding,
+            broadcasts=False,
+        )
 
     @operator(f"Int8MaxPool{suffix}")
     def max_pool(b: Builder, x: Int8, *, result: Result, geometry: Geometry, global_pooling: bool = False) -> Value:
-        return _pool(b, x, "max", result.rounding(relu, _source(x)), geometry, global_pooling)
+        if global_pooling:
+            peaks = b.add("ReduceMax", _images(x, geometry), axes=(1, 2))
+        else:
+            attrs = {"kernel": geometry.kernel_sizes, "window": geometry.pooling_window(), "channels_last": True}
+            peaks = b.add("MaxPool", _images(x, geometry), **attrs)
+        return _requantized(b, peaks, _source(x), result.rounding(relu, _source(x)))
 
     @operator(f"Int8AveragePool{suffix}")
     def average_pool(b: Builder, x: Int8, *, result: Result, geometry: Geometry, global_pooling: bool = False) -> Value:
-        return _pool(b, x, "mean", result.rounding(relu), geometry, global_pooling)
+        kernel, window = ((), Window.unit(2)) if global_pooling else (geometry.kernel_sizes, geometry.pooling_window())
+        (scale, zero_point), rounding = _source(x), result.rounding(relu)
+        scaling = {"zero_point": zero_point, "scales": (scale, result.quantization().scale), "rounding": rounding}
+        attrs = {"kernel": kernel, "window": window, "divisor": "window", "channels_last": True}
+        return b.add("QuantizedAveragePool", _images(x, geometry), **scaling, **attrs)
 
 
 _register_with_and_without_relu("")
 _register_with_and_without_relu("Relu")
 
 
-def _pool(b: Builder, x: Value, reduction: str, rounding: Rounding, geometry: Geometry, is_global: bool) -> Value:
-    kernel, window = ((), Window.unit(2)) if is_global else (geometry.kernel_sizes, geometry.pooling_window())
-    attrs = {"reduction": reduction, "kernel": kernel, "window": window, "source": _source(x), "rounding": rounding}
-    return b.add("QuantizedPool", _images(x, geometry), **attrs)
-
-
 @operator("Int8Relu")
 def relu(b: Builder, x: Int8, *, result: Result) -> Value:
-    return b.add("QuantizedSum", x, sources=(_source(x),), rounding=result.rounding(True, _source(x)))
+    return _requantized(b, x, _source(x), result.rounding(True, _source(x)))
 
 
 @operator("Int8LeakyRelu")
@@ -162,7 +202,7 @@ def softmax(b: Builder, x: Int8, *, result: Result) -> Value:
 def align_regions(b: Builder, x: Int8, regions: Float, *, result: Result, pooling: RoiBins) -> Value:
     """A sample outside the image is the byte 0, not the real 0, so the zero point is taken off afterwards."""
     scale, zero_point = _source(x)
-    y = pooling.align(b, b.add("Dequantize", x, source=Quantization(scale, 0)), regions, "NHWC")
+    y = pooling.align(b, b.add("Dequantize", x, *_operands(b, Quantization(scale, 0))), regions, "NHWC")
     return quantize(b, calculate(b, "Sub", y, zero_point * scale) if zero_point else y, result=result)
 
 

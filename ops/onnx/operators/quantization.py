@@ -1,17 +1,48 @@
-"""Quantized forms. ONNX passes scales and zero points as inputs, so these are plain arithmetic on integers."""
+"""Between real numbers and integers, and the pieces that the operators on bytes share."""
 
 import numpy as np
 
 from ....proto.base.errors import UnsupportedError
+from ...constants import SMALL_BYTES, Constant
+from ...defs.quantized import FLIP_SIGN, Rounding
 from ...ir.builder import Builder
 from ...ir.fragments import count_to
-from ...ir.graph import Value
-from ...ir.schema import checked_axis, require
-from ...ir.types import FLOAT32, INTEGERS, UINT8
+from ...ir.graph import Value, constant
+from ...ir.schema import checked_axis, require, require_dtype
+from ...ir.types import BYTES, FLOAT32, INT8, INTEGERS, UINT8
 from ..table import operator
 from ..tensors import dtype_of
-from .common import along, cast, index, like, rounded, scalar, size, squeeze
-from .matrix import as_matrices
+from .common import along, cast, index, like, rounded, scalar, size
+
+_NARROW_BOUNDS = {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
+
+
+def _held_as(dtype: np.dtype) -> np.dtype:
+    if dtype.name not in _NARROW_BOUNDS:
+        return dtype
+    return INT8 if _NARROW_BOUNDS[dtype.name][0] else UINT8
+
+
+def _in_bytes(b: Builder, x: Value) -> Value:
+    """Weights of 2 or 4 bits. Large ones are converted only when they are read."""
+    to = _held_as(x.type.dtype)
+    if to == x.type.dtype or x.constant is None:
+        return x
+    if x.type.nbytes <= SMALL_BYTES:
+        return constant(x.array.astype(to), x.name)
+    held = Constant.folded("in bytes", [x.constant], lambda: x.array.astype(to), b.constants)
+    return Value(x.name, x.type.with_dtype(to), held)
+
+
+def simplest(b: Builder, parameter: Value) -> Value:
+    """A scale or zero point, as a scalar if it is a vector of one element."""
+    return scalar(b, parameter) if parameter.type.shape == (1,) else parameter
+
+
+def single(b: Builder, parameter: Value) -> Value:
+    fits = all(length in (1, None) for length in parameter.type.shape)
+    require(fits, "the scale or zero point {0} must be a single number", parameter.type)
+    return scalar(b, parameter)
 
 
 def broadcastable(b: Builder, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
@@ -26,20 +57,9 @@ def broadcastable(b: Builder, parameter: Value, x: Value, axis: int, block_size:
     return b.fold("Gather", parameter, b.fold("Div", places, index(block_size)), axis=axis)
 
 
-def centered(b: Builder, x: Value, zero: Value | None, axis: int, dtype: np.dtype, block_size: int = 0) -> Value:
-    wide = cast(b, x, dtype)
-    return b.fold("Sub", wide, broadcastable(b, cast(b, zero, dtype), x, axis, block_size)) if zero else wide
-
-
-def saturated(b: Builder, scaled: Value, zero: Value | None, dtype: np.dtype) -> Value:
-    """Rounded to even, moved by the zero point and saturated."""
-    if dtype not in INTEGERS:
-        raise UnsupportedError(f"recaffe does not quantize to {dtype.name}")
-    y = b.fold("Round", scaled)
-    if zero:
-        y = b.fold("Add", y, cast(b, zero, y.type.dtype))
-    limits = np.iinfo(dtype)
-    return cast(b, b.fold("Clip", y, low=float(limits.min), high=float(limits.max)), dtype)
+def _spacing(x: Value, scale: Value, zero: Value, axis: int, block_size: int) -> dict[str, int]:
+    is_per_tensor = scale.type.rank == zero.type.rank == 0
+    return {} if is_per_tensor else {"axis": checked_axis(axis, x.type), "block_size": block_size}
 
 
 @operator("QuantizeLinear", "com.microsoft.QuantizeLinear", takes_any_dtype=True)
@@ -55,14 +75,18 @@ def quantize(
     precision: int = 0,
 ) -> Value:
     dtype = zero.type.dtype if zero else dtype_of(output_dtype) if output_dtype else UINT8
+    if _held_as(dtype) not in INTEGERS:
+        raise UnsupportedError(f"recaffe does not quantize to {dtype.name}")
+    x, scale = cast(b, x, FLOAT32), simplest(b, cast(b, scale, FLOAT32))
+    zero = simplest(b, _in_bytes(b, zero)) if zero else b.constant(0, _held_as(dtype))
+    if precision and dtype_of(precision) != FLOAT32:
 
-    def real(value: Value) -> Value:
-        wide = cast(b, value, FLOAT32)
-        return cast(b, rounded(b, wide, dtype_of(precision)), FLOAT32) if precision else wide
+        def coarse(value: Value) -> Value:
+            return cast(b, rounded(b, value, dtype_of(precision)), FLOAT32)
 
-    scaled = real(b.fold("Div", real(x), broadcastable(b, real(scale), x, axis, block_size)))
-    zero = zero and broadcastable(b, cast(b, zero, FLOAT32), x, axis, block_size)
-    return saturated(b, scaled, zero, dtype)
+        x, scale = coarse(b.fold("Div", coarse(x), broadcastable(b, coarse(scale), x, axis, block_size))), like(x, 1)
+    spacing = _spacing(x, scale, zero, axis, block_size)
+    return b.fold("Quantize", x, scale, zero, bounds=_NARROW_BOUNDS.get(dtype.name), **spacing)
 
 
 @operator("DequantizeLinear", "com.microsoft.DequantizeLinear", takes_any_dtype=True)
@@ -76,53 +100,43 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Value:
-    """Weights become floats here and now, so that the layers which read them see constants."""
-    factor = broadcastable(b, cast(b, scale, FLOAT32), x, axis, block_size)
-    y = b.fold("Mul", centered(b, x, zero, axis, FLOAT32, block_size), factor)
+    """Integer weights are not folded, so that the optimizer can give them to a layer as they are."""
+    x, factor = _in_bytes(b, x), simplest(b, cast(b, scale, FLOAT32))
+    if x.type.dtype in INTEGERS:
+        zero = simplest(b, _in_bytes(b, zero)) if zero else like(x, 0)
+        y = b.add("Dequantize", x, factor, zero, **_spacing(x, factor, zero, axis, block_size))
+    else:  # floats of 4 or 8 bits
+        y = cast(b, x, FLOAT32)
+        y = b.fold("Sub", y, broadcastable(b, cast(b, zero, FLOAT32), x, axis, block_size)) if zero else y
+        y = b.fold("Mul", y, broadcastable(b, factor, x, axis, block_size))
     return cast(b, y, dtype_of(output_dtype) if output_dtype else scale.type.dtype)
 
 
 @operator("DynamicQuantizeLinear")
-def dynamic_quantize(b: Builder, x: Value) -> tuple[Value, Value, Value]:
-    every = {"axes": tuple(range(x.type.rank)), "keepdims": False}
-    low = b.add("Min", b.add("ReduceMin", x, **every), like(x, 0))
-    span = b.add("Sub", b.add("Max", b.add("ReduceMax", x, **every), like(x, 0)), low)
-    is_flat = b.add("Sub", like(x, 1), b.add("Sign", span))  # all zeros get the scale 1 rather than 0
-    scale = b.add("Add", b.add("Div", span, like(x, 255)), is_flat)
-    zero = b.add("Clip", b.add("Round", b.add("Div", b.add("Neg", low), scale)), low=0.0, high=255.0)
-    return saturated(b, b.add("Div", x, scale), zero, UINT8), scale, cast(b, zero, UINT8)
+def dynamic_quantize(b: Builder, x: Value) -> tuple[Value, ...]:
+    return b.node("DynamicQuantize", cast(b, x, FLOAT32)).outputs
 
 
-def _by_row(b: Builder, parameter: Value, x: Value) -> Value:
-    return broadcastable(b, parameter, x, -2) if parameter.type.rank == 1 else parameter
+def saturated(b: Builder, steps: Value, zero: Value) -> Value:
+    """Rounded to even, moved by the zero point and saturated. A vector of zero points has one for each row."""
+    return quantize(b, steps, like(steps, 1), zero, axis=-2)
 
 
-def _by_column(b: Builder, parameter: Value) -> Value:
-    return scalar(b, parameter) if parameter.type.shape == (1,) else parameter
+def unsigned(b: Builder, x: Value) -> Value:
+    """Signed bytes become greater by 128. The optimizer cancels this against the `signed_like` before it."""
+    return b.fold("Lookup", x, table=FLIP_SIGN) if x.type.dtype == INT8 else x
 
 
-@operator("MatMulInteger")
-def matmul_integer(b: Builder, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None) -> Value:
-    x, w, added = as_matrices(b, x, w)
-    zeros = _by_row(b, x_zero or like(x, 0), x), _by_column(b, w_zero or like(w, 0))
-    product = b.add("MatMulInteger", x, w, *zeros)
-    return squeeze(b, product, added)
+def signed_like(b: Builder, y: Value, zero: Value) -> Value:
+    """Unsigned bytes in the dtype of `zero`."""
+    return b.add("Lookup", y, table=FLIP_SIGN, to=INT8) if zero.type.dtype == INT8 else y
 
 
-@operator("QLinearMatMul")
-def qlinear_matmul(
-    b: Builder,
-    x: Value,
-    x_scale: Value,
-    x_zero: Value,
-    w: Value,
-    w_scale: Value,
-    w_zero: Value,
-    y_scale: Value,
-    y_zero: Value,
-) -> Value:
-    x_scale, w_scale, y_scale = (cast(b, scale, FLOAT32) for scale in (x_scale, w_scale, y_scale))
-    x, w, added = as_matrices(b, x, w)
-    sums = cast(b, matmul_integer(b, x, w, x_zero, w_zero), FLOAT32)
-    factor = b.fold("Div", b.fold("Mul", _by_row(b, x_scale, sums), w_scale), _by_row(b, y_scale, sums))
-    return squeeze(b, saturated(b, b.add("Mul", sums, factor), _by_row(b, y_zero, sums), y_zero.type.dtype), added)
+def unsigned_zero(zero: Value) -> int:
+    """A constant zero point, for the `unsigned` form of its tensor."""
+    require_dtype(BYTES, zero.type)
+    return int(zero.array) + 128 * (zero.type.dtype == INT8)
+
+
+def rounding_to(zero: Value) -> Rounding:
+    return Rounding(unsigned_zero(zero))
