@@ -1,28 +1,37 @@
 """Max and average pooling."""
 
+import math
+
 from ...defs.epilogue import channel_axis
 from ...defs.window import Axis
 from ...ir.declined import Declined
 from ...ir.graph import Node
+from ...ir.types import BYTES, UINT8
+from ..kernels.byte_pooling import ByteAverages, ByteMaxima, Windows, average_pool_bytes, max_pool_bytes
+from ..kernels.byte_results import ByteRounding
+from ..kernels.depthwise import Slide
 from ..kernels.pooling import Pooling, pool
 from ..launch import Launch
 from ..operands import WordView
 from ..work import Work
-from .copies import with_axis_last, writing_axis_last
+from .copies import with_axis_last, words, writing_axis_last
 from .registry import Accepted, answers, everything
 from .windows import slides
 
 
 @answers("MaxPool", "AveragePool")
+@answers("MaxPool", dtypes=BYTES)
+@answers("QuantizedAveragePool", dtypes=(UINT8,))
 def max_or_average_pool(node: Node) -> Accepted | Declined:
     if (rank := len(node.attrs["kernel"])) > 2:
         return Declined(f"the window has {rank} axes; the kernel takes 1 or 2")
+    launch = _byte_pooling if node.output.type.dtype in BYTES else pooling
 
     def build(work: Work) -> None:
         axis = channel_axis(node.output.type.rank, node.attrs["channels_last"])
-        x = with_axis_last(work, work.operand(node.operands[0]), axis)
-        with writing_axis_last(work, work.operand(node.output), axis) as y:
-            work.add(pooling(work, node, x, y))
+        x = with_axis_last(work, words(work, node.operands[0]), axis)
+        with writing_axis_last(work, words(work, node.output), axis) as y:
+            work.add(launch(work, node, x, y))
 
     return Accepted(build, pitched=everything(node))
 
@@ -37,11 +46,30 @@ def _counted(axis: Axis, index: int, node: Node) -> Axis:
     return axis._replace(head=0, size=axis.head + axis.size + tail)
 
 
+def _slides(node: Node, x: WordView) -> list[Slide]:
+    """Down and across, and then the same as an average counts them. No kernel means one window for the image."""
+    if not node.attrs["kernel"]:
+        area = math.prod(x.shape[1:-1])
+        return slides([Axis(area, 1, area, 1, 1, 0)]) * 2
+    axes = node.attrs["window"].axes(x.shape[1:-1], node.attrs["kernel"])
+    return slides(axes) + slides([_counted(axis, at, node) for at, axis in enumerate(axes)])
+
+
+def _byte_pooling(work: Work, node: Node, x: WordView, y: WordView) -> Launch:
+    down, across, counted_down, counted_across = _slides(node, x)
+    rows, channels, per_cycle = x.shape[0] * down.count, x.shape[-1], 32 if node.op == "MaxPool" else 8
+    per_task, tasks = work.split(rows, across.count * (20 + channels * down.kernel * across.kernel // per_cycle))
+    windows = Windows(x.data, x.pitch, y.data, y.pitch, channels, down, across, rows, per_task)
+    if node.op == "MaxPool":
+        return Launch(max_pool_bytes, ByteMaxima(windows, node.output.type.dtype.name), tasks)
+    to, (x_scale, y_scale) = node.attrs["rounding"], node.attrs["scales"]
+    rounding = ByteRounding.of(to.zero_point, to.low, to.high)
+    params = ByteAverages(windows, counted_down, counted_across, node.attrs["zero_point"], x_scale, y_scale, rounding)
+    return Launch(average_pool_bytes, params, tasks)
+
+
 def pooling(work: Work, node: Node, x: WordView, y: WordView) -> Launch:
-    window = node.attrs["window"]
-    axes = window.axes(x.shape[1:-1], node.attrs["kernel"])
-    down, across = slides(axes)
-    counted_down, counted_across = slides([_counted(axis, at, node) for at, axis in enumerate(axes)])
+    down, across, counted_down, counted_across = _slides(node, x)
     combiner = "sum" if node.op == "AveragePool" else "max"
     rows, channels = x.shape[0] * down.count, x.shape[-1]
     per_task, tasks = work.split(rows, across.count * (20 + channels * down.kernel * across.kernel // 12))
