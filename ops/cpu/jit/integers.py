@@ -213,18 +213,23 @@ def _as(kind: Any, *xs: IntVec) -> list[Any]:
     return [emit().bitcast(x.llvm, kind) for x in xs]
 
 
-def _pair_products(a: IntVec, b: IntVec) -> IntVec:
+def pair_products(a: IntVec, b: IntVec) -> IntVec:
     """Each lane holds two signed 16-bit numbers: the sum of their products."""
     if _HAS_PMADDWD:
         return IntVec(call_llvm(f"llvm.x86.{_PMADDWD}", INTS, *_as(_HALVES, a, b)))
     return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
 
 
+def byte_pair_products(x: IntVec, w: IntVec) -> IntVec:
+    """Where `ADDS_PAIRS`: the products of neighbouring bytes, added up in 16 bits, which saturate."""
+    return IntVec(emit().bitcast(call_llvm(f"llvm.x86.{_PMADDUBSW}", _HALVES, *_as(_QUADS, x, w)), INTS))
+
+
 def multiply_add(total: IntVec, byte: IntVec, factor: IntVec) -> IntVec:
     """total + byte * factor, where `byte` is from 0 to 255 and `factor` fits 16 bits."""
     if HAS_VNNI:
         return IntVec(call_llvm(f"llvm.x86.avx512.vpdpwssd.{_BITS}", INTS, total.llvm, byte.llvm, factor.llvm))
-    return total + (_pair_products(byte, factor) if _HAS_PMADDWD else byte * factor)
+    return total + (pair_products(byte, factor) if _HAS_PMADDWD else byte * factor)
 
 
 def dot(total: IntVec, x: IntVec, w: IntVec, pairs_fit: bool = False) -> IntVec:
@@ -233,8 +238,7 @@ def dot(total: IntVec, x: IntVec, w: IntVec, pairs_fit: bool = False) -> IntVec:
     `pairs_fit` promises that the first two products of a lane add up within 16 bits, and so do the last two.
     """
     if ADDS_PAIRS and pairs_fit:
-        pairs = call_llvm(f"llvm.x86.{_PMADDUBSW}", _HALVES, *_as(_QUADS, x, w))
-        return total + _pair_products(IntVec(emit().bitcast(pairs, INTS)), splat_int(0x10001))
+        return total + pair_products(byte_pair_products(x, w), splat_int(0x10001))
     if HAS_VNNI:
         return IntVec(call_llvm(f"llvm.x86.avx512.vpdpbusd.{_BITS}", INTS, total.llvm, x.llvm, w.llvm))
     if HAS_DOT:
@@ -245,5 +249,5 @@ def dot(total: IntVec, x: IntVec, w: IntVec, pairs_fit: bool = False) -> IntVec:
     evens = builder.lshr(builder.shl(xs, eight), eight), builder.ashr(builder.shl(ws, eight), eight)
     odds = builder.lshr(xs, eight), builder.ashr(ws, eight)
     for pair in evens, odds:
-        total += _pair_products(*(IntVec(builder.bitcast(half, INTS)) for half in pair))
+        total += pair_products(*(IntVec(builder.bitcast(half, INTS)) for half in pair))
     return total
