@@ -21,6 +21,8 @@ def flops(node: Node) -> int:
             return 2 * math.prod(shapes[0]) * math.prod(shapes[1][1:])
         case "MatMul" | "MatMulInteger":
             return 2 * results * shapes[0][-2 if node.attrs.get("transpose_a") else -1]
+        case "BlockDense":
+            return 2 * results * node.attrs["depth"]
         case "Attention":
             return 4 * results * shapes[1][-2]
         case "Recurrence":
@@ -43,6 +45,8 @@ def traffic(node: Node) -> int:
         return 2 * written
     if node.definition.kind == "view" or node.subgraphs:
         return 0
+    if node.op == "BlockGather":
+        return written + written * node.attrs["bits"] // 32
     if node.definition.moves_data:
         return 2 * written
     if node.op == "SegmentReduce":

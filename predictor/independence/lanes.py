@@ -103,7 +103,7 @@ def _first_axis(node: Node) -> list[Axes]:
     return [[0]]
 
 
-@_rule("Conv", "ConvTranspose", "Dense", "InstanceNorm", "QuantizedDense")
+@_rule("BlockDense", "Conv", "ConvTranspose", "Dense", "InstanceNorm", "QuantizedDense")
 def _layer(node: Node) -> list[Axes]:
     """A residual may add axes in front."""
     rank = node.output.type.rank
@@ -183,6 +183,11 @@ def _gather(node: Node) -> list[Axes]:
     axis, rank = node.attrs["axis"] % _rank(node), node.output.type.rank
     rest = rank - (_rank(node) - axis - 1)
     return [[*range(axis), None, *range(rest, rank)], range(axis if node.op == "Gather" else 0, rest)]
+
+
+@_rule("BlockGather")
+def _packed_rows(node: Node) -> list[Axes]:
+    return [(), range(node.output.type.rank - 1)]
 
 
 @_rule("GatherElements", "ScatterElements")

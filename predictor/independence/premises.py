@@ -11,7 +11,7 @@ from ..arrays import converted
 from .doubt import Doubt, UnprovedError
 from .strides import owners
 
-_TOO_SLOW = {"Attention", "Conv", "ConvTranspose", "Dense", "MatMul", "MatMulInteger", "Recurrence"}
+_TOO_SLOW = {"Attention", "BlockDense", "Conv", "ConvTranspose", "Dense", "MatMul", "MatMulInteger", "Recurrence"}
 """To run in numpy for a check. Scoring single rows is faster."""
 
 

@@ -265,7 +265,8 @@ def _open_axes(view: Node, rank: int, is_general: bool) -> Sequence[int]:
 
 
 def _has_weight_per_feature(node: Node) -> bool:
-    return node.op in ("Dense", "MatMul") and node.operands[1].is_constant and not node.attrs.get("transpose_a")
+    is_product = node.op in ("BlockDense", "Dense", "MatMul")
+    return is_product and node.operands[1].is_constant and not node.attrs.get("transpose_a")
 
 
 def _span(sizes: Sizes, axis: int) -> tuple[int, int]:
