@@ -18,13 +18,13 @@ def run_parts(*xs: np.ndarray, fusion: str, parts: tuple[Node, ...], inputs: tup
     """The last part's output. `fusion` names the way in which the back end joins them."""
     arrays = dict(zip(inputs, xs, strict=True))
     for part in parts:
-        (arrays[part.output],) = part.evaluate([x and arrays[x] for x in part.inputs])
+        arrays.update(zip(part.outputs, part.evaluate([x and arrays[x] for x in part.inputs]), strict=True))
     return arrays[parts[-1].output]
 
 
 def fused(fusion: str, parts: Sequence[Node], main: Node) -> Node:
     """One node for a chain of parts, in which each inner result is read by the next part alone."""
-    inner = {part.output for part in parts}
+    inner = {y for part in parts for y in part.outputs}
     inputs = tuple(x for part in parts for x in part.operands if x not in inner)
     attrs = {"fusion": fusion, "parts": tuple(parts), "inputs": inputs}
     return Node("Fused", inputs, parts[-1].outputs, attrs, main.origin)

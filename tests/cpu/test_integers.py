@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference
 
+from recaffe.ops.cpu import FUSIONS
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.window import Window
@@ -132,3 +133,32 @@ def test_one_plan_serves_every_size():
         x = codes(*shape, 3)
         np.testing.assert_array_equal(executor([x]), on_reference(graph)([x]))
     assert executor.plans_made == 1
+
+
+def fused_steps(body, *arrays):
+    graph = graph_of(body, *arrays)
+    executor = on_cpu(graph, 3, fusions=FUSIONS)
+    return [step.op for step in executor.plan(arrays).steps], executor(arrays)[0], on_reference(graph)(arrays)[0]
+
+
+@pytest.mark.parametrize(("channels", "group"), [(64, 1), (37, 1), (37, 37)])
+@pytest.mark.parametrize("zero_point", [90, 91])
+def test_a_sum_after_a_layer_still_rounds_twice(channels, group, zero_point):
+    attrs = {"window": Window((1, 1), (1, 1), (1,) * 4), "group": group, "channels_last": True}
+    conv = layer("QuantizedConv", codes(channels, channels // group, 3, 3), channels, **attrs)
+    total = {"zero_points": (120, zero_point), "factors": (0.5, 0.73), "offset": 3.0, "rounding": Rounding(77, 9)}
+    steps, got, want = fused_steps(lambda b, x: b.add("QuantizedSum", x, conv(b, x), **total), codes(2, 9, 5, channels))
+    assert len(steps) == (1 if zero_point == 90 else 2)
+    np.testing.assert_array_equal(got, want)
+
+
+def test_dynamic_quantizing_is_part_of_the_layer():
+    w, bias, factors = fixed(codes(70, 37, dtype=np.int8)), fixed(noise(70)), fixed(noise(70) / 100)
+
+    def dense(b, x):
+        stored, scale, zero = b.node("DynamicQuantize", x).outputs
+        return b.add("QuantizedDense", stored, w, bias, None, zero, fixed(0, np.int8), factors, scale)
+
+    steps, got, want = fused_steps(dense, noise(2, 9, 37))
+    assert steps == ["DynamicQuantize+QuantizedDense"]
+    np.testing.assert_array_equal(got, want)

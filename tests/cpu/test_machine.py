@@ -66,7 +66,7 @@ import numba, numpy as np
 numba.config.CPU_NAME, numba.config.CPU_FEATURES = "generic", ""
 assert numba.njit(lambda x: max(x, 1) + 1)(2) == 3
 from cpu.test_integers import test_dense
-test_dense(13, 64, 128)
+test_dense(13, 64, "BB", 128)
 assert numba.njit(lambda n: np.arange(min(n, 9)).sum())(4) == 6
 assert numba.core.registry.cpu_target.target_context.codegen().magic_tuple()[1:] == ("generic", "")
 """

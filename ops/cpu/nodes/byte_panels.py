@@ -68,7 +68,7 @@ class _Packed(NamedTuple):
 
 
 def packed_bytes(work: Work, b: ByteMatrices) -> BytePanels:
-    groups, columns, runs, length = b.shape
+    _, columns, runs, length = b.shape
     tile = choose_tile(columns, "small bytes" if ADDS_PAIRS else "bytes", runs * ceil_div(length, QUAD))
     pack = functools.cache(lambda: _pack(b, tile))
     panels, sums, *spills = (

@@ -1,16 +1,16 @@
 """Find the chains of sized nodes that the CPU runs better as one step."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ...defs.fused import fused
 from ...ir.graph import Graph, Node, Value
 from ...ir.types import FLOAT32
-from . import inlets, pipelines
+from . import inlets, integer_fusions, pipelines
 from .registry import ANSWERS, Accepted
 
-FUSIONS = {"fuse_into_conv_input": inlets.with_inlet, "pipeline_rows": pipelines.pipeline}
+FUSIONS = {"fuse_into_conv_input": inlets.with_inlet, "pipeline_rows": pipelines.pipeline, "fuse_quantized_sums": integer_fusions.with_sum, "fuse_dynamic_quantizing": integer_fusions.with_quantizing,}
 
 
 def answer_fused(node: Node) -> Accepted:
@@ -48,6 +48,10 @@ def fuse(graph: Graph, enabled: Collection[str]) -> Graph:
             parts += [node, follower] if follower and pipelines.can_follow(node, follower) else [node]
             if len(parts) > 1:
                 join("pipeline_rows", parts, node)
+    for fusion, first, second in _integer_pairs(graph, uses):
+        if fusion in enabled and first not in replacements and second not in replacements:
+            layer = first if second.op == "QuantizedSum" else second
+            replacements |= {first: None, second: fused(fusion, [first, second], layer)}
     kept = (replacements.get(node, node) for node in graph.nodes)
     return replace(graph, nodes=tuple(node for node in kept if node))
 
@@ -56,3 +60,14 @@ def _is_fusable(node: Node) -> bool:
     ops = "Conv", "MaxPool", "AveragePool", "Pad", "ChannelShuffle", "Elementwise"
     values = *node.operands, *node.outputs
     return node.op in ops and node.output.type.dtype == FLOAT32 and all(x.type.size for x in values)
+
+
+def _integer_pairs(graph: Graph, uses: Counter[Value]) -> Iterator[tuple[str, Node, Node]]:
+    """Nodes that could be joined, of which the second is the only reader of the first."""
+    producers = {node.outputs[0]: node for node in graph.nodes if all(uses[y] == 1 for y in node.outputs)}
+    for node in graph.nodes:
+        for first in filter(None, map(producers.get, node.operands)):
+            if integer_fusions.can_add(first, node):
+                yield "fuse_quantized_sums", first, node
+            elif integer_fusions.can_quantize(first, node):
+                yield "fuse_dynamic_quantizing", first, node

@@ -48,7 +48,7 @@ class ByteInput(NamedTuple):
         return cls(x, work.operand(zero).data, -np.iinfo(zero.type.dtype).min)
 
     def readable(self, work: Work, run_length: int, margins: Sequence[Sequence[int]] = ()) -> WordView:
-        """Unsigned, with these zero points before and after each spatial axis, and room for runs to be read in quads."""
+        """Unsigned, with these zero points before and after each spatial axis, and room to read whole quads."""
         x = self.x
         if surely(self.shift + run_length % QUAD + sum(map(sum, margins)) == 0):
             return x
