@@ -10,7 +10,12 @@ from ...ir.types import FLOAT32
 from . import inlets, integer_fusions, pipelines
 from .registry import ANSWERS, Accepted
 
-FUSIONS = {"fuse_into_conv_input": inlets.with_inlet, "pipeline_rows": pipelines.pipeline, "fuse_quantized_sums": integer_fusions.with_sum, "fuse_dynamic_quantizing": integer_fusions.with_quantizing,}
+FUSIONS = {
+    "fuse_into_conv_input": inlets.with_inlet,
+    "pipeline_rows": pipelines.pipeline,
+    "fuse_quantized_sums": integer_fusions.with_sum,
+    "fuse_dynamic_quantizing": integer_fusions.with_quantizing,
+}
 
 
 def answer_fused(node: Node) -> Accepted:

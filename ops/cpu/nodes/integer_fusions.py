@@ -10,6 +10,7 @@ from ..operands import WordView
 from ..work import Work
 from .integer_layers import launch_layer, layer_input, refusal
 from .integer_products import ByteInput
+from .quantization import launch_dynamic_quantize
 from .registry import Accepted
 
 
@@ -32,8 +33,8 @@ def with_sum(node: Node) -> Accepted:
     other, zeros, factors = total.operands[1 - own], total.attrs["zero_points"], total.attrs["factors"]
 
     def build(work: Work) -> None:
-        x, rounding = work.operand(other), ByteRounding.of(*total.attrs["rounding"][:3])
-        addend = Addend(x.data, x.pitch, zeros[1 - own], factors[1 - own], factors[own], total.attrs["offset"], rounding)
+        x, ending = work.operand(other), (total.attrs["offset"], ByteRounding.of(*total.attrs["rounding"][:3]))
+        addend = Addend(x.data, x.pitch, zeros[1 - own], factors[1 - own], factors[own], *ending)
         launch_layer(work, layer, layer_input(work, layer), total.output, addend)
 
     alone = [] if other in layer.operands else [other]
@@ -54,7 +55,7 @@ def with_quantizing(node: Node) -> Accepted:
     def build(work: Work) -> None:
         x = work.operand(source)
         stored, scale, zero = (work.temporary(size).data for size in (ceil_div(x.size, 4), 1, 1))
-        launch_dynamic_quantize(work, x, stored, scale, zero)
+        launch_dynamic_quantize(work, x.data, x.size, stored, scale, zero)
         launch_layer(work, layer, ByteInput(WordView.dense(stored, x.shape), zero, 0, scale), layer.output)
 
     residuals = [residual] if residual and residual is not source else []
