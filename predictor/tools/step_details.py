@@ -38,7 +38,7 @@ def details(node: Node) -> str:
 
 def _details(node: Node) -> str:
     attrs, words = node.attrs, []
-    if window := attrs.get("window"):
+    if (window := attrs.get("window")) and attrs.get("kernel") != ():
         kernel = attrs.get("kernel") or node.operands[1].type.shape[2:]
         stride = max(window.strides, default=1)
         words.append("x".join(map(str, kernel)) + f"/{stride}" * (stride > 1))

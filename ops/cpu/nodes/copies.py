@@ -84,13 +84,6 @@ def _temporary_like(work: Work, x: WordView) -> WordView:
     return WordView.dense(Address(base, 0, x.data.unit), x.shape)
 
 
-def _temporary_like(work: Work, x: WordView) -> WordView:
-    if x.data.unit == 4:
-        return work.temporary(*x.shape)
-    start = work.temporary(ceil_div(x.size * x.data.unit, 4)).data
-    return WordView.dense(Address(start.base, start.offset, x.data.unit), x.shape)
-
-
 def with_axis_last(work: Work, x: WordView, axis: int) -> WordView:
     """`x`, or a copy of it in which `axis` is the last."""
     if axis == len(x.shape) - 1:

@@ -106,8 +106,9 @@ def launch_transposed(work: Work, node: Node, zeros: np.ndarray, source: ByteInp
     for index, phases in enumerate(transposed_phases(axes)):
 
         def arrange(w: np.ndarray, phases: Sequence[Phase] = phases) -> np.ndarray:
-            taken = w[(..., *np.ix_(*(np.array(own.taps, int) for own in phases)))]
-            return np.moveaxis(taken.reshape(len(zeros), depth, *taken.shape[1:]), 1, -1)
+            for axis, own in enumerate(phases, 2):
+                w = w.take(np.array(own.taps, int), axis)
+            return np.moveaxis(w.reshape(len(zeros), depth, *w.shape[1:]), 1, -1)
 
         filters = _Filters(w, zeros, depth, ("transposed", *(tuple(own.taps) for own in phases)), arrange)
         starts = grid((x.shape[0], *(own.outputs for own in phases)), x.strides[:-1])
