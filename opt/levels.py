@@ -43,6 +43,12 @@ PIPELINE: list[Stage | Added] = [
     Stage(1, "shapes", "simplify_shapes"),
     Stage(1, "transposes", "merge_transposes"),
     Stage(1, "redundancy", "share_common_subexpressions"),
+    # These come once no Shape reads a dequantized value, and before any pass that would change a quantizer's patterns.
+    Stage(1, "dequantizing", "delay_dequantizing"),
+    Stage(1, "integer_layers", "make_integer_layers"),
+    Stage(1, "byte_arithmetic", "keep_bytes"),
+    Stage(1, "lookups", "simplify_lookups"),
+    Stage(1, "dequantizing", "fold_dequantized_constants"),
     # These two come before affine steps are moved, which would carry off parts of their formulas.
     Stage(2, "normalizations", "recognize_normalizations"),
     Stage(2, "activations", "recognize_activations"),

@@ -10,7 +10,7 @@ from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from .broadcasting import admits_stretching, aligned_shape
 
-_AFFINE_OPS = ("ChannelAffine", "Add", "Sub", "Mul", "Div")
+AFFINE_OPS = ("ChannelAffine", "Add", "Sub", "Mul", "Div")
 
 MAX_MOVED_SHIFT = 1024.0
 """(x - m) * s is exact where x is near m, and x * s - m * s is not. A larger m * s would cost too many digits."""
@@ -18,7 +18,7 @@ MAX_MOVED_SHIFT = 1024.0
 
 def affine_step(x: Match | Operand, name: str) -> Match:
     """The pattern of a node that `Affine.of` may understand."""
-    return Match(_AFFINE_OPS, x, Const(), name=name, commutative=True)
+    return Match(AFFINE_OPS, x, Const(), name=name, commutative=True)
 
 
 class Affine(NamedTuple):

@@ -15,7 +15,7 @@ MAX_GROWTH_BYTES = 1 << 20
 
 @rule(Match(None, name="node"))
 def evaluate_constant_node(site: Site, node: Node) -> Outcome:
-    if not node.is_foldable:
+    if not node.is_foldable or node.op == "Dequantize":  # a later pass may take its bytes
         return None
     if any(value.type.quantization for value in node.outputs):
         return Declined("the result is quantized")

@@ -22,6 +22,7 @@ _REDUCTIONS = {"ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"}
 _SEARCHES = {"ArgMax", "ArgMin"}
 _WITH_NUMBERS_PER_AXIS = {"ExpectShape", "Pad", "Tile"}
 _INDIFFERENT = {"CheckFinite", "Expect", "Identity", "Shape"}
+_QUANTIZERS = {"DynamicQuantize", "Quantize"}
 _FOLLOWERS = _ALONG_ONE_AXIS | _ALONG_AXES | _REDUCTIONS | _SEARCHES | _WITH_NUMBERS_PER_AXIS | _INDIFFERENT
 
 
@@ -50,6 +51,8 @@ def _can_follow(node: Node) -> bool:
     """Whether the node works in either layout."""
     if node.op == "Gather":
         return node.operands[1].type.rank == 1
+    if node.op in _QUANTIZERS or node.op == "Dequantize":
+        return not node.attrs.get("block_size")
     return node.op in _FOLLOWERS or node.definition.kind == "elementwise"
 
 
@@ -70,6 +73,8 @@ def _switched_attrs(node: Node, rank: int) -> dict[str, object]:
         return {"channels_last": True}
     if node.op in _ALONG_ONE_AXIS or node.op in _SEARCHES:
         return {"axis": places[node.attrs["axis"]]}
+    if node.op in ("Quantize", "Dequantize"):
+        return {"axis": places[node.attrs["axis"] % rank]}
     if node.op in _ALONG_AXES:
         return {"axes": tuple(places[axis] for axis in node.attrs["axes"])}
     if node.op in _REDUCTIONS:
@@ -114,7 +119,7 @@ class _Relayout:
         """The nodes that compute the outputs of `node`."""
         if node.op == "Transpose" and node.output in self.bound_for_layers:
             self._note_twin(node)
-        if not (_prefers_channels_last(node) or self._gains_by_following(node)):
+        if not (_prefers_channels_last(node) or self._quantizes_for_layers(node) or self._gains_by_following(node)):
             if any(value in self.copies for value in node.operands) and node.op != "Transpose":
                 self.context.declined([node], f"this {node.op} needs its input with the channels first")
             return [node]
@@ -131,6 +136,11 @@ class _Relayout:
         if rank >= 3 and tuple(transpose.attrs["perm"]) == _to_first(rank):
             self.twins[original, rank] = transpose.operands[0]
             self.copies.add(original)
+
+    def _quantizes_for_layers(self, node: Node) -> bool:
+        """Floats are transposed faster than bytes."""
+        y = node.outputs[0]
+        return node.op in _QUANTIZERS and _can_follow(node) and y.type.rank >= 3 and y in self.bound_for_layers
 
     def _gains_by_following(self, node: Node) -> bool:
         if not _can_follow(node) or self.copies.isdisjoint(images := _images(node)):
@@ -162,4 +172,6 @@ class _Relayout:
             twin.name = original.name
         if node.op == "Shape":
             return [draft.add("Gather", switched.output, draft.constant(places, np.int64))]
+        if node.op == "DynamicQuantize":
+            return [draft.add("Transpose", switched.outputs[0], perm=places), *switched.outputs[1:]]
         return [draft.add("Transpose", twin, perm=places) for twin in switched.outputs]

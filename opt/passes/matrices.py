@@ -36,10 +36,22 @@ def transpose_is_a_flag(site: Site, product: Node, transpose: Node, x: Value) ->
     return site.rebuild(product, a, x, transpose_b=not product.attrs["transpose_b"]).output
 
 
-@rule(Match("Reshape", Match("Dense", Match("Reshape", Operand("x"), Const("rows")), name="layer"), name="outer"))
-def layer_takes_any_rank(site: Site, outer: Node, layer: Node, x: Value, rows: Value) -> Outcome:
+_ROWS = Match("Reshape", Operand("x"), Const("rows"), name="inner", shared=True)
+
+
+@rule(Match("DynamicQuantize", _ROWS))
+def quantize_before_flattening(site: Site, inner: Node, x: Value, rows: Value) -> Outcome:
+    """The range of a tensor does not depend on its shape, so the Reshape can lie next to the layer."""
+    if inner.output.type.rank != 2 or x.type.rank <= 2:
+        return None
+    quantized, *parameters = site.node("DynamicQuantize", x).outputs
+    return [site.rebuild(inner, quantized, rows).output, *parameters]
+
+
+@rule(Match("Reshape", Match(("Dense", "QuantizedDense"), _ROWS, name="layer"), name="outer"))
+def layer_takes_any_rank(site: Site, outer: Node, layer: Node, inner: Node, x: Value, rows: Value) -> Outcome:
     """dense(x as rows) == dense(x) as rows. Gemm takes only matrices, so exporters reshape before and after it."""
-    matrix, target = layer.operands[0].type, outer.operands[1]
+    matrix, target = inner.output.type, outer.operands[1]
     width = x.type.shape[-1] if x.type.rank > 2 else None
     is_sure = rows.type.content == (-1, width) or (x.type.is_sized and matrix.shape[1:] == (width,))
     if not width or not is_sure or layer.input(RESIDUAL):
@@ -50,7 +62,7 @@ def layer_takes_any_rank(site: Site, outer: Node, layer: Node, x: Value, rows: V
 
 
 def unflatten_layers(graph: Graph, context: Context) -> Graph:
-    unflattened = Rules(layer_takes_any_rank)(graph, context)
+    unflattened = Rules(quantize_before_flattening, layer_takes_any_rank)(graph, context)
     return graph if unflattened.nodes == graph.nodes else remove_no_ops(simplify_shapes(unflattened, context), context)
 
 

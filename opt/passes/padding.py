@@ -1,5 +1,6 @@
 """Zero padding becomes part of the convolution that reads it."""
 
+from ...ops.defs.quantized_layers import Operands
 from ...ops.defs.window import MAX_EXTENT, spatial
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Node, Value
@@ -7,13 +8,16 @@ from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from .layers import Layer
 
+_PAD = Match("Pad", Operand("x"), Const("pads"), name="pad", shared=True)
 
-@rule(Match("Conv", Match("Pad", Operand("x"), Const("pads"), name="pad", shared=True), name="conv"))
+
+@rule(Match(("Conv", "QuantizedConv"), _PAD, name="conv"))
 def absorb_zero_pad(site: Site, conv: Node, pad: Node, x: Value, pads: Value) -> Outcome:
-    """conv(pad(x, p), pads=q) == conv(x, pads=p + q) when p adds zeros to spatial axes."""
+    """conv(pad(x, p), pads=q) == conv(x, pads=p + q) when p adds zeros to spatial axes, or the zero point."""
     window, layer = conv.attrs["window"], Layer.of(conv)
     widths = pads.array.reshape(2, x.type.rank)
-    if pad.attrs["mode"] != "constant" or pad.attrs["value"] != 0:
+    zero = (0,) if conv.op == "Conv" else Operands.of(conv).x_zero.type.content
+    if pad.attrs["mode"] != "constant" or (pad.attrs["value"],) != zero:
         return Declined("the Pad does not add zeros")
     if widths.min() < 0 or widths[:, [0, layer.axis]].any():
         return Declined("the Pad crops, or adds images or channels")

@@ -1,12 +1,15 @@
 """The layers that make an attention's queries, keys and values from one input become one layer."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ...ops.ir.graph import Graph, Node, Value
-from ...ops.ir.types import INT64
+from ...ops.defs.quantized_layers import Operands
+from ...ops.ir.graph import Graph, Node, Value, constant
+from ...ops.ir.types import FLOAT32, INT64
 from ..rewriting.context import Context
 from ..rewriting.draft import Draft
 from .layers import Layer
@@ -24,10 +27,10 @@ def merge_projections(graph: Graph, context: Context) -> Graph:
     return replace(graph, nodes=tuple(new for node in graph.nodes for new in merged.get(node, [node])))
 
 
-def _projections(graph: Graph) -> dict[Value, list[Layer]]:
+def _projections(graph: Graph) -> dict[Hashable, list[Layer]]:
     """By their input, and in running order: the plain layers that reach an Attention through no other product."""
     wanted: set[Value] = set()
-    layers: dict[Value, list[Layer]] = defaultdict(list)
+    layers: dict[Hashable, list[Layer]] = defaultdict(list)
     for node in reversed(graph.nodes):
         if node.op == "Attention":
             wanted.update(node.operands[:3])
@@ -37,21 +40,46 @@ def _projections(graph: Graph) -> dict[Value, list[Layer]]:
             layer = Layer.of(node)
             if not layer.has_epilogue and all(x.is_constant for x in node.operands[1:]):
                 layers[layer.x].insert(0, layer)
+        elif node.op == "QuantizedDense":
+            if key := _quantized_input(node):
+                layers[key].insert(0, Layer.of(node))
         elif node.definition.kind != "other":
             wanted.update(node.operands)
     return layers
+
+
+def _quantized_input(node: Node) -> Hashable | None:
+    """What integer layers must have in common to be joined, or None for one that cannot be."""
+    x, w, bias, _, x_zero, w_zeros, factors, x_scale = Operands.of(node)
+    is_fixed = all(y.is_constant for y in (w, bias, w_zeros, factors) if y)
+    if node.output.type.dtype != FLOAT32 or Layer.of(node).has_epilogue or not is_fixed:
+        return None
+    zero = x_zero.type.content if x_zero.is_constant else x_zero
+    return x, zero, x_scale, w.type.dtype, bias.type.dtype if bias else FLOAT32
 
 
 def _merged(layers: list[Layer], context: Context) -> list[Node]:
     first = layers[0]
     draft = Draft(first.node.origin, context.constants)
     widths = [layer.weights.type.sizes[0] for layer in layers]
-    biases = [
-        layer.bias or draft.constant(np.zeros(n), first.x.type.dtype) for layer, n in zip(layers, widths, strict=True)
-    ]
+    dtype = first.node.output.type.dtype
+    biases = [layer.bias or draft.constant(np.zeros(n), dtype) for layer, n in zip(layers, widths, strict=True)]
+    if first.node.op == "QuantizedDense":
+        first = first._replace(node=replace(first.node, inputs=_with_joined_scaling(layers, widths)))
     weights = draft.fold("Concat", *(layer.weights for layer in layers), axis=0)
     whole = first._replace(weights=weights, bias=draft.fold("Concat", *biases, axis=0)).build(draft)
     whole.name = "+".join(layer.node.output.name for layer in layers)  # no blob of the model holds this
     parts = draft.node("Split", whole, draft.constant(widths, INT64), axis=-1, count=len(layers))
     draft.take_over([layer.node.output for layer in layers], parts.outputs)
     return draft.nodes
+
+
+def _with_joined_scaling(layers: list[Layer], widths: list[int]) -> tuple[Value | None, ...]:
+    """The first layer's inputs, with the zero points and factors of all."""
+    operands = [Operands.of(layer.node) for layer in layers]
+
+    def joined(parts: list[Any]) -> Value:
+        return constant(np.concatenate([np.broadcast_to(x.array, n) for x, n in zip(parts, widths, strict=True)]))
+
+    zeros, factors = joined([x.w_zeros for x in operands]), joined([x.factors for x in operands])
+    return operands[0]._replace(w_zeros=zeros, factors=factors)

@@ -81,7 +81,7 @@ class _Simplifier(Draft):
 
     def _fusable_operands(self, node: Node) -> list[Value]:
         """Those that may vanish into one step with the node, as long as nothing reads their sizes."""
-        if node.definition.kind != "elementwise" and node.op != "ChannelAffine":
+        if node.definition.kind != "elementwise" and node.op not in ("ChannelAffine", "Quantize"):
             return []
         operands = (self.replacements.get(x, x) for x in node.operands if self._readers[x] == 1)
         return [x for x in operands if x in self._producers]

@@ -8,8 +8,10 @@ import numpy as np
 
 from ...ops.constants import Constant
 from ...ops.defs.epilogue import EPILOGUE_OPS
+from ...ops.defs.quantized_layers import QUANTIZED_LAYERS, Operands
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Node, Value, constant, constants_of
+from ...ops.ir.types import FLOAT32, INT32
 from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from .affine import MAX_MOVED_SHIFT, Affine, affine_step
@@ -27,6 +29,8 @@ def absorb_following_step(site: Site, step: Node, node: Node) -> Outcome:
     affine = _affine_along(step, layer.axis, layer.output_channels)
     if isinstance(affine, Declined):
         return affine
+    if node.op in QUANTIZED_LAYERS.values():
+        return _with_new_factors(site, node, affine)
     bias = _constant_bias(layer)
     if bias is None or not (layer.weights.is_constant or np.all(affine.scale == 1)):
         return _CAN_CHANGE
@@ -55,6 +59,25 @@ def absorb_preceding_step(site: Site, node: Node, step: Node) -> Outcome:
         with np.errstate(all="ignore"), _read_once(layer.weights) as w:
             bias = bias + np.einsum("goik,gi->go", _in_groups(w, layer.group), shifts).reshape(-1)
     return _with_new_parameters(site, layer._replace(x=affine.x), affine.scale, 1, bias)
+
+
+def _with_new_factors(site: Site, node: Node, affine: Affine) -> Value | Declined:
+    """(sums * f + b) * s + t == sums * (f * s) + (b * s + t). The bytes stay as they are."""
+    operands = Operands.of(node)
+    factors, bias = operands.factors, operands.bias
+    if factors is None or not factors.is_constant or (bias and not bias.is_constant):
+        return _CAN_CHANGE
+    is_summed = bias is not None and bias.type.dtype == INT32
+    if is_summed and affine.shift.any() and operands.x_scale:
+        return Declined("the bias counts in steps that change between runs")
+    with np.errstate(all="ignore"):
+        scaled = (factors.array * affine.scale).astype(FLOAT32)
+        if affine.shift.any() or (bias and not is_summed):
+            real = 0 if bias is None else bias.array * factors.array if is_summed else bias.array
+            bias = constant((real * affine.scale + affine.shift).astype(FLOAT32), bias.name if bias else "")
+    if not (np.isfinite(scaled).all() and (bias is None or np.isfinite(bias.array).all())):
+        return Declined("the folded factors or bias are out of the range of float32")
+    return site.rebuild(node, *operands._replace(factors=constant(scaled), bias=bias)[: len(node.inputs)]).output
 
 
 def _affine_along(step: Node, axis: int, channels: int | None) -> Affine | Declined:
