@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ...ops.defs.window import spatial
 from ...ops.ir.graph import Node, Value
 from ..rewriting.draft import Draft
 from .noops import VIEWS
@@ -35,7 +36,13 @@ def may_be_maximum_of_nothing(node: Node) -> bool:
     if node.op != "MaxPool":
         return False
     window, kernel = node.attrs["window"], node.attrs["kernel"]
-    return set(window.dilations) != {1} or any(pad >= size for pad, size in zip(window.pads, kernel * 2, strict=True))
+    for axis, size in enumerate(spatial(x.shape, node.attrs["channels_last"])):
+        head, tail = window.pads[axis :: len(kernel)]
+        overshoots = window.padding == "caffe" and window.strides[axis] > kernel[axis]
+        fits_in_padding = head + tail >= kernel[axis] or (head and window.padding in ("ceil", "caffe"))
+        if window.dilations[axis] > 1 or max(head, tail) >= kernel[axis] or overshoots or (fits_in_padding and not size):
+            return True
+    return False
 
 
 def carry(draft: Draft, node: Node, parts: Sequence[Value], **attrs: Any) -> Sequence[Value]:

@@ -95,7 +95,7 @@ class _Simplifier(Draft):
 
     def _simpler(self, node: Node) -> Value | None:
         y, elements = node.output, node.output.type.elements
-        if elements and self._can_spell(elements) and not node.op.startswith("Expect"):
+        if elements and self._can_spell(elements) and not node.op.startswith(("Expect", "Dequantize")):
             return self._vector(elements, y)
         if node.op == "Expand" and y.type.dims == node.operands[0].type.dims:
             return node.operands[0]
