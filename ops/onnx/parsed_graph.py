@@ -133,7 +133,7 @@ class GraphParser(NamedTuple):
             if form := entry.unknown_form(call.inputs, values):
                 return call._replace(unsupported=f"{call.operator} {form}")
         facts = {"operator": call.operator, "opset": self.opset, "output_count": len(call.outputs)}
-        return call._replace(arguments=entry.arguments(values | facts))
+        return call._replace(arguments=entry.arguments(facts | values))
 
     def _attribute(self, attribute: AttributeProto) -> Any:
         try:

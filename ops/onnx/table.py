@@ -16,7 +16,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Refusal = Callable[[Mapping[str, Any]], str | None]
 Lazy = Callable[[], Value]
 """An output that few models read is a function, which is called only if this one does."""
-_FACTS = ("operator", "opset", "output_count")
+_FACTS = ("operator", "output_count")
+"""No attribute may have these names. QLinearSoftmax does have an `opset`, which takes the place of the model's."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Operator:
     def _takes(self, name: str, value: Any) -> bool:
         if name in self.choices:
             return isinstance(value, int | float | str) and value in self.choices[name]
+        if get_origin(self.hints[name]) is tuple:
+            return isinstance(value, tuple) and all(isinstance(x, get_args(self.hints[name])[0]) for x in value)
         return isinstance(value, int | float if self.hints[name] is float else self.hints[name])
 
     def arguments(self, attributes: Mapping[str, Any]) -> dict[str, Any]:

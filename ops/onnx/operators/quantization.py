@@ -3,11 +3,10 @@
 import numpy as np
 
 from ....proto.base.errors import UnsupportedError
-from ...constants import SMALL_BYTES, Constant
 from ...defs.quantized import FLIP_SIGN, Rounding
 from ...ir.builder import Builder
 from ...ir.fragments import count_to
-from ...ir.graph import Value, constant
+from ...ir.graph import Value, derived
 from ...ir.schema import checked_axis, require, require_dtype
 from ...ir.types import BYTES, FLOAT32, INT8, INTEGERS, UINT8
 from ..table import operator
@@ -24,14 +23,11 @@ def _held_as(dtype: np.dtype) -> np.dtype:
 
 
 def _in_bytes(b: Builder, x: Value) -> Value:
-    """Weights of 2 or 4 bits. Large ones are converted only when they are read."""
+    """Weights of 2 or 4 bits."""
     to = _held_as(x.type.dtype)
-    if to == x.type.dtype or x.constant is None:
+    if to == x.type.dtype:
         return x
-    if x.type.nbytes <= SMALL_BYTES:
-        return constant(x.array.astype(to), x.name)
-    held = Constant.folded("in bytes", [x.constant], lambda: x.array.astype(to), b.constants)
-    return Value(x.name, x.type.with_dtype(to), held)
+    return derived("in bytes", [x], x.type.with_dtype(to), lambda: x.array.astype(to), b.constants)
 
 
 def simplest(b: Builder, parameter: Value) -> Value:
@@ -45,10 +41,17 @@ def single(b: Builder, parameter: Value) -> Value:
     return scalar(b, parameter)
 
 
+def _fitted(b: Builder, parameter: Value, x: Value, axis: int) -> Value:
+    """If `x` has no such axis, a vector of open length can only hold one number."""
+    is_single = parameter.type.shape == (None,) and not -x.type.rank <= axis < x.type.rank
+    return scalar(b, parameter) if is_single else simplest(b, parameter)
+
+
 def broadcastable(b: Builder, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
     """A scale or zero point for the whole tensor, for each position along `axis` or for each block, to fit `x`."""
-    if parameter.type.shape in ((), (1,)):
-        return scalar(b, parameter)
+    parameter = _fitted(b, parameter, x, axis)
+    if parameter.type.rank == 0:
+        return parameter
     axis = checked_axis(axis, x.type)
     if not block_size:
         require(parameter.type.rank == 1, "without a block size, {0} must be a scalar or a vector", parameter.type)
@@ -77,8 +80,8 @@ def quantize(
     dtype = zero.type.dtype if zero else dtype_of(output_dtype) if output_dtype else UINT8
     if _held_as(dtype) not in INTEGERS:
         raise UnsupportedError(f"recaffe does not quantize to {dtype.name}")
-    x, scale = cast(b, x, FLOAT32), simplest(b, cast(b, scale, FLOAT32))
-    zero = simplest(b, _in_bytes(b, zero)) if zero else b.constant(0, _held_as(dtype))
+    x, scale = cast(b, x, FLOAT32), _fitted(b, cast(b, scale, FLOAT32), x, axis)
+    zero = _fitted(b, _in_bytes(b, zero), x, axis) if zero else b.constant(0, _held_as(dtype))
     if precision and dtype_of(precision) != FLOAT32:
 
         def coarse(value: Value) -> Value:
@@ -101,9 +104,9 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Value:
     """Integer weights are not folded, so that the optimizer can give them to a layer as they are."""
-    x, factor = _in_bytes(b, x), simplest(b, cast(b, scale, FLOAT32))
+    x, factor = _in_bytes(b, x), _fitted(b, cast(b, scale, FLOAT32), x, axis)
     if x.type.dtype in INTEGERS:
-        zero = simplest(b, _in_bytes(b, zero)) if zero else like(x, 0)
+        zero = _fitted(b, _in_bytes(b, zero), x, axis) if zero else like(x, 0)
         y = b.add("Dequantize", x, factor, zero, **_spacing(x, factor, zero, axis, block_size))
     else:  # floats of 4 or 8 bits
         y = cast(b, x, FLOAT32)

@@ -12,11 +12,12 @@ from ...defs.recurrence import GATES, Cell
 from ...ir.builder import Builder
 from ...ir.fragments import count_to, require_rank
 from ...ir.graph import Value
-from ...ir.schema import require
+from ...ir.schema import OpError, require
 from ...ir.types import FLOAT32, INT32, INT64
 from ..table import operator
 from .common import along, cast, cut, flip, index, like, move_axis, size, transpose, unsqueeze, vector, zeros
 from .control import scanned
+from .integer_layers import dynamic_quantize_matmul
 
 GateFunction = Callable[[Value], Value]
 
@@ -35,6 +36,8 @@ _PARAMETERS: dict[str, dict[str, float]] = {
 }
 _DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 _CELLS: dict[str, Cell] = {"RNN": "rnn", "GRU": "gru", "LSTM": "lstm"}
+_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+Direction = Literal["forward", "reverse", "bidirectional"]
 
 
 def _activate(b: Builder, name: str, parameters: dict[str, float], x: Value) -> Value:
@@ -73,6 +76,8 @@ class _Cell(NamedTuple):
     clip: float | None
     is_variant: bool
     """`input_forget` for an LSTM, and `linear_before_reset` for a GRU."""
+    quantization: tuple[Value, Value] | None = None
+    """The scale and zero point of an LSTM's weights, if those are bytes [inputs, outputs]."""
 
     def rnn(self, h: Value, x: Value) -> list[Value]:
         return [self._gate(0, x, self.b.add("Dense", h, self.weights, self.bias))]
@@ -93,7 +98,11 @@ class _Cell(NamedTuple):
 
     def lstm(self, h: Value, c: Value, x: Value) -> list[Value]:
         b = self.b
-        admit, emit, keep, new = self._parts(b.add("Add", b.add("Dense", h, self.weights, self.bias), x), 4)
+        if self.quantization:
+            recurring = dynamic_quantize_matmul(b, h, self.weights, *self.quantization, self.bias)
+        else:
+            recurring = b.add("Dense", h, self.weights, self.bias)
+        admit, emit, keep, new = self._parts(b.add("Add", recurring, x), 4)
 
         def peek(which: int, cell: Value) -> list[Value]:
             return [b.add("Mul", cell, self._parts(self.peepholes, 3)[which])] if self.peepholes else []
@@ -127,7 +136,7 @@ def recurrent(
     peepholes: Value | None = None,
     *,
     operator: str,
-    direction: Literal["forward", "reverse", "bidirectional"],
+    direction: Direction,
     layout: Literal[0, 1] = 0,
     hidden_size: int | None = None,
     activations: tuple[str, ...] = (),
@@ -137,7 +146,7 @@ def recurrent(
     input_forget: int = 0,
     linear_before_reset: int = 0,
 ) -> tuple[Value, ...]:
-    backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
+    backwards = _BACKWARDS[direction]
     count, defaults = len(backwards), _DEFAULT_ACTIVATIONS[operator]
     functions = _activations(b, activations or defaults * count, activation_alpha, activation_beta)
     require(len(functions) >= len(defaults) * count, f"it needs {len(defaults) * count} activations")
@@ -148,10 +157,7 @@ def recurrent(
     kind: Cell = "linear_gru" if linear_before_reset else _CELLS[operator]
     width = GATES[kind] * hidden
 
-    def shaped(value: Value, *sizes: int | Value) -> Value:
-        checked = b.add("ExpectShape", value, vector(b, count, *sizes), reason=f"for {hidden} hidden units")
-        return value if value.is_constant and checked.type.is_sized else checked
-
+    shaped = functools.partial(_shaped, b, count, hidden)
     w, r, bias = shaped(w, width, -1), shaped(r, width, hidden), bias and shaped(bias, 2 * width)
     initial = [
         shaped(move_axis(b, state, layout, 0), batch, hidden) if state else zeros(b, x, count, batch, hidden)
@@ -181,6 +187,65 @@ def recurrent(
         results.append(
             _looped(b, getattr(cell, operator.lower()), projected, list(map(own, initial)), lengths, is_reversed)
         )
+    return _joined(b, results, layout)
+
+
+@operator("com.microsoft.DynamicQuantizeLSTM")
+def dynamic_quantize_lstm(
+    b: Builder,
+    x: Value,
+    w: Value,
+    r: Value,
+    bias: Value | None = None,
+    lengths: Value | None = None,
+    initial_h: Value | None = None,
+    initial_c: Value | None = None,
+    peepholes: Value | None = None,
+    w_scale: Value | None = None,
+    w_zero: Value | None = None,
+    r_scale: Value | None = None,
+    r_zero: Value | None = None,
+    *,
+    direction: Direction = "forward",
+    hidden_size: int | None = None,
+    activations: tuple[str, ...] = (),
+    activation_alpha: tuple[float, ...] = (),
+    activation_beta: tuple[float, ...] = (),
+    clip: float | None = None,
+    input_forget: int = 0,
+) -> tuple[Value, ...]:
+    """Weights are bytes [direction, inputs, gates]. The input is quantized once, and the state anew at each step."""
+    if not (w_scale and w_zero and r_scale and r_zero):
+        raise OpError("it needs a scale and a zero point for both weights")
+    count, defaults = len(_BACKWARDS[direction]), _DEFAULT_ACTIVATIONS["LSTM"]
+    functions = _activations(b, activations or defaults * count, activation_alpha, activation_beta)
+    require(len(functions) >= len(defaults) * count, f"it needs {len(defaults) * count} activations")
+    require_rank(x, 3)
+    require_rank(r, 3)
+    batch, hidden = size(b, x, 1), hidden_size or b.size(r, 1)
+    width, shaped = GATES["lstm"] * hidden, functools.partial(_shaped, b, count, hidden)
+    w, r, bias = shaped(w, -1, width), shaped(r, hidden, width), bias and shaped(bias, 2 * width)
+    initial = [
+        shaped(state, batch, hidden) if state else zeros(b, x, count, batch, hidden) for state in (initial_h, initial_c)
+    ]
+    results = []
+    for side, is_reversed in enumerate(_BACKWARDS[direction]):
+        own = functools.partial(_side, b, side)
+        x_bias, h_bias = (own(bias, start, start + width) if bias else None for start in (0, width))
+        gates = peepholes and own(peepholes), functions[side * len(defaults) :], clip, bool(input_forget)
+        cell = _Cell(b, own(r), h_bias, *gates, (own(r_scale), own(r_zero)))
+        projected = dynamic_quantize_matmul(b, x, own(w), own(w_scale), own(w_zero), x_bias)
+        results.append(_looped(b, cell.lstm, projected, list(map(own, initial)), lengths, is_reversed))
+    return _joined(b, results, 0)
+
+
+def _shaped(b: Builder, directions: int, hidden: int, x: Value, *sizes: int | Value) -> Value:
+    checked = b.add("ExpectShape", x, vector(b, directions, *sizes), reason=f"for {hidden} hidden units")
+    return x if x.is_constant and checked.type.is_sized else checked
+
+
+def _joined(b: Builder, results: Sequence[Sequence[Value]], layout: int) -> tuple[Value, ...]:
+    """The operator's outputs, from what `_looped` gives for each direction."""
 
     def joined(parts: Sequence[Value], axis: int) -> Value:
         return b.add("Concat", *(unsqueeze(b, part, [axis]) for part in parts), axis=axis)

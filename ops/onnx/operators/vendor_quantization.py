@@ -17,7 +17,9 @@ from ...ir.schema import OpError, require, require_dtype
 from ...ir.types import BYTES, FLOAT32, UINT8
 from ..table import operator
 from .common import cast, index, like, size
+from .normalization import softmax
 from .quantization import dequantize, quantize, rounding_to, saturated, signed_like, single, unsigned, unsigned_zero
+from .windows import AutoPad, Numbers, window_of
 
 
 class _Scale(NamedTuple):
@@ -138,6 +140,73 @@ def qlinear_global_average_pool(
     factor = b.fold("Div", source.step, b.fold("Mul", to.step, cast(b, count, FLOAT32)))
     sums = b.add("ReduceSum", source.steps(b, x), axes=axes)  # of whole numbers, so that ties stay ties
     return saturated(b, b.add("Mul", sums, factor), to.zero)
+
+
+@operator("com.microsoft.QLinearAveragePool")
+def qlinear_average_pool(
+    b: Builder,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value | None = None,
+    scale: Value | None = None,
+    zero: Value | None = None,
+    *,
+    kernel_shape: Numbers,
+    auto_pad: AutoPad = "NOTSET",
+    strides: Numbers = (),
+    pads: Numbers = (),
+    dilations: Numbers = (),
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    channels_last: int = 0,
+) -> Value:
+    """Unlike in AveragePool, cells beyond the padding count if the padding does."""
+    source, to = _Scale.of(b, x, x_scale, x_zero), _Scale.of(b, x, scale, zero)
+    window = window_of(x, auto_pad=auto_pad, strides=strides, dilations=dilations, pads=pads, ceil_mode=ceil_mode)
+    window.check(x.type, kernel_shape)
+    divisor = "window" if count_include_pad else "input"
+    pooling = {"kernel": kernel_shape, "window": window, "divisor": divisor, "channels_last": bool(channels_last)}
+    if source.is_constant and to.is_constant:
+        return _averaged(b, x, source, to, **pooling)
+    return quantize(b, b.add("AveragePool", dequantize(b, x, *source), **pooling), *to)
+
+
+@operator("com.microsoft.QLinearSoftmax")
+def qlinear_softmax(
+    b: Builder,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value | None = None,
+    scale: Value | None = None,
+    zero: Value | None = None,
+    *,
+    opset: int,
+    axis: int | None = None,
+) -> Value:
+    """ONNX Runtime divides the range from 0 to 1 into a whole number of steps."""
+    source, to = _Scale.of(b, x, x_scale, x_zero), _Scale.of(b, x, scale, zero)
+    axis = (1 if opset < 13 else -1) if axis is None else axis
+    shares = softmax(b, dequantize(b, x, *source), operator="Softmax", axis=axis, opset=opset)
+    one = like(shares, 1)
+    return quantize(b, shares, b.fold("Div", one, b.fold("Floor", b.fold("Div", one, to.step))), to.zero)
+
+
+@operator("com.microsoft.QLinearWhere")
+def qlinear_where(
+    b: Builder,
+    condition: Value,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value,
+    y: Value,
+    y_scale: Value,
+    y_zero: Value,
+    scale: Value,
+    zero: Value,
+) -> Value:
+    to = _Scale.of(b, x, scale, zero)
+    sides = (_mapped(b, side[0], _Scale.of(b, *side), to) for side in ((x, x_scale, x_zero), (y, y_scale, y_zero)))
+    return b.add("Where", condition, *sides)
 
 
 @operator("com.microsoft.QLinearConcat")
