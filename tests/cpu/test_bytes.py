@@ -5,6 +5,7 @@ import pytest
 from graphs import fixed, graph_of, noise, on_cpu, on_reference
 
 from recaffe.ops.defs.quantized import FLIP_SIGN, Rounding
+from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
 
 random = np.random.default_rng(0)
@@ -156,3 +157,32 @@ def test_average_pool(kernel, window, divisor, channels_last):
 @pytest.mark.parametrize(("rank", "channels_last"), [(1, True), (2, True), (3, False)])
 def test_global_average_pool(rank, channels_last):
     assert_exact(average((), Window.unit(rank), channels_last=channels_last), *images(rank, channels_last))
+
+
+@pytest.mark.parametrize("perm", [(0, 2, 3, 1), (0, 3, 1, 2)])
+def test_transposes(perm):
+    shapes = [(n, 5, 7) for n in (*LENGTHS, 4)] + [(3, 3, 3), (3, 90, 91), (130, 9, 11)]
+    calls = [[codes(2, *(shape if perm[1] == 2 else np.roll(shape, -1)))] for shape in shapes]
+    assert_exact(single("Transpose", perm=perm), *calls)
+
+
+def test_concatenation_of_inputs():
+    assert_exact(single("Concat", axis=2), *((codes(2, 3, n), codes(2, 3, n + 2)) for n in LENGTHS))
+
+
+@pytest.mark.parametrize(("groups", "axis"), [(2, 2), (3, 2), (4, 2), (8, 2), (3, 1)])
+def test_shuffle(groups, axis):
+    calls = [[codes(2, 6, groups * n)] for n in LENGTHS]
+    assert_exact(single("ChannelShuffle", groups=groups, axis=axis), *calls)
+
+
+@pytest.mark.parametrize(("mode", "dtype"), [("constant", np.int8), ("reflect", np.int8), ("edge", np.int16)])
+@pytest.mark.parametrize("widths", [(0, 1, 2, 0, 0, 3, -1, 0), (0, 0, 1, 1, 0, 0, 0, 1)])
+def test_pad(widths, mode, dtype):
+    assert_exact(single("Pad", fixed(widths, np.int64), mode=mode, value=-3), *images(2, True, dtype))
+
+
+@pytest.mark.parametrize("axes", [(1, 2), (2, 3)])
+def test_nearest_resize(axes):
+    body = single("Resize", fixed([2, 1.5], np.float32), axes=axes, sampling=Sampling("nearest", "asymmetric"))
+    assert_exact(body, *images(2, True))

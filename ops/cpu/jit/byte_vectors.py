@@ -42,6 +42,11 @@ def copy_elements(source: Elements, target: Elements, length: int, widths: Seque
         (target + start).store((source + start).load(width))
 
 
+def fill_elements(single: Typed, target: Elements, length: int) -> None:
+    for start, width in covering(length):
+        (target + start).store(single.repeated(width))
+
+
 def _masked(action: str, at: Elements, width: int, count: int) -> tuple[str, ir.Value, ir.Value]:
     """The name of LLVM's function, its address and its mask."""
     kind = ir.VectorType(at.pointer.element, width)

@@ -1,12 +1,15 @@
-"""Copies of 32-bit words: strided, transposed, or through a map of positions. Their bits are not looked at."""
+"""Copies of 32-bit words: strided, transposed, or through a map of positions, which moves bytes as well."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...ir.types import UINT8
+from ..jit.byte_vectors import copy_elements, fill_elements
 from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import LANES
-from ..jit.records import Floats
-from ..jit.values import Pointer
+from ..jit.records import I8, Bytes, Floats
+from ..jit.typed import Elements, Typed
+from ..jit.values import EmittedPointer, Pointer
 from ..jit.vector import ceil_div, either, lanes, least, load, loop, permute, splat, store, transposed, when
 from .grids import LISTED, AxisMap, Grid, offset_at, source_offset
 
@@ -34,14 +37,24 @@ class Copy(NamedTuple):
     blocks_per_task: int
 
 
+def _holds_bytes(pointer: Pointer) -> bool:
+    return isinstance(pointer, EmittedPointer) and pointer.element == I8
+
+
 @intrinsic
 def copy_run(source: Pointer, target: Pointer, length: int) -> None:
+    if _holds_bytes(target):
+        copy_elements(Elements(source, UINT8), Elements(target, UINT8), length)
+        return
     for part in lanes(length):
         part.store(target, part.load(source))
 
 
 @intrinsic
 def fill_run(value: float, target: Pointer, length: int) -> None:
+    if _holds_bytes(target):
+        fill_elements(Typed.full(value, UINT8, 1), Elements(target, UINT8), length)
+        return
     for part in lanes(length):
         part.store(target, splat(value))
 
@@ -116,6 +129,20 @@ class Remap(NamedTuple):
     across: AxisMap
     inner: int
     fill: float
+    rows: int
+    rows_per_task: int
+
+
+class ByteRemap(NamedTuple):
+    """A `Remap` that counts in bytes. The same kernel serves both."""
+
+    source: Bytes
+    target: Bytes
+    outer: Sequence[AxisMap]
+    rank: int
+    across: AxisMap
+    inner: int
+    fill: int
     rows: int
     rows_per_task: int
 

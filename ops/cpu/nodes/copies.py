@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from ...ir.tracing import least, magnitude, surely
 from ..jit.machine import LANES
 from ..jit.records import Signature
 from ..jit.values import Pointer
+from ..kernels.byte_movement import copy_bytes
 from ..kernels.grids import LISTED, ZEROS, AxisMap
-from ..kernels.movement import Copy, Remap, Side, copy_strided, remap
+from ..kernels.movement import ByteRemap, Copy, Remap, Side, copy_strided, remap
 from ..kernels.typed_elementwise import TypedMap, map_typed
 from ..launch import NOWHERE, Address, Launch
 from ..operands import WordView, grid
@@ -30,6 +32,12 @@ def words(work: Work, value: Value) -> WordView:
     if itemsize < 4:
         return WordView(Address(x.data.base, x.data.offset, itemsize), x.shape, x.strides)
     return x if itemsize == 4 else x.halved(x.data)
+
+
+def words_or_bytes(work: Work, value: Value) -> WordView:
+    """Like `words`, for `take`, which moves no 16-bit words."""
+    x = words(work, value)
+    return x.halved(Address(x.data.base, x.data.offset, 1)) if x.data.unit == 2 else x
 
 
 def as_bits(itemsize: int) -> np.dtype:
@@ -54,7 +62,7 @@ def launch_map(
 
 
 def copy(work: Work, source: WordView, target: WordView, follows: bool = True) -> None:
-    if target.data.unit < 4:
+    if target.data.unit == 2:
         launch_map(work, "Cast", [source], target, [as_bits(target.data.unit)] * 2, follows)
         return
     order = sorted(range(len(target.shape)), key=lambda axis: magnitude(target.strides[axis]), reverse=True)
@@ -72,10 +80,10 @@ def copy(work: Work, source: WordView, target: WordView, follows: bool = True) -
     block_columns = least(columns, BLOCK // least(rows, 4 * LANES) // LANES * LANES if is_transpose else BLOCK)
     block_rows = least(rows, round_up(BLOCK // block_columns, LANES) if is_transpose else BLOCK // block_columns)
     blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)
-    per_task, tasks = work.split(blocks, 30 + block_rows * (4 + block_columns // 4))
+    per_task, tasks = work.split(blocks, 30 + block_rows * (4 + block_columns * target.data.unit // 16))
     ends = [Side(x.data, grid(planes, x.strides[:-2]), *x.strides[-2:]) for x in sides]
     params = Copy(ends[0], ends[1], rows, columns, block_rows, block_columns, blocks, per_task)
-    work.add(Launch(copy_strided, params, tasks, follows=follows))
+    work.add(Launch(copy_bytes if target.data.unit == 1 else copy_strided, params, tasks, follows=follows))
 
 
 def _temporary_like(work: Work, x: WordView) -> WordView:
@@ -106,19 +114,6 @@ def writing_axis_last(work: Work, y: WordView, axis: int) -> Iterator[WordView]:
     copy(work, result, moved)
 
 
-@contextlib.contextmanager
-def in_whole_words(work: Work, source: Value, target: Value) -> Iterator[tuple[WordView, WordView]]:
-    """For a kernel that moves only 32-bit words. Narrower elements are widened before the block, and narrowed after."""
-    x, y = words(work, source), words(work, target)
-    if x.data.unit == 4:
-        yield x, y
-        return
-    wide_x, wide_y = work.temporary(*x.shape), work.temporary(*y.shape)
-    launch_map(work, "Cast", [x], wide_x, [as_bits(x.data.unit), as_bits(4)])
-    yield wide_x, wide_y
-    launch_map(work, "Cast", [wide_y], y, [as_bits(4), as_bits(y.data.unit)])
-
-
 def padded_axis(x: WordView, axis: int, head: int = 0, tail: int = 0, mode: int = ZEROS) -> AxisMap:
     """Negative widths crop, which only the mode ZEROS may do."""
     count = head + x.shape[axis] + tail
@@ -129,14 +124,15 @@ def listed_axis(x: WordView, axis: int, count: int, sources: Pointer) -> AxisMap
     return AxisMap(x.shape[axis], x.strides[axis], 0, count, 0, count, LISTED, sources)
 
 
-def take(work: Work, x: WordView, maps: Mapping[int, AxisMap], y: WordView, fill: float = 0.0) -> None:
-    """Fill the dense `y` from `x`, which is dense after the last axis that is mapped."""
+def take(work: Work, x: WordView, maps: Mapping[int, AxisMap], y: WordView, fill: Any = 0) -> None:
+    """Fill the dense `y` from `x`, which is dense after the last axis that is mapped. `fill` is a float or a byte."""
     last = max(maps)
     inner, across = math.prod(x.shape[last + 1 :]), maps[last]
     outer = [maps.get(axis) or padded_axis(x, axis) for axis in reversed(range(last))]
     rows = math.prod(axis.count for axis in outer)
-    per_task, tasks = work.split(rows, 20 + across.count * inner // 4)
-    work.add(Launch(remap, Remap(x.data, y.data, outer, len(outer), across, inner, fill, rows, per_task), tasks))
+    per_task, tasks = work.split(rows, 20 + across.count * inner * y.data.unit // 16)
+    record = ByteRemap if y.data.unit == 1 else Remap
+    work.add(Launch(remap, record(x.data, y.data, outer, len(outer), across, inner, fill, rows, per_task), tasks))
 
 
 def keep_take_ready(work: Work) -> None:

@@ -10,7 +10,7 @@ from ..kernels import grids
 from ..launch import Address, longs
 from ..operands import WordView
 from ..work import Work
-from .copies import as_bits, copy, in_whole_words, launch_map, listed_axis, padded_axis, take, words
+from .copies import as_bits, copy, launch_map, listed_axis, padded_axis, take, words, words_or_bytes
 from .registry import ALL_BUT_STRINGS, Accepted, answers, everything
 
 
@@ -97,19 +97,20 @@ def padded_axes(pad: Node, x: WordView) -> tuple[WordView, dict[int, grids.AxisM
 def pad(node: Node) -> Accepted:
     source, dtype = node.operands[0], node.output.type.dtype
     value = node.attrs["value"] if node.attrs["mode"] == "constant" else 0
-    if node.attrs["mode"] == "constant" and dtype != FLOAT32 and (value != 0 or dtype.itemsize < 4):
+    fill_bytes = np.full(1, value, dtype).tobytes()
+    if dtype != FLOAT32 and len(fill_bytes) > 1 and any(fill_bytes):
         return Accepted(lambda work: _fill_and_copy(work, node))
+    fill = value if dtype == FLOAT32 else fill_bytes[0]
 
     def build(work: Work) -> None:
-        with in_whole_words(work, source, node.output) as (x, y):
-            x, maps = padded_axes(node, x)
-            take(work, x, maps or {0: padded_axis(x, 0)}, y, value)
+        x, maps = padded_axes(node, words_or_bytes(work, source))
+        take(work, x, maps or {0: padded_axis(x, 0)}, words_or_bytes(work, node.output), fill)
 
     return Accepted(build)
 
 
 def _fill_and_copy(work: Work, pad: Node) -> None:
-    """For a fill value that is not one 32-bit word."""
+    """For a fill value that is neither a float32 nor a byte."""
     (source, widths), dtype = pad.operands, pad.output.type.dtype
     fill = WordView.dense(Address(np.full(1, pad.attrs["value"], dtype)), ())
     launch_map(work, "Cast", [fill], work.operand(pad.output), [as_bits(dtype.itemsize)] * 2)
@@ -125,10 +126,23 @@ def _fill_and_copy(work: Work, pad: Node) -> None:
 
 @answers("ChannelShuffle", dtypes=ALL_BUT_STRINGS)
 def channel_shuffle(node: Node) -> Accepted:
-    def build(work: Work) -> None:
-        axis = node.attrs["axis"] % node.output.type.rank
-        with in_whole_words(work, node.operands[0], node.output) as (x, y):
-            sources = shuffle_sources(int(x.shape[axis]), node.attrs["groups"])
-            take(work, x, {axis: listed_axis(x, axis, len(sources), longs(sources))}, y)
+    axis, groups = node.attrs["axis"] % node.output.type.rank, node.attrs["groups"]
 
-    return Accepted(build)
+    def by_table(work: Work) -> None:
+        x, y = (words(work, value) for value in everything(node))
+        sources = shuffle_sources(int(x.shape[axis]), groups)
+        take(work, x, {axis: listed_axis(x, axis, len(sources), longs(sources))}, y)
+
+    def as_transpose(work: Work) -> None:
+        x, y = (words(work, value) for value in everything(node))
+        size = x.shape[axis] // groups
+        shape = (*x.shape[:axis], size, groups, *x.shape[axis + 1 :])
+
+        def split(view: WordView, *steps: int) -> WordView:
+            inner = (step * view.strides[axis] for step in steps)
+            return WordView(view.data, shape, (*view.strides[:axis], *inner, *view.strides[axis + 1 :]))
+
+        copy(work, split(x, 1, size), split(y, groups, 1))
+
+    is_narrow = node.output.type.dtype.itemsize < 4
+    return Accepted(as_transpose, pitched=everything(node)) if is_narrow else Accepted(by_table)

@@ -5,16 +5,17 @@ import math
 import numpy as np
 
 from ...defs.resize import ResizedAxis, Sampling, resized_axes
+from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div
 from ...ir.schema import require_room
 from ...ir.tracing import most
-from ...ir.types import INT64, TensorType
+from ...ir.types import BYTES, FLOAT32, INT64, TensorType
 from ..kernels import resize as kernels
 from ..launch import Launch
 from ..operands import WordView
 from ..work import Work
-from .copies import copy, listed_axis, take
+from .copies import copy, listed_axis, take, words
 from .registry import Accepted, answers
 
 
@@ -56,12 +57,14 @@ def _list_taps(work: Work, sampling: Sampling, axis: ResizedAxis, follows: bool)
     return taps
 
 
-@answers("Resize")
-def resize(node: Node) -> Accepted:
+@answers("Resize", dtypes=(FLOAT32, *BYTES))
+def resize(node: Node) -> Accepted | Declined:
     sampling: Sampling = node.attrs["sampling"]
+    if node.output.type.dtype in BYTES and sampling.mode != "nearest":
+        return Declined(f"the mode is {sampling.mode}; the kernel takes the nearest of bytes")
 
     def build(work: Work) -> None:
-        x, y = work.operand(node.operands[0]), work.operand(node.output)
+        x, y = words(work, node.operands[0]), words(work, node.output)
         axes = resized_axes(x.shape, node.operands[1].type, **node.attrs)
         taps = {axis: _list_taps(work, sampling, resized, follows=False) for axis, resized in axes.items()}
         if not taps:
