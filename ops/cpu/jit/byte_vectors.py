@@ -15,6 +15,7 @@ from .vector import Lanes, least, loop, when
 BYTE_LANES = 64 if has("avx512bw") else 32 if has("avx2") else 16
 """Bytes in a vector register."""
 RUN_WIDTHS = tuple(width for width in (64, 32, 16, 8, 4, 1) if width <= BYTE_LANES)
+_HAS_PSHUFB = has("ssse3") or has("avx2")
 
 
 def byte_lanes(length: int) -> Iterator[Lanes]:
@@ -115,7 +116,7 @@ class ByteTable:
         self._entries = entries
         if has("avx512vbmi") or not IS_X86:
             self._pieces = [(entries + at).load(BYTE_LANES) for at in range(0, 256, BYTE_LANES)]
-        elif has("ssse3"):
+        elif _HAS_PSHUFB:
             lanes = [lane % 16 for lane in range(BYTE_LANES)]
             pieces = [gathered([(entries + at).load(16)], lanes) for at in range(0, 256, 16)]
             self._pieces = [piece ^ pieces[at - 1] if at % 8 else piece for at, piece in enumerate(pieces)]
@@ -126,7 +127,7 @@ class ByteTable:
             name = "llvm.aarch64.neon.tbl4.v16i8"
             quarters = [_shuffle(name, *self._pieces[4 * at : 4 * at + 4], x - 64 * at) for at in range(4)]
             return functools.reduce(operator.or_, quarters)
-        if not has("ssse3"):
+        if not _HAS_PSHUFB:
             held = Elements.on_stack(UINT8, BYTE_LANES)
             held.store(x)
             for lane in range(BYTE_LANES):
