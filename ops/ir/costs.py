@@ -29,6 +29,8 @@ def flops(node: Node) -> int:
             return 2 * results * shapes[1][1]
         case "MaxPool" | "AveragePool":
             return results * math.prod(node.attrs["kernel"])
+        case "QuantizedAveragePool":
+            return results * math.prod(node.attrs["kernel"]) if node.attrs["kernel"] else math.prod(shapes[0])
         case "Elementwise":
             return results * len(node.attrs["program"])
         case "SegmentReduce":

@@ -1,10 +1,12 @@
 """`recaffe compare`: the first blob on which two ways of running a model disagree."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ...proto.base.errors import InputError
 from .. import Predictor, tools
 from ..tools.comparison import Comparison, Difference
 from . import options
@@ -16,6 +18,10 @@ from .tables import print_json, print_table
 _BASELINE = "Baseline"
 _ROWS_SHOWN = 10
 
+Against = Annotated[
+    Path | None,
+    typer.Option(metavar="MODEL", help="Another model, such as the one before quantizing.", rich_help_panel=_BASELINE),
+]
 Level = Annotated[int, typer.Option(min=0, max=2, metavar="LEVEL", help="As for -O.", rich_help_panel=_BASELINE)]
 Device = Annotated[str, typer.Option(metavar="DEVICE", help="As for --device.", rich_help_panel=_BASELINE)]
 Precision = Annotated[str, typer.Option(metavar="TYPE", help="As for --precision.", rich_help_panel=_BASELINE)]
@@ -32,6 +38,7 @@ ShowAll = Annotated[bool, typer.Option("--all", help="List every blob.")]
 def compare(
     model: ModelOptions,
     example: ExampleOptions,
+    against: Against = None,
     against_level: Level = 0,
     against_device: Device = "reference",
     against_precision: Precision = "float32",
@@ -41,6 +48,8 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Run a model two ways, and name the first blob that differs. The baseline is the unoptimized numpy reference."""
+    if against and each_step:
+        raise InputError("--each-step uses no baseline, so it cannot go with --against")
     with compile_progress():
         predictor = model.predictor()
         inputs = example.arrays(predictor.config)
@@ -48,17 +57,18 @@ def compare(
             result = tools.check_steps(predictor, inputs, tolerance=tolerance)
         else:
             device = options.device_choice(against_device)
-            baseline = replace(predictor.config, optimization=against_level, device=device, precision=against_precision)
+            config = replace(model, model=against, predict_net=None).config() if against else predictor.config
+            baseline = replace(config, optimization=against_level, device=device, precision=against_precision)
             result = tools.compare(predictor, inputs, Predictor(baseline), tolerance=tolerance)
     if as_json:
         print_json(result)
     else:
-        _print(result, show_all)
+        _print(result, show_all, with_outputs=against is not None)
     if result.first:
         raise typer.Exit(FOUND_FAULTS)
 
 
-def _print(result: Comparison, show_all: bool) -> None:
+def _print(result: Comparison, show_all: bool, *, with_outputs: bool) -> None:
     differing = [blob for blob in result.blobs if blob.error > result.tolerance]
     if show_all:
         title, shown = "All blobs", result.blobs
@@ -66,6 +76,8 @@ def _print(result: Comparison, show_all: bool) -> None:
         title, shown = "The first blobs that differ", differing[:_ROWS_SHOWN]
     else:
         title, shown = "The largest errors", sorted(result.blobs, key=lambda blob: -blob.error)[:_ROWS_SHOWN]
+    if with_outputs:
+        shown = [*shown, *(blob for blob in result.blobs if blob.step is None and blob not in shown)]
     rows = [("" if b.step is None else b.step, b.op, b.blob, b.type, b.device, f"{b.error:.1e}") for b in shown]
     print_table(title, (">step", "op", "blob", "type", "device", ">error"), rows)
     counts = (

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...ops.defs.movement import slice_range
+from ...ops.defs.quantized_layers import QUANTIZED_LAYERS
 from ...ops.ir.graph import Node, Value, constant
 
 Axes = Sequence[int | None]
@@ -49,9 +50,23 @@ def _aligned(x: Value | None, axes: Axes) -> Axes:
     return axes[len(axes) - x.type.rank :] if x else ()
 
 
-@_rule("BitCast", "CheckFinite", "CutStrings", "Dequantize", "HashIds", "MatchStrings", "Quantize", "QuantizedSum")
+@_rule("BitCast", "CheckFinite", "CutStrings", "HashIds", "MatchStrings")
 def _broadcast(node: Node) -> list[Axes]:
     return [_aligned(x, range(node.outputs[0].type.rank)) for x in node.inputs]
+
+
+@_rule("Dequantize", "Quantize")
+def _quantizing(node: Node) -> list[Axes]:
+    axis, is_blocked = node.attrs["axis"], node.attrs["block_size"] > 0
+    apart = _all_but(node, [axis] * is_blocked)
+    parameters = node.operands[1:]
+    return [apart, *(() if x.type.rank == 0 else apart if is_blocked else [axis % _rank(node)] for x in parameters)]
+
+
+@_rule("DynamicQuantize")
+def _whole_tensor(node: Node) -> list[Axes]:
+    """One scale spans all rows."""
+    return []
 
 
 @_rule("Accumulate", "ChannelShuffle", "LRN", "LRNScale", "Softmax", "TopK")
@@ -92,18 +107,18 @@ def _channel_affine(node: Node) -> list[Axes]:
     return [range(_rank(node)), channels, channels]
 
 
-@_rule("AveragePool", "MaxPool")
+@_rule("AveragePool", "MaxPool", "QuantizedAveragePool")
 def _pool(node: Node) -> list[Axes]:
     first = 1 if node.attrs["channels_last"] else 2
     return [_all_but(node, range(first, first + _rank(node) - 2))]
 
 
-@_rule("Buckets", "QuantizedConv", "QuantizedConvTranspose", "QuantizedPool")
+@_rule("Buckets")
 def _first_axis(node: Node) -> list[Axes]:
     return [[0]]
 
 
-@_rule("BlockDense", "Conv", "ConvTranspose", "Dense", "InstanceNorm", "QuantizedDense")
+@_rule("BlockDense", "Conv", "ConvTranspose", "Dense", "InstanceNorm", *QUANTIZED_LAYERS.values())
 def _layer(node: Node) -> list[Axes]:
     """A residual may add axes in front."""
     rank = node.output.type.rank

@@ -3,16 +3,18 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...ops.backend import Run, Step, Storage
 from ...ops.buffers import HOST
-from ...ops.ir.graph import Value
+from ...ops.defs.quantized import Rounding
+from ...ops.ir.graph import Node, Value
 from ...ops.ir.schema import OPS
 from ...ops.ir.types import TensorType
+from ...proto.base.errors import InputError
 from ..predictor import Predictor
 from ..session import Inputs
 from .step_details import stand_in
@@ -52,23 +54,28 @@ def compare(
     """Each step's results against the baseline's blobs of the same names, and then the outputs.
 
     The baseline is by default the same model and state at level 0 on the numpy reference. Neither is changed by this.
+    It may be another model with the same inputs, whose outputs are paired in order.
     """
     if baseline is None:
         baseline = stand_in(predictor, optimization=0, device="reference", precision="float32")
+    if len(predictor.output_names) != len(baseline.output_names):
+        raise InputError(f"the outputs {predictor.output_names} cannot be paired with {baseline.output_names}")
     if tolerance is None:
         tolerance = max(TOLERANCES[each.config.precision] for each in (predictor, baseline))
     recording = _Recording(tolerance)
     expected = stand_in(baseline).observe(inputs, recording.record)
     results: list[Difference | None] = []
     suspects: dict[tuple[str, str], list[int]] = defaultdict(list)
+    rounded: set[np.dtype] = set()
     steps_run = 0
 
     def observer(step: Step, run: Run, storage: Storage) -> None:
         nonlocal steps_run
         run()
+        rounded.update(_rounded_dtypes(step.node))
         for y in step.node.outputs:
             array = storage.array(y)
-            error = recording.least_error(y, array)
+            error = recording.least_error(y, array, rounded)
             found = None if error is None else _difference(steps_run, step, y, array, error)
             if found and found.origin and found.error > tolerance:
                 suspects[y.name, found.origin].append(len(results))
@@ -81,7 +88,7 @@ def compare(
     actual = stand_in(predictor).observe(inputs, observer)
     for name, y, wanted in zip(predictor.output_names, actual, expected, strict=True):
         type_ = TensorType.of(y)
-        results.append(Difference(None, "output", "", "", name, str(type_), _error(y, wanted, type_)))
+        results.append(Difference(None, "output", "", "", name, str(type_), _error(y, wanted, rounded)))
     return _concluded(results, tolerance)
 
 
@@ -101,7 +108,7 @@ def check_steps(predictor: Predictor, inputs: Inputs, *, tolerance: float | None
             run()
             for y, wanted in zip(node.outputs, expected, strict=True):
                 array = storage.array(y)
-                results.append(_difference(steps_run, step, y, array, _error(array, wanted, y.type)))
+                results.append(_difference(steps_run, step, y, array, _error(array, wanted, _rounded_dtypes(node))))
                 if step.backend.memory == HOST and array.shape == wanted.shape:
                     array[...] = wanted  # the next step gets the reference's inputs
         steps_run += 1
@@ -125,11 +132,11 @@ class _Recording:
         run()
         self._keep(list(step.node.outputs), storage)
 
-    def least_error(self, value: Value, array: np.ndarray) -> float | None:
+    def least_error(self, value: Value, array: np.ndarray, rounded: Collection[np.dtype]) -> float | None:
         versions, latest = self._arrays[value.name], self._latest_match[value.name]
         errors = []
         for index in (*range(latest, len(versions)), *range(latest)):
-            errors += [_error(form, versions[index], value.type) for form in _forms(array, versions[index])]
+            errors += [_error(form, versions[index], rounded) for form in _forms(array, versions[index])]
             if errors and min(errors) <= self._tolerance:
                 self._latest_match[value.name] = index
                 break
@@ -150,13 +157,22 @@ def _forms(array: np.ndarray, expected: np.ndarray) -> Iterator[np.ndarray]:
                 yield form.reshape(expected.shape)
 
 
-def _error(actual: np.ndarray, expected: np.ndarray, type_: TensorType) -> float:
+def _rounded_dtypes(node: Node) -> set[np.dtype]:
+    """The integers into which a node quantizes. From there on, tensors of those dtypes count as quantized."""
+    return {
+        part.outputs[0].type.dtype
+        for part in node.parts
+        if part.op in ("Quantize", "DynamicQuantize", "Lookup") or isinstance(part.attrs.get("rounding"), Rounding)
+    }
+
+
+def _error(actual: np.ndarray, expected: np.ndarray, rounded: Collection[np.dtype]) -> float:
     if actual.shape != expected.shape:
         return math.inf
     actual, expected = np.asarray(actual), np.asarray(expected)
-    if type_.quantization:  # a sum that lies between two steps may round either way
+    if actual.dtype == expected.dtype and actual.dtype in rounded:  # a sum that lies between two steps may round either way
         steps = np.abs(actual.astype(np.int64) - expected).max(initial=0)
-        return float(steps / 255) if steps > 1 else 0.0
+        return float(steps / (256**actual.itemsize - 1)) if steps > 1 else 0.0
     if expected.dtype.kind != "f":
         return 0.0 if np.array_equal(actual, expected) else math.inf
     finite = np.isfinite(expected) & np.isfinite(actual)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...ops.backend import Step, Storage
+from ...ops.defs.quantized import Rounding
 from ...ops.ir.graph import Node, Value
 from ...ops.ir.types import TensorType
 from ..predictor import Predictor
@@ -44,6 +45,10 @@ def _details(node: Node) -> str:
         words.append("x".join(map(str, kernel)) + f"/{stride}" * (stride > 1))
     if attrs.get("group", 1) > 1:
         words.append(f"g{attrs['group']}")
+    if "bits" in attrs and "block_size" in attrs:
+        words.append(f"{attrs['bits']}-bit")
+    if isinstance(rounding := attrs.get("rounding"), Rounding) and (rounding.low, rounding.high) != (0, 255):
+        words.append("+Relu" if (rounding.low, rounding.high) == (rounding.zero_point, 255) else "+Clip")
     if "exact_residual" in attrs and node.input(3):
         words.append("+residual")
     if activation := attrs.get("activation"):

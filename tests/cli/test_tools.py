@@ -69,6 +69,17 @@ def test_a_difference_has_an_exit_status_of_its_own(recaffe):
     assert "The first is 'y'" in out
 
 
+def test_a_quantized_model_is_compared_with_the_float_one(recaffe, save_onnx):
+    ports = "(float[1,3] x) => (float[1,3] y)"
+    save_onnx("float.onnx", ports + "{ y = Relu(x) }")
+    save_onnx("bytes.onnx", ports + "<float s = {0.1}> { q = QuantizeLinear(x, s) y = DequantizeLinear(q, s) }")
+    line = "compare bytes.onnx --against float.onnx -i x.npy --device reference"
+    status, out, _ = recaffe(line)
+    assert (status, "8.5e-03" in out) == (3, True)  # log(4) is 0.0137 from 1.4, and the largest value is log(5)
+    assert recaffe(f"{line} --tolerance 0.05")[0] == 0
+    assert "cannot go with" in recaffe(f"{line} --each-step")[2]
+
+
 def test_batch_reports_what_it_skips(recaffe):
     pytest.importorskip("pyarrow")
     Path("data").mkdir()

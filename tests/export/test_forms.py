@@ -13,7 +13,7 @@ from recaffe.ops.defs.tables import encode_rows
 from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Value, constant
-from recaffe.ops.ir.types import Quantization, TensorType
+from recaffe.ops.ir.types import TensorType
 from recaffe.ops.onnx.export import ExportedInput, NeedsSizesError, export_graph
 
 rng = np.random.default_rng(0)
@@ -98,14 +98,42 @@ def test_runs_and_groups(agrees):
     agrees("Group", examples)
 
 
-def test_quantized_convolution_gives_the_same_bytes(agrees):
-    images, filters = (rng.integers(0, 256, shape, np.uint8) for shape in [(2, 9, 8, 16), (8, 16, 3, 3)])
-    scaling = {
-        "sources": (Quantization(0.02, 120), Quantization(0.01, 131)),
-        "rounding": Rounding(Quantization(0.3, 40), relu=True),
-    }
-    bias = rng.integers(-999, 999, 8, np.int32)
-    agrees("QuantizedConv", [images], filters, bias, window=Window((2, 1), (1, 1), (1, 1, 1, 1)), **scaling)
+def random_bytes(*shape, dtype=np.uint8):
+    return rng.integers(0, 256, shape, np.uint8).view(dtype)
+
+
+@pytest.mark.parametrize("result", ["sums", "floats", "bytes"])
+@pytest.mark.parametrize(("dtype", "zeros"), [(np.uint8, ()), (np.int8, ()), (np.int8, (8,))])
+@pytest.mark.parametrize(
+    ("op", "shape"), [("Dense", (8, 16)), ("Conv", (8, 8, 3, 3)), ("ConvTranspose", (16, 4, 3, 3))]
+)
+def test_integer_layers_give_the_same_numbers(agrees, op, shape, dtype, zeros, result):
+    attrs = {"window": Window((2, 1), (1, 1), (1, 1, 1, 1)), "group": 2, "channels_last": True} if shape[2:] else {}
+    bias = floats(8) if result == "floats" else rng.integers(-999, 999, 8, np.int32)
+    factors = np.abs(floats(8)) / 999
+    scales = {"sums": [], "floats": [factors, np.array(0.5, np.float32)], "bytes": [factors]}[result]
+    operands = random_bytes(*shape, dtype=dtype), bias, None, random_bytes(), random_bytes(*zeros, dtype=dtype), *scales
+    rounding = Rounding(40, 40, 250) if result == "bytes" else None
+    agrees(f"Quantized{op}", [random_bytes(2, 9, 8, 16)], *operands, rounding=rounding, **attrs)
+
+
+def test_arithmetic_on_bytes(agrees):
+    x, other, shared = [random_bytes(2, 3, 7, 6)], random_bytes(7, 1), {"rounding": Rounding(128, 9)}
+    agrees("QuantizedSum", x, other, zero_points=(100, 7), factors=(0.5, 0.3), offset=-3.0, **shared)
+    agrees("QuantizedProduct", x, other, zero_points=(100, 7), factor=0.01, offset=5.0, **shared)
+    agrees("Lookup", [x[0].view(np.int8)], table=random_bytes(256).tobytes())
+    shared |= {"window": Window((2, 2), (1, 1), (1, 0, 1, 1), "ceil"), "zero_point": 100, "scales": (0.2, 0.1)}
+    for kernel, divisor in itertools.product([(), (3, 2)], ["input", "padded", "window"]):
+        agrees("QuantizedAveragePool", x, kernel=kernel, divisor=divisor, **shared)
+
+
+@pytest.mark.parametrize(("shape", "block_size"), [((), 0), ((6,), 0), ((2, 2), 4)])
+def test_quantizing_and_back(agrees, shape, block_size):
+    scale, spacing = np.full(shape, 0.1, np.float32), {"axis": 1, "block_size": block_size}
+    agrees("Quantize", [floats(2, 6)], scale, np.array(1, np.int8), bounds=(-8, 7), **spacing)
+    for dtype in np.int8, np.uint16, *[np.int32] * (not block_size):
+        agrees("Dequantize", [random_bytes(2, 6).astype(dtype)], scale, np.full(shape, 3, dtype), **spacing)
+    agrees("DynamicQuantize", [floats(2, 6)])
 
 
 def test_attention_with_shared_keys(agrees):

@@ -141,20 +141,25 @@ def arg_max_pool(w: Writer, x: Value, *, kernel: tuple[int, ...], window: Window
 def average_pool(
     w: Writer, x: Value, *, kernel: tuple[int, ...], window: Window, divisor: str, channels_last: bool
 ) -> Wire:
+    images, pads = w.channels_first(x, x.type.rank, channels_last), pads_of(x, kernel, window, channels_last)
+    return w.channels_back(averaged(w, images, kernel, window, pads, divisor), x.type.rank, channels_last)
+
+
+def averaged(w: Writer, images: Wire, kernel: Sequence[int], window: Window, pads: Pads, divisor: str) -> Wire:
+    """The average pooling of channels-first `images`."""
     if max(window.dilations) > 1:
         w.needs_opset(19)
-    images, pads = w.channels_first(x, x.type.rank, channels_last), pads_of(x, kernel, window, channels_last)
     if divisor == "window" or (divisor == "padded" and window.padding != "ceil"):
         y = pooled(w, "AveragePool", images, kernel, window, pads, 0)
     elif (divisor == "padded" and any(window.pads)) or _is_wide(pads, kernel):
         # The mean of whole windows, over the share of each that counts.
         assert not isinstance(pads, str)
         counted = list(map(min, pads, window.pads)) if divisor == "padded" else [0] * len(pads)
-        ones = w.full(w.op("Concat", [1, 1], w.op("Shape", images, start=2), axis=0), 1, x.type.dtype)
+        ones = w.full(w.op("Concat", [1, 1], w.op("Shape", images, start=2), axis=0), 1, w.dtype(images))
         rest = [pad - part for pad, part in zip(pads, counted, strict=True)]
         shares = pooled(w, "AveragePool", _padded(w, ones, counted, 1), kernel, window, rest, 0)
         y = w.op("Div", pooled(w, "AveragePool", images, kernel, window, pads, 0), shares)
     else:
         images, attrs = geometry(w, images, pads, window)
         y = w.op("AveragePool", images, kernel_shape=kernel, **attrs)
-    return w.channels_back(y, x.type.rank, channels_last)
+    return y

@@ -16,7 +16,7 @@ from ...ir.graph import Graph, Node, Origin, Value
 from ...ir.types import INT64, MAX_CONTENT, STRING, TensorType
 
 BASE_OPSET = 18
-"""The first with every scatter reduction. A form may raise it, as far as 20: no other form changes up to there."""
+"""The first with every scatter reduction. A form may raise it, as far as 21: no other form changes up to there."""
 
 Wire = Value | str
 """A value of the graph, or the name of one that a form has made."""
