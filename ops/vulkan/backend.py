@@ -1,19 +1,20 @@
-"""Answer nodes with shaders, and link steps into recordings."""
+"""Answer nodes with shaders, and encode steps for recording."""
 
 import copy
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..backend import Backend, Kernel, Run, Step, StepMemory, Storage
+from ..backend import Backend, Kernel, Segment, Step, StepMemory
 from ..constants import ConstantCache
 from ..ir.declined import Declined
 from ..ir.graph import Node, Value
 from ..ir.types import FLOAT32
+from ..ports import Ports
 from .arena import DeviceArena
 from .driver import Device
 from .nodes import Target, answer
-from .recorded_segment import link
+from .recorded_segment import RecordedSegment
 from .tensors import FLOAT16, stored_dtype
 from .uploads import Uploads
 from .work import Dispatch, Work
@@ -21,6 +22,7 @@ from .work import Dispatch, Work
 
 class VulkanBackend(Backend):
     id = "vulkan"
+    takes_any_size = True
 
     def __init__(self, device: Device, precision: str = "float32", constants: ConstantCache | None = None) -> None:
         self.device = device
@@ -65,9 +67,8 @@ class VulkanBackend(Backend):
         for dispatch in dispatches:
             self.device.pipeline(*dispatch.specialized)
 
-    def link(self, steps: Sequence[Step], storage: Storage) -> Run:
-        self.device.require_usable()
-        return link(self.device, steps, storage, storage.arena(self.memory))
+    def encode(self, steps: Sequence[Step], ports: Ports) -> Segment:
+        return RecordedSegment(steps, ports)
 
     def allocate(self, nbytes: int) -> DeviceArena:
         return DeviceArena(self.device, nbytes)

@@ -8,8 +8,7 @@ from ..backend import Backend, UnavailableError
 from ..constants import ConstantCache
 from ..ir.declined import Declined
 from ..ir.graph import Graph, Node
-from ..ir.tracing import hint_of, pinned
-from ..ir.twins import Twins
+from ..ir.tracing import hint_of
 from .gains import Speed, gainful_nodes, is_large
 from .record import record_of
 
@@ -89,9 +88,9 @@ class OptionalVulkan(Backend):
         except UnavailableError:
             adapters = []
         self._has_no_gpu = not adapters  # then no plan needs a guard on its work
-        for adapter in adapters:
+        for adapter in adapters if adapters and gains else ():
             with contextlib.suppress(UnavailableError):
-                return self._offer_on(adapter, Twins(pinned).graph(graph))
+                return self._offer_on(adapter, graph)
         return None
 
     def _offer_on(self, adapter: "Adapter", graph: Graph) -> Backend | None:

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..ir.costs import flops, traffic
 from ..ir.graph import Graph, Node
 from ..ir.tracing import most
 
-_LEAST_SPEEDUP = 1.5
+_LEAST_SPEEDUP_PERCENT = 150
 """The model is rough and its speeds are rounded, so a narrow lead is no lead."""
 
 # The least work, in flops for each CPU core, that is worth loading a driver for.
@@ -30,11 +30,18 @@ class Speed(NamedTuple):
     round_trip_seconds: float = 0.0
     """For submitting work and waking up when it is done."""
 
-    def seconds(self, node: Node) -> float:
+    def picoseconds(self, node: Node) -> int:
+        """A whole number, so that it can be traced."""
         if node.definition.kind == "view":
-            return 0.0
-        pace = min(self.flops, _sequences(node) * self.sequence_flops)
-        return self.step_seconds + max(flops(node) / pace, traffic(node) / self.bytes)
+            return 0
+        times = [_picoseconds(flops(node), self.flops), _picoseconds(traffic(node), self.bytes)]
+        if node.op == "Recurrence":
+            times.append(_picoseconds(flops(node) // _sequences(node), self.sequence_flops))
+        return round(self.step_seconds * 1e12) + most(*times)
+
+
+def _picoseconds(amount: int, per_second: float) -> int:
+    return amount * round(2**10 * 1e12 / per_second) // 2**10
 
 
 def is_large(graph: Graph, cores: int) -> bool:
@@ -60,15 +67,14 @@ def gainful_nodes(graph: Graph, accepts: Callable[[Node], bool], gpu: Speed, cpu
         made = {y for node in stretch for y in node.outputs}
         copied = {x for node in stretch for x in node.operands if not x.is_constant} - made
         copied |= {y for y in made if y in graph.outputs or (y in last_reader and last_reader[y] not in stretch)}
-        copying = gpu.round_trip_seconds + sum(x.type.nbytes for x in copied) / gpu.copied_bytes
-        if is_accepted and _seconds(stretch, cpu) > _LEAST_SPEEDUP * (_seconds(stretch, gpu) + copying):
+        if not is_accepted:
+            continue
+        copying = _picoseconds(sum(x.type.nbytes for x in copied), gpu.copied_bytes)
+        on_gpu = sum(map(gpu.picoseconds, stretch)) + copying + round(gpu.round_trip_seconds * 1e12)
+        if 100 * sum(map(cpu.picoseconds, stretch)) > _LEAST_SPEEDUP_PERCENT * on_gpu:
             chosen += stretch
     return chosen
 
 
-def _seconds(nodes: Collection[Node], speed: Speed) -> float:
-    return math.fsum(map(speed.seconds, nodes))  # whatever their order
-
-
-def _sequences(node: Node) -> float:
-    return most(math.prod(node.outputs[0].type.sizes[1:3]), 1) if node.op == "Recurrence" else math.inf
+def _sequences(node: Node) -> int:
+    return most(math.prod(node.outputs[0].type.sizes[1:3]), 1)

@@ -1,129 +1,95 @@
-"""Consecutive steps as one recording. A run is a copy in, a submission, a wait and a copy out."""
+"""Consecutive steps for all sizes of a plan. They are recorded for each size when it comes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ..backend import Run, Step, Storage
-from ..buffers import Place
-from ..ir.graph import NodeError, Value
-from ..ir.rounding import round_up
-from ..ir.schema import OpError
-from ..ir.types import INT32, INT64
+from ..backend import Run, Step
+from ..buffers import Buffer, Place
+from ..ir.size_program import Number
+from ..ir.tracing import is_traced, word
+from ..ports import ArenaView, Ports
 from .arena import DeviceArena
-from .driver import RECEIPT_BYTES, Commands, Device, Range
-from .tensors import store
-from .uploads import Upload
-from .work import REPORT, TURNS_PER_SUBMISSION, Binding, Dispatch
+from .recording import Recording, Task, Transfer
+from .work import Binding, Dispatch, OfSizes
 
-_REPORT_BYTES = REPORT.size * REPORT.dtype.itemsize
-
-
-def link(device: Device, steps: Sequence[Step], storage: Storage, arena: DeviceArena) -> Run:
-    """A recording copies in before it copies out. So an Upload of what a Download has written begins another."""
-    stretches: list[list[Step]] = []
-    for step in steps:
-        if not stretches or (step.op == "Upload" and step.read_fence >= stretches[-1][0].index):
-            stretches.append([])
-        stretches[-1].append(step)
-    recordings = [RecordedSegment(device, stretch, storage, arena) for stretch in stretches]
-
-    def run_in_turn() -> None:
-        for recording in recordings:
-            recording()
-
-    return recordings[0] if len(recordings) == 1 else run_in_turn
+RECORDINGS_KEPT = 8
+"""For each run of steps in each arena."""
 
 
 class RecordedSegment:
-    """A step's `work` is its dispatches, or for an Upload or a Download its value's place on the device.
+    """A step's `work` is its dispatches, or for an Upload or a Download its value's place on the device."""
 
-    Only those two need the `storage`.
-    """
+    def __init__(self, steps: Sequence[Step], ports: Ports) -> None:
+        self._memory_name = steps[0].backend.memory
+        self._positions: dict[int, None] = {}
+        self._stretches: list[list[Task]] = []
+        for step in steps:
+            # A recording copies in before it copies out. So an Upload of what a Download has written begins another.
+            if not self._stretches or (step.op == "Upload" and step.read_fence >= self._stretches[-1][0].step):
+                self._stretches.append([])
+            self._stretches[-1].append(self._task(step, ports))
 
-    def __init__(self, device: Device, steps: Sequence[Step], storage: Storage | None, arena: DeviceArena) -> None:
-        self._device, self._storage, self._arena = device, storage, arena
-        self._uploads: list[tuple[np.ndarray, np.ndarray]] = []
-        self._downloads: list[tuple[np.ndarray, np.ndarray]] = []
-        self._reports: list[tuple[np.ndarray, Step, Callable[[int, int], None]]] = []
-        dispatches = [dispatch for step in steps if not _is_transfer(step) for dispatch in step.work]
-        staged = [step.work.extent(step.node.output.type) for step in steps if _is_transfer(step)]
-        staged += [RECEIPT_BYTES, *(_REPORT_BYTES for dispatch in dispatches if dispatch.explain)]
-        self._staging = arena.staging(sum(round_up(nbytes, device.adapter.limits.alignment) for nbytes in staged))
-        self._staged, self._turns = 0, 0.0
-        self._commands = Commands(device, self._stage(RECEIPT_BYTES), len(dispatches), timed=len(steps) == 1)
-        self._record(steps)
-        self._commands.finish()
+    def load(self, memory: ArenaView) -> Run:
+        replays = [self._replay(tasks, memory) for tasks in self._stretches]
+
+        def run_in_turn() -> None:
+            for replay in replays:
+                replay()
+
+        return replays[0] if len(replays) == 1 else run_in_turn
+
+    def load_steps(self, memory: ArenaView) -> list[Run]:
+        return [self._replay([task], memory) for tasks in self._stretches for task in tasks]
+
+    def _replay(self, tasks: Sequence[Task], memory: ArenaView) -> Run:
+        return _Replay(tasks, memory, self._memory_name, np.array(list(self._positions), np.int64))
+
+    def _word(self, size: int) -> Any:
+        found = word(size) if is_traced(size) else size
+        if isinstance(found, Number):
+            self._positions[found.at] = None
+        return found
+
+    def _task(self, step: Step, ports: Ports) -> Task:
+        if not isinstance(place := step.work, Place):
+            return Task(step.index, step.fence, list(map(self._dispatch, step.work)))
+        is_upload = step.op == "Upload"
+        value = step.node.operands[0] if is_upload else step.node.output
+        start, nbytes, *_ = map(self._word, (place.start, place.extent(value.type), *value.type.sizes))
+        return Task(step.index, step.fence, (), Transfer(is_upload, ports(value), place.buffer.dtype, start, nbytes))
+
+    def _dispatch(self, dispatch: Dispatch) -> Dispatch:
+        return dispatch._replace(
+            bindings=list(map(self._binding, dispatch.bindings)),
+            push=dispatch.push._replace(sizes=[(at, self._word(size)) for at, size in dispatch.push.sizes]),
+            groups=self._word(dispatch.groups),
+            turns=self._word(dispatch.turns),
+            explain=dispatch.explain and dispatch.explain.at(self._word),
+        )
+
+    def _binding(self, binding: Binding) -> Binding:
+        home, start, nbytes = binding
+        if isinstance(home, Buffer):
+            start += home.start
+        elif isinstance(home, OfSizes):
+            home = home.at(self._word)
+        return Binding(home, self._word(start), self._word(nbytes))
+
+
+class _Replay:
+    """Runs tasks at the sizes of the call. `positions` are those of the numbers that the commands depend on."""
+
+    def __init__(self, tasks: Sequence[Task], memory: ArenaView, memory_name: str, positions: np.ndarray) -> None:
+        self._tasks, self._memory, self._memory_name, self._positions = tasks, memory, memory_name, positions
 
     def __call__(self) -> float | None:
-        self._device.require_usable()
-        for staged, array in self._uploads:
-            store(staged, array)
-        for report, _, _ in self._reports:
-            report[0] = 0
-        seconds = self._commands.run()
-        for report, step, explain in self._reports:
-            if report[0]:
-                try:
-                    explain(int(report[0]), int(report[2:].view(INT64)[0]))
-                except OpError as error:
-                    raise NodeError(error, step.node.origin, step.node.inputs) from None
-        for staged, array in self._downloads:
-            array[...] = staged
-        return seconds
-
-    def _record(self, steps: Sequence[Step]) -> None:
-        running = steps[0].index  # a barrier lies between this step and all before it
-        for step in steps:
-            if step.fence >= running:
-                self._commands.barrier()
-                running = step.index
-            if _is_transfer(step):
-                self._record_transfer(step, step.work, step.node.operands[0], step.node.output)
-                continue
-            for position, dispatch in enumerate(step.work):
-                if position:
-                    self._commands.barrier()
-                    running = step.index
-                self._record_dispatch(step, dispatch)
-
-    def _record_transfer(self, step: Step, place: Place, source: Value, target: Value) -> None:
-        if source.type.size == 0:
-            return
-        assert self._storage is not None
-        on_device = self._arena.range(place, source.type)
-        on_host = self._stage(on_device.nbytes)
-        staged = on_host.view(place.buffer.dtype).reshape(source.type.sizes)
-        if step.op == "Upload":
-            self._uploads.append((staged, self._storage.array(source)))
-            self._commands.copy(on_host, on_device)
-        else:
-            self._commands.copy(on_device, on_host)
-            self._downloads.append((staged, self._storage.array(target)))
-
-    def _record_dispatch(self, step: Step, dispatch: Dispatch) -> None:
-        if self._turns and self._turns + dispatch.turns > TURNS_PER_SUBMISSION:
-            self._commands.cut()
-            self._turns = 0
-        self._turns += dispatch.turns
-        ranges = [self._range(binding, step, dispatch) for binding in dispatch.bindings]
-        self._commands.dispatch(self._device.pipeline(*dispatch.specialized), ranges, dispatch.push, dispatch.groups)
-
-    def _range(self, binding: Binding, step: Step, dispatch: Dispatch) -> Range:
-        home, start, nbytes = binding
-        if isinstance(home, Upload):
-            return Range(home.range.allocation, home.range.start + start, nbytes)
-        if home is not None:
-            return Range(self._arena.allocation, home.start + start, nbytes)
-        assert dispatch.explain is not None
-        report = self._stage(_REPORT_BYTES)
-        self._reports.append((report.view(INT32), step, dispatch.explain))
-        return report
-
-    def _stage(self, nbytes: int) -> Range:
-        start, self._staged = self._staged, self._staged + round_up(nbytes, self._device.adapter.limits.alignment)
-        return Range(self._staging, start, nbytes)
-
-
-def _is_transfer(step: Step) -> bool:
-    return isinstance(step.work, Place)
+        memory = self._memory
+        arena: DeviceArena = memory.by_memory[self._memory_name]
+        arena.device.require_usable()
+        kept, sizes = arena.recordings.setdefault(self, {}), memory.numbers[self._positions].tobytes()
+        recording = kept[sizes] = kept.pop(sizes, None) or Recording(self._tasks, arena, memory)
+        if len(kept) > RECORDINGS_KEPT:
+            del kept[next(iter(kept))]
+        return recording.run(memory)

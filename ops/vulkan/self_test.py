@@ -5,15 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..backend import SPENT, Backend, Step, StepMemory, UnavailableError
+from ..backend import SPENT, Backend, FaultyDataError, Step, StepMemory, UnavailableError
 from ..constants import ConstantCache
-from ..ir.graph import Graph, Node, NodeError
+from ..ir.graph import Graph, Node
+from ..ports import ArenaView, Ports
 from .backend import VulkanBackend
 from .driver import Device, Range, write
 from .judging import fault_in
 from .record import digest, record_of
 from .recorded_segment import RecordedSegment
-from .specimens import Specimen, covers, size_class, specimen_of
+from .specimens import Specimen, at_present_sizes, covers, size_class, specimen_of
 from .tensors import store
 from .uploads import Uploads
 from .work import Dispatch, Work
@@ -42,13 +43,13 @@ class SelfTestingBackend(VulkanBackend):
 
     def _test(self, what: str, node: Node, memory: StepMemory, needed: Sequence[Dispatch]) -> None:
         adapter, uploads = self.device.adapter, Uploads(self.device)
-        specimen = specimen_of(node, memory, needed, adapter, self.floats, uploads)
+        specimen = specimen_of(*at_present_sizes(node, memory), needed, adapter, self.floats, uploads)
         dispatches = specimen.dispatches(Work(specimen, adapter, uploads, self.floats))
         if not covers(dispatches, needed):
             raise UnavailableError(f"no self-test covers {what}")
         try:
             results = self._run(specimen, dispatches)
-        except NodeError:
+        except FaultyDataError:
             self.record.fail(f"{what} refused valid indices")
         inputs = [x and specimen.arrays.get(x, x.data) for x in specimen.node.inputs]
         if fault := fault_in(results, specimen.node, inputs, self.floats, adapter.keeps_nans):
@@ -65,5 +66,6 @@ class SelfTestingBackend(VulkanBackend):
                 strides = [stride * dtype.itemsize for stride in place.strides(shape)]
                 store(np.ndarray(shape, dtype, image, place.start, strides), array)
         write(self.device, Range(arena.allocation, 0, image.nbytes), image)
-        RecordedSegment(self.device, [Step(node, self, SPENT, work=dispatches)], None, arena)()
+        segment = RecordedSegment([Step(node, self, SPENT, work=dispatches)], Ports({}))
+        segment.load(ArenaView({self.memory: arena}, np.zeros(0, np.int64)))()
         return [arena.read(specimen.place(y), y.type) for y in node.outputs]

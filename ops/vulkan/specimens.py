@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from ..ir.costs import flops
 from ..ir.declined import Declined
 from ..ir.graph import Node, NodeError, Value, constant
 from ..ir.rounding import round_up
+from ..ir.tracing import hint_of
+from ..ir.twins import Twins
 from ..ir.types import BOOL, FLOAT32, TensorType
 from .driver import Adapter
 from .nodes import Target, answer
@@ -76,7 +79,24 @@ class Specimen:
 
 def size_class(node: Node) -> tuple[int, ...]:
     """A test on a handful of elements leaves most of a workgroup idle, and so vouches for no more than that."""
-    return tuple(min(x.type.size.bit_length() // 4, 3) for x in (node.operands[0], node.outputs[0]))
+    return tuple(sum(bool(x.type.size >= n) for n in (8, 128, 2048)) for x in (node.operands[0], node.outputs[0]))
+
+
+class _Places(NamedTuple):
+    places: Mapping[Value, Place]
+
+    def place(self, value: Value) -> Place:
+        return self.places[value]
+
+    def temporary(self, nbytes: int) -> Place:
+        raise AssertionError("a specimen has memory of its own")
+
+
+def at_present_sizes(node: Node, memory: StepMemory) -> tuple[Node, StepMemory]:
+    """With the numbers of the call at hand, and no guard: every size of the plan runs the same pipelines."""
+    twins, places = Twins(hint_of), {x: memory.place(x) for x in everything(node) if not x.is_constant}
+    sized = {twins.value(x): Place(at.buffer, hint_of(at.offset), hint_of(at.pitch)) for x, at in places.items()}
+    return twins.node(node), _Places(sized)
 
 
 def covers(tested: Sequence[Dispatch], needed: Sequence[Dispatch]) -> bool:

@@ -1,13 +1,15 @@
 """Strided views of device memory, and how each dtype is stored there."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..ir.rounding import ceil_div
-from ..ir.strided import Strided
+from ..ir.strided import Strided, collapsed
+from ..ir.tracing import least, most, simplest
 from ..ir.types import BOOL, FLOAT32, INT32, INT64
 
 FLOAT16 = np.dtype(np.float16)
@@ -44,7 +46,7 @@ def quads(count: int) -> int:
 @dataclass(slots=True, unsafe_hash=True)
 class Position:
     home: Any
-    """A planner's Buffer or an Upload."""
+    """A planner's Buffer, an Upload, or the OfSizes that makes a table."""
     dtype: np.dtype
     offset: int = 0
     """In elements."""
@@ -54,7 +56,35 @@ class Position:
 
 
 class Tensor(Strided[Position]):
+    """Which axes have one element and which can be joined decides on the shader, so both leave guards.
+
+    A step then gets the same shaders on traced sizes as on plain numbers, which its self-test uses.
+    """
+
     __slots__ = ()
+
+    def __init__(self, data: Position, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
+        self.data, self.shape = data, tuple([1 if size == 1 else simplest(size) for size in shape])
+        self.strides = tuple(map(simplest, strides))
+
+    def __hash__(self) -> int:
+        return hash(self.data.home)  # that of a size would pin it
+
+    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> Self:
+        """No index may be negative, and no slice have a step."""
+        cuts = index if isinstance(index, tuple) else (index,)
+        offset, shape, strides = 0, [], []
+        for size, stride, cut in zip(self.shape, self.strides, itertools.chain(cuts, itertools.repeat(slice(None)))):  # noqa: B905
+            if isinstance(cut, slice):
+                first = 0 if cut.start is None else cut.start
+                shape.append((size if cut.stop is None else least(cut.stop, size)) - first)
+                strides.append(stride)
+            offset += stride * (first if isinstance(cut, slice) else cut)
+        return type(self)(self.data + offset, tuple(shape), tuple(strides))
+
+    def reshaped_in_place(self, *shape: int) -> Self | None:
+        _guard_joints([self])
+        return super().reshaped_in_place(*shape)
 
     @property
     def dtype(self) -> np.dtype:
@@ -64,19 +94,32 @@ class Tensor(Strided[Position]):
     def is_vectorized(self) -> bool:
         """Whether the last axis is made of whole, aligned vectors of four."""
         steps = self.steps
-        return steps[-1:] == (1,) and all(n % 4 == 0 for n in (self.data.offset, self.shape[-1], *steps[:-1]))
+        return steps[-1:] == (1,) and bool(sum(n % 4 for n in (self.data.offset, self.shape[-1], *steps[:-1])) == 0)
 
     def bounds(self) -> tuple[int, int]:
         """The first element that it touches, and the one after the last."""
         reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
         offset = self.data.offset
-        return offset + sum(min(r, 0) for r in reaches), offset + sum(max(r, 0) for r in reaches) + 1
+        return offset + sum(least(r, 0) for r in reaches), offset + sum(most(r, 0) for r in reaches) + 1
 
     def words(self) -> "Tensor":
         """Shaders see an int64 as a last axis of two int32, the low one first."""
         if self.dtype != INT64:
             return self
         return self.halved(Position(self.data.home, INT32, 2 * self.data.offset))
+
+
+def joined(*views: Tensor) -> list[Tensor]:
+    """Views of one shape, with as few axes as all their strides allow."""
+    _guard_joints(views)
+    return collapsed(*views)
+
+
+def _guard_joints(views: Sequence[Tensor]) -> None:
+    """`collapsed` joins only the axes that follow each other in every call. After these guards, that is all that do."""
+    shape = views[0].shape
+    for outer, inner in itertools.pairwise(axis for axis, size in enumerate(shape) if size != 1):
+        all(x.strides[outer] == shape[inner] * x.strides[inner] for x in views)
 
 
 def padded(values: Sequence[int], length: int, fill: int) -> tuple[int, ...]:

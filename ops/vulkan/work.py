@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from ..backend import StepMemory, UnavailableError
 from ..buffers import Buffer
 from ..ir.graph import Value
 from ..ir.rounding import ceil_div, round_up
+from ..ir.tracing import is_traced, most, simplest
 from ..ir.types import FLOAT32, INT32
 from .driver import BINDINGS, Adapter
-from .shaders import load_shader
+from .shaders import Push, load_shader
 from .tensors import FLOAT16, Position, Tensor, store, stored_dtype
 from .uploads import Upload, Uploads
 
@@ -31,10 +33,24 @@ REPORT = Tensor.dense(Position(None, INT32), (4,))
 """Host memory in which a shader reports bad data: a code that is not zero, and a 64-bit number in the last two."""
 
 
-class Binding(NamedTuple):
-    """Bytes of an arena's buffer, of a constant, or (without a home) of the dispatch's report."""
+@dataclass(eq=False)
+class OfSizes:
+    """A function whose first arguments are sizes. It is called only once those are known, so it pins none."""
 
-    home: Buffer | Upload | None
+    function: Callable[..., Any]
+    sizes: Sequence[Any]
+
+    def at(self, number: Callable[[Any], Any]) -> "OfSizes":
+        return OfSizes(self.function, list(map(number, self.sizes)))
+
+    def __call__(self, *others: Any) -> Any:
+        return self.function(*self.sizes, *others)
+
+
+class Binding(NamedTuple):
+    """Bytes of an arena's buffer, of a constant, of a table, or (without a home) of the dispatch's report."""
+
+    home: Buffer | Upload | OfSizes | None
     start: int
     nbytes: int
 
@@ -52,10 +68,11 @@ class Dispatch(NamedTuple):
     """The name of its SPIR-V file, such as chain.float16."""
     specialized: ShaderVariant
     bindings: Sequence[Binding]
-    push: bytes
+    push: Push
+    group_size: int
     groups: int
-    turns: float
-    explain: Callable[[int, int], None] | None
+    turns: int
+    explain: OfSizes | None
     """Raises the OpError that a reported code and number stand for."""
 
 
@@ -92,13 +109,22 @@ class Work:
             fill(array := np.zeros(shape, dtype))
             return array
 
-        return Tensor.dense(Position(self._uploads.get(sources, (recipe, tuple(shape), dtype), make), dtype), shape)
+        upload = self._uploads.get(sources, (recipe, tuple(map(int, shape)), dtype), make)
+        return Tensor.dense(Position(upload, dtype), shape)
 
     def table(self, array: np.ndarray, dtype: np.dtype) -> Tensor:
         """A small array that was worked out while planning."""
         return self.constant(
             [], (array.tobytes(), array.dtype), array.shape, dtype, lambda target: store(target, array)
         )
+
+    def table_of_sizes(self, make: OfSizes, shape: Sequence[int], dtype: np.dtype) -> Tensor:
+        """Like `table`. If its sizes differ from call to call, it is worked out for each recording."""
+        make = make.at(simplest)
+        if not any(map(is_traced, make.sizes)):
+            return self.table(make(), dtype)
+        stored = OfSizes(lambda *sizes: np.ascontiguousarray(make.function(*sizes), dtype), make.sizes)
+        return Tensor.dense(Position(stored, dtype), shape)
 
     def dispatch(
         self,
@@ -107,14 +133,14 @@ class Work:
         threads: int,
         *,
         group_size: int = THREADS,
-        turns: float = 4,
+        turns: int = 4,
         maps: tuple[str, ...] = (),
-        explain: Callable[[int, int], None] | None = None,
+        explain: OfSizes | None = None,
         **parameters: Any,
     ) -> None:
         """Run at least `threads` threads. `tensors` are the four bindings, of which the last is the result.
 
-        `turns` is roughly how long each thread works. Long work is cut into several dispatches.
+        `turns` is roughly how long each thread works. Long work is cut into pieces as it is recorded.
         `maps` are the elementwise ops that the shader applies, in order.
         `parameters` are the shader's specialization and push constants, by their names in its source.
         """
@@ -132,16 +158,11 @@ class Work:
             "NARROW": sum(bit for bit, x in present.items() if x.dtype == FLOAT16),
             "offsets": offsets,
         } | parameters
-        groups, side_by_side = ceil_div(threads, group_size), ceil_div(self.adapter.parallel_threads, group_size)
-        at_once = min(side_by_side * max(int(TURNS_PER_SUBMISSION / turns), 1), self.adapter.limits.groups)
-        for first in range(0, groups, at_once):
-            constants, push = loaded.encode(parameters | {"first_group": first})
-            specialized = ShaderVariant(code, constants, loaded.needs_full_subgroups)
-            count = min(at_once, groups - first)
-            duration = turns * max(count / side_by_side, 1)
-            self.dispatches.append(
-                Dispatch(f"{shader}.{variant}", specialized, bindings, push, count, duration, explain)
-            )
+        constants, push = loaded.encode(parameters)
+        specialized, groups = ShaderVariant(code, constants, loaded.needs_full_subgroups), ceil_div(threads, group_size)
+        self.dispatches.append(
+            Dispatch(f"{shader}.{variant}", specialized, bindings, push, group_size, groups, most(turns, 1), explain)
+        )
 
     def _binding(self, x: Tensor) -> tuple[Binding, int]:
         """The least range that holds `x` and may be bound, and the offset of `x` in it."""

@@ -67,7 +67,9 @@ def place(graph: Graph, backends: Sequence[Backend]) -> Placement:
             schedule.add(item, schedule.owners.get(item.operands[0]))
             continue
         device = None if item.backend.memory == HOST else item.backend
-        moved = item.node.substitute({x: schedule.within(x, device) for x in item.node.operands})
+        node = item.node
+        shaping = {node.input(at) for at in node.definition.shape_inputs}
+        moved = node.substitute({x: schedule.within(x, device, x not in shaping) for x in node.operands})
         if moved is not item.node:  # the kernel must speak of the copies
             item.node, item.kernel = moved, _step(moved, [item.backend]).kernel
         schedule.add(item, device)
@@ -87,15 +89,18 @@ class _Schedule:
         if device:
             self.owners.update(dict.fromkeys((item.node if isinstance(item, Step) else item).outputs, device))
 
-    def within(self, value: Value, device: Backend | None) -> Value:
-        """`value`, or a copy of it, in the memory of `device`."""
+    def within(self, value: Value, device: Backend | None, is_data: bool = False) -> Value:
+        """`value`, or a copy of it, in the memory of `device`.
+
+        Back ends see to constants themselves, but data that follows from sizes is uploaded in each call.
+        """
         owner = self.owners.get(value)
-        if value.is_constant or owner is device:
+        if (value.is_constant and not (is_data and value.has_traced_elements)) or owner is device:
             return value
         if owner and device:
             return self.within(self.within(value, None), device)
         if (value, device) not in self._copies:
-            copy = self._copies[value, device] = Value(value.name, value.type)
+            copy = self._copies[value, device] = Value(value.name, value.type.with_elements(None))
             transfer = Node("Upload" if device else "Download", (value,), (copy,), {})
             self.add(_step(transfer, [device or self.owners[value]]), device)
         return self._copies[value, device]

@@ -162,6 +162,8 @@ def compare(case, on_vulkan=False, planner=make_plan, edit=None):
             for level in 0, 1, 2:
                 on_device = predictor_for(case, optimization=level, device="vulkan")
                 assert_close(on_device(feeds), expected, f"on Vulkan at level {level}")
+            for x in case.other_feeds:
+                compare_at_other_sizes(x, as_written, on_device)
             steps = [*steps, *on_device.plan(feeds).steps]
     with guarded(planner):
         assert_close(predictor_for(case, optimization=1, device="cpu", threads=1)(feeds), expected, "at level 1")

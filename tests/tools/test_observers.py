@@ -136,8 +136,8 @@ def test_the_tools_on_vulkan(convnet, known_peaks, missing):
     except DeviceError as error:
         missing(str(error))
     result = tools.profile(predictor, convnet[1], runs=1)
-    assert result.new_sizes.replanning_devices == ["vulkan"]
-    assert [(call.shapes["x"], call.plans) for call in result.new_sizes.calls] == [((1, 3, 8, 9), 1)]
+    assert result.new_sizes.replanning_devices == []
+    assert [(call.shapes["x"], call.plans) for call in result.new_sizes.calls] == [((1, 3, 8, 9), 0)]
     events = result.chrome_trace()["traceEvents"]
     assert "Conv" in [event["cat"] for event in events if event["ph"] == "X" and event["tid"] == 1]
     assert tools.compare(predictor, convnet[1]).first is tools.check_steps(predictor, convnet[1]).first is None

@@ -8,7 +8,7 @@ from graphs import fixed, graph_of, noise, on_reference
 
 from recaffe.ops.defs.window import Window
 from recaffe.ops.reference import ReferenceBackend
-from recaffe.ops.vulkan import recorded_segment, work
+from recaffe.ops.vulkan import recording
 from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Commands, Device, Limits
 from recaffe.ops.vulkan.driver.api import vk
@@ -31,18 +31,20 @@ def submissions(monkeypatch):
     """Grows with each submission, once work is cut as finely as can be."""
     submit, made = vk.QueueSubmit, []
     monkeypatch.setattr(vk, "QueueSubmit", lambda *xs: made.append(xs) or submit(*xs))
-    for module in recorded_segment, work:
-        monkeypatch.setattr(module, "TURNS_PER_SUBMISSION", 1)
+    monkeypatch.setattr(recording, "TURNS_PER_SUBMISSION", 1)
     return made
 
 
 def test_independent_steps_have_no_barrier_between_them(on_vulkan, native, monkeypatch):
+    def body(b, x):
+        x = b.add("Reshape", x, fixed([64]))  # at other sizes, the parts' bindings would overlap
+        return b.add("Concat", *(b.add(op, x) for op in ("Abs", "Neg", "Relu")), axis=0)
+
     recorded = []
     for name in "barrier", "dispatch":
         method = getattr(Commands, name)
         monkeypatch.setattr(Commands, name, lambda *xs, n=name, m=method: recorded.append(n) or m(*xs))
-    graph = graph_of(lambda b, x: b.add("Concat", *(b.add(op, x) for op in ("Abs", "Neg", "Relu")), axis=0), noise(64))
-    on_vulkan(graph, native)([noise(64)])
+    on_vulkan(graph_of(body, noise(64)), native)([noise(64)])
     assert recorded[-6:-1] == ["barrier", "dispatch", "dispatch", "dispatch", "barrier"]
 
 

@@ -11,6 +11,7 @@ from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Node
+from recaffe.ops.ir.tracing import hint_of
 from recaffe.ops.ir.types import FLOAT32
 from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Commands, Device
@@ -155,7 +156,7 @@ def test_a_large_step_is_tested_in_small_with_the_same_pipelines(plan_on, device
     plan = plan_on(device, *convolution("Conv", noise(8, 8, 3, 3), x=np.zeros((16, 200, 200, 8), "f4")))
     needed = dispatches_of(plan)
     assert {pipeline for pipeline, _ in dispatched} == {device.pipeline(*d.specialized) for d in needed}
-    assert sum(groups for _, groups in dispatched) < sum(d.groups for d in needed) / 16
+    assert sum(groups for _, groups in dispatched) < sum(hint_of(d.groups) for d in needed) / 16
 
 
 def test_pitches_offsets_and_repeated_operands_are_tested_as_planned(plan_on, native, dispatched):

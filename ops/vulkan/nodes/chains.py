@@ -4,10 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from ...ir.strided import collapsed
-from ..tensors import Tensor, padded, quads
+from ..tensors import Tensor, joined, padded, quads
 from ..work import Work
 
 RANK, MAX_INPUTS, MAX_LINKS = 5, 3, 12
@@ -38,9 +35,15 @@ def evaluate(work: Work, expression: Expression, y: Tensor) -> None:
             inner = [x for x in link.operands if isinstance(x, Link) and x not in stored]
             largest = max(inner, key=lambda x: _weight(*_terms(x, stored)))
             inputs, links = _terms(largest, stored)
-            stored[largest] = work.temporary(np.broadcast_shapes(*(x.shape for x in inputs)))
+            stored[largest] = work.temporary(_broadcast_shape(inputs))
             _dispatch(work, inputs, links, stored, stored[largest])
     _dispatch(work, *_terms(root, stored), stored, y)
+
+
+def _broadcast_shape(tensors: Sequence[Tensor]) -> list[int]:
+    rank = max((len(x.shape) for x in tensors), default=0)
+    axes = zip(*(padded(x.shape, rank, 1) for x in tensors), strict=True)
+    return [next((size for size in sizes if size != 1), 1) for sizes in axes]
 
 
 def _fits(inputs: Sequence[Tensor], links: Sequence[Link]) -> bool:
@@ -76,7 +79,7 @@ def _dispatch(work: Work, inputs: list[Tensor], links: list[Link], stored: dict[
     for link in links:
         operands = (slots[_resolved(x, stored)] << 8 * position for position, x in enumerate(link.operands))
         program += [sum(operands), *link.attrs]
-    _run(work, tuple(link.op for link in links), program, collapsed(*(x.broadcast(y.shape) for x in inputs), y))
+    _run(work, tuple(link.op for link in links), program, joined(*(x.broadcast(y.shape) for x in inputs), y))
 
 
 def _run(work: Work, ops: tuple[str, ...], program: list[float], tensors: list[Tensor]) -> None:

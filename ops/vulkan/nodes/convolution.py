@@ -46,7 +46,8 @@ def conv(node: Node, target: Target) -> Accepted | Declined:
             work, node, "conv", shape, lambda w: w.reshape(groups, outputs, inputs, taps).transpose(0, 3, 2, 1)
         )
         epilogue = epilogue._replace(residual=epilogue.residual and by_group(epilogue.residual, groups))
-        multiply(work, by_group(x, groups), w, by_group(y, groups), epilogue, window=() if is_pointwise else axes)
+        window = () if is_pointwise else axes
+        multiply(work, by_group(x, groups), w, by_group(y, groups), epilogue, window=window, has_weights=True)
 
     def depthwise(work: Work, x: Tensor, y: Tensor, epilogue: Epilogue) -> None:
         shape = 1, taps, 1, channels
@@ -96,7 +97,7 @@ def conv_transpose(node: Node, target: Target) -> Accepted | Declined:
 
     def dispatch(work: Work, x: Tensor, y: Tensor, epilogue: Epilogue) -> None:
         shares = work.temporary(shares_shape)
-        multiply(work, by_group(x, groups), filters(work), shares)
+        multiply(work, by_group(x, groups), filters(work), shares, has_weights=True)
         vectors = weight_table(work, node, "no weights", (groups, 0, 0, outputs), lambda w: w)
         residual = epilogue.residual and by_group(epilogue.residual, groups)
         work.dispatch(

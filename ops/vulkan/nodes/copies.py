@@ -1,16 +1,17 @@
 """Dispatch copies, on their own or to give a shader the layout that it wants."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ...ir.rounding import ceil_div
-from ...ir.strided import collapsed
+from ...ir.tracing import least
 from ...ir.types import FLOAT32, INT32
-from ..tensors import Tensor, padded, quads
-from ..work import THREADS, Work
+from ..tensors import Tensor, joined, padded, quads
+from ..work import THREADS, OfSizes, Work
 
 COPY_RANK = 6
 TAKE_RANK = 8
@@ -20,13 +21,13 @@ TRANSPOSE_TILE = 32
 def copy(work: Work, source: Tensor, target: Tensor) -> None:
     source, target = source.words(), target.words()
     order = sorted(range(len(target.shape)), key=lambda axis: -target.strides[axis])
-    x, y = collapsed(source.transpose(*order), target.transpose(*order))
+    x, y = joined(source.transpose(*order), target.transpose(*order))
     last = len(x.shape) - 1
     if len(x.shape) >= COPY_RANK:
         for index in range(x.shape[0]):
             copy(work, x[index], y[index])
         return
-    if y.strides[-1:] == (1,) and 1 in x.strides[:-1] and min(x.shape[row := x.strides.index(1)], x.shape[-1]) >= 8:
+    if y.strides[-1:] == (1,) and 1 in x.strides[:-1] and least(x.shape[row := x.strides.index(1)], x.shape[-1]) >= 8:
         x, y = (side.transpose(*range(row), *range(row + 1, last), row, last) for side in (x, y))
         tiles = math.prod(x.shape[:-2]) * math.prod(ceil_div(size, TRANSPOSE_TILE) for size in x.shape[-2:])
         shader, threads, turns = "transpose", tiles * THREADS, TRANSPOSE_TILE**2 // THREADS
@@ -76,15 +77,24 @@ def _matrix_view(x: Tensor) -> Tensor | None:
     return x.reshaped_in_place(x.size // x.shape[-1], x.shape[-1]) if x.steps[-1] in (0, 1) else None
 
 
-def take(work: Work, x: Tensor, sources: Mapping[int, np.ndarray], y: Tensor, fill: float = 0) -> None:
-    """Fill the dense `y` from the positions `sources[axis]` of the dense `x` along some axes. Position -1 is `fill`."""
+def _concatenated(tables: Sequence[OfSizes]) -> OfSizes:
+    def make(*sizes: int) -> np.ndarray:
+        numbers = iter(sizes)
+        return np.concatenate([table.at(lambda _: next(numbers))().ravel() for table in tables])
+
+    return OfSizes(make, [size for table in tables for size in table.sizes])
+
+
+def take(work: Work, x: Tensor, sources: Mapping[int, OfSizes], y: Tensor, fill: float = 0) -> None:
+    """Fill the dense `y` from the positions `sources[axis]()` of the dense `x` along some axes. Position -1 is `fill`."""
     x, y, rank = x.words(), y.words(), max(sources) + 1
     inner = math.prod(x.shape[rank:])
     x, y = x.reshape(*x.shape[:rank], inner), y.reshape(*y.shape[:rank], inner)
-    starts = dict(zip(sources, np.cumsum([0, *map(len, sources.values())]).tolist(), strict=False))
+    *firsts, length = itertools.accumulate((y.shape[axis] for axis in sources), initial=0)
+    starts = dict(zip(sources, firsts, strict=True))
     work.dispatch(
         "take",
-        [x, work.table(np.concatenate(list(sources.values())), INT32), None, y],
+        [x, work.table_of_sizes(_concatenated(list(sources.values())), (length,), INT32), None, y],
         y.size // inner * quads(inner),
         sizes=padded(y.shape[:rank], TAKE_RANK, 1),
         x_strides=padded(x.strides[:rank], TAKE_RANK, 0),

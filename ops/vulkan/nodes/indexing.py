@@ -9,9 +9,10 @@ from ...ir.declined import Declined
 from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div
 from ...ir.schema import require
+from ...ir.tracing import most
 from ...ir.types import INT32
 from ..tensors import quads
-from ..work import MAX_ITERATIONS, REPORT, THREADS, Work
+from ..work import MAX_ITERATIONS, REPORT, THREADS, OfSizes, Work
 from .lines import LONGEST_LINE, MAX, SUM, around, lane_count
 from .registry import MOVABLE, Accepted, Target, answers
 
@@ -35,7 +36,7 @@ def gather(node: Node, target: Target) -> Accepted:
             "gather",
             [x, work.operand(indices).words(), REPORT, work.operand(node.output).words().reshape(outer, count, inner)],
             outer * count * quads(inner),
-            explain=lambda _, index: check_indices(np.array([index]), size, wrap),
+            explain=OfSizes(lambda size, _, index: check_indices(np.array([index]), size, wrap), [size]),
             INDEX_WORDS=_words(indices),
             outer=outer,
             count=count,
@@ -56,10 +57,10 @@ def segment_reduce(node: Node, target: Target) -> Accepted | Declined:
     entries, segments = (indices or table).type.sizes[0], lengths.type.size
     if reduction not in ("sum", "mean", "max"):
         return Declined(f"the shader has no reduction '{reduction}'")
-    if max(entries, segments) > LONGEST_LINE:
+    if most(entries, segments) > LONGEST_LINE:
         return Declined(f"the shader takes at most {LONGEST_LINE:,} entries")
 
-    def explain(code: int, number: int) -> None:
+    def explain(rows: int, entries: int, code: int, number: int) -> None:
         if code == _BAD_INDEX:
             check_indices(np.array([number]), rows, wrap=False)
         require(number >= 0, "lengths must not be negative")
@@ -73,7 +74,7 @@ def segment_reduce(node: Node, target: Target) -> Accepted | Declined:
             "segment_bounds",
             [work.operand(lengths).words(), picks, REPORT, bounds],
             THREADS + entries,
-            explain=explain,
+            explain=OfSizes(explain, [rows, entries]),
             LENGTH_WORDS=_words(lengths),
             INDEX_WORDS=_words(indices),
             segments=segments,
@@ -82,8 +83,8 @@ def segment_reduce(node: Node, target: Target) -> Accepted | Declined:
         )
         y, lines = work.operand(node.output).reshape(segments, width), segments * quads(width)
         # One segment may hold all the entries.
-        fewest_lanes = 1 << (ceil_div(entries + 1, MAX_ITERATIONS + 1) - 1).bit_length()
-        lanes = max(lane_count(work, lines, ceil_div(entries + 1, segments), are_rows=False), fewest_lanes)
+        fewest_lanes = ceil_div(entries + 1, MAX_ITERATIONS + 1)
+        lanes = lane_count(work, lines, ceil_div(entries + 1, segments), are_rows=False, fewest=fewest_lanes)
         work.dispatch(
             "segment_reduce",
             [work.operand(table).reshape(rows, width), bounds, scales, y],

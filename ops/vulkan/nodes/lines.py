@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ir.rounding import ceil_div, round_up
+from ...ir.tracing import least, most
 from ..tensors import Tensor, quads
 from ..work import MAX_ITERATIONS, THREADS, Work
 
@@ -13,6 +14,8 @@ SUM, MAX, MIN = range(3)
 QUADS_PER_LANE = 4
 """Fewer are not worth the barriers at which lanes combine their results."""
 LONGEST_LINE = MAX_ITERATIONS * THREADS
+LANE_COUNTS = 1, 8, 32, THREADS
+"""Few, since each needs a plan of its own."""
 PART_QUADS = 1024
 """A longer line is reduced in parts, which keeps the device busy and the sums accurate."""
 
@@ -23,13 +26,13 @@ def around(x: Tensor, axis: int) -> Tensor:
     return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
 
 
-def lane_count(work: Work, lines: int, items: int, are_rows: bool) -> int:
+def lane_count(work: Work, lines: int, items: int, are_rows: bool, fewest: int = 1) -> int:
     """How many threads share a line. Neighbouring threads should read neighbouring memory."""
     wanted = ceil_div(work.adapter.parallel_threads, lines)
     if work.adapter.kind != "software":
-        wanted = max(wanted, 32) if are_rows else min(wanted, THREADS // min(lines, 8))
-    lanes = max(min(wanted, items // QUADS_PER_LANE), ceil_div(items, PART_QUADS))
-    return min(1 << (lanes - 1).bit_length(), THREADS)
+        wanted = most(wanted, 32) if are_rows else least(wanted, THREADS // least(lines, 8))
+    lanes = most(least(wanted, items // QUADS_PER_LANE), ceil_div(items, PART_QUADS), fewest)
+    return next((count for count in LANE_COUNTS[:-1] if lanes <= count), THREADS)
 
 
 def dispatch_lines(
@@ -38,7 +41,7 @@ def dispatch_lines(
     """The first tensor is [outer, extent, inner]. The result is that too, or [outer * parts, inner]."""
     assert tensors[0] is not None
     outer, extent, inner = tensors[0].shape
-    part_extent, are_rows = part_extent or extent, inner == 1
+    part_extent, are_rows = extent if part_extent is None else part_extent, bool(inner == 1)
     lines = outer * ceil_div(extent, part_extent) * quads(inner)
     items = quads(part_extent) if are_rows else part_extent
     lanes = lane_count(work, lines, items, are_rows)

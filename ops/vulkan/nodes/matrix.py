@@ -5,8 +5,7 @@ import math
 from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div, round_up
-from ...ir.strided import collapsed
-from ..tensors import Tensor
+from ..tensors import Tensor, joined
 from ..work import Work
 from .chains import Link, evaluate, scalar
 from .copies import dense_copy, with_rows
@@ -34,7 +33,8 @@ def dense(node: Node, target: Target) -> Accepted | Declined:
                 work, node, "dense", shape, lambda w: w.transpose(1, 0).reshape(1, 1, depth, width), columns
             )
             residual = epilogue.residual and by_group(epilogue.residual[:, columns], 1)
-            multiply(work, by_group(x, 1), w, by_group(y[:, columns], 1), epilogue._replace(residual=residual))
+            own = epilogue._replace(residual=residual)
+            multiply(work, by_group(x, 1), w, by_group(y[:, columns], 1), own, has_weights=True)
 
     is_fixed = all(x.is_constant for x in node.inputs[1:3] if x)
     return layer(node, dispatch)._replace(cut_up=[weights] if is_fixed else [])
@@ -65,7 +65,9 @@ def attention(node: Node, target: Target) -> Accepted | Declined:
     if keys > LONGEST_LINE:
         return Declined(f"the shader takes at most {LONGEST_LINE:,} keys")
     batch = node.output.type.sizes[0]
-    items_at_once = min(batch, target.limits.binding_bytes // item_bytes)
+    items_at_once = target.limits.binding_bytes // item_bytes
+    if batch <= items_at_once:
+        items_at_once = batch
 
     def by_head(x: Tensor, count: int) -> Tensor:
         """[batch, key head, query head that shares it, position, feature]."""
@@ -79,7 +81,8 @@ def attention(node: Node, target: Target) -> Accepted | Declined:
         k, v = as_right_factor(work, k.with_axis_last(3)), as_right_factor(work, v)
         masks = [_mask(work, work.operand(x), (batch, heads, queries, keys)) for x in node.operands[3:]]
         room = work.temporary((items_at_once, *q.shape[1:4], keys))
-        for start in range(0, batch, items_at_once):
+        for turn in range(ceil_div(batch, items_at_once)):
+            start = turn * items_at_once
             items, scores = slice(start, start + items_at_once), room[: batch - start]
             added = [by_head(mask, heads)[items] for mask in masks]
             _score(work, [q[items], k[items], scores], float(node.attrs["scale"]), *added)
@@ -112,7 +115,7 @@ def _mask(work: Work, mask: Tensor, shape: tuple[int, ...]) -> Tensor:
 def _multiply_batches(work: Work, tensors: list[Tensor], scale: float = 1.0) -> None:
     """x, w, y and perhaps a residual, with any number of batch axes."""
     batch = tensors[2].shape[:-2]
-    corners = collapsed(*(x.broadcast((*batch, *x.shape[-2:]))[(*[slice(None)] * len(batch), 0, 0)] for x in tensors))
+    corners = joined(*(x.broadcast((*batch, *x.shape[-2:]))[(*[slice(None)] * len(batch), 0, 0)] for x in tensors))
     if len(corners[0].shape) < 2:
         corners = [x.reshape(1, math.prod(batch)) for x in corners]
     tensors = [

@@ -5,6 +5,7 @@ import numpy as np
 from ...defs.epilogue import RESIDUAL
 from ...ir.declined import Declined
 from ...ir.graph import Node
+from ...ir.tracing import least
 from ...ir.types import FLOAT32
 from ..shaders.maps import attr_pair
 from ..tensors import Tensor
@@ -91,7 +92,7 @@ def lrn(node: Node, target: Target) -> Accepted | Declined:
             "lrn",
             [x, None, None, y],
             x.size,
-            turns=min(size, x.shape[1]),
+            turns=least(size, x.shape[1]),
             SCALE_ONLY=node.op == "LRNScale",
             count=x.size,
             channels=x.shape[1],

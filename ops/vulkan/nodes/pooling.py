@@ -10,7 +10,7 @@ from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.types import INT32
 from ..tensors import quads
-from ..work import Work
+from ..work import OfSizes, Work
 from .convolution import unfit_window
 from .products import MAX_WINDOW_RANK, window_parameters
 from .registry import Accepted, Target, answers, everything
@@ -23,12 +23,16 @@ def pool(node: Node, target: Target) -> Accepted | Declined:
     # With channels first, each channel is an image of its own.
     images, channels = (shape[0], shape[-1]) if channels_last else (shape[0] * shape[1], 1)
 
+    def cells(*sizes: int) -> np.ndarray:
+        counts = counted_cells(window.axes(sizes, node.attrs["kernel"]), window, node.attrs["divisor"])
+        return np.concatenate([np.ones(MAX_WINDOW_RANK - len(sizes), int), *counts])
+
     def build(work: Work) -> None:
         x, y = (work.operand(value).reshape(value.type.size // channels, channels) for value in everything(node))
         counted = None
         if node.op == "AveragePool":
-            cells = [np.ones(MAX_WINDOW_RANK - len(axes), int), *counted_cells(axes, window, node.attrs["divisor"])]
-            counted = work.table(np.concatenate(cells), INT32)
+            length = MAX_WINDOW_RANK - len(axes) + sum(axis.count for axis in axes)
+            counted = work.table_of_sizes(OfSizes(cells, [axis.size for axis in axes]), [length], INT32)
         work.dispatch(
             "pool",
             [x, counted, None, y],

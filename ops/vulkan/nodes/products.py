@@ -49,7 +49,7 @@ def as_right_factor(work: Work, w: Tensor) -> Tensor:
     if w.is_vectorized:
         return w
     result = work.temporary((*w.shape[:-1], round_up(w.shape[-1], 4)), w.dtype)
-    copy(work, w, result.along(len(w.shape) - 1, slice(w.shape[-1])))
+    copy(work, w, result.part(len(w.shape) - 1, 0, w.shape[-1]))
     return result
 
 
@@ -62,14 +62,16 @@ def multiply(
     *,
     window: Sequence[Axis] = (),
     scale: float = 1.0,
+    has_weights: bool = False,
 ) -> None:
     """y = epilogue(scale * x @ w). All have two batch axes, which broadcast, and contiguous rows.
 
     With a `window`, the rows of `x` are pixels, and each row of `y` multiplies the pixels of one window.
+    `has_weights` says that the sizes of `w` are the same in every call.
     """
     *batch, rows, columns = y.shape
     depth, batches = x.shape[-1] * math.prod(axis.kernel for axis in window), math.prod(batch)
-    tiling = choose_tiling(work.adapter, batches, rows, columns, depth, halves=x.dtype == w.dtype == FLOAT16)
+    tiling = choose_tiling(work.adapter, batches, rows, columns, depth, x.dtype == w.dtype == FLOAT16, has_weights)
     sizes: dict[str, Any] = {
         "batches": batches,
         "inner_batches": batch[1],
@@ -83,7 +85,7 @@ def multiply(
         parameters |= {f"{name}_strides": t.steps[:3] for name, t in tensors.items() if t} | epilogue.parameters()
         work.dispatch(shader, list(tensors.values()), threads, part_depth=tiling.part_depth, **sizes, **parameters)
 
-    tile, is_whole = tiling.tile, tiling.parts == 1
+    tile, is_whole = tiling.tile, bool(tiling.parts == 1)
     sums = y if is_whole else work.temporary((*batch, tiling.parts * rows, round_up(columns, 4)))
     dispatch(
         tile.shader,

@@ -5,9 +5,10 @@ import numpy as np
 from ...defs.recurrence import GATES
 from ...ir.declined import Declined
 from ...ir.graph import Node
-from ...ir.rounding import ceil_div
+from ...ir.rounding import ceil_div, round_up
+from ...ir.tracing import least, most
 from ...ir.types import INT32
-from ..work import MAX_ITERATIONS, THREADS, Work
+from ..work import MAX_ITERATIONS, THREADS, OfSizes, Work
 from .copies import copy
 from .registry import Accepted, Target, answers
 
@@ -23,25 +24,25 @@ def recurrence(node: Node, target: Target) -> Accepted | Declined:
         return Declined(f"the shader takes at most {MAX_UNITS:,} units")
     width = GATES[cell] * units
     step_turns = ceil_div(units, THREADS) * (units + 4) * (2 if cell == "gru" else 1)
-    steps_at_once = min(max(MAX_ITERATIONS // step_turns, 1), steps)
+    steps_at_once = max(MAX_ITERATIONS // step_turns, 1)
 
     def build(work: Work) -> None:
         x, weights, bias, *initial = (work.operand(value) for value in node.inputs[:5] if value)
         y, *last = map(work.operand, node.outputs)
         given = node.input(5)
-        lengths = work.operand(given) if given else work.table(np.full(batch, steps), INT32)
+        lengths = work.operand(given) if given else work.table_of_sizes(OfSizes(np.full, [batch, steps]), [batch], INT32)
         layer, tape = work.temporary((sides, units + 1, width)), work.temporary((steps + 2, batch, sides, units))
         states = [tape[steps + index].transpose(1, 0, 2) for index in range(len(initial))]
         for source, place in zip(
             [weights.transpose(0, 2, 1), bias, *initial], [layer[:, :units], layer[:, units], *states], strict=True
         ):
             copy(work, source, place)
-        for first in range(0, steps, steps_at_once):
+        for first in range(0, round_up(steps, steps_at_once), steps_at_once):
             work.dispatch(
                 "recurrence",
                 [x, layer, lengths, tape],
                 batch * sides * THREADS,
-                turns=steps_at_once * step_turns,
+                turns=least(steps_at_once, steps) * step_turns,
                 UNITS=units,
                 GATES=GATES[cell],
                 RESETS_FIRST=cell == "gru",
@@ -50,10 +51,10 @@ def recurrence(node: Node, target: Target) -> Accepted | Declined:
                 sides=sides,
                 backwards=sum(is_reversed << side for side, is_reversed in enumerate(backwards)),
                 first=first,
-                last=min(first + steps_at_once, steps),
+                last=least(first + steps_at_once, steps),
             )
         for source, result in zip([tape[:steps], *states], [y, *last], strict=True):
             copy(work, source, result)
 
-    largest = 4 * sides * max((steps + 2) * batch * units, (units + 1) * width)
+    largest = 4 * sides * most((steps + 2) * batch * units, (units + 1) * width)
     return target.too_large("its states or weights", largest) or Accepted(build)

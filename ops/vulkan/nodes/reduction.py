@@ -5,9 +5,9 @@ import math
 from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div
-from ..work import MAX_ITERATIONS, THREADS, Work
+from ..work import MAX_ITERATIONS, Work
 from .copies import dense_copy
-from .lines import MAX, MIN, SUM, around, lane_count, reduce_lines
+from .lines import LANE_COUNTS, MAX, MIN, SUM, around, lane_count, reduce_lines
 from .registry import Accepted, Target, answers
 
 _OPERATIONS = {"ReduceSum": SUM, "ReduceMean": SUM, "ReduceMax": MAX, "ReduceMin": MIN}
@@ -36,7 +36,7 @@ def reduce(node: Node, target: Target) -> Accepted:
 def rank(node: Node, target: Target) -> Accepted | Declined:
     source, axis, is_top_k = node.operands[0], node.attrs["axis"], node.op == "TopK"
     k, extent = node.outputs[0].type.sizes[axis] if is_top_k else 1, source.type.sizes[axis]
-    fewest_lanes = next((n for n in (1, 8, 32, THREADS) if k * (ceil_div(extent, n) + 8) <= MAX_ITERATIONS), None)
+    fewest_lanes = next((n for n in LANE_COUNTS if k * (ceil_div(extent, n) + 8) <= MAX_ITERATIONS), None)
     if fewest_lanes is None:
         return Declined("the shader searches the axis once for each result, which would take too long")
 
@@ -44,7 +44,7 @@ def rank(node: Node, target: Target) -> Accepted | Declined:
         x, indices = around(work.operand(source), axis), work.operand(node.outputs[-1])
         values = work.operand(node.outputs[0]) if is_top_k else work.temporary(indices.shape)
         outer, _, inner = x.shape
-        lanes = max(lane_count(work, outer * inner, extent, inner == 1), fewest_lanes)
+        lanes = lane_count(work, outer * inner, extent, inner == 1, fewest_lanes)
         work.dispatch(
             "rank",
             [x, None, values, indices.words()],

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
+from ...ir.tracing import most
 from ...ir.types import FLOAT32
 from ..driver import Limits
 from ..tensors import AS_FLOATS, AS_WORDS, stored_dtype
@@ -81,7 +82,7 @@ def answer(node: Node, target: Target) -> Accepted | Declined:
     if isinstance(accepted, Declined):
         return accepted
     bound = [x.type for x in everything(node) if x not in accepted.cut_up]
-    largest = max(x.size * stored_dtype(x.dtype, target.floats).itemsize for x in bound)
+    largest = most(*(x.size * stored_dtype(x.dtype, target.floats).itemsize for x in bound))
     return target.too_large("one of its tensors", largest) or accepted
 
 

@@ -1,10 +1,13 @@
 """Choose the shader, the tile and the cut of the depth for a matrix product, from its sizes and the device."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...ir.rounding import ceil_div, round_up
+from ...ir.tracing import least
 from ..driver import Adapter, Limits
 from ..driver.adapters import CooperativeShape
 from ..work import THREADS
@@ -39,43 +42,57 @@ class Tiling(NamedTuple):
     parts: int
 
     @property
-    def turns(self) -> float:
+    def turns(self) -> int:
         """As `Work.dispatch` counts them."""
-        return self.tile.cost * round_up(self.part_depth, _SLICE) / _TURN
+        return ceil_div(math.ceil(self.tile.cost) * round_up(self.part_depth, _SLICE), _TURN)
 
 
-def choose_tiling(adapter: Adapter, batches: int, rows: int, columns: int, depth: int, halves: bool) -> Tiling:
-    """The quickest by a simple model: large tiles load least, but small ones and a cut depth fill the device."""
+def choose_tiling(
+    adapter: Adapter, batches: int, rows: int, columns: int, depth: int, halves: bool, has_weights: bool
+) -> Tiling:
+    """Sizes that may vary count as the next power of four, so that one choice serves many, whichever came first."""
     if rows <= _FEW_ROWS:
-        tiles = [_few_rows(rows)]
-    elif halves and adapter.matrices and min(rows, columns, depth) >= 32 and _fits(adapter.matrices, adapter.limits):
+        tiles = [_few_rows(int(rows))]
+    elif halves and adapter.matrices and _fits(adapter.matrices, adapter.limits) and least(rows, columns, depth) >= 32:
         tiles = [_on_matrix_hardware(adapter.matrices)]
     else:
         tiles = register_tiles(adapter.limits)
+    rounded = int if has_weights else _power_of_four
+    sizes = rounded(batches), int(rows) if rows <= _FEW_ROWS else _power_of_four(rows), rounded(columns), rounded(depth)
+    return _tiling(*_quickest(adapter, tiles, *sizes), batches, rows, columns, depth)
+
+
+def _power_of_four(size: int) -> int:
+    power = 1
+    while size > power:
+        power *= 4
+    return power
+
+
+def _quickest(
+    adapter: Adapter, tiles: Sequence[Tile], batches: int, rows: int, columns: int, depth: int
+) -> tuple[Tile, int]:
+    """By a simple model: large tiles load least, but small ones and a depth cut into parts fill the device."""
     results = batches * rows * round_up(columns, 4)
     capacity = adapter.parallel_threads
 
-    def time(tiling: Tiling) -> float:
-        tile = tiling.tile
-        product = max(1, tiling.groups * tile.threads / capacity) * round_up(tiling.part_depth, _SLICE) * tile.cost
-        return product + (tiling.parts > 1) * (_DISPATCH + 2 * _FETCH * tiling.parts * results / capacity)
+    def time(choice: tuple[Tile, int]) -> float:
+        tile, groups, part_depth, parts = _tiling(*choice, batches, rows, columns, depth)
+        product = max(1, groups * tile.threads / capacity) * round_up(part_depth, _SLICE) * tile.cost
+        return product + (parts > 1) * (_DISPATCH + 2 * _FETCH * parts * results / capacity)
 
     most_parts = min(_MOST_PARTS, depth // _SHALLOWEST_PART, adapter.limits.binding_bytes // (4 * results))
-    tilings = (
-        Tiling(tile, batches * ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns) * parts, part_depth, parts)
-        for tile in tiles
-        for part_depth, parts in _cuts(depth, most_parts)
-    )
-    return min(tilings, key=time)
+    cuts = [ceil_div(depth, _DEEPEST_PART)]
+    while 2 * cuts[-1] <= most_parts:
+        cuts.append(2 * cuts[-1])
+    return min(itertools.product(tiles, cuts), key=time)
 
 
-def _cuts(depth: int, most_parts: int) -> Iterator[tuple[int, int]]:
-    wanted = ceil_div(depth, _DEEPEST_PART)
-    while True:
-        part_depth = round_up(ceil_div(depth, wanted), _DEPTH_STEP)
-        yield min(part_depth, depth), ceil_div(depth, part_depth)
-        if (wanted := 2 * wanted) > most_parts:
-            return
+def _tiling(tile: Tile, most_parts: int, batches: int, rows: int, columns: int, depth: int) -> Tiling:
+    part_depth = least(round_up(ceil_div(depth, most_parts), _DEPTH_STEP), depth)
+    parts = 1 if most_parts == 1 else ceil_div(depth, part_depth)
+    groups = batches * ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns) * parts
+    return Tiling(tile, groups, part_depth, parts)
 
 
 def _few_rows(rows: int) -> Tile:

@@ -2,12 +2,13 @@
 
 import functools
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ir.tracing import is_traced
 from ..driver import PUSH_BYTES
 from .spirv_module import (
     DECORATE,
@@ -25,6 +26,21 @@ from .spirv_module import (
 
 FOLDER = Path(__file__).parent
 _MODULES_KEPT = 256
+
+
+class Push(NamedTuple):
+    """A dispatch's push constants, as far as they hold for every size."""
+
+    fixed: bytes
+    sizes: Sequence[tuple[int, int]]
+    """The offset and the value of each that is still missing."""
+    first_group_at: int
+
+    def filled(self, number: Callable[[Any], int], first_group: int) -> bytes:
+        push = bytearray(self.fixed)
+        for offset, size in (*self.sizes, (self.first_group_at, first_group)):
+            struct.pack_into("i", push, offset, number(size))
+        return bytes(push)
 
 
 class Shader:
@@ -54,16 +70,20 @@ class Shader:
         self._functions = {name.partition("(")[0]: subject[0] for subject, name in names.items() if "(" in name}
         self._map_calls = [at for at, callee in callees.items() if callee == self._functions.get("map_Identity")]
 
-    def encode(self, parameters: Mapping[str, Any]) -> tuple[tuple[tuple[int, bytes], ...], bytes]:
-        """The specialization constants and the push constants. A sequence fills consecutive ones."""
-        constants, push = [], bytearray(PUSH_BYTES)
+    def encode(self, parameters: Mapping[str, Any]) -> tuple[tuple[tuple[int, bytes], ...], Push]:
+        """The specialization constants, which pin a size, and the push constants. A sequence fills consecutive ones."""
+        constants, push, sizes = [], bytearray(PUSH_BYTES), []
         for name, value in parameters.items():
-            words = [_word(item) for item in (value if isinstance(value, Sequence) else [value])]
-            if name in self._ids:
-                constants += list(enumerate(words, self._ids[name]))
-            else:
-                push[self._offsets[name] : self._offsets[name] + 4 * len(words)] = b"".join(words)
-        return tuple(sorted(constants)), bytes(push)
+            for index, item in enumerate(value if isinstance(value, Sequence) else [value]):
+                if name in self._ids:
+                    constants.append((self._ids[name] + index, _word(item)))
+                    continue
+                offset = self._offsets[name] + 4 * index
+                if is_traced(item):
+                    sizes.append((offset, item))
+                else:
+                    push[offset : offset + 4] = _word(item)
+        return tuple(sorted(constants)), Push(bytes(push), sizes, self._offsets["first_group"])
 
     def module(self, maps: tuple[str, ...], constants: Sequence[tuple[int, bytes]]) -> bytes:
         """The code for a driver, with the maps in it, and those of the constants that not every driver can apply."""
