@@ -1,14 +1,13 @@
 """Strided views of device memory, and how each dtype is stored there."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ..ir.rounding import ceil_div
-from ..ir.strided import Strided, collapsed
+from ..ir.strided import Strided
 from ..ir.tracing import least, most, simplest
 from ..ir.types import BOOL, FLOAT32, INT32, INT64
 
@@ -64,8 +63,7 @@ class Tensor(Strided[Position]):
     __slots__ = ()
 
     def __init__(self, data: Position, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
-        self.data, self.shape = data, tuple([1 if size == 1 else simplest(size) for size in shape])
-        self.strides = tuple(map(simplest, strides))
+        self.data, self.shape, self.strides = data, with_plain_ones(shape), tuple(map(simplest, strides))
 
     def __hash__(self) -> int:
         return hash(self.data.home)  # that of a size would pin it
@@ -74,17 +72,19 @@ class Tensor(Strided[Position]):
         """No index may be negative, and no slice have a step."""
         cuts = index if isinstance(index, tuple) else (index,)
         offset, shape, strides = 0, [], []
-        for size, stride, cut in zip(self.shape, self.strides, itertools.chain(cuts, itertools.repeat(slice(None)))):  # noqa: B905
-            if isinstance(cut, slice):
-                first = 0 if cut.start is None else cut.start
-                shape.append((size if cut.stop is None else least(cut.stop, size)) - first)
-                strides.append(stride)
-            offset += stride * (first if isinstance(cut, slice) else cut)
+        for axis, (size, stride) in enumerate(zip(self.shape, self.strides, strict=True)):
+            cut = cuts[axis] if axis < len(cuts) else slice(None)
+            if not isinstance(cut, slice):
+                offset += stride * cut
+                continue
+            first = 0 if cut.start is None else cut.start
+            offset += stride * first
+            shape.append((size if cut.stop is None else least(cut.stop, size)) - first)
+            strides.append(stride)
         return type(self)(self.data + offset, tuple(shape), tuple(strides))
 
     def reshaped_in_place(self, *shape: int) -> Self | None:
-        _guard_joints([self])
-        return super().reshaped_in_place(*shape)
+        return Strided.reshaped_in_place(joined(self)[0], *shape)
 
     @property
     def dtype(self) -> np.dtype:
@@ -109,17 +109,28 @@ class Tensor(Strided[Position]):
         return self.halved(Position(self.data.home, INT32, 2 * self.data.offset))
 
 
-def joined(*views: Tensor) -> list[Tensor]:
-    """Views of one shape, with as few axes as all their strides allow."""
-    _guard_joints(views)
-    return collapsed(*views)
+AnyTensor = TypeVar("AnyTensor", bound=Tensor)
 
 
-def _guard_joints(views: Sequence[Tensor]) -> None:
-    """`collapsed` joins only the axes that follow each other in every call. After these guards, that is all that do."""
-    shape = views[0].shape
-    for outer, inner in itertools.pairwise(axis for axis, size in enumerate(shape) if size != 1):
-        all(x.strides[outer] == shape[inner] * x.strides[inner] for x in views)
+def with_plain_ones(shape: Sequence[int]) -> tuple[int, ...]:
+    """Guards which axes have one element."""
+    return tuple([1 if size == 1 else simplest(size) for size in shape])
+
+
+def joined(*views: AnyTensor) -> list[AnyTensor]:
+    """Like `collapsed`, but it joins all axes that follow each other in this call, and guards that."""
+    shape: list[int] = []
+    strides: list[list[int]] = []
+    for axis, size in enumerate(views[0].shape):
+        if size == 1:
+            continue
+        own = [x.strides[axis] for x in views]
+        if shape and strides[-1] == [size * stride for stride in own]:
+            shape[-1], strides[-1] = shape[-1] * size, own
+        else:
+            shape.append(size)
+            strides.append(own)
+    return [type(x)(x.data, tuple(shape), tuple([own[i] for own in strides])) for i, x in enumerate(views)]
 
 
 def padded(values: Sequence[int], length: int, fill: int) -> tuple[int, ...]:

@@ -15,7 +15,7 @@ from ..ir.tracing import is_traced, most, simplest
 from ..ir.types import FLOAT32, INT32
 from .driver import BINDINGS, Adapter
 from .shaders import Push, load_shader
-from .tensors import FLOAT16, Position, Tensor, store, stored_dtype
+from .tensors import FLOAT16, Position, Tensor, store, stored_dtype, with_plain_ones
 from .uploads import Upload, Uploads
 
 THREADS = 128
@@ -85,7 +85,7 @@ class Work:
         self._memory, self._uploads = memory, uploads
 
     def operand(self, value: Value) -> Tensor:
-        shape, dtype = value.type.sizes, stored_dtype(value.type.dtype, self.floats)
+        shape, dtype = with_plain_ones(value.type.sizes), stored_dtype(value.type.dtype, self.floats)
         if value.is_constant:
             return self.constant([value], "plain", shape, dtype, lambda target: store(target, value.array))
         place = self._memory.place(value)

@@ -72,6 +72,14 @@ def test_many_sizes_take_few_plans_and_give_the_same_bits_in_any_order(on_vulkan
     assert rising.plans_made == falling.plans_made <= 4
 
 
+def test_an_open_axis_of_one_element_needs_no_other_shaders_than_its_self_test(use_device):
+    use_device()
+    layer = init_net(w=noise(8, 3, 1, 1), b=noise(8)), net(operator("Conv", ["x", "w", "b"], "y", kernel=1, stride=2))
+    predictor, reference = (load(*layer, device=[name], optimization=0) for name in ("vulkan", "reference"))
+    for x in noise(2, 3, 13, 1), noise(2, 3, 1, 13), noise(2, 3, 13, 2):
+        np.testing.assert_allclose(predictor([x])[0], reference([x])[0], atol=1e-5)
+
+
 def test_alternating_sizes_are_recorded_once_and_memory_stays(on_vulkan, native, recordings):
     executor = on_vulkan(negation(noise(8)), native)
     executor([noise(1000)])

@@ -86,7 +86,7 @@ def _concatenated(tables: Sequence[OfSizes]) -> OfSizes:
 
 
 def take(work: Work, x: Tensor, sources: Mapping[int, OfSizes], y: Tensor, fill: float = 0) -> None:
-    """Fill the dense `y` from the positions `sources[axis]()` of the dense `x` along some axes. Position -1 is `fill`."""
+    """Fill the dense `y` from the positions `sources[axis]()` of the dense `x` along some axes. -1 is `fill`."""
     x, y, rank = x.words(), y.words(), max(sources) + 1
     inner = math.prod(x.shape[rank:])
     x, y = x.reshape(*x.shape[:rank], inner), y.reshape(*y.shape[:rank], inner)
