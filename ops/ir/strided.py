@@ -64,10 +64,6 @@ class Strided(Generic[Start]):
                 strides.append(stride * taken.step)
         return type(self)(self.data + offset, tuple(shape), tuple(strides))
 
-    def along(self, axis: int, cut: slice | range) -> Self:
-        taken = cut if isinstance(cut, range) else range(self.shape[axis])[cut]
-        return self.part(axis, taken.start, len(taken), taken.step)
-
     def part(self, axis: int, first: int, count: int, step: int = 1) -> Self:
         shape, strides = list(self.shape), list(self.strides)
         shape[axis], strides[axis] = count, strides[axis] * step

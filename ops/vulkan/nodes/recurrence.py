@@ -29,10 +29,8 @@ def recurrence(node: Node, target: Target) -> Accepted | Declined:
     def build(work: Work) -> None:
         x, weights, bias, *initial = (work.operand(value) for value in node.inputs[:5] if value)
         y, *last = map(work.operand, node.outputs)
-        given = node.input(5)
-        lengths = (
-            work.operand(given) if given else work.table_of_sizes(OfSizes(np.full, [batch, steps]), [batch], INT32)
-        )
+        given, whole = node.input(5), OfSizes(np.full, [batch, steps])
+        lengths = work.operand(given) if given else work.table_of_sizes(whole, [batch], INT32)
         layer, tape = work.temporary((sides, units + 1, width)), work.temporary((steps + 2, batch, sides, units))
         states = [tape[steps + index].transpose(1, 0, 2) for index in range(len(initial))]
         for source, place in zip(
