@@ -109,6 +109,7 @@ def random_bytes(*shape, dtype=np.uint8):
 )
 def test_integer_layers_give_the_same_numbers(agrees, op, shape, dtype, zeros, result):
     attrs = {"window": Window((2, 1), (1, 1), (1, 1, 1, 1)), "group": 2, "channels_last": True} if shape[2:] else {}
+    attrs |= {"output_padding": (1, 0)} if op == "ConvTranspose" else {}
     bias = floats(8) if result == "floats" else rng.integers(-999, 999, 8, np.int32)
     factors = np.abs(floats(8)) / 999
     scales = {"sums": [], "floats": [factors, np.array(0.5, np.float32)], "bytes": [factors]}[result]

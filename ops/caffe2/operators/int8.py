@@ -126,8 +126,8 @@ def conv_transpose(
 ) -> Value:
     window, adj = geometry.transposed_window(2)
     attrs = {"window": window, "output_padding": adj, "group": group, "channels_last": True}
-    operands = _images(x, geometry), filters_of(b, w, geometry), bias
-    return _layer(b, "QuantizedConvTranspose", *operands, result.rounding(), **attrs)
+    x, w = _images(x, geometry), filters_of(b, w, geometry)
+    return _layer(b, "QuantizedConvTranspose", x, w, bias, result.rounding(), **attrs)
 
 
 def _register_with_and_without_relu(suffix: str) -> None:
@@ -138,8 +138,8 @@ def _register_with_and_without_relu(suffix: str) -> None:
         b: Builder, x: Int8, w: Filters, bias: Bias | None = None, *, result: Result, geometry: Geometry, group: int = 1
     ) -> Value:
         attrs = {"window": geometry.window(2), "group": group, "channels_last": True}
-        operands = _images(x, geometry), filters_of(b, w, geometry), bias
-        return _layer(b, "QuantizedConv", *operands, result.rounding(relu), **attrs)
+        x, w = _images(x, geometry), filters_of(b, w, geometry)
+        return _layer(b, "QuantizedConv", x, w, bias, result.rounding(relu), **attrs)
 
     @operator(f"Int8Add{suffix}", f"Int8Sum{suffix}")
     def total(b: Builder, first: Int8, *others: Int8, result: Result) -> Value:

@@ -92,7 +92,9 @@ def quantized_sum(
     offset: float,
     **_: Any,
 ) -> Wire:
-    terms = [w.op("Mul", _centred(w, x, zero), factor) for x, zero, factor in zip(xs, zero_points, factors, strict=True)]
+    terms = [
+        w.op("Mul", _centred(w, x, zero), factor) for x, zero, factor in zip(xs, zero_points, factors, strict=True)
+    ]
     return _shifted_bytes(w, w.op("Sum", *terms), offset, rounding)
 
 
