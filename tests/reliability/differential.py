@@ -10,6 +10,7 @@ from reliability.guards import checked, guarded
 from reliability.random_caffe2 import random_caffe2
 from reliability.random_int8 import random_int8
 from reliability.random_onnx import random_onnx
+from reliability.random_quantized import random_quantized
 
 from recaffe.ops.ir.graph import Graph, NodeError, Value
 from recaffe.ops.ir.sizes import Size, Symbol, evaluate, lower_bound, symbols_in
@@ -26,7 +27,7 @@ TOLERANCE = 2e-4
 
 
 def random_case(seed, moves=None, is_varied=True):
-    generate = random_onnx if seed % 3 == 0 else random_int8 if seed % 10 == 4 else random_caffe2
+    generate = random_onnx if seed % 3 == 0 else {2: random_quantized, 4: random_int8}.get(seed % 10, random_caffe2)
     return generate(seed, moves or 1 + seed // 3 % MAX_MOVES, is_varied)
 
 
