@@ -31,7 +31,7 @@ class Layer(NamedTuple):
 
     @property
     def output_channels(self) -> int | None:
-        if self.node.op != "ConvTranspose":
+        if self.node.op not in ("ConvTranspose", "QuantizedConvTranspose"):
             return self.weights.type.shape[0]
         per_group = self.weights.type.shape[1]
         return None if per_group is None else per_group * self.group

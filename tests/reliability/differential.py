@@ -145,6 +145,14 @@ def assert_same_bits(calls, predictor, way):
 
 
 @without_fallback()
+def compare_on_one_graph(case):
+    """For models whose fusions may move a byte: the kernels give what the references give on the optimized graph."""
+    with checked(make_plan, None):
+        predictor = predictor_for(case, device="cpu", threads=2)
+        assert_close(predictor(case.feeds), plain_answer(predictor.graph(case.feeds), case.feeds), "at level 2")
+
+
+@without_fallback()
 def compare(case, on_vulkan=False, planner=make_plan, edit=None):
     """Returns the steps of the default level, on each device."""
     feeds = case.feeds

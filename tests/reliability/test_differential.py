@@ -13,7 +13,8 @@ from collections import Counter
 import pytest
 from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
-from reliability.differential import MAX_MOVES, compare, random_case
+from reliability.differential import MAX_MOVES, compare, compare_on_one_graph, random_case
+from reliability.random_quantized import random_quantized
 
 from recaffe.ops.cpu.jit import machine
 from recaffe.ops.vulkan import open_vulkan
@@ -60,6 +61,16 @@ def test_random_models(seed, moves):
 
 def test_the_models_reach_the_fused_paths():
     assert set(compare_seeds(FUSED_PATHS, is_varied=False)) >= set(FUSED_PATHS.values())
+
+
+def test_quantized_models_with_any_scales():
+    for seed in range(FIRST_SEED, FIRST_SEED + (GRAPHS // 10 or 30)):
+        case = random_quantized(seed, 1 + seed % MAX_MOVES, is_varied=bool(GRAPHS), is_exact=False)
+        try:
+            compare_on_one_graph(case)
+        except Exception as error:
+            error.add_note(f"seed {seed}:\n{case.text}")
+            raise
 
 
 def test_on_vulkan():

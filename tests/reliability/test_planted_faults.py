@@ -13,9 +13,9 @@ from reliability.spoiling import spoiling, with_params
 
 from recaffe.ops.buffers import ARENA, CACHE_LINE, HOST
 from recaffe.ops.cpu.kernels.attention import Attention
+from recaffe.ops.cpu.kernels.integer_operands import Margins
 from recaffe.ops.cpu.kernels.pipeline import Pipeline
 from recaffe.ops.cpu.kernels.product import Product
-from recaffe.ops.cpu.kernels.quantized import Margins
 from recaffe.ops.cpu.kernels.winograd import Winograd
 from recaffe.ops.cpu.launch import NOWHERE, floats
 from recaffe.ops.defs.epilogue import ACTIVATIONS, EPILOGUE_OPS, Activation
@@ -32,6 +32,7 @@ WRONG_ANSWER = r"at level \d|depends on the number of threads"
 ANY_MODELS = range(400)
 ONNX_MODELS = range(0, 1200, 3)
 """Only these compute with sizes."""
+QUANTIZED_MODELS = [seed for seed in range(2, 1200, 10) if seed % 3]
 
 
 def first_to_fail(error, match, planner=make_plan, seeds=ANY_MODELS, edit=None):
@@ -73,6 +74,17 @@ def let_an_activation_replace_another(site, second, node):
     return layer.build(site, activation=activation) if layer.has_activation else None
 
 
+@rule(Match("Quantize", Match("Dequantize", Operand("x")), name="node"))
+def drop_any_requantizing(site, node, x):
+    return x if x.type.dtype == node.output.type.dtype else None
+
+
+@rule(Match("QuantizedSum", name="node"))
+def round_ties_up(site, node):
+    """The least fault that there is: it moves a few bytes by one step."""
+    return None if node.attrs["offset"] else site.rebuild(node, *node.inputs, offset=1e-3).output
+
+
 @pytest.mark.parametrize(
     ("wrong", "before", "seeds"),
     [
@@ -81,6 +93,8 @@ def let_an_activation_replace_another(site, second, node):
         (take_sizes_that_broadcast_to_be_equal, "simplify_shapes", ONNX_MODELS),
         (take_a_size_not_to_be_0, "simplify_shapes", ONNX_MODELS),
         (let_an_activation_replace_another, "move_shuffles_after_depthwise", ANY_MODELS),
+        (drop_any_requantizing, "keep_bytes", QUANTIZED_MODELS),
+        (round_ties_up, "simplify_lookups", QUANTIZED_MODELS),
     ],
     ids=lambda x: x.rewrite.__name__ if hasattr(x, "rewrite") else "",
 )
