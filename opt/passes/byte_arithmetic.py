@@ -51,7 +51,8 @@ def round_in_layer(site: Site, quantize: Node) -> Outcome:
         return Declined("the layer's factors or bias can change between runs, or are out of range")
     operands, scale = Operands.of(node), np.float32(coding.scale)
     factors, bias = (
-        site.constant(x.array / scale) if x and x.type.dtype == FLOAT32 else x for x in (operands.factors, operands.bias)
+        site.constant(x.array / scale) if x and x.type.dtype == FLOAT32 else x
+        for x in (operands.factors, operands.bias)
     )
     inputs = operands._replace(factors=factors, bias=bias)[:-1]
     y = site.rebuild(node, *inputs, rounding=rounding_of(quantize, coding, low, high)).output
@@ -172,7 +173,10 @@ def _comes_from_bytes(view: View, value: Value, depth: int = 4) -> bool:
         return node is not None
     if not (depth and view.is_used_once(value)):
         return False
-    if node.op in REORDERING | ENLARGING | MAXIMA | {"AveragePool", "ReduceMean"} or node.definition.kind == "elementwise":
+    if (
+        node.op in REORDERING | ENLARGING | MAXIMA | {"AveragePool", "ReduceMean"}
+        or node.definition.kind == "elementwise"
+    ):
         return any(_comes_from_bytes(view, x, depth - 1) for x in node.operands)
     return node.op in QUANTIZED_LAYERS.values()
 

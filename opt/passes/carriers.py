@@ -40,7 +40,12 @@ def may_be_maximum_of_nothing(node: Node) -> bool:
         head, tail = window.pads[axis :: len(kernel)]
         overshoots = window.padding == "caffe" and window.strides[axis] > kernel[axis]
         fits_in_padding = head + tail >= kernel[axis] or (head and window.padding in ("ceil", "caffe"))
-        if window.dilations[axis] > 1 or max(head, tail) >= kernel[axis] or overshoots or (fits_in_padding and not size):
+        if (
+            window.dilations[axis] > 1
+            or max(head, tail) >= kernel[axis]
+            or overshoots
+            or (fits_in_padding and not size)
+        ):
             return True
     return False
 

@@ -34,7 +34,9 @@ def evaluate_constant_node(site: Site, node: Node) -> Outcome:
 @rule(Match(None, name="node"))
 def use_known_elements(site: Site, node: Node) -> Outcome:
     """A short vector may be known although its source is not, such as the channel count cut out of a shape."""
-    if node.op == "Dequantize" or any(value.type.content is None or None in value.type.content for value in node.outputs):
+    if node.op == "Dequantize" or any(
+        value.type.content is None or None in value.type.content for value in node.outputs
+    ):
         return None
     checked = (node.input(position) for position in node.definition.shape_inputs)
     if any(value is not None and not value.is_constant for value in checked):

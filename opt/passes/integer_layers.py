@@ -95,7 +95,9 @@ def _bias(site: Site, op: str, bias: Value, operands: Operands) -> Value:
     return node.folded(site.constants)[0]
 
 
-@rule(Match(AFFINE_OPS, _LAYER, Match("Dequantize", Const(), name="numbers", shared=True), name="step", commutative=True))
+@rule(
+    Match(AFFINE_OPS, _LAYER, Match("Dequantize", Const(), name="numbers", shared=True), name="step", commutative=True)
+)
 def dequantized_step(site: Site, step: Node, node: Node, numbers: Node) -> Outcome:
     """dense(x, w) + b == dense(x, w, b). Any other step gets its numbers as floats, to be folded as such."""
     layer, operands, b = Layer.of(node), Operands.of(node), numbers.output

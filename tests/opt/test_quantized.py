@@ -57,11 +57,15 @@ def fused(net, y, level=1):
 
 
 @pytest.mark.parametrize("dtype", [U8, I8])
-@pytest.mark.parametrize(("op", "rank", "group"), [("Conv", 2, 1), ("Conv", 1, 4), ("Conv", 3, 2), ("ConvTranspose", 2, 2)])
+@pytest.mark.parametrize(
+    ("op", "rank", "group"), [("Conv", 2, 1), ("Conv", 1, 4), ("Conv", 3, 2), ("ConvTranspose", 2, 2)]
+)
 def test_convolutions(net, op, rank, group, dtype):
     x, window = real(net, stored(net, 2, 4, *[5] * rank)), Window.unit(rank)._replace(pads=(1,) * 2 * rank)
     if op == "Conv":
-        y = net.Conv(x, filters(net, 8, 4 // group, *[3] * rank, dtype=dtype), net.weights(8), window=window, group=group)
+        y = net.Conv(
+            x, filters(net, 8, 4 // group, *[3] * rank, dtype=dtype), net.weights(8), window=window, group=group
+        )
     else:
         w = filters(net, 4, 4, 3, 3, axis=1, dtype=dtype)
         y = net.ConvTranspose(x, w, net.weights(8), window=window, group=group, output_padding=(0, 0))
@@ -70,7 +74,9 @@ def test_convolutions(net, op, rank, group, dtype):
 
 
 @pytest.mark.parametrize("is_added", [False, True])
-@pytest.mark.parametrize(("factor", "first", "dtype"), [(1, 0, np.int32), (1.01, 0, np.float32), (1, 2**31 - 9, np.float32)])
+@pytest.mark.parametrize(
+    ("factor", "first", "dtype"), [(1, 0, np.int32), (1.01, 0, np.float32), (1, 2**31 - 9, np.float32)]
+)
 def test_a_bias_stays_int32_if_it_counts_in_the_steps_of_the_sums(net, factor, first, dtype, is_added):
     x, w = real(net, stored(net, 40, 9)), real(net, net.constant(any_bytes(net, (3, 9), I8)), 0.003, 0)
     bias = real(net, net.constant([first, 7000, -9000], np.int32), np.float32(0.021) * np.float32(0.003) * factor, 0)

@@ -178,7 +178,9 @@ class RandomQuantized(RandomOnnx):
 
     def pad(self, x):
         shape = *x.shape[:2], x.shape[2] + 1, x.shape[3] + 2
-        self.moved(x, shape, "Pad", [0, 0, 1, 1, 0, 0, 0, 1], self.pick(0.0, 0.0, 0.7), mode=self.pick("constant", "edge"))
+        self.moved(
+            x, shape, "Pad", [0, 0, 1, 1, 0, 0, 0, 1], self.pick(0.0, 0.0, 0.7), mode=self.pick("constant", "edge")
+        )
 
     def resize(self, x):
         if math.prod(x.shape[2:]) < 200:
