@@ -116,7 +116,7 @@ class ScramblingCheck:
                 return
             if any(x.is_constant for x in graph.inputs):  # a shape that the call feeds would pass for the model's own
                 return
-            found = _first_to_scramble(graph, twin_graph, shapes, unlike, lowered.is_general)
+            found = first_to_scramble(graph, twin_graph, shapes, unlike, lowered.is_general)
         except (NodeError, RecaffeError):
             return
         if found:
@@ -147,7 +147,7 @@ class ScramblingCheck:
         trace, graph = Trace(), variant.graph
         traced = {name: tuple(trace.symbol(size, low=1) for size in shape) for name, shape in shapes.items()}
         try:
-            found = _first_to_scramble(graph, graph, traced, unlike_examples(self._net, traced), True, must_size=True)
+            found = first_to_scramble(graph, graph, traced, unlike_examples(self._net, traced), True, must_size=True)
         except UndeterminedError:
             return None
         return None if found else _Clearance(variant.guards, trace.program())
@@ -178,7 +178,7 @@ def _remedy(fed: Sizes, example: Sizes) -> Remedy | str:
     return "Feed it in that shape."
 
 
-def _first_to_scramble(
+def first_to_scramble(
     graph: Graph, twin: Graph, shapes: Shapes, unlike: Shapes, is_general: bool, must_size: bool = False
 ) -> tuple[Node, frozenset[str]] | None:
     """With the inputs to blame. `twin` is the graph for the examples, whose shapes are in `unlike`."""

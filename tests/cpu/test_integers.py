@@ -5,6 +5,7 @@ import pytest
 from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference
 
 from recaffe.ops.cpu import FUSIONS
+from recaffe.ops.cpu.nodes import integer_winograd
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.window import Window
@@ -65,6 +66,28 @@ def test_transposed_convolution(kernel, stride, pad, extra, group):
     attrs = {"window": Window((stride,) * 2, (1, 1), (pad,) * 4), "output_padding": (extra, 0), "group": group}
     conv = layer("QuantizedConvTranspose", codes(6, 5, kernel, kernel), 5 * group, channels_last=True, **attrs)
     assert_kernels_match(conv, codes(2, 4, 5, 6))
+
+
+@pytest.mark.parametrize(
+    ("shape", "columns", "pads"), [((2, 7, 10, 32), 45, (1, 1, 1, 1)), ((1, 30, 33, 64), 32, (0, 2, 0, 1))]
+)
+def test_winograd(monkeypatch, shape, columns, pads):
+    monkeypatch.setattr(integer_winograd, "PAYS", True)
+    attrs = {"window": Window((1, 1), (1, 1), pads), "channels_last": True}
+    conv, x = layer("QuantizedConv", codes(columns, shape[-1], 3, 3), columns, **attrs), codes(*shape)
+    assert "convolve_bytes_by_winograd" in on_cpu(graph_of(conv, x)).plan([x]).steps[0].work.kernels
+    assert_kernels_match(conv, x)
+
+
+def test_winograd_on_the_largest_sums(monkeypatch):
+    monkeypatch.setattr(integer_winograd, "PAYS", True)
+    w, zeros = np.zeros((32, 896, 3, 3), np.uint8), np.tile(np.uint8([255, 0]), 16)
+    w[1::2] = 255
+    operands, x = (fixed(w), None, None, fixed(0, np.uint8), fixed(zeros)), np.full((1, 4, 9, 896), 255, np.uint8)
+    x[:, :, 6] = 0
+    assert_kernels_match(
+        lambda b, x: b.add("QuantizedConv", x, *operands, window=Window.unit(2), channels_last=True), x
+    )
 
 
 def test_halves_round_to_even_before_the_zero_point_is_added():

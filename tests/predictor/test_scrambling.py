@@ -135,7 +135,7 @@ def test_new_sizes_are_neither_lowered_nor_followed_again(monkeypatch):
     predictor(picture((1, 4, 20, 30)))
     monkeypatch.setattr(scrambling, "specialize", None)
     predictor(picture((2, 4, 6, 30)))
-    monkeypatch.setattr(scrambling, "_first_to_scramble", None)
+    monkeypatch.setattr(scrambling, "first_to_scramble", None)
     for height in range(21, 40):
         assert predictor(picture((1, 4, height, 2 * height)))[0].shape == (1, 4, height // 2 * height)
 

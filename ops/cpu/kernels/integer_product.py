@@ -5,12 +5,14 @@ The dot instructions take raw bytes x and w. With z the zero point of x, and s t
 The second sum is worked out once for each row, and the last when the weights are packed.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
 from ..jit.integers import QUAD, IntRegister, IntVec, dot, load_ints, load_quads, splat_int
 from ..jit.machine import LANES, LINE
 from ..jit.records import Bytes, Floats, Ints, Longs
+from ..jit.values import Pointer, Vec
 from ..jit.vector import Lanes, Register, ceil_div, lanes, loop, when
 from .epilogue import anticipate
 from .grids import Grid, as_words, list_offsets, offset_at
@@ -20,17 +22,18 @@ from .tile import Lookahead, Tile, accumulate, row_blocks
 
 
 class BytePanels(NamedTuple):
-    """A panel has a row of `tile.width` quads for each quad of A's runs. In "small bytes", spilled rows follow."""
-
     data: Floats
+    """[panel, quad of A's runs, tile.width]"""
     filter_sums: Ints
     skews: Ints
     """Both are [panel, tile.width]."""
     is_skewed: int
-    spills_before: Longs
-    """For each panel and one more, the spilled rows of all earlier ones."""
+    spilled: Floats
+    """For "small bytes": further vectors of weights. See `nodes.byte_panels`."""
     spills: Ints
-    """For each spilled row, the run and the byte in it that it multiplies."""
+    """For each of those, the run and the byte in it that it multiplies."""
+    spills_before: Longs
+    """For each vector across the panels, and one more, the spills of all earlier ones."""
     tile: Tile
 
 
@@ -66,6 +69,16 @@ class _SpilledPositions(NamedTuple):
         return self.runs[self.spills[2 * row]] + self.spills[2 * row + 1]
 
 
+def _add_spills(
+    p: IntegerProduct, sums: Sequence[Sequence[Register[Vec]]], rows: Sequence[Pointer], panel: int
+) -> None:
+    b = p.b
+    for j, column in enumerate(zip(*sums, strict=True)):
+        first, stop = (b.spills_before[panel * b.tile.vectors + j + end] for end in (0, 1))
+        positions, totals = _SpilledPositions(b.spills + 2 * first, p.runs), [[total] for total in column]
+        accumulate(Tile.of(1, "small bytes"), totals, rows, b.spilled + first * LANES, stop - first, None, positions)
+
+
 @intrinsic
 def sum_rows(p: IntegerProduct, a: Bytes, count: int, offsets: Longs) -> None:
     quads = p.run_length // QUAD
@@ -85,12 +98,8 @@ def sum_rows(p: IntegerProduct, a: Bytes, count: int, offsets: Longs) -> None:
 def multiply_byte_panel(p: IntegerProduct, a: Bytes, group: int, count: int, index: int, offsets: Longs) -> None:
     """A block of rows times one panel."""
     b, tile, run_quads = p.b, p.b.tile, ceil_div(p.run_length, QUAD)
-    number, depth, spills = offset_at(p.groups.panel, group) + index, p.run_count * run_quads, tile.weights != "bytes"
-    before, after = (b.spills_before[number], b.spills_before[number + 1]) if spills else (0, 0)
-    panel, following = (
-        b.data + (number * depth + before) * tile.width,
-        b.data + ((number + 1) * depth + after) * tile.width,
-    )
+    number, depth = offset_at(p.groups.panel, group) + index, p.run_count * run_quads
+    panel = b.data + number * depth * tile.width
     starts = [index * tile.width + j * LANES for j in range(tile.vectors)]
     channels = [Lanes(group * p.groups.channel + start, p.columns - start) for start in starts]
     own = [number * tile.width + j * LANES for j in range(tile.vectors)]
@@ -99,15 +108,14 @@ def multiply_byte_panel(p: IntegerProduct, a: Bytes, group: int, count: int, ind
         rows = [first + i for i in range(height)]
         pixels = [group * p.groups.pixel + offsets[p.block_rows + row] for row in rows]
         sums = [[Register(start.as_bits()) for start in firsts] for _ in rows]
-        ahead = Lookahead.of(tile, following, depth, first, p.lookahead)
+        ahead = Lookahead.of(tile, panel + depth * tile.width, depth, first, p.lookahead)
         if p.y.gives == "floats":
             anticipate(p.y.out, pixels, channels)
         for run in loop(p.run_count):
             pointers, done = [a + (p.runs[run] + offsets[row]) for row in rows], run * run_quads
             accumulate(tile, sums, pointers, panel + done * tile.width, run_quads, ahead.after(done))
-        if spills:
-            pointers, positions = [a + offsets[row] for row in rows], _SpilledPositions(b.spills + 2 * before, p.runs)
-            accumulate(tile, sums, pointers, panel + depth * tile.width, after - before, None, positions)
+        if tile.weights == "small bytes":
+            _add_spills(p, sums, [a + offsets[row] for row in rows], number)
         with when(b.is_skewed != 0):
             for row, totals in zip(rows, sums, strict=True):
                 for at, total in zip(own, totals, strict=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..jit.halves import dot_pairs, load_bfloat16, load_float16
-from ..jit.integers import HAS_DOT, QUAD, IntVec, dot, splat_quad
+from ..jit.integers import HAS_DOT, QUAD, IntVec, dot, pair_products, splat_quad
 from ..jit.machine import LANES, LINE, REGISTERS
 from ..jit.records import Fixed
 from ..jit.values import Pointer, Vec
@@ -13,7 +13,7 @@ from ..jit.vector import Register, ceil_div, fma, load, loop, prefetch, when
 MAX_ROWS = 12
 """Each row needs a general register for its address."""
 PREFETCHED_LINES = 2
-BYTE_FORMATS = "bytes", "small bytes"
+INTEGER_FORMATS = "bytes", "small bytes", "shorts"
 
 
 class Tile(NamedTuple):
@@ -23,16 +23,19 @@ class Tile(NamedTuple):
     rows: Fixed[int]
     width: Fixed[int]
     weights: Fixed[str]
-    """How panels hold them: "float32", "float16", "bfloat16", "pairs" of bfloat16 from two successive rows, or "bytes"
-    from four. "small bytes" promise what `dot` calls `pairs_fit`. With bytes, the sums hold the bits of integers."""
+    """How panels hold them: "float32", "float16", "bfloat16", or "pairs" of bfloat16 from two successive rows.
+
+    Or as integers, whose bits the sums then hold: "shorts" of 16 bits from two rows, "bytes" from four, or "small
+    bytes" that promise what `dot` calls `pairs_fit`. A's rows are then addressed in bytes.
+    """
     row_words: Fixed[int]
     """The 32-bit words in a row of a panel."""
 
     @classmethod
     def of(cls, vectors: int, weights: str = "float32") -> "Tile":
         operands = vectors + 1
-        if weights in BYTE_FORMATS and not HAS_DOT:  # products need registers too, and widened bytes take two
-            operands = vectors + 3 if weights == "small bytes" else 2 * vectors + 3
+        if weights in INTEGER_FORMATS and not HAS_DOT:  # products need registers too, and widened bytes take two
+            operands += {"shorts": 1, "small bytes": 2, "bytes": vectors + 2}[weights]
         rows, width = min((REGISTERS - operands) // vectors, MAX_ROWS), vectors * LANES
         row_words = width // 2 if weights in ("float16", "bfloat16") else width
         return cls(vectors, 8 if rows == 9 else rows, width, weights, row_words)
@@ -83,16 +86,18 @@ def accumulate(
         if ahead is not None:
             for line in range(min(PREFETCHED_LINES, ceil_div(tile.row_words, LINE))):
                 prefetch(ahead.start + k * ahead.step + line * LINE)
-        is_bytes = tile.weights in BYTE_FORMATS
-        position = positions[k] if positions is not None else k * QUAD if is_bytes else k
+        in_bytes = tile.weights in INTEGER_FORMATS
+        position = positions[k] if positions is not None else k * QUAD if in_bytes else k
         for row, totals in zip(rows, sums, strict=True):
-            element = splat_quad(row + position).as_bits() if is_bytes else row[position]
+            element = splat_quad(row + position).as_bits() if in_bytes else row[position]
             for weight, total in zip(weights, totals, strict=True):
                 total.value = _multiply_add(tile, element, weight, total.value)
 
 
 def _multiply_add(tile: Tile, a: Vec, b: Vec, total: Vec) -> Vec:
-    if tile.weights in BYTE_FORMATS:
+    if tile.weights in INTEGER_FORMATS:
         sums, x, w = map(IntVec.bits_of, (total, a, b))
+        if tile.weights == "shorts":
+            return (sums + pair_products(x, w)).as_bits()
         return dot(sums, x, w, pairs_fit=tile.weights == "small bytes").as_bits()
     return dot_pairs(a, b, total) if tile.weights == "pairs" else fma(a, b, total)

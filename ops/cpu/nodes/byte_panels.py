@@ -2,7 +2,7 @@
 
 Without a dot instruction, x86 first adds the products of two neighbouring bytes in 16 bits, and saturates. That cannot
 happen if the two weights add up to at most 128 in size, and most do. The second of each other pair *spills* into a
-further row of the panel, which is zero elsewhere. So the sums are exact, at nearly that instruction's speed.
+further vector of weights, which is zero elsewhere. So the sums are exact, at nearly that instruction's speed.
 """
 
 import functools
@@ -17,6 +17,7 @@ from ...ir.rounding import ceil_div
 from ...ir.tracing import surely
 from ...ir.types import INT8, INT32, UINT8
 from ..jit.integers import ADDS_PAIRS, QUAD, WEIGHTS_ARE_SIGNED
+from ..jit.machine import LANES
 from ..kernels.integer_operands import BytePacking, pack_byte_panels
 from ..kernels.integer_product import BytePanels
 from ..kernels.tile import Tile
@@ -63,8 +64,9 @@ def _shift(dtype: np.dtype) -> int:
 class _Packed(NamedTuple):
     panels: np.ndarray
     sums: np.ndarray
-    spills_before: np.ndarray
+    spilled: np.ndarray
     spills: np.ndarray
+    spills_before: np.ndarray
 
 
 def packed_bytes(work: Work, b: ByteMatrices) -> BytePanels:
@@ -94,24 +96,23 @@ def _pack(b: ByteMatrices, tile: Tile) -> _Packed:
         sums[:, first * width :][:, : some.shape[1]] = some.sum((2, 3), INT32)
         words = padded_to(padded_to(some, 3, QUAD), 1, width).view(INT32)
         panels[:, first : first + step] = words.reshape(groups, words.shape[1] // width, width, runs * quads).mT
-    if tile.weights == "bytes":
-        return _Packed(panels, sums.ravel(), np.zeros(1, np.int64), np.zeros(2, INT32))
-    return _with_spills(panels.reshape(groups * per_group, runs * quads, width), sums.ravel(), quads)
+    every = panels.reshape(groups * per_group, runs * quads, width) if tile.weights == "small bytes" else []
+    spills = [_spill(vectors) for panel in every for vectors in np.split(panel, tile.vectors, 1)]
+    rows, spilled = zip(*spills, (np.zeros(1, np.int64), np.zeros((1, LANES), INT32)), strict=True)  # never empty
+    run, quad = np.divmod(np.concatenate(rows), max(quads, 1))
+    positions = np.stack([run, quad * QUAD], 1).astype(INT32)
+    return _Packed(panels, sums.ravel(), aligned(np.concatenate(spilled)), positions, np.cumsum([0, *map(len, rows)]))
 
 
-def _with_spills(panels: np.ndarray, sums: np.ndarray, run_quads: int) -> _Packed:
-    rows, spilled = [], []
-    for panel in panels:
-        first, second = (panel.view(INT8)[:, start::2] for start in (0, 1))
-        is_large = np.abs(first.astype(np.int16) + second) > 128
-        rows.append(np.flatnonzero(is_large.any(1)))
-        spilled.append(np.zeros((len(rows[-1]), panel.shape[1]), INT32))
-        spilled[-1].view(INT8)[:, 1::2] = second[rows[-1]] * is_large[rows[-1]]
-        second[is_large] = 0
-    whole = aligned_bytes(panels.nbytes + sum(x.nbytes for x in spilled)).view(INT32).reshape(-1, panels.shape[2])
-    np.concatenate([part for parts in zip(panels, spilled, strict=True) for part in parts], out=whole)
-    run, quad = np.divmod(np.concatenate([*rows, [0]]), max(run_quads, 1))
-    return _Packed(whole, sums, np.cumsum([0, *map(len, rows)]), np.stack([run, quad * QUAD], 1).astype(INT32))
+def _spill(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Take out of [row, LANES] quads what might saturate. Returns the rows that held some, and a vector for each."""
+    first, second = (vectors.view(INT8)[:, start::2] for start in (0, 1))
+    is_large = np.abs(first.astype(np.int16) + second) > 128
+    rows = np.flatnonzero(is_large.any(1))
+    spilled = np.zeros((len(rows), LANES), INT32)
+    spilled.view(INT8)[:, 1::2] = second[rows] * is_large[rows]
+    second[is_large] = 0
+    return rows, spilled
 
 
 def packed_on_each_run(work: Work, b: Value, zero: Value) -> BytePanels:
@@ -124,4 +125,4 @@ def packed_on_each_run(work: Work, b: Value, zero: Value) -> BytePanels:
     zeros = work.operand(zero).data, not surely(zero.type.size == 1), np.iinfo(b.type.dtype).min, _shift(b.type.dtype)
     params = BytePacking(source.data, groups, *zeros, depth, columns, tile.width, panels, sums, skews, count, per_task)
     work.add(Launch(pack_byte_panels, params, tasks))
-    return BytePanels(panels, sums, skews, True, NOWHERE, NOWHERE, tile)
+    return BytePanels(panels, sums, skews, True, NOWHERE, NOWHERE, NOWHERE, tile)

@@ -1,4 +1,4 @@
-"""Convolutions of bytes, as products of windows or by the depthwise kernel."""
+"""Convolutions of bytes, as products of windows, by Winograd's method or depthwise."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from ..kernels.product import Groups
 from ..launch import Address, Launch
 from ..operands import WordView, count_of, grid, line
 from ..work import Work
+from . import integer_winograd
 from .byte_panels import ByteMatrices, aligned, packed_bytes, padded_to
 from .integer_products import ByteInput, ByteRows, integer_product
 from .transposed import Phase, phase_pixels, transposed_margins, transposed_phases
@@ -50,6 +51,9 @@ def _product(
 
 def launch_convolution(work: Work, node: Node, zeros: np.ndarray, source: ByteInput, y: IntegerOutput) -> None:
     w, window = node.operands[1], node.attrs["window"]
+    if integer_winograd.applies(node):
+        work.add(integer_winograd.launch(work, node, zeros, source, y))
+        return
     _, depth, *kernel = map(int, w.type.sizes)
     axes = window.axes(source.x.shape[1:-1], kernel)
     x = source.readable(work, depth, window.margins(axes))
