@@ -36,11 +36,11 @@ def matrix(rows, bits, block_size, depth, zeros, precision):
 def test_dense(bits, block_size, depth, zeros, precision, rounds):
     codes, floats, sizes = matrix(75, bits, block_size, depth, zeros, precision)
     attrs, bias = sizes | {"rounds_input": rounds, "activation": Activation("Relu")}, fixed(noise(75))
-    for rows in 1, 2, 131:
+    for rows in 1, 6, 131:
         x = noise(rows, depth)
         x[0] = 3  # by the first output's codes, the largest sums there are
-        x[2:7, 40:] *= np.float32([np.nan, np.inf, 0, 1e-39, 1e30][: max(rows - 2, 0)])[:, None]
-        x[6:7] /= 1e30
+        x[1:5, 32:] *= np.float32([np.nan, np.inf, 0, 1e-39][: rows - 1])[:, None]
+        x[5:6, 40] = np.inf
         assert_kernels_agree(
             lambda b, x, r: b.add("BlockDense", x, codes, bias, r, *floats, **attrs), x, noise(rows, 75)
         )

@@ -18,7 +18,7 @@ from .tile import Tile, accumulate, row_blocks
 
 Sums = Sequence[Sequence[Register[Vec]]]
 
-FEW_ROWS = 2
+FEW_ROWS = 6
 """Up to so many rows of floats each unpack the weights in registers. More share a panel that is expanded once."""
 _WHOLE = 1.5 * 2**23
 """Adding it rounds to a whole number, which then lies in the low bits."""
@@ -183,11 +183,13 @@ def multiply_block(p: BlockProduct, top: int, count: int, first_panel: int, stop
         return
     for are_few in either(p.rows <= FEW_ROWS):
         if are_few:
+            padded = b.blocks * b.spans * b.span
             for row in loop(count):
-                _pad_row(b, p.a + (top + row) * p.pitch, scratch)
-                for panel in loop(stop_panel, first_panel):
+                _pad_row(b, p.a + (top + row) * p.pitch, scratch + row * padded)
+            for panel in loop(stop_panel, first_panel):
+                for row in loop(count):
                     for _, sums in tiles(panel, [(row, 1)]):
-                        _accumulate_floats(b, sums, scratch, panel)
+                        _accumulate_floats(b, sums, scratch + row * padded, panel)
         else:
             for panel in loop(stop_panel, first_panel):
                 _expand(b, panel, scratch)
