@@ -105,7 +105,7 @@ def test_a_tied_table_is_held_once(model, agrees, monkeypatch, body):
     weights |= {"w": numbers(np.uint8, 2100, 64), "s": np.float32(0.001), "z": np.uint8(99)}
     net = model(f"g (int64[N,T] ids) => (float[] y) {{ {body} }}", **weights)
     assert agrees(net, IDS) == "BlockGather BlockDense"
-    made, original = [], blocks._packed
-    monkeypatch.setattr(blocks, "_packed", lambda *arguments: made.append(1) or original(*arguments))
+    made, original = [], blocks.aligned_bytes
+    monkeypatch.setattr(blocks, "aligned_bytes", lambda *arguments: made.append(1) or original(*arguments))
     load(net, device="cpu")(IDS)
     assert len(made) == 1
