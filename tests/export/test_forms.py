@@ -152,3 +152,16 @@ def test_recurrence(agrees, cell, backwards):
     inputs = floats(sides, width, 5) / 2, floats(sides, width), *states, np.int32([2, 0, 6])
     examples = [floats(steps, 3, sides * width) for steps in (4, 7)]
     agrees("Recurrence", examples, *inputs, cell=cell, units=5, backwards=backwards)
+
+
+@pytest.mark.parametrize(("bits", "rounds", "has_zeros"), [(2, False, True), (4, True, False), (8, True, True)])
+def test_packed_weights(path, session_of, agrees, bits, rounds, has_zeros):
+    codes, sizes = rng.integers(0, 256, (5, 5 * bits), np.uint8), {"bits": bits, "block_size": 16, "depth": 37}
+    blocks = [floats(5, 3) / 2**bits, floats(5, 3)][: 1 + has_zeros]
+    rows = [floats(2, 37), np.zeros((1, 37), np.float32)]
+    agrees("BlockDense", rows, codes, floats(5), None, *blocks, rounds_input=rounds, **sizes)
+
+    builder, ids, at = Builder(), Value("ids", TensorType(np.dtype(np.int64), (None,))), np.array([4, -2, 0])
+    node = builder.node("BlockGather", constant(codes), ids, *map(constant, blocks), **sizes)
+    export_graph(builder.graph([ids], node.outputs), [ExportedInput("ids", ("count",))], ["y"], {}).save(path)
+    np.testing.assert_array_equal(session_of(path).run(None, {"ids": at}), node.evaluate([codes, at, *blocks]))
