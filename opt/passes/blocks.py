@@ -51,9 +51,6 @@ def _dense(
 def _matrix_behind(site: Site, w: Value, is_transposed: bool) -> BlockMatrix | Declined | None:
     """The packed form of `w` or of its transpose, if that comes from constant bytes."""
     node = site.view.producer(w)
-    while node is not None and node.op == "Transpose":
-        is_transposed ^= tuple(node.attrs["perm"]) == (1, 0)
-        node = site.view.producer(node.operands[0])
     if node is None or node.op != "Dequantize" or not all(x.is_constant for x in node.operands):
         return None
     stored, scale, zero = node.operands

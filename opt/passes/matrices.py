@@ -48,7 +48,7 @@ def quantize_before_flattening(site: Site, inner: Node, x: Value, rows: Value) -
     return [site.rebuild(inner, quantized, rows).output, *parameters]
 
 
-@rule(Match("Reshape", Match(("Dense", "QuantizedDense"), _ROWS, name="layer"), name="outer"))
+@rule(Match("Reshape", Match(("BlockDense", "Dense", "QuantizedDense"), _ROWS, name="layer"), name="outer"))
 def layer_takes_any_rank(site: Site, outer: Node, layer: Node, inner: Node, x: Value, rows: Value) -> Outcome:
     """dense(x as rows) == dense(x) as rows. Gemm takes only matrices, so exporters reshape before and after it."""
     matrix, target = inner.output.type, outer.operands[1]

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.defs.blocks import BlockMatrix
+from ...ops.defs.epilogue import RESIDUAL
 from ...ops.defs.quantized_layers import Operands
 from ...ops.ir.graph import Graph, Node, Value, constant
 from ...ops.ir.types import FLOAT32, INT64
@@ -36,16 +38,24 @@ def _projections(graph: Graph) -> dict[Hashable, list[Layer]]:
             wanted.update(node.operands[:3])
         elif wanted.isdisjoint(node.outputs):
             continue
-        elif node.op == "Dense":
+        elif node.op in ("BlockDense", "Dense"):
             layer = Layer.of(node)
             if not layer.has_epilogue and all(x.is_constant for x in node.operands[1:]):
-                layers[layer.x].insert(0, layer)
+                layers[layer.x, _packing(node)].insert(0, layer)
         elif node.op == "QuantizedDense":
             if key := _quantized_input(node):
                 layers[key].insert(0, Layer.of(node))
         elif node.definition.kind != "other":
             wanted.update(node.operands)
     return layers
+
+
+def _packing(node: Node) -> Hashable:
+    """What layers with packed weights must have in common to be joined."""
+    if node.op != "BlockDense":
+        return None
+    matrix = BlockMatrix.of(node)
+    return *matrix.attrs.values(), matrix.codes.type.shape[1], matrix.zeros is None, node.attrs["rounds_input"]
 
 
 def _quantized_input(node: Node) -> Hashable | None:
@@ -66,6 +76,10 @@ def _merged(layers: list[Layer], context: Context) -> list[Node]:
     biases = [layer.bias or draft.constant(np.zeros(n), dtype) for layer, n in zip(layers, widths, strict=True)]
     if first.node.op == "QuantizedDense":
         first = first._replace(node=replace(first.node, inputs=_with_joined_scaling(layers, widths)))
+    elif first.node.op == "BlockDense":
+        floats = zip(*(BlockMatrix.of(layer.node).operands[1:] for layer in layers), strict=True)
+        inputs = *first.node.inputs[: RESIDUAL + 1], *(draft.fold("Concat", *each, axis=0) for each in floats)
+        first = first._replace(node=replace(first.node, inputs=inputs))
     weights = draft.fold("Concat", *(layer.weights for layer in layers), axis=0)
     whole = first._replace(weights=weights, bias=draft.fold("Concat", *biases, axis=0)).build(draft)
     whole.name = "+".join(layer.node.output.name for layer in layers)  # no blob of the model holds this

@@ -31,6 +31,8 @@ def absorb_following_step(site: Site, step: Node, node: Node) -> Outcome:
         return affine
     if node.op in QUANTIZED_LAYERS.values():
         return _with_new_factors(site, node, affine)
+    if node.op == "BlockDense" and np.any(affine.scale != 1):
+        return Declined("other scales would no longer fit float16, nor be shared with an embedding table")
     bias = _constant_bias(layer)
     if bias is None or not (layer.weights.is_constant or np.all(affine.scale == 1)):
         return _CAN_CHANGE

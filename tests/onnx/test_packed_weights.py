@@ -27,7 +27,10 @@ def n_bits(model, bits, inputs, level=0, dtype="float", tail="y = Identity(z)"):
     call = f"com.microsoft.MatMulNBits<K=80, N=9, bits={bits}, block_size=32, accuracy_level={level}>(x, w, s{inputs})"
     floats = {"s": scales(9, 3), "real": scales(9, 3) * 900, "bias": scales(9), "gain": scales(9) * 300}
     weights = {name: each.astype({"float": np.float32}.get(dtype, dtype)) for name, each in floats.items()}
-    weights |= {"w": numbers(np.uint8, 9, 3, 4 * bits), "zeros": pack(numbers(np.uint8, 9, 3) % 2**min(bits, 7), bits)}
+    weights |= {
+        "w": numbers(np.uint8, 9, 3, 4 * bits),
+        "zeros": pack(numbers(np.uint8, 9, 3) % 2 ** min(bits, 7), bits),
+    }
     weights["groups"] = random.permutation(np.arange(80, dtype=np.int32) // 32)
     return model(f"g ({dtype}[N,80] x) => ({dtype}[] y) {{ z = {call} {tail} }}", **weights)
 
@@ -43,16 +46,26 @@ def test_inputs_may_be_dealt_to_the_blocks_in_any_order(model, noise):
     net, x = n_bits(model, 8, ", , groups"), noise(3, 80)
     w = {tensor.name: numpy_helper.to_array(tensor) for tensor in net.graph.initializer}
     real = (w["w"].reshape(9, -1)[:, :80] - np.float32(128)) * w["s"][:, w["groups"]]
-    np.testing.assert_allclose(load(net, device="cpu")(x)["y"], x @ real.T, atol=1e-5)
+    np.testing.assert_allclose(load(net, device="cpu")(x)[0], x @ real.T, atol=1e-5)
 
 
 def test_float16_is_computed_in_float32(model, agrees, noise):
     agrees(n_bits(model, 4, "", dtype="float16"), {"x": noise(2, 80).astype(np.float16)}, atol=1e-3)
 
 
-def test_scale_shift_and_activation_join_the_layer(model, agrees, noise):
-    net = n_bits(model, 4, "", tail="a = Mul(z, gain) c = Add(a, bias) y = Relu(c)")
-    assert agrees(net, {"x": noise(2, 80)}) == "BlockDense"
+def test_a_shift_and_an_activation_join_the_layer_but_no_scale_reaches_the_codes(model, agrees, noise):
+    x = {"x": noise(2, 80)}
+    assert agrees(n_bits(model, 4, "", tail="c = Add(z, bias) y = Relu(c)"), x) == "BlockDense"
+    assert agrees(n_bits(model, 4, "", tail="y = Mul(z, gain)"), x) == "BlockDense Mul"
+
+
+def test_queries_keys_and_values_become_one_layer(model, agrees, noise):
+    call, weights = "{0} = com.microsoft.MatMulNBits<K=32, N=8, block_size=16>(x, {0}w, {0}s, {0}z)", {}
+    for name in "qkv":
+        weights |= {f"{name}w": numbers(np.uint8, 8, 2, 8), f"{name}s": scales(8, 2), f"{name}z": numbers(np.uint8, 8)}
+    attention = "t = Transpose<perm=[0,2,1]>(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v)"
+    net = model(f"g (float[N,T,32] x) => (float[] y) {{ {' '.join(map(call.format, 'qkv'))} {attention} }}", **weights)
+    assert agrees(net, {"x": noise(2, 3, 32)}).count("BlockDense") == 1
 
 
 @pytest.mark.parametrize(
@@ -67,7 +80,10 @@ def test_scale_shift_and_activation_join_the_layer(model, agrees, noise):
     ],
 )
 def test_gather_block_quantized(model, agrees, dtype, attrs, shapes, ops):
-    weights = {"w": numbers(dtype, *shapes[0]), "s": scales(*shapes[1])} | {"z": numbers(dtype, *n) for n in shapes[2:]}
+    weights = {
+        name: scales(*shape) if name == "s" else numbers(dtype, *shape)
+        for name, shape in zip("wsz", shapes, strict=False)
+    }
     call = f"com.microsoft.GatherBlockQuantized<block_size=16, {attrs}>(w, ids, {', '.join(list(weights)[1:])})"
     assert agrees(model(f"g (int64[N,T] ids) => (float[] y) {{ y = {call} }}", **weights), IDS) == ops
 
@@ -94,15 +110,15 @@ TIED = {
     "reshaped": """table = Reshape(blocks, shape)
         x = com.microsoft.GatherBlockQuantized<block_size=32>(table, ids, each)
         y = com.microsoft.MatMulNBits<K=64, N=2100, block_size=32>(x, blocks, each)""",
-    "transposed": """table = DequantizeLinear(w, s, z) x = Gather(table, ids)
-        t = Transpose(w) real = DequantizeLinear(t, s, z) y = MatMul(x, real)""",
+    "transposed": """table = DequantizeLinear<axis=0>(w, s) x = Gather(table, ids)
+        t = Transpose(w) real = DequantizeLinear<axis=1>(t, s) y = MatMul(x, real)""",
 }
 
 
 @pytest.mark.parametrize("body", TIED.values(), ids=TIED)
 def test_a_tied_table_is_held_once(model, agrees, monkeypatch, body):
     weights = {"blocks": numbers(np.uint8, 2100, 2, 16), "each": scales(2100, 2), "shape": [2100, 32]}
-    weights |= {"w": numbers(np.uint8, 2100, 64), "s": np.float32(0.001), "z": np.uint8(99)}
+    weights |= {"w": numbers(np.int8, 2100, 64), "s": scales(2100) / 8}
     net = model(f"g (int64[N,T] ids) => (float[] y) {{ {body} }}", **weights)
     assert agrees(net, IDS) == "BlockGather BlockDense"
     made, original = [], blocks.aligned_bytes

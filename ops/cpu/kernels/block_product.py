@@ -115,8 +115,8 @@ def _accumulate_rounded(b: BlockPanels, sums: Sums, rows: Sequence[Pointer], pan
                 codes = [field(each, index, b.bits) for each in words]
                 for record, row in zip(records, exact, strict=True):
                     steps = IntVec.bits_of(record[word * fields + index])
-                    for each, total in zip(codes, row, strict=True):
-                        total.add(each, steps)
+                    for each, span_sum in zip(codes, row, strict=True):
+                        span_sum.add(each, steps)
         scales, zeros = span.scales(), span.negated_zeros()
         for tail, row, totals in zip(tails, exact, sums, strict=True):
             for j, total in enumerate(totals):

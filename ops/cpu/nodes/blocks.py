@@ -61,7 +61,7 @@ def _launch_dense(work: Work, node: Node, x: WordView, out: Output) -> None:
         source, x = x, work.temporary(rows, row_words)
         per_task, tasks = work.split(rows, 16 * spans)
         work.add(Launch(round_rows, RowRounding(source.data, source.pitch, x.data, rows, per_task, b), tasks))
-    block_rows, block_panels = task_blocks(work, rows, row_words, Panels(b.data, tile, b.columns), 1)
+    block_rows, block_panels = task_blocks(work, rows, row_words, Panels(NOWHERE, tile, b.columns), 1)
     params = BlockProduct(x.data, x.pitch, b, out, rows, block_rows, block_panels, is_rounded, tile)
     tasks = ceil_div(rows, block_rows) * ceil_div(ceil_div(b.columns, WIDTH), block_panels)
     work.add(Launch(multiply_packed, params, tasks, scratch))
