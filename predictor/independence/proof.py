@@ -19,7 +19,7 @@ from .strides import are_identical, axis_of, common_row, owners, stride_of, with
 _MAX_NUMBERED = 2**24
 _PICKING = {"Expand", "Gather", "GatherElements", "GatherND", "GatherPaired", "Slice", "Tile", "Transpose"}
 """They copy elements of their first input, and nothing else."""
-_UNMOVED_BY_COPIES = {"ReduceMax", "ReduceMean", "ReduceMin"}
+_UNMOVED_BY_COPIES = {"DynamicQuantize", "ReduceMax", "ReduceMean", "ReduceMin"}
 _INDEXED = {"GatherND", "ScatterElements", "ScatterND", "SegmentReduce"}
 """Their indices may well keep to each row, though the proof does not see it."""
 

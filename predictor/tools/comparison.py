@@ -170,9 +170,7 @@ def _error(actual: np.ndarray, expected: np.ndarray, rounded: Collection[np.dtyp
     if actual.shape != expected.shape:
         return math.inf
     actual, expected = np.asarray(actual), np.asarray(expected)
-    if (
-        actual.dtype == expected.dtype and actual.dtype in rounded
-    ):  # a sum that lies between two steps may round either way
+    if actual.dtype == expected.dtype and actual.dtype in rounded:  # a value between two steps may round either way
         steps = np.abs(actual.astype(np.int64) - expected).max(initial=0)
         return float(steps / (256**actual.itemsize - 1)) if steps > 1 else 0.0
     if expected.dtype.kind != "f":
