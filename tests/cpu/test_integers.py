@@ -85,9 +85,8 @@ def test_winograd_on_the_largest_sums(monkeypatch):
     w[1::2] = 255
     operands, x = (fixed(w), None, None, fixed(0, np.uint8), fixed(zeros)), np.full((1, 4, 9, 896), 255, np.uint8)
     x[:, :, 6] = 0
-    assert_kernels_match(
-        lambda b, x: b.add("QuantizedConv", x, *operands, window=Window.unit(2), channels_last=True), x
-    )
+    attrs = {"window": Window.unit(2), "channels_last": True}
+    assert_kernels_match(lambda b, x: b.add("QuantizedConv", x, *operands, **attrs), x)
 
 
 def test_halves_round_to_even_before_the_zero_point_is_added():

@@ -10,7 +10,7 @@ from ...ir.types import INT8, UINT8
 from .machine import IS_X86, has
 from .typed import Elements, Typed, select
 from .values import call_llvm, emit, shuffled
-from .vector import Lanes, least, loop, when
+from .vector import Lanes, either, least, loop, when
 
 BYTE_LANES = 64 if has("avx512bw") else 32 if has("avx2") else 16
 """Bytes in a vector register."""
@@ -62,7 +62,7 @@ def _piecewise(width: int) -> list[int]:
 
 
 def load_some(source: Elements, width: int, count: int | None) -> Typed:
-    """With a `count`, which is below `width`, later lanes are zero and their memory is not touched."""
+    """With a `count`, which is at most `width`, later lanes are zero and their memory is not touched."""
     if count is None:
         return source.load(width)
     zeros = Typed.full(0, source.dtype, width)
@@ -70,8 +70,10 @@ def load_some(source: Elements, width: int, count: int | None) -> Typed:
         name, address, mask = _masked("load", source, width, count)
         return Typed(call_llvm(name, zeros.llvm.type, address, ir.IntType(32)(1), mask, zeros.llvm), source.dtype)
     held = Elements.on_stack(source.dtype, width)
-    held.store(zeros)
-    copy_elements(source, held, count, _piecewise(width))
+    for is_whole in either(count == width):
+        held.store(source.load(width) if is_whole else zeros)
+        if not is_whole:
+            copy_elements(source, held, count, _piecewise(width))
     return held.load(width)
 
 
@@ -83,8 +85,10 @@ def store_some(target: Elements, x: Typed, count: int | None) -> None:
         call_llvm(name, ir.VoidType(), x.llvm, address, ir.IntType(32)(1), mask)
     else:
         held = Elements.on_stack(x.dtype, x.width)
-        held.store(x)
-        copy_elements(held, target, count, _piecewise(x.width))
+        for is_whole in either(count == x.width):
+            (target if is_whole else held).store(x)
+            if not is_whole:
+                copy_elements(held, target, count, _piecewise(x.width))
 
 
 def gathered(xs: Sequence[Typed], sources: Sequence[int]) -> Typed:

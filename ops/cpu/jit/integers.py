@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 
+from ...ir.types import INT32, UINT8
+from .byte_vectors import gathered, load_some, store_some
 from .machine import IS_X86, LANES, has
 from .records import I8
+from .typed import Elements, Typed
 from .values import (
     FLOATS,
     I32,
     I64,
     INTS,
     Emitted,
-    EmittedPointer,
     Int,
     Pointer,
     Vec,
@@ -21,9 +24,8 @@ from .values import (
     broadcast,
     call_llvm,
     emit,
-    shuffled,
 )
-from .vector import either, least, load, loop, pick, store, when
+from .vector import first_lanes, least, load, pick, store
 
 QUAD = 4
 """Bytes in a lane."""
@@ -93,9 +95,8 @@ def _at(pointer: Pointer, kind: Any) -> Any:
     return emit().bitcast(pointer.llvm, kind.as_pointer())
 
 
-def _mask(count: int) -> Any:
-    limit = splat_int(pick(count < 0, 0, least(count, LANES)))
-    return emit().icmp_signed("<", INTS([I32(lane) for lane in range(LANES)]), limit.llvm)
+def _within(count: int, width: int) -> int:
+    return pick(count < 0, 0, least(count, width))
 
 
 def load_ints(pointer: Pointer, count: int | None = None) -> IntVec:
@@ -111,7 +112,7 @@ def load_quads(pointer: Pointer, count: int | None = None) -> IntVec:
     """Like `load_ints`, at any address."""
     if count is None:
         return IntVec(emit().load(_at(pointer, INTS), align=1))
-    arguments = _at(pointer, INTS), I32(1), _mask(count), INTS(None)
+    arguments = _at(pointer, INTS), I32(1), first_lanes(count), INTS(None)
     return IntVec(call_llvm(f"llvm.masked.load.v{LANES}i32.p0", INTS, *arguments))
 
 
@@ -125,28 +126,9 @@ def splat_half(pointer: Pointer) -> Vec:
     return _halves_to_floats(IntVec(broadcast(emit().zext(emit().load(_at(pointer, ir.IntType(16)), align=1), I32))))
 
 
-def _copy_bytes(source: Pointer, target: Pointer, count: int) -> None:
-    for at in loop(count):
-        EmittedPointer(target.llvm, I8)[at] = EmittedPointer(source.llvm, I8)[at]
-
-
 def _widened(pointer: Pointer, bits: int, lanes: int, count: int | None) -> Any:
-    kind = ir.VectorType(ir.IntType(bits), lanes)
-    if count is None:
-        narrow = emit().load(_at(pointer, kind), align=1)
-    elif has("avx512bw"):
-        mask = emit().shuffle_vector(*[_mask(count)] * 2, _positions(lanes))
-        arguments = _at(pointer, kind), I32(1), mask, kind(None)
-        narrow = call_llvm(f"llvm.masked.load.v{lanes}i{bits}.p0", kind, *arguments)
-    else:  # LLVM would spell out a branch for each lane
-        with emit().goto_entry_block():
-            held = emit().alloca(kind)
-        with when(count < lanes):
-            emit().store(kind(None), held)
-            _copy_bytes(pointer, EmittedPointer(held, I8), count * (bits // 8))
-        whole = pick(count < lanes, EmittedPointer(held, I8), EmittedPointer(pointer.llvm, I8))
-        narrow = emit().load(_at(whole, kind), align=1)
-    return emit().zext(narrow, ir.VectorType(I32, lanes))
+    source = Elements(pointer, np.dtype(f"u{bits // 8}"))
+    return load_some(source, lanes, None if count is None else _within(count, lanes)).to(INT32).llvm
 
 
 def load_codes(pointer: Pointer, count: int | None = None, bits: int = 8) -> IntVec:
@@ -175,38 +157,11 @@ def _halves_to_floats(codes: IntVec) -> Vec:
     return (magnitude ^ ((codes & 0x8000) << 16)).as_bits()
 
 
-def _positions(count: int) -> Any:
-    return ir.VectorType(I32, count)(list(range(count)))
-
-
-def _repeated(scalar: Any, count: int) -> Any:
-    empty = ir.VectorType(scalar.type, count)(ir.Undefined)
-    return shuffled(emit().insert_element(empty, scalar, I32(0)), empty, [0] * count)
-
-
 def store_bytes(pointer: Pointer, xs: Sequence[IntVec], count: int | None = None, shift: int = 0) -> None:
     """Write the low byte of each lane of some vectors, plus `shift`: of the first `count` lanes, by default of all."""
-    builder, length, joined = emit(), len(xs) * LANES, [x.llvm for x in xs]
-    while len(joined) > 1:
-        pairs = zip(joined[::2], [*joined[1::2], joined[-1]], strict=False)
-        joined = [shuffled(a, b, range(2 * a.type.count)) for a, b in pairs]
-    kind = ir.VectorType(I8, length)
-    narrow = builder.trunc(shuffled(joined[0], joined[0], range(length)), kind)
-    narrow = builder.add(narrow, _repeated(builder.trunc(as_int(shift), I8), length))
-    if count is None:
-        builder.store(narrow, _at(pointer, kind), align=1)
-        return
-    for is_whole in either(count >= length):
-        if is_whole:
-            builder.store(narrow, _at(pointer, kind), align=1)
-        elif has("avx512bw"):
-            mask = builder.icmp_signed("<", _positions(length), _repeated(builder.trunc(as_int(count), I32), length))
-            call_llvm(f"llvm.masked.store.v{length}i8.p0", ir.VoidType(), narrow, _at(pointer, kind), I32(1), mask)
-        else:  # LLVM would spell out a branch for each byte
-            with builder.goto_entry_block():
-                held = builder.alloca(kind)
-            builder.store(narrow, held)
-            _copy_bytes(EmittedPointer(held, I8), pointer, count)
+    length = len(xs) * LANES
+    narrow = gathered([Typed(x.llvm, INT32) for x in xs], range(length)).to(UINT8) + shift
+    store_some(Elements(pointer, UINT8), narrow, None if count is None else _within(count, length))
 
 
 def _as(kind: Any, *xs: IntVec) -> list[Any]:

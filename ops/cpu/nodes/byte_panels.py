@@ -96,7 +96,7 @@ def _pack(b: ByteMatrices, tile: Tile) -> _Packed:
         sums[:, first * width :][:, : some.shape[1]] = some.sum((2, 3), INT32)
         words = padded_to(padded_to(some, 3, QUAD), 1, width).view(INT32)
         panels[:, first : first + step] = words.reshape(groups, words.shape[1] // width, width, runs * quads).mT
-    every = panels.reshape(groups * per_group, runs * quads, width) if tile.weights == "small bytes" else []
+    every = [panel for group in panels for panel in group if tile.weights == "small bytes"]
     spills = [_spill(vectors) for panel in every for vectors in np.split(panel, tile.vectors, 1)]
     rows, spilled = zip(*spills, (np.zeros(1, np.int64), np.zeros((1, LANES), INT32)), strict=True)  # never empty
     run, quad = np.divmod(np.concatenate(rows), max(quads, 1))
