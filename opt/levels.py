@@ -49,6 +49,7 @@ PIPELINE: list[Stage | Added] = [
     Stage(1, "byte_arithmetic", "keep_bytes"),
     Stage(1, "lookups", "simplify_lookups"),
     Stage(1, "blocks", "keep_weights_packed"),
+    Stage(1, "dequantizing", "dequantize_before_reordering"),
     Stage(1, "dequantizing", "fold_dequantized_constants"),
     # These two come before affine steps are moved, which would carry off parts of their formulas.
     Stage(2, "normalizations", "recognize_normalizations"),

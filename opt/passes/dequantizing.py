@@ -7,9 +7,9 @@ from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Graph, Node, Value
 from ...ops.ir.types import INT8
 from ..rewriting.context import Context
-from ..rewriting.pattern import Const, Match
+from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
-from .carriers import CARRIERS, carried, carry, fills, may_be_maximum_of_nothing
+from .carriers import CARRIERS, REORDERING, carried, carry, fills, may_be_maximum_of_nothing
 from .codings import Coding, dequantized, is_per_tensor
 from .folding import evaluate_constant_node, fold_constants
 from .noops import VIEWS
@@ -74,6 +74,19 @@ def delay_dequantizing(graph: Graph, context: Context) -> Graph:
     if not any(node.op == "Dequantize" for node in graph.nodes):
         return graph
     return Rules(evaluate_constant_node, *rules)(graph, context)
+
+
+@rule(Match("Dequantize", Match(REORDERING, Operand("x"), name="node"), name="dequantize"))
+def reorder_floats(site: Site, dequantize: Node, node: Node, x: Value) -> Outcome:
+    """dequantize(reorder(x)) == reorder(dequantize(x)), which a float op after it may absorb, as Attention does."""
+    if Coding.of(dequantize) is None:
+        return None
+    floats = site.add("Dequantize", x, *_as_scalars(site, dequantize))
+    floats.name = f"{x.name}/floats"  # no blob of the model holds this
+    return site.rebuild(node, floats, *node.inputs[1:]).output
+
+
+dequantize_before_reordering = Rules(reorder_floats)
 
 
 @rule(Match("Dequantize", name="node"))

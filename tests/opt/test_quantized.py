@@ -234,3 +234,12 @@ def test_dynamic_projections_are_joined_and_unflattened(net):
     parts = (net.Reshape(y, net.ints(2, 5, 8)) for y in (net.Add(q, net.weights(8)), k, v))
     y = net.Attention(*parts, heads=2, kv_heads=2, scale=0.5)
     assert net.optimized(y) == "DynamicQuantize QuantizedDense Split Attention"
+
+
+def test_float_attention_parts_the_heads_of_dequantized_values(net):
+    def heads(perm):
+        return net.Transpose(net.Reshape(real(net, stored(net, 2, 5, 8, sized=True)), net.ints(2, 5, 2, 4)), perm=perm)
+
+    weights = net.Softmax(net.MatMul(heads((0, 2, 1, 3)), heads((0, 2, 3, 1))))
+    y = net.Reshape(net.Transpose(net.MatMul(weights, heads((0, 2, 1, 3))), perm=(0, 2, 1, 3)), net.ints(2, 5, 8))
+    assert net.optimized(y) == "Dequantize Dequantize Dequantize Attention"
