@@ -23,7 +23,7 @@ def carry_bytes(site: Site, node: Node, dequantize: Node) -> Outcome:
     coding, zero = Coding.of(dequantize), dequantize.operands[2]
     sources = [dequantized(site.view, part) for part in carried(node)]
     parts = [source[0] for source in sources if source and source[1] == coding]
-    if coding is None or not parts:
+    if coding is None or not parts or (dequantize.is_foldable and node.op == "Gather"):
         return None
     if len(parts) < len(sources) or any(part.type.dtype != zero.type.dtype for part in parts):
         return Declined("the inputs are not all quantized alike")
@@ -46,6 +46,9 @@ def transpose_weights(site: Site, node: Node, dequantize: Node, w: Value, scale:
 @rule(Match((*VIEWS, "Gather"), _WEIGHTS, name="node"))
 def pick_weights(site: Site, node: Node, dequantize: Node, w: Value, scale: Value, zero: Value) -> Outcome:
     """The scales stay as they are, if their axis does."""
+    is_also_a_layer = any(reader.op != "Gather" for reader in site.view.readers(dequantize.output))
+    if node.op == "Gather" and is_also_a_layer and not node.operands[1].is_constant:
+        return Declined("the table has other readers, with which it can share a packed form")
     if is_per_tensor(dequantize):
         return site.add("Dequantize", *carry(site, node, [w]), *_as_scalars(site, dequantize))
     axis = None if dequantize.attrs["block_size"] else _place_of(dequantize.attrs["axis"] % w.type.rank, node)

@@ -243,3 +243,10 @@ def test_float_attention_parts_the_heads_of_dequantized_values(net):
     weights = net.Softmax(net.MatMul(heads((0, 2, 1, 3)), heads((0, 2, 3, 1))))
     y = net.Reshape(net.Transpose(net.MatMul(weights, heads((0, 2, 1, 3))), perm=(0, 2, 1, 3)), net.ints(2, 5, 8))
     assert net.optimized(y) == "Dequantize Dequantize Dequantize Attention"
+
+
+def test_a_table_that_is_also_a_layer_is_held_once(net):
+    table = real(net, net.constant(any_bytes(net, (9, 4))))
+    y = net.MatMul(net.Gather(table, net.input(2, 3, dtype=np.int64)), net.Transpose(table, perm=(1, 0)))
+    assert net.optimized(y) == "BlockGather BlockDense"
+    assert net.only("BlockGather").inputs[0] is net.only("BlockDense").inputs[1]
