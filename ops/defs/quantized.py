@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ir.schema import op, require
 from ..ir.sizes import Dim, shapes_may_equal
-from ..ir.types import BYTES, FLOAT32, INT32, UINT8, Quantization, TensorType
+from ..ir.types import BYTES, FLOAT32, INT64, UINT8, Quantization, TensorType
 from .elementwise import broadcast_shape
 from .epilogue import channel_axis
 from .pooling import Divisor, counted_cells
@@ -107,13 +107,13 @@ def quantized_average_pool(
     channels_last: bool = False,
 ) -> np.ndarray:
     """Exact sums, times the input's scale / (the result's scale * cells). An empty `kernel` is the whole image."""
-    centred = to_channels_last(np.asarray(x), channels_last).astype(INT32) - zero_point
+    centred = to_channels_last(np.asarray(x), channels_last).astype(INT64) - zero_point
     if kernel:
         axes = window.axes(spatial(x.shape, channels_last), kernel)
         sums: Any = sum(cells for _, cells in taps(centred, axes, 0))
         counts = functools.reduce(np.multiply.outer, counted_cells(axes, window, divisor))[..., None]
     else:
-        sums = centred.sum(tuple(range(1, x.ndim - 1)), INT32, keepdims=True)
+        sums = centred.sum(tuple(range(1, x.ndim - 1)), keepdims=True)
         counts = np.array(math.prod(centred.shape[1:-1]))
     factors = np.float32(scales[0]) / (np.float32(scales[1]) * counts.astype(FLOAT32))
     return from_channels_last(rounding.bytes_of(sums.astype(FLOAT32) * factors), channels_last)

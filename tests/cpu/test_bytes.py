@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from graphs import fixed, graph_of, noise, on_cpu, on_reference
 
+from recaffe.ops.cpu import CpuBackend
 from recaffe.ops.defs.quantized import FLIP_SIGN, Rounding
 from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
+from recaffe.ops.reference import ReferenceBackend
+from recaffe.predictor.executor import Executor
+from recaffe.predictor.runner import Runner
 
 random = np.random.default_rng(0)
 LENGTHS = 70, 2, 3, 7, 8, 16, 31, 33, 64, 129, 200
@@ -157,6 +161,14 @@ def test_average_pool(kernel, window, divisor, channels_last):
 @pytest.mark.parametrize(("rank", "channels_last"), [(1, True), (2, True), (3, False)])
 def test_global_average_pool(rank, channels_last):
     assert_exact(average((), Window.unit(rank), channels_last=channels_last), *images(rank, channels_last))
+
+
+def test_an_average_whose_sum_is_beyond_int32():
+    attrs = {"kernel": (), "window": Window.unit(2), "zero_point": 0, "scales": (1.0, 1.0), "rounding": Rounding(0)}
+    small, large = (np.full((1, 1, side, side), 254, np.uint8) for side in (3, 3000))
+    graph = graph_of(single("QuantizedAveragePool", **attrs), small)
+    executor = Executor(graph, Runner([CpuBackend(1), ReferenceBackend()]))
+    assert [executor([x])[0].item() for x in (small, large, small)] == [254] * 3
 
 
 @pytest.mark.parametrize("perm", [(0, 2, 3, 1), (0, 3, 1, 2)])

@@ -17,6 +17,9 @@ from .byte_results import ByteRounding, store_steps
 from .depthwise import Slide, first_tap, tap_stop
 from .rows import GROUP
 
+MAX_CELLS = 2**31 // 255
+"""The sum of so many bytes fits 32 bits."""
+
 
 class Windows(NamedTuple):
     x: Bytes

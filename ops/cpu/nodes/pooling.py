@@ -3,11 +3,11 @@
 import math
 
 from ...defs.epilogue import channel_axis
-from ...defs.window import Axis
+from ...defs.window import Axis, spatial
 from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.types import BYTES, UINT8
-from ..kernels.byte_pooling import ByteAverages, ByteMaxima, Windows, average_pool_bytes, max_pool_bytes
+from ..kernels.byte_pooling import MAX_CELLS, ByteAverages, ByteMaxima, Windows, average_pool_bytes, max_pool_bytes
 from ..kernels.byte_results import ByteRounding
 from ..kernels.depthwise import Slide
 from ..kernels.pooling import Pooling, pool
@@ -25,6 +25,10 @@ from .windows import slides
 def max_or_average_pool(node: Node) -> Accepted | Declined:
     if (rank := len(node.attrs["kernel"])) > 2:
         return Declined(f"the window has {rank} axes; the kernel takes 1 or 2")
+    if node.op == "QuantizedAveragePool":
+        sides = node.attrs["kernel"] or spatial(node.operands[0].type.sizes, node.attrs["channels_last"])
+        if math.prod(sides) > MAX_CELLS:
+            return Declined(f"the window has more than {MAX_CELLS} cells, whose sum could overflow the kernel's int32")
     launch = _byte_pooling if node.output.type.dtype in BYTES else pooling
 
     def build(work: Work) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from ...defs.quantized import Rounding
 from ...defs.window import Window
 from ...ir.graph import Value, constant
-from ...ir.types import BYTES, FLOAT32, INT8, INT32, UINT8
+from ...ir.types import BYTES, FLOAT32, INT8, INT32, INT64, UINT8
 from .layers import finished, transposed
 from .windows import averaged, geometry, kernel_of, pads_of, transposed_conv
 from .writer import Wire, Writer, form, size_of
@@ -133,7 +133,7 @@ def average_pool(
             ones = w.full(w.op("Concat", [1, 1], sizes, axis=0), 1, FLOAT32)
             counts = w.op("Round", w.op("Div", total(ones), averaged(w, ones, kernel, window, pads, divisor)))
     else:  # float32 would round in a large image
-        sums = w.op("ReduceSum", w.cast(images, INT32), list(range(2, rank)))
+        sums = w.op("ReduceSum", w.cast(images, INT64), list(range(2, rank)))
         counts = w.op("ReduceProd", sizes)
     factors = w.op("Div", scales[0], w.op("Mul", w.cast(counts, FLOAT32), scales[1]))
     return w.channels_back(_bytes_of(w, w.op("Mul", w.cast(sums, FLOAT32), factors), rounding), rank, channels_last)
