@@ -96,3 +96,13 @@ def test_embedding(model, agrees, mask):
     held |= {"s": np.float32(0.01), "t": np.float32(0.02), "z": np.uint8(120)}
     net = model(f"g (int32[N,T] x) => (float[] y, int32[] n) {{ y, n = com.microsoft.{call} }}", **held)
     agrees(net, {"x": np.int32([[3, 8, 0], [1, 1, 5]])})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_bytes_are_interpolated_by_kernels(model, dtype):
+    kind, x = np.dtype(dtype).name, np.array([[0, 5, 127, 120]], dtype) + np.iinfo(dtype).min
+    call = 'Resize<mode="linear", coordinate_transformation_mode="asymmetric">(x, , scales)'
+    predictor = load(model(f"g ({kind}[N,W] x) => ({kind}[] y) {{ y = {call} }}", scales=np.float32([1, 2])))
+    expected = np.array([[0, 2, 5, 66, 127, 124, 120, 120]], dtype) + np.iinfo(dtype).min
+    np.testing.assert_array_equal(predictor({"x": x})["y"], expected, strict=True)
+    assert {step.device for step in predictor.plan({"x": x}).steps} == {"cpu"}

@@ -6,7 +6,7 @@ from ...defs.resize import Aspect, Coordinates, NearestRule, Sampling
 from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import checked_axes, require
-from ...ir.types import FLOAT32, FLOATS, INDICES
+from ...ir.types import BYTES, FLOAT32, FLOATS, INDICES
 from ..table import operator
 from .common import cast, like, real
 
@@ -46,14 +46,23 @@ def resize(
         keep_aspect_ratio_policy,
     )
     if coordinate_transformation_mode != "tf_crop_and_resize":
-        return b.add("Resize", x, targets[-1], axes=axes, sampling=sampling)
+        return _resized(b, x, targets[-1], axes, sampling)
     region = tuple(b.known(roi).ravel().tolist()) if roi else ()
     require(len(region) == 2 * len(axes), f"roi must hold a start and an end for each of {len(axes)} axes")
     sampling = sampling._replace(region=region)
     ones = b.add("Expand", b.constant(1, FLOAT32), b.add("Shape", x))
     inside = b.add("Resize", ones, targets[-1], axes=axes, sampling=sampling._replace(mode="linear"))
-    y = b.add("Resize", x, targets[-1], axes=axes, sampling=sampling)
+    y = _resized(b, x, targets[-1], axes, sampling)
     return b.add("Where", b.add("Greater", inside, like(inside, 0.5)), y, like(x, extrapolation_value))
+
+
+def _resized(b: Builder, x: Value, target: Value, axes: tuple[int, ...], sampling: Sampling) -> Value:
+    """Bytes are interpolated as floats, for which there are kernels."""
+    if x.type.dtype not in BYTES or sampling.mode == "nearest":
+        return b.add("Resize", x, target, axes=axes, sampling=sampling)
+    coding = b.constant(1, FLOAT32), like(x, 0)
+    y = b.add("Resize", b.add("Dequantize", x, *coding), target, axes=axes, sampling=sampling)
+    return b.add("Quantize", y, *coding)
 
 
 @operator("Upsample", widens=True)
