@@ -14,6 +14,7 @@ from .formulas import made_by
 
 MAX_SCALE = 2.0**40
 """Between this and its inverse, a product or quotient of three scales is still a normal float32."""
+EVERY_BYTE = np.arange(256, dtype=UINT8)
 
 
 def is_per_tensor(node: Node) -> bool:

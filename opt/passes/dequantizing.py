@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Graph, Node, Value
 from ...ops.ir.types import INT8
@@ -10,7 +12,7 @@ from ..rewriting.context import Context
 from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from .carriers import CARRIERS, REORDERING, carried, carry, fills, may_be_maximum_of_nothing
-from .codings import Coding, dequantized, is_per_tensor
+from .codings import EVERY_BYTE, Coding, dequantized, is_per_tensor
 from .folding import evaluate_constant_node, fold_constants
 from .noops import VIEWS
 
@@ -31,6 +33,16 @@ def carry_bytes(site: Site, node: Node, dequantize: Node) -> Outcome:
         return Declined("the result may hold a number that no byte stands for")
     attrs = {"value": coding.zero - 128 * (zero.type.dtype == INT8)} if fills(node) else {}
     return [site.add("Dequantize", y, *_as_scalars(site, dequantize)) for y in carry(site, node, parts, **attrs)]
+
+
+@rule(Match("Relu", Match("Dequantize", name="dequantize", shared=True)))
+def rectify_bytes(site: Site, dequantize: Node) -> Outcome:
+    """relu(dequantize(x)) == dequantize(max(x, zero)), as a table, which can join its neighbours."""
+    if Coding.of(dequantize) is None or dequantize.is_foldable:
+        return None
+    x, (scale, zero) = dequantize.operands[0], _as_scalars(site, dequantize)
+    table = np.maximum(EVERY_BYTE.view(x.type.dtype), zero.array).tobytes()
+    return site.add("Dequantize", site.add("Lookup", x, table=table, to=x.type.dtype), scale, zero)
 
 
 @rule(Match("Transpose", _WEIGHTS, name="node"))
@@ -73,7 +85,7 @@ def _as_scalars(site: Site, dequantize: Node) -> list[Value]:
 
 
 def delay_dequantizing(graph: Graph, context: Context) -> Graph:
-    rules = carry_bytes, transpose_weights, pick_weights
+    rules = carry_bytes, rectify_bytes, transpose_weights, pick_weights
     if not any(node.op == "Dequantize" for node in graph.nodes):
         return graph
     return Rules(evaluate_constant_node, *rules)(graph, context)

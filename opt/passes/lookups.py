@@ -8,18 +8,17 @@ from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Graph, Node, NodeError, Value
 from ...ops.ir.types import BYTES, INT8, UINT8
 from ..rewriting.context import Context
-from ..rewriting.pattern import Match, Operand
+from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from ..rewriting.view import View
 from .carriers import CARRIERS, MAXIMA, REORDERING, SHRINKING, carried, carry, fills, may_be_maximum_of_nothing
-from .codings import has_constant_parameters, in_dtype, is_per_tensor
+from .codings import EVERY_BYTE, has_constant_parameters, in_dtype, is_per_tensor
 from .formulas import made_by
 from .redundancy import share_common_subexpressions
 
 MAX_STEPS = 32
 """How many nodes one table may stand for."""
 
-_EVERY_BYTE = np.arange(256, dtype=UINT8)
 _ROUNDING_OPS = (*QUANTIZED_LAYERS.values(), "QuantizedSum", "QuantizedProduct", "QuantizedAveragePool")
 
 
@@ -60,7 +59,7 @@ def tabulate(site: Site, last: Node) -> Outcome:
     if found is None or y.dtype not in BYTES or y.rank != found[0].type.rank:
         return None
     x, steps = found
-    arrays = {x: _EVERY_BYTE.view(x.type.dtype)}
+    arrays = {x: EVERY_BYTE.view(x.type.dtype)}
     try:
         for node in steps:
             inputs = [z.array.reshape(()) if z.is_constant else arrays[z] for z in node.operands]
@@ -68,11 +67,15 @@ def tabulate(site: Site, last: Node) -> Outcome:
     except NodeError as error:
         return Declined(f"not every byte has a result: {error}")
     table = arrays[last.output].tobytes()
-    if table == _EVERY_BYTE.tobytes() and (y.dtype, y.quantization) == (x.type.dtype, x.type.quantization):
+    if table == EVERY_BYTE.tobytes() and (y.dtype, y.quantization) == (x.type.dtype, x.type.quantization):
         return x
     if last.op == "Lookup" and len(steps) == 1:
         return None
     return site.add("Lookup", x, table=table, to=y.dtype, label=y.quantization)
+
+
+tabulate_clip = rule(Match(("Min", "Max"), Match(("Lookup", *_ROUNDING_OPS)), Const(), name="last"))(tabulate.rewrite)
+"""PyTorch clips the bytes after each QuantizeLinear whose range is reduced. As a table, that joins the node before."""
 
 
 @rule(Match("Lookup", Match(_ROUNDING_OPS, name="node"), name="lookup"))
@@ -81,7 +84,7 @@ def clamp_is_bounds(site: Site, lookup: Node, node: Node) -> Outcome:
     table, rounding = np.frombuffer(lookup.attrs["table"], UINT8), node.attrs["rounding"]
     low, high = int(table[rounding.low]), int(table[rounding.high])
     reached = slice(rounding.low, rounding.high + 1)
-    is_clamp = rounding.low <= low <= high <= rounding.high and (table == _EVERY_BYTE.clip(low, high))[reached].all()
+    is_clamp = rounding.low <= low <= high <= rounding.high and (table == EVERY_BYTE.clip(low, high))[reached].all()
     if lookup.attrs["to"] != UINT8 or not is_clamp:
         return None
     narrower = rounding._replace(low=low, high=high, label=lookup.attrs["label"])
@@ -158,7 +161,14 @@ def quantize_with_sign(site: Site, lookup: Node, quantize: Node) -> Outcome:
 
 
 _TOWARDS_UNSIGNED = Rules(
-    tabulate, clamp_is_bounds, look_up_later, quantize_unsigned, carry_unsigned, layer_reads_unsigned, flip_zero_point
+    tabulate,
+    tabulate_clip,
+    clamp_is_bounds,
+    look_up_later,
+    quantize_unsigned,
+    carry_unsigned,
+    layer_reads_unsigned,
+    flip_zero_point,
 )
 
 

@@ -184,6 +184,14 @@ def test_a_clamping_table_becomes_bounds(net):
     assert net.result.nodes[0].attrs["rounding"] == Rounding(90, 90, 255)
 
 
+@pytest.mark.parametrize("dtype", [U8, I8])
+def test_a_clip_of_bytes_and_a_relu_without_a_quantize_become_bounds(net, dtype):
+    y = quantized(net, net.Dense(real(net, stored(net, 30, 8)), filters(net, 4, 8)), 1 / 32, 20, dtype)
+    y = net.Relu(real(net, net.Min(y, net.constant(63, dtype)), 1 / 32, 20))
+    assert net.optimized(net.Dense(y, filters(net, 4, 4))) == "QuantizedDense QuantizedDense"
+    assert net.result.nodes[0].attrs["rounding"][:3] == tuple(n + 128 * (dtype == I8) for n in (20, 20, 63))
+
+
 def test_signed_images_flow_unsigned_with_their_channels_last(net):
     def signed(y):
         return real(net, quantized(net, y, 1 / 32, -7, I8), 1 / 32, -7)
