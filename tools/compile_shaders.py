@@ -21,6 +21,7 @@ MANIFEST = "manifest.json"
 FLOATS = ("float32", "float16")
 VARIANTS = {
     **dict.fromkeys(("copy", "transpose", "take", "gather"), (*FLOATS, "words")),
+    **dict.fromkeys(("product_tiles", "product_rows", "sum_parts", "depthwise", "overlap"), (*FLOATS, "words")),
     "product_matrices": ("float16",),
     "segment_bounds": ("words",),
 }
@@ -31,8 +32,9 @@ def builds() -> Iterator[tuple[str, Path, list[str]]]:
     """Each binary's name, its source and the compiler's options."""
     for source in sorted(SHADERS.glob("*.comp")):
         # Nothing calls the elementwise ops until the host chooses among them.
-        keeping = ["--keep-uncalled"] if "map_Identity" in with_includes(source) else []
+        has_maps = "map_Identity" in with_includes(source)
         for variant in VARIANTS.get(source.stem, FLOATS):
+            keeping = ["--keep-uncalled"] if has_maps and variant in FLOATS else []
             options = ["-V", "--target-env", "vulkan1.1", f"-D{variant.upper()}", *keeping]
             yield f"{source.stem}.{variant}.spv", source, options
 

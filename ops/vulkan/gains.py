@@ -5,9 +5,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..defs.quantized_layers import QUANTIZED_LAYERS
 from ..ir.costs import flops, traffic
-from ..ir.graph import Graph, Node
+from ..ir.graph import Graph, Node, Value
 from ..ir.tracing import most
+from ..ir.types import BYTES
 
 _LEAST_SPEEDUP_PERCENT = 150
 """The model is rough and its speeds are rounded, so a narrow lead is no lead."""
@@ -16,6 +18,8 @@ _LEAST_SPEEDUP_PERCENT = 150
 _WORK_PER_CALL, _WORK_PER_NODE, _WORK_PER_COPIED_BYTE = 2**25, 2**20, 20
 _WORK_PER_MOVED_BYTE = 5
 _SEQUENCES_PER_CORE = 8
+_CPU_BYTE_RATE, _GPU_BYTE_RATE = 2, 0.5
+"""Estimates, relative to floats. A CPU multiplies several bytes in each lane, and a shader one 32-bit integer."""
 
 
 class Speed(NamedTuple):
@@ -30,14 +34,24 @@ class Speed(NamedTuple):
     round_trip_seconds: float = 0.0
     """For submitting work and waking up when it is done."""
 
-    def picoseconds(self, node: Node) -> int:
+    def picoseconds(self, node: Node, is_gpu: bool = False) -> int:
         """A whole number, so that it can be traced."""
         if node.definition.kind == "view":
             return 0
-        times = [_picoseconds(flops(node), self.flops), _picoseconds(traffic(node), self.bytes)]
+        rate, moved = self.flops, traffic(node)
+        if node.op in QUANTIZED_LAYERS.values():
+            rate *= _GPU_BYTE_RATE if is_gpu else _CPU_BYTE_RATE
+        if is_gpu:
+            moved += sum(_on_gpu(x) - x.type.nbytes for x in (*node.operands, *node.outputs) if not x.is_constant)
+        times = [_picoseconds(flops(node), rate), _picoseconds(moved, self.bytes)]
         if node.op == "Recurrence":
             times.append(_picoseconds(flops(node) // _sequences(node), self.sequence_flops))
         return round(self.step_seconds * 1e12) + most(*times)
+
+
+def _on_gpu(x: Value) -> int:
+    """In bytes. A GPU holds each byte of an activation in a word."""
+    return x.type.nbytes * (4 if x.type.dtype in BYTES else 1)
 
 
 def _picoseconds(amount: int, per_second: float) -> int:
@@ -69,8 +83,10 @@ def gainful_nodes(graph: Graph, accepts: Callable[[Node], bool], gpu: Speed, cpu
         copied |= {y for y in made if y in graph.outputs or (y in last_reader and last_reader[y] not in stretch)}
         if not is_accepted:
             continue
-        copying = _picoseconds(sum(x.type.nbytes for x in copied), gpu.copied_bytes)
-        on_gpu = sum(map(gpu.picoseconds, stretch)) + copying + round(gpu.round_trip_seconds * 1e12)
+        copying = _picoseconds(sum(map(_on_gpu, copied)), gpu.copied_bytes)
+        on_gpu = (
+            sum(gpu.picoseconds(node, is_gpu=True) for node in stretch) + copying + round(gpu.round_trip_seconds * 1e12)
+        )
         if 100 * sum(map(cpu.picoseconds, stretch)) > _LEAST_SPEEDUP_PERCENT * on_gpu:
             chosen += stretch
     return chosen

@@ -30,7 +30,10 @@ def fault_in(
     """A wrong element, in words. A failure is remembered, so none may be found in a device that only rounds."""
     has_nans = has_nans and not _has_literal_zero(node)
     for index, (got, exact) in enumerate(zip(results, node.evaluate(inputs), strict=True)):
-        if exact.dtype != FLOAT32:
+        if exact.dtype != FLOAT32 and (node.op in ("Quantize", "DynamicQuantize") or node.attrs.get("rounding")):
+            # Vulkan lets a product or a sum round either way, which moves a number near a half by one step.
+            want, is_wrong = exact, np.abs(got.astype(np.int64) - exact) > 1
+        elif exact.dtype != FLOAT32:
             want, is_wrong = exact, got != exact
         else:
             want = as_stored(exact, floats)

@@ -9,15 +9,17 @@ import numpy as np
 from ..backend import StepMemory
 from ..buffers import Buffer, Place
 from ..defs.epilogue import EPILOGUE_OPS, RESIDUAL
+from ..defs.quantized_layers import Operands
 from ..ir.costs import flops
 from ..ir.declined import Declined
 from ..ir.graph import Node, NodeError, Value, constant
 from ..ir.rounding import round_up
 from ..ir.tracing import hint_of
 from ..ir.twins import Twins
-from ..ir.types import BOOL, FLOAT32, TensorType
+from ..ir.types import BOOL, BYTES, FLOAT32, TensorType
 from .driver import Adapter
 from .nodes import Target, answer
+from .nodes.byte_layers import is_on_bytes
 from .nodes.registry import everything
 from .tensors import AS_FLOATS, Position, Tensor, as_stored
 from .uploads import Uploads
@@ -25,6 +27,10 @@ from .work import Dispatch, Work
 
 _SMALL_ENOUGH = 2**25
 """In flops, of which a byte counts as 32. The reference takes milliseconds for that."""
+_BYTE_SPREAD = 74
+"""The standard deviation of a random byte."""
+_BIAS, _FACTORS, _X_SCALE = map(Operands._fields.index, ("bias", "factors", "x_scale"))
+_BLOCK_SCALES = 4
 
 Shapes = Mapping[int, tuple[int, ...]]
 """By position among a node's inputs, for those whose contents are made up."""
@@ -39,13 +45,14 @@ class Specimen:
         self.nbytes, self._alignment = 0, alignment
         made: dict[Hashable, Value] = {}
         inputs = list(original.inputs)
-        for position, shape in shapes.items():
+        for position, shape in sorted(shapes.items(), key=lambda item: item[0] == RESIDUAL):
             x = inputs[position]
             assert x is not None
             if position == RESIDUAL and original.op in EPILOGUE_OPS:
-                shape = Node.create(original.op, inputs[:RESIDUAL], original.attrs).output.type.sizes
+                others = [*inputs[:RESIDUAL], None, *inputs[RESIDUAL + 1 :]]
+                shape = Node.create(original.op, others, original.attrs).output.type.sizes
             # A chain that reads one tensor twice is specialized for that.
-            identity = _identity(x, memory) if x.type.dtype in AS_FLOATS else position
+            identity = _identity(x, memory) if x.type.dtype in (*AS_FLOATS, *BYTES) else position
             if identity not in made:
                 array = fill(position, x.type.with_shape(shape))
                 made[identity] = constant(array) if x.is_constant else Value("", x.type.with_shape(shape))
@@ -182,11 +189,25 @@ class _SampleInputs:
         numbers[5::11] = 0
         if is_map:
             numbers *= 3
+        elif (typical := self._typical_scale(position)) is not None:
+            numbers = typical * self._random.uniform(0.5, 1.5, x.size).astype(FLOAT32)
         elif position == 1 and op in ("Conv", "ConvTranspose", "Dense", "Recurrence"):
             numbers /= math.sqrt(math.prod(x.sizes[1:]))  # larger sums would saturate the activation
         if self._has_nans and position == 0 and x.size >= 16 and (is_map or op == "Softmax"):
             numbers[1:4] = (np.nan, np.inf, -np.inf) if is_map else (0, 0, -np.inf)
         return as_stored(numbers, self._floats)
+
+    def _typical_scale(self, position: int) -> float | None:
+        """If the input is a scale: one that leaves most results within their bounds."""
+        node = self._node
+        if node.op in ("Quantize", "Dequantize") and position == 1:
+            return 1 / 32
+        if node.op == "BlockDense" and position == _BLOCK_SCALES:
+            return 2 ** (1 - node.attrs["bits"]) / math.sqrt(node.attrs["depth"])
+        if is_on_bytes(node) and position == _FACTORS:
+            spread = _BYTE_SPREAD**2 * math.sqrt(math.prod(self._shapes[1][1:]))
+            return (32 if node.attrs["rounding"] else 1) / spread
+        return 1 if is_on_bytes(node) and position == _X_SCALE else None
 
     def _integers(self, position: int, x: TensorType) -> np.ndarray:
         node, random, first = self._node, self._random, self._shapes.get(0, ())
@@ -194,6 +215,8 @@ class _SampleInputs:
             case "Gather" | "GatherPaired", 1:
                 size = first[node.attrs["axis"]]
                 return random.integers(-size if node.attrs["wrap"] else 0, size, x.size)
+            case "BlockGather", 1:
+                return random.integers(-first[0] if node.attrs["wrap"] else 0, first[0], x.size)
             case "SegmentReduce", 1:
                 return random.multinomial(self._shapes.get(2, first)[0], np.full(x.size, 1 / x.size))
             case "SegmentReduce", 2:
@@ -201,4 +224,9 @@ class _SampleInputs:
             case "Recurrence", _:
                 return np.append(first[0], random.integers(first[0] + 1, size=x.size - 1))
         limits = np.iinfo(x.dtype)
+        if is_on_bytes(node) and position >= _BIAS:  # so that sums and zero points are about centred
+            middle, reach = (0, _BYTE_SPREAD**2) if position == _BIAS else (limits.min + 128, 4)
+            return random.integers(middle - reach, middle + reach, x.size)
+        if x.dtype in BYTES:
+            return random.integers(limits.min, limits.max + 1, x.size)
         return random.integers(limits.min, limits.max, x.size) >> random.integers(limits.bits, size=x.size)

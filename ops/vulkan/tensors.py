@@ -102,6 +102,10 @@ class Tensor(Strided[Position]):
         offset = self.data.offset
         return offset + sum(least(r, 0) for r in reaches), offset + sum(most(r, 0) for r in reaches) + 1
 
+    def viewed_as(self, dtype: np.dtype) -> "Tensor":
+        """The same bits, as a dtype of the same size."""
+        return Tensor(Position(self.data.home, dtype, self.data.offset), self.shape, self.strides)
+
     def words(self) -> "Tensor":
         """Shaders see an int64 as a last axis of two int32, the low one first."""
         if self.dtype != INT64:

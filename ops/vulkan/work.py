@@ -84,8 +84,10 @@ class Work:
         self.adapter, self.floats = adapter, floats
         self._memory, self._uploads = memory, uploads
 
-    def operand(self, value: Value) -> Tensor:
-        shape, dtype = with_plain_ones(value.type.sizes), stored_dtype(value.type.dtype, self.floats)
+    def operand(self, value: Value, constant_floats: np.dtype | None = None) -> Tensor:
+        """A constant is stored like other floats, unless `constant_floats` says how."""
+        floats = constant_floats if value.is_constant and constant_floats is not None else self.floats
+        shape, dtype = with_plain_ones(value.type.sizes), stored_dtype(value.type.dtype, floats)
         if value.is_constant:
             return self.constant([value], "plain", shape, dtype, lambda target: store(target, value.array))
         place = self._memory.place(value)
@@ -136,19 +138,21 @@ class Work:
         turns: int = 4,
         maps: tuple[str, ...] = (),
         explain: OfSizes | None = None,
+        takes_integers: bool = False,
         **parameters: Any,
     ) -> None:
         """Run at least `threads` threads. `tensors` are the four bindings, of which the last is the result.
 
         `turns` is roughly how long each thread works. Long work is cut into pieces as it is recorded.
         `maps` are the elementwise ops that the shader applies, in order.
+        `takes_integers` says that it computes in floats, and converts tensors of int32 as it loads and stores.
         `parameters` are the shader's specialization and push constants, by their names in its source.
         """
         assert len(tensors) == BINDINGS
         bindings, offsets = zip(*(self._binding(x or self.table(np.zeros(4), FLOAT32)) for x in tensors), strict=True)
         present = {1 << index: x for index, x in enumerate(tensors) if x}
         has_halves = any(x.dtype == FLOAT16 for x in present.values())
-        has_floats = any(x.dtype == FLOAT32 for x in present.values())
+        has_floats = takes_integers or any(x.dtype == FLOAT32 for x in present.values())
         variant = "float16" if has_halves else "float32" if has_floats else "words"
         loaded = load_shader(shader, variant, self.adapter.keeps_nans)
         code = loaded.with_maps(maps)
@@ -158,6 +162,8 @@ class Work:
             "NARROW": sum(bit for bit, x in present.items() if x.dtype == FLOAT16),
             "offsets": offsets,
         } | parameters
+        if takes_integers:
+            parameters["WHOLE"] = sum(bit for bit, x in present.items() if x.dtype == INT32)
         constants, push = loaded.encode(parameters)
         specialized, groups = ShaderVariant(code, constants, loaded.needs_full_subgroups), ceil_div(threads, group_size)
         self.dispatches.append(

@@ -55,6 +55,11 @@ def test_the_device_is_rough(agree_closely):
         agree_closely(lambda b, x: b.add("Softsign", x), np.float32([1, 3]))
 
 
+def test_quantizing_finds_the_same_halves(agree_closely):
+    scale = np.float32(0.0123)
+    agree_closely(lambda b, x: b.add("Quantize", x, fixed(scale), fixed(0, "i2")), (WHOLE - 0.5) * scale)
+
+
 def test_quotients_are_exactly_rounded(agree_closely):
     tops, bottoms = np.concatenate([ANY_SIZE, 7 * WHOLE]), np.concatenate([-ANY_SIZE[::-1], WHOLE])
     agree_closely(lambda b, *xs: b.add("Div", *xs), tops, bottoms)

@@ -7,6 +7,7 @@ import pytest
 from graphs import fixed, graph_of, noise, on_reference
 
 from recaffe.ops.defs.elementwise import Instruction
+from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.builder import Builder
@@ -72,10 +73,37 @@ ARITHMETIC = {
     "softmax": step("Softmax", MATRIX),
     "sum_parts": step("MatMul", noise(1, 17_000), noise(17_000, 4)),
 }
+PACKED = [np.arange(160, dtype="u1").reshape(8, 20), noise(8, 3)]
+ARITHMETIC["gather_packed"] = (
+    lambda b, x: b.add("BlockGather", fixed(PACKED[0]), x, fixed(PACKED[1]), bits=4, block_size=16, depth=40),
+    np.arange(7),
+)
+
+
+def on_bytes(op, x, w, **attrs):
+    constants = [np.zeros(w, "i1"), np.zeros(8, "i4"), np.uint8(3), np.int8(0), np.ones(8, "f4")]
+
+    def body(b, x):
+        w, bias, *others = map(fixed, constants)
+        return b.add(f"Quantized{op}", x, w, bias, None, *others, rounding=Rounding(128), **attrs)
+
+    return body, np.zeros(x, "u1")
+
+
+ON_BYTES = {
+    "depthwise": on_bytes("Conv", IMAGE.shape, (8, 1, 3, 3), window=WINDOW, channels_last=True, group=8),
+    "overlap": on_bytes(
+        "ConvTranspose", IMAGE.shape, (8, 8, 3, 3), window=WINDOW, channels_last=True, output_padding=(0, 0)
+    ),
+    "product_rows": on_bytes("Dense", (2, 36), (8, 36)),
+    "product_tiles": on_bytes("Dense", (20, 36), (8, 36)),
+    "sum_parts": on_bytes("Dense", (1, 17_000), (8, 17_000)),
+}
 ON_FLOATS = ARITHMETIC | {name: move(MATRIX) for name, move in MOVES.items()}
 USERS = {
     **{f"{name}.{variant}": user for name, user in ON_FLOATS.items() for variant in ("float32", "float16")},
     **{f"{name}.words": move(WORDS) for name, move in MOVES.items()},
+    **{f"{name}.words": user for name, user in ON_BYTES.items()},
     "segment_bounds.words": EMBEDDING,
     "product_matrices.float16": step("MatMul", noise(70, 36), MATRIX),
 }

@@ -97,6 +97,7 @@ def _run(work: Work, ops: tuple[str, ...], program: list[float], tensors: list[T
         math.prod(y.shape[:-1]) * quads(y.shape[-1]),
         turns=len(tensors) + len(ops),
         maps=ops,
+        takes_integers=True,
         USED=len(inputs),
         REPEATED=sum(1 << slot for slot, x in enumerate(inputs) if x.strides[-1] == 0),
         LENGTH=len(ops),

@@ -1,6 +1,8 @@
 """Gathers and embedding sums. Their shaders check the indices, and report a bad one."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,8 @@ from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div
 from ...ir.schema import require
 from ...ir.tracing import most
-from ...ir.types import INT32
-from ..tensors import quads
+from ...ir.types import BYTES, INT8, INT32
+from ..tensors import Tensor, quads
 from ..work import MAX_ITERATIONS, REPORT, THREADS, OfSizes, Work
 from .lines import LONGEST_LINE, MAX, SUM, around, lane_count
 from .registry import MOVABLE, Accepted, Target, answers
@@ -23,29 +25,63 @@ def _words(indices: Value | None) -> int:
     return indices.type.dtype.itemsize // 4 if indices else 0
 
 
+def index_parameters(indices: Tensor, size: int, wrap: bool) -> dict[str, Any]:
+    """How a shader reads and checks positions along an axis of that size."""
+    return {
+        "explain": OfSizes(lambda size, _, index: check_indices(np.array([index]), size, wrap), [size]),
+        "INDEX_WORDS": indices.dtype.itemsize // 4,
+        "size": size,
+        "lowest": -size if wrap else 0,
+    }
+
+
+def gather_rows(
+    work: Work,
+    x: Tensor,
+    shape: Sequence[int],
+    indices: Tensor,
+    y: Tensor,
+    wrap: bool,
+    is_paired: bool = False,
+    **packing: Any,
+) -> None:
+    """Along the middle axis of `x`, whose elements have the `shape` [outer, size, inner]."""
+    outer, size, inner = shape
+    count = indices.size // outer if is_paired else indices.size
+    work.dispatch(
+        "gather",
+        [x, indices.words(), REPORT, y.reshape(outer, count, inner)],
+        outer * count * quads(inner),
+        outer=outer,
+        count=count,
+        inner=inner,
+        indices_stride=count if is_paired else 0,
+        **index_parameters(indices, size, wrap) | packing,
+    )
+
+
 @answers("Gather", "GatherPaired", attrs="axis wrap", dtypes=MOVABLE)
-def gather(node: Node, target: Target) -> Accepted:
+def gather(node: Node, target: Target) -> Accepted | Declined:
     table, indices = node.operands
     axis, wrap, is_paired = node.attrs["axis"] % table.type.rank, node.attrs["wrap"], node.op == "GatherPaired"
 
     def build(work: Work) -> None:
         x = around(work.operand(table).words(), axis)
-        outer, size, inner = x.shape
-        count = indices.type.size // outer if is_paired else indices.type.size
-        work.dispatch(
-            "gather",
-            [x, work.operand(indices).words(), REPORT, work.operand(node.output).words().reshape(outer, count, inner)],
-            outer * count * quads(inner),
-            explain=OfSizes(lambda size, _, index: check_indices(np.array([index]), size, wrap), [size]),
-            INDEX_WORDS=_words(indices),
-            outer=outer,
-            count=count,
-            inner=inner,
-            size=size,
-            lowest=-size if wrap else 0,
-            indices_stride=count if is_paired else 0,
-        )
+        gather_rows(work, x, x.shape, work.operand(indices), work.operand(node.output).words(), wrap, is_paired)
 
+    def build_packed(work: Work) -> None:
+        def fill(words: np.ndarray) -> None:
+            words.view(table.type.dtype)[: table.array.size] = table.array.ravel()
+
+        x, sizes = work.constant([table], "packed", [quads(table.array.size)], INT32, fill), table.array.shape
+        shape = math.prod(sizes[:axis]), sizes[axis], math.prod(sizes[axis + 1 :])
+        packing = {"IS_PACKED": True, "IS_SIGNED": table.type.dtype == INT8}
+        gather_rows(work, x, shape, work.operand(indices), work.operand(node.output), wrap, is_paired, **packing)
+
+    if table.is_constant and table.type.dtype in BYTES:
+        if table.type.size >= 2**31:
+            return Declined("the table has more bytes than 32 bits count")
+        return target.too_large("its table", table.type.nbytes) or Accepted(build_packed, cut_up=[table])
     return Accepted(build)
 
 

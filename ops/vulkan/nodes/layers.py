@@ -6,17 +6,22 @@ from typing import Any
 import numpy as np
 
 from ...defs.epilogue import RESIDUAL, channel_axis
+from ...ir.declined import Declined
 from ...ir.graph import Node
-from ...ir.rounding import round_up
+from ...ir.rounding import ceil_div, round_up
+from ...ir.types import FLOAT32, INT32
+from ..shaders.maps import attr_pair
 from ..tensors import Tensor, store
 from ..work import Work
+from .byte_layers import byte_epilogue, byte_table, is_on_bytes
+from .chains import Expression, Link, evaluate
 from .copies import as_matrix, copy, writing_matrix
-from .products import Epilogue
-from .registry import Accepted
+from .products import Epilogue, LayerEpilogue
+from .registry import Accepted, Target
 
 EPILOGUE_ATTRS = "activation exact_residual"
 
-LayerBuilder = Callable[[Work, Tensor, Tensor, Epilogue], None]
+LayerBuilder = Callable[[Work, Tensor, Tensor, LayerEpilogue], None]
 """Dispatches a layer, given its input and its output as [pixels, channels]."""
 Arrange = Callable[[Any], Any]
 """A view of weights as [group, tap, input, output], written to suit both a Tensor and a numpy array."""
@@ -31,11 +36,42 @@ def layer(node: Node, dispatch: LayerBuilder) -> Accepted:
         x, *added = (as_matrix(work, work.operand(value).with_axis_last(axis)) for value in (source, *extras))
         epilogue = Epilogue(node.input(2) is not None, added[0] if added else None, node.attrs["activation"])
         with writing_matrix(work, work.operand(node.output).with_axis_last(axis)) as y:
-            dispatch(work, x, y, epilogue)
+            if is_on_bytes(node):
+                _on_bytes(work, node, dispatch, x, y, epilogue)
+            else:
+                dispatch(work, x, y, epilogue)
 
     # A pitched operand must not also serve as weights or bias.
-    pitched = [value for value in (source, *extras, node.output) if value not in node.inputs[1:RESIDUAL]]
+    parameters = [*node.inputs[1:RESIDUAL], *node.inputs[RESIDUAL + 1 :]]
+    pitched = [value for value in (source, *extras, node.output) if value not in parameters]
     return Accepted(build, in_place=extras, pitched=pitched)
+
+
+def _on_bytes(work: Work, node: Node, dispatch: LayerBuilder, x: Tensor, y: Tensor, epilogue: Epilogue) -> None:
+    """The shaders store only words. A chain adds a residual, applies an activation or narrows to float16."""
+    residual, activation = epilogue.residual, epilogue.activation
+    real = work.temporary(y.shape) if residual or activation or y.dtype.itemsize < 4 else y
+    dispatch(work, x, real.viewed_as(INT32), byte_epilogue(work, node))
+    if real is y:
+        return
+    result: Expression = Link("Add", [real, residual]) if residual else real
+    if activation:
+        slopes = [work.table(np.array(activation.slopes), FLOAT32)] if activation.slopes else []
+        result = Link(activation.op, [result, *slopes], attr_pair(activation.attrs))
+    evaluate(work, result, y)
+
+
+def column_pieces(target: Target, width: int, column_bytes: int) -> list[slice] | Declined:
+    """The outputs of a dense layer, in portions whose weights the device binds at once."""
+    if declined := target.too_large("the weights of four outputs", 4 * column_bytes):
+        return declined
+    pieces = ceil_div(width, target.limits.binding_bytes // column_bytes // 4 * 4)
+    piece_width = round_up(ceil_div(width, pieces), 4)
+    return [slice(start, start + piece_width) for start in range(0, width, piece_width)]
+
+
+def column_piece(x: Tensor, columns: slice) -> Tensor:
+    return by_group(x[:, columns], 1)
 
 
 def by_group(x: Tensor, groups: int) -> Tensor:
@@ -51,6 +87,8 @@ def weight_table(
 
     `shape` is that of the arranged weights. Constants are packed now, and anything else on every run.
     """
+    if is_on_bytes(node):
+        return byte_table(work, node, recipe, shape, arrange, outputs)
     groups, taps, inputs, all_outputs = shape
     depth, width = taps * inputs, len(range(all_outputs)[outputs])
     values = [x for x in node.inputs[1:RESIDUAL] if x]

@@ -1,40 +1,41 @@
 """Dense layers, matrix products and attention."""
 
+import functools
 import math
 
 from ...ir.declined import Declined
 from ...ir.graph import Node
-from ...ir.rounding import ceil_div, round_up
+from ...ir.rounding import ceil_div
+from ...ir.types import BYTES
 from ..tensors import Tensor, joined
 from ..work import Work
+from .byte_layers import byte_table_rows, is_on_bytes, unpackable
 from .chains import Link, evaluate, scalar
 from .copies import dense_copy, with_rows
-from .layers import EPILOGUE_ATTRS, by_group, layer, weight_table
+from .layers import EPILOGUE_ATTRS, by_group, column_piece, column_pieces, layer, weight_table
 from .lines import LONGEST_LINE, dispatch_lines
-from .products import Epilogue, as_right_factor, multiply
+from .products import Epilogue, LayerEpilogue, as_right_factor, multiply
 from .registry import Accepted, Target, answers
 
 
 @answers("Dense", attrs=EPILOGUE_ATTRS)
+@answers("QuantizedDense", attrs=f"{EPILOGUE_ATTRS} rounding", dtypes=BYTES)
 def dense(node: Node, target: Target) -> Accepted | Declined:
     weights = node.operands[1]
     width, depth = weights.type.sizes
-    column_bytes = (depth + 2) * target.floats.itemsize
-    if declined := target.too_large("the weights of four outputs", 4 * column_bytes):
-        return declined
-    pieces = ceil_div(width, target.limits.binding_bytes // column_bytes // 4 * 4)
-    piece_width = round_up(ceil_div(width, pieces), 4)
+    column_bytes = 4 * byte_table_rows(depth) if is_on_bytes(node) else (depth + 2) * target.floats.itemsize
+    pieces = unpackable(node) or column_pieces(target, width, column_bytes)
+    if isinstance(pieces, Declined):
+        return pieces
 
-    def dispatch(work: Work, x: Tensor, y: Tensor, epilogue: Epilogue) -> None:
-        for start in range(0, width, piece_width):
-            columns = slice(start, start + piece_width)
+    def dispatch(work: Work, x: Tensor, y: Tensor, epilogue: LayerEpilogue) -> None:
+        for columns in pieces:
             shape = 1, 1, depth, width
             w = weight_table(
                 work, node, "dense", shape, lambda w: w.transpose(1, 0).reshape(1, 1, depth, width), columns
             )
-            residual = epilogue.residual and by_group(epilogue.residual[:, columns], 1)
-            own = epilogue._replace(residual=residual)
-            multiply(work, by_group(x, 1), w, by_group(y[:, columns], 1), own, has_weights=True)
+            own = epilogue.with_residual(functools.partial(column_piece, columns=columns))
+            multiply(work, by_group(x, 1), w, column_piece(y, columns), own, has_weights=True)
 
     is_fixed = all(x.is_constant for x in node.inputs[1:3] if x)
     return layer(node, dispatch)._replace(cut_up=[weights] if is_fixed else [])

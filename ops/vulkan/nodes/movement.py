@@ -9,7 +9,7 @@ from ...defs.movement import pad_sources, shuffle_sources, slice_extent
 from ...defs.resize import ResizedAxis, Sampling, resized_axes
 from ...ir.declined import Declined
 from ...ir.graph import Node
-from ...ir.types import FLOAT32, INT32, INT64
+from ...ir.types import BYTES, FLOAT32, INT32, INT64
 from ..tensors import Tensor, quads
 from ..work import MAX_ITERATIONS, OfSizes, Work
 from .copies import TAKE_RANK, copy, take
@@ -115,12 +115,14 @@ def _tap_count(sampling: Sampling, axis: ResizedAxis) -> int:
     return sampling.taps(1, 1, axis.scale.new / axis.scale.old if sampling.antialias else 1)[0].shape[1]
 
 
-@answers("Resize", attrs="axes sampling")
+@answers("Resize", attrs="axes sampling", dtypes=(FLOAT32, *BYTES))
 def resize(node: Node, target: Target) -> Accepted | Declined:
     source, sampling = node.operands[0], node.attrs["sampling"]
     axes = resized_axes(source.type.sizes, node.operands[1].type, **node.attrs)
     if not axes or sampling.mode == "nearest":
         return _taken(node, {axis: _taps(sampling, resized, 0) for axis, resized in axes.items()})
+    if source.type.dtype != FLOAT32:
+        return Declined("the shader resizes bytes only by the nearest")
     widths = {axis: _tap_count(sampling, resized) for axis, resized in axes.items()}
     if max(widths.values()) > MAX_ITERATIONS:
         return Declined(f"the shader takes a filter of at most {MAX_ITERATIONS:,} taps")

@@ -1,15 +1,19 @@
 """Dispatch matrix products, and describe windows and epilogues to shaders."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...defs.epilogue import Activation
 from ...defs.window import Axis
 from ...ir.rounding import round_up
+from ...ir.types import FLOAT32, INT32
 from ..shaders.maps import attr_pair
 from ..tensors import FLOAT16, Tensor, padded, quads
 from ..work import Work
+from .byte_layers import ByteEpilogue
 from .copies import copy
 from .tiles import choose_tiling
 
@@ -23,6 +27,18 @@ class Epilogue(NamedTuple):
     residual: Tensor | None = None
     activation: Activation | None = None
 
+    @property
+    def binding(self) -> Tensor | None:
+        """What the shader reads besides its input and its weights."""
+        return self.residual
+
+    def with_residual(self, view: Callable[[Tensor], Tensor]) -> "Epilogue":
+        return self._replace(residual=self.residual and view(self.residual))
+
+    def postponed(self) -> "Epilogue":
+        """For sums that a later dispatch will finish."""
+        return PLAIN
+
     def parameters(self) -> dict[str, Any]:
         activation = self.activation or Activation("Identity")
         return {
@@ -35,6 +51,11 @@ class Epilogue(NamedTuple):
 
 
 PLAIN = Epilogue()
+LayerEpilogue = Epilogue | ByteEpilogue
+
+
+def sums_dtype(x: Tensor) -> np.dtype:
+    return INT32 if x.dtype == INT32 else FLOAT32
 
 
 def window_parameters(axes: Sequence[Axis]) -> dict[str, Any]:
@@ -58,16 +79,17 @@ def multiply(
     x: Tensor,
     w: Tensor,
     y: Tensor,
-    epilogue: Epilogue = PLAIN,
+    epilogue: LayerEpilogue = PLAIN,
     *,
     window: Sequence[Axis] = (),
     scale: float = 1.0,
     has_weights: bool = False,
+    packing: Mapping[str, Any] | None = None,
 ) -> None:
     """y = epilogue(scale * x @ w). All have two batch axes, which broadcast, and contiguous rows.
 
     With a `window`, the rows of `x` are pixels, and each row of `y` multiplies the pixels of one window.
-    `has_weights` says that the sizes of `w` are the same in every call.
+    `has_weights` says that the sizes of `w` are the same in every call. `packing` has the constants of packed.glsl.
     """
     *batch, rows, columns = y.shape
     depth, batches = x.shape[-1] * math.prod(axis.kernel for axis in window), math.prod(batch)
@@ -78,21 +100,22 @@ def multiply(
         "rows": rows,
         "columns": columns,
         "depth": depth,
+        **(packing or {}),
     }
 
-    def dispatch(shader: str, threads: int, x: Tensor, y: Tensor, epilogue: Epilogue, **parameters: Any) -> None:
+    def dispatch(shader: str, threads: int, x: Tensor, y: Tensor, epilogue: LayerEpilogue, **parameters: Any) -> None:
         tensors = {"x": x, "w": w, "residual": epilogue.residual, "y": y}
         parameters |= {f"{name}_strides": t.steps[:3] for name, t in tensors.items() if t} | epilogue.parameters()
-        work.dispatch(shader, list(tensors.values()), threads, part_depth=tiling.part_depth, **sizes, **parameters)
+        work.dispatch(shader, [x, w, epilogue.binding, y], threads, part_depth=tiling.part_depth, **sizes, **parameters)
 
     tile, is_whole = tiling.tile, bool(tiling.parts == 1)
-    sums = y if is_whole else work.temporary((*batch, tiling.parts * rows, round_up(columns, 4)))
+    sums = y if is_whole else work.temporary((*batch, tiling.parts * rows, round_up(columns, 4)), sums_dtype(x))
     dispatch(
         tile.shader,
         tiling.groups * tile.threads,
         x,
         sums,
-        epilogue if is_whole else PLAIN,
+        epilogue if is_whole else epilogue.postponed(),
         turns=tiling.turns,
         scale=scale,
         group_size=tile.threads,

@@ -36,7 +36,7 @@ class Accepted(NamedTuple):
     in_place: Collection[Value] = ()
     pitched: Collection[Value] = ()
     cut_up: Collection[Value] = ()
-    """The constants that are bound in pieces, and so may have any size."""
+    """The constants that are packed or bound in pieces, and whose size the answer has checked itself."""
 
 
 Answer = Callable[[Node, Target], Accepted | Declined]
@@ -71,8 +71,6 @@ def answer(node: Node, target: Target) -> Accepted | Declined:
     data = [x.type for x in node.inputs[definition.data_inputs] if x]
     if wrong := [x.dtype for x in data if x.dtype not in entry.dtypes]:
         return Declined(f"the input is {wrong[0]}; the shader takes {', '.join(map(str, entry.dtypes))}")
-    if any(x.quantization for x in data):
-        return Declined("the input is quantized")
     if any(x.size == 0 for x in data) or not any(y.type.size for y in node.outputs):
         return Declined("it works on an empty tensor")
     for name, value in node.attrs.items():

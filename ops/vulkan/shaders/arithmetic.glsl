@@ -7,6 +7,11 @@
 vec4 added(vec4 a, vec4 b) { precise vec4 y = a + b; return y; }
 vec4 multiplied(vec4 a, vec4 b) { precise vec4 y = a * b; return y; }
 
+// The nearest whole number of steps from `zero`, within bounds. Halves round to even, and NaN becomes `low`.
+vec4 quantized(vec4 steps, vec4 zero, float low, float high) {
+    return choose(is_nan(steps), vec4(low), clamp(added(roundEven(steps), zero), low, high));
+}
+
 ivec4 exponent_of(vec4 x) { return floatBitsToInt(x) >> 23 & 255; }
 ivec4 significand_of(vec4 x) { return floatBitsToInt(x) & 0x7fffff | 0x800000; }
 vec4 assembled(ivec4 exponent, ivec4 significand) { return intBitsToFloat((exponent - 1 << 23) + significand); }

@@ -11,6 +11,7 @@ layout(push_constant) uniform Push {
     int strides[4 * (RANK - 1)];  // for each binding, of all axes but the last
 };
 
+#define TAKES_INTEGERS
 #include "tensors.glsl"
 #include "activations.glsl"
 #include "arithmetic.glsl"
@@ -79,6 +80,8 @@ MAP(And, a * b)
 MAP(Or, max(a, b))
 MAP(Xor, abs(a - b))
 MAP(Where, choose(is(a, 0.0), c, b))
+MAP(Centre, multiplied(added(a, vec4(-attrs.x)), vec4(attrs.y)))
+MAP(Quantize, quantized(a, b, attrs.x, attrs.y))
 
 #define LOAD(slot, x) \
     if (slot < USED) values[slot] = HAS_BIT(REPEATED, slot) ? vec4(get_##x(at[slot])) : load_##x(at[slot] + column, valid);

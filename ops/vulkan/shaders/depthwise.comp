@@ -26,17 +26,17 @@ void main() {
     const ivec3 corner = window_corner(peel_pixel(image));
     if (image >= images) return;
 
-    vec4 sums[PIXELS];
-    [[unroll]] for (int p = 0; p < PIXELS; p++) sums[p] = vec4(0.0);
+    Quad sums[PIXELS];
+    [[unroll]] for (int p = 0; p < PIXELS; p++) sums[p] = Quad(0);
     for (int tap = 0; tap < TAPS; tap += KERNEL_X) {
-        vec4 weights[KERNEL_X];
-        [[unroll]] for (int i = 0; i < KERNEL_X; i++) weights[i] = load_w((tap + i) * w_pitch + channel, 4);
+        Quad weights[KERNEL_X];
+        [[unroll]] for (int i = 0; i < KERNEL_X; i++) weights[i] = load_weights(0, w_pitch, TAPS, tap + i, channel, 4);
         [[unroll]] for (int column = 0; column < SPAN; column++) {
             const ivec3 cell = corner + tap_offset(tap) + ivec3(0, 0, column);
-            const vec4 v = load_x(input_pixel(image, cell) * x_pitch + channel, is_on_input(cell) ? valid : 0);
+            const Quad v = load_centred(input_pixel(image, cell) * x_pitch + channel, is_on_input(cell) ? valid : 0);
             [[unroll]] for (int p = 0; p < PIXELS; p++) {
                 const int reach = column - p * STRIDE_X, i = reach / DILATION_X;
-                if (reach >= 0 && i < KERNEL_X && i * DILATION_X == reach) sums[p] = fma(v, weights[i], sums[p]);
+                if (reach >= 0 && i < KERNEL_X && i * DILATION_X == reach) sums[p] = MULTIPLY_ADD(v, weights[i], sums[p]);
             }
         }
     }
@@ -44,6 +44,7 @@ void main() {
     [[unroll]] for (int p = 0; p < PIXELS; p++) {
         if (first + p >= counts[2]) continue;
         const int residual_at = (pixel + p) * residual_pitch + channel;
-        store_y((pixel + p) * y_pitch + channel, valid, finished(sums[p], TAPS * w_pitch + channel, w_pitch, residual_at, valid));
+        const Quad y = finished(sums[p], BIAS_ROW(TAPS) * w_pitch + channel, w_pitch, residual_at, valid);
+        store_y((pixel + p) * y_pitch + channel, valid, y);
     }
 }

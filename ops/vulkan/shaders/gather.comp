@@ -11,11 +11,24 @@ layout(push_constant) uniform Push {
 #include "tensors.glsl"
 
 layout(constant_id = 10) const int INDEX_WORDS = 2;
+layout(constant_id = 11) const bool IS_PACKED = false;  // then x has four bytes in each word
+layout(constant_id = 12) const bool IS_SIGNED = false;
 
 INPUT(0, x)
 WIDE_INTEGERS(1, indices)
 REPORT(2)
 OUTPUT(3, y)
+
+Quad load_elements(int at, int valid) {
+#ifdef WORDS
+    if (IS_PACKED) {
+        ivec4 v = ivec4(0);
+        [[unroll]] for (int i = 0; i < 4; i++) if (i < valid) v[i] = get_x(at + i >> 2) >> 8 * (at + i & 3) & 255;
+        return IS_SIGNED ? (v ^ 128) - 128 : v;
+    }
+#endif
+    return load_x(at, valid);
+}
 
 void main() {
     int index = thread_index();
@@ -28,5 +41,5 @@ void main() {
         return;
     }
     const int row = index * size + (wanted.x < 0 ? wanted.x + size : wanted.x);
-    store_y(y_at, inner - column, load_x(row * inner + column, inner - column));
+    store_y(y_at, inner - column, load_elements(row * inner + column, inner - column));
 }

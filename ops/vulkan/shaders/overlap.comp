@@ -21,13 +21,13 @@ void main() {
     const ivec3 position = peel_pixel(image) + AXES(HEAD);
     if (image >= images) return;
 
-    vec4 sum = vec4(0.0);
+    Quad sum = Quad(0);
     for (int tap = 0; tap < TAPS; tap++) {
         const ivec3 corner = position - tap_offset(tap), cell = corner / AXES(STRIDE);
         if (cell * AXES(STRIDE) == corner && is_on_input(cell))
             sum += load_x((input_pixel(group * images + image, cell) * TAPS + tap) * pitch + channel, 4);
     }
     const int valid = channels - channel, column = group * channels + channel;
-    const vec4 y = finished(sum, 2 * group * pitch + channel, pitch, pixel * residual_pitch + column, valid);
+    const Quad y = finished(sum, VECTOR_ROWS * group * pitch + channel, pitch, pixel * residual_pitch + column, valid);
     store_y(pixel * y_pitch + column, valid, y);
 }

@@ -52,30 +52,30 @@ int window_element(Job job, ivec4 row, int k) {
 }
 
 // Elements k to k + 3 of a row of x.
-vec4 load_left(Job job, ivec4 row, int k) {
+Quad load_left(Job job, ivec4 row, int k) {
     const int valid = job.last - k;
-    if (!IS_CONVOLUTION) return load_x(AT(x_strides, job, row.w) + k, valid);
+    if (!IS_CONVOLUTION) return load_centred(AT(x_strides, job, row.w) + k, valid);
     if (HAS_BIT(VECTORIZED, 0)) {
         const int at = window_element(job, row, k);
-        return load_x(at, at < 0 ? 0 : valid);
+        return load_centred(at, at < 0 ? 0 : valid);
     }
-    vec4 v = vec4(0.0);
+    Quad v = Quad(0);
     [[unroll]] for (int i = 0; i < 4; i++) {
         const int at = window_element(job, row, k + i);
-        if (at >= 0 && i < valid) v[i] = get_x(at);
+        if (at >= 0 && i < valid) v[i] = CENTRED(get_x(at));
     }
     return v;
 }
 
 // Four columns of row k of w.
-vec4 load_right(Job job, int k, int column) {
-    return load_w(AT(w_strides, job, k) + column, k < job.last ? columns - column : 0);
+Quad load_right(Job job, int k, int column) {
+    return load_weights(AT(w_strides, job, 0), w_strides[2], depth, k, column, k < job.last ? columns - column : 0);
 }
 
 // The sums of a part go below those of the part before.
-void store_result(Job job, int row, int column, vec4 sum) {
+void store_result(Job job, int row, int column, Quad sum) {
     if (row >= rows || column >= columns) return;
-    const int valid = columns - column, bias_at = AT(w_strides, job, depth) + column;
-    const vec4 y = finished(sum * scale, bias_at, w_strides[2], AT(residual_strides, job, row) + column, valid);
+    const int valid = columns - column, bias_at = AT(w_strides, job, BIAS_ROW(depth)) + column;
+    const Quad y = finished(sum * Scalar(scale), bias_at, w_strides[2], AT(residual_strides, job, row) + column, valid);
     store_y(AT(y_strides, job, job.part * rows + row) + column, valid, y);
 }

@@ -17,12 +17,12 @@ const int LEFT_FETCHES = (TILE_ROWS * SLICE_QUADS + THREADS - 1) / THREADS;
 const int RIGHT_FETCHES = (SLICE * TILE_QUADS + THREADS - 1) / THREADS;
 const int LEFT_PITCH = SLICE_QUADS + 1;  // odd, which spreads rows over the banks
 
-shared vec4 left[TILE_ROWS * LEFT_PITCH];
-shared vec4 right[SLICE * TILE_QUADS];
+shared Quad left[TILE_ROWS * LEFT_PITCH];
+shared Quad right[SLICE * TILE_QUADS];
 
 Job job;
 ivec4 fetched_rows[LEFT_FETCHES];
-vec4 next_left[LEFT_FETCHES], next_right[RIGHT_FETCHES];
+Quad next_left[LEFT_FETCHES], next_right[RIGHT_FETCHES];
 
 void fetch(int k) {
     [[unroll]] for (int i = 0; i < LEFT_FETCHES; i++)
@@ -50,8 +50,8 @@ void main() {
     [[unroll]] for (int i = 0; i < LEFT_FETCHES; i++)
         fetched_rows[i] = locate_row(job.row + (local_index() + i * THREADS) / SLICE_QUADS);
 
-    vec4 sums[BLOCK_ROWS * BLOCK_QUADS];
-    [[unroll]] for (int i = 0; i < BLOCK_ROWS * BLOCK_QUADS; i++) sums[i] = vec4(0.0);
+    Quad sums[BLOCK_ROWS * BLOCK_QUADS];
+    [[unroll]] for (int i = 0; i < BLOCK_ROWS * BLOCK_QUADS; i++) sums[i] = Quad(0);
 
     fetch(job.first);
     for (int k = job.first; k < job.last; k += SLICE) {
@@ -59,13 +59,13 @@ void main() {
         barrier();
         fetch(k + SLICE);
         [[unroll]] for (int quad = 0; quad < SLICE_QUADS; quad++) {
-            vec4 b[4 * BLOCK_QUADS];
+            Quad b[4 * BLOCK_QUADS];
             [[unroll]] for (int i = 0; i < 4 * BLOCK_QUADS; i++)
                 b[i] = right[(4 * quad + i % 4) * TILE_QUADS + across + i / 4 * THREADS_ACROSS];
             [[unroll]] for (int r = 0; r < BLOCK_ROWS; r++) {
-                const vec4 a = left[(down + r * THREADS_DOWN) * LEFT_PITCH + quad];
+                const Quad a = left[(down + r * THREADS_DOWN) * LEFT_PITCH + quad];
                 [[unroll]] for (int i = 0; i < 4 * BLOCK_QUADS; i++)
-                    sums[r * BLOCK_QUADS + i / 4] = fma(vec4(a[i % 4]), b[i], sums[r * BLOCK_QUADS + i / 4]);
+                    sums[r * BLOCK_QUADS + i / 4] = MULTIPLY_ADD(Quad(a[i % 4]), b[i], sums[r * BLOCK_QUADS + i / 4]);
             }
         }
         barrier();

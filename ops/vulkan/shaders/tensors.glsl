@@ -50,14 +50,26 @@ vec4 saturated(vec4 v) { return mix(v, sign(v) * 65504.0, greaterThan(abs(v), ve
 #define IF_NARROW(slot, statement)
 #endif
 
+// A shader that defines TAKES_INTEGERS also computes in floats on tensors of int32, which hold bytes.
+#ifdef TAKES_INTEGERS
+layout(constant_id = 99) const int WHOLE = 0;  // a bit for each binding that holds int32
+#define WHOLE_VIEWS(slot, access, x) VIEW(slot, access, int, x##_wholes) VIEW(slot, access, ivec4, x##_whole_quads)
+#define IF_WHOLE(slot, statement) if (HAS_BIT(WHOLE, slot)) statement; else
+#else
+#define WHOLE_VIEWS(slot, access, x)
+#define IF_WHOLE(slot, statement)
+#endif
+
 #define VIEWS(slot, access, x) \
-    VIEW(slot, access, Scalar, x##_scalars) VIEW(slot, access, Quad, x##_quads) NARROW_VIEWS(slot, access, x)
+    VIEW(slot, access, Scalar, x##_scalars) VIEW(slot, access, Quad, x##_quads) \
+    NARROW_VIEWS(slot, access, x) WHOLE_VIEWS(slot, access, x)
 
 // Defines get_x(at), and load_x(at, valid): four elements, with zeros after the first `valid`.
 #define INPUT(slot, x) \
     VIEWS(slot, readonly, x) \
     Scalar get_##x(int at) { \
         IF_NARROW(slot, return float(x##_halves[offsets[slot] + at])) \
+        IF_WHOLE(slot, return float(x##_wholes[offsets[slot] + at])) \
         return x##_scalars[offsets[slot] + at]; \
     } \
     Quad load_##x(int at, int valid) { \
@@ -66,6 +78,7 @@ vec4 saturated(vec4 v) { return mix(v, sign(v) * 65504.0, greaterThan(abs(v), ve
             [[unroll]] for (int i = 0; i < 4; i++) if (i < valid) v[i] = get_##x(at + i); \
         } else if (valid > 0) { \
             IF_NARROW(slot, v = vec4(x##_half_quads[(offsets[slot] + at) >> 2])) \
+            IF_WHOLE(slot, v = vec4(x##_whole_quads[(offsets[slot] + at) >> 2])) \
             v = x##_quads[(offsets[slot] + at) >> 2]; \
         } \
         return v; \
@@ -76,6 +89,7 @@ vec4 saturated(vec4 v) { return mix(v, sign(v) * 65504.0, greaterThan(abs(v), ve
     VIEWS(slot, writeonly, y) \
     void set_##y(int at, Scalar v) { \
         IF_NARROW(slot, y##_halves[offsets[slot] + at] = float16_t(saturated(vec4(v)).x)) \
+        IF_WHOLE(slot, y##_wholes[offsets[slot] + at] = int(v)) \
         y##_scalars[offsets[slot] + at] = v; \
     } \
     void store_##y(int at, int valid, Quad v) { \
@@ -83,6 +97,7 @@ vec4 saturated(vec4 v) { return mix(v, sign(v) * 65504.0, greaterThan(abs(v), ve
             [[unroll]] for (int i = 0; i < 4; i++) if (i < valid) set_##y(at + i, v[i]); \
         } else if (valid > 0) { \
             IF_NARROW(slot, y##_half_quads[(offsets[slot] + at) >> 2] = f16vec4(saturated(v))) \
+            IF_WHOLE(slot, y##_whole_quads[(offsets[slot] + at) >> 2] = ivec4(v)) \
             y##_quads[(offsets[slot] + at) >> 2] = v; \
         } \
     }
