@@ -132,6 +132,14 @@ def test_parts_write_straight_into_their_concatenation():
     assert "Concat" not in [step.op for step in assert_exact(body, *calls).plan(calls[0]).steps]
 
 
+@pytest.mark.parametrize("channels", [3, 24, 64])
+def test_a_gate_on_a_result_that_may_be_overwritten(channels):
+    def body(b, x, gate):
+        return LOOKUP(b, PRODUCT(b, LOOKUP(b, x), gate))
+
+    assert_exact(body, *((codes(2, n, 5, channels), codes(2, 1, 1, channels)) for n in (4, 9)))
+
+
 WINDOWS = [
     ((3, 2), Window((2, 1), (1, 2), (1, 1, 2, 0))),
     ((3, 3), Window((2, 2), (1, 1), (1, 0, 1, 0), "ceil")),

@@ -4,13 +4,14 @@ import numpy as np
 
 from ...defs.quantized import FLIP_SIGN, Rounding
 from ...ir.graph import Node
+from ...ir.sizes import are_same
 from ...ir.types import BYTES, UINT8
 from ..kernels import byte_maps as kernels
 from ..kernels.byte_results import ByteRounding
 from ..launch import Address, Launch
 from ..work import Work
 from .registry import Accepted, answers, everything
-from .rows import walk
+from .rows import fills_vectors, walk
 
 
 @answers("QuantizedSum", "QuantizedProduct", dtypes=(UINT8,))
@@ -27,7 +28,8 @@ def sum_or_product(node: Node) -> Accepted:
         params = kernels.Combination(rows, terms, node.attrs["offset"], rounding, len(node.operands), is_product)
         work.add(Launch(kernels.combine_bytes, params, tasks))
 
-    return Accepted(build, in_place=node.operands, pitched=everything(node))
+    is_one_row = all(are_same(x.type.dims, node.output.type.dims) for x in node.operands)
+    return Accepted(build, node.operands if is_one_row or fills_vectors(node.output) else (), everything(node))
 
 
 @answers("Lookup", dtypes=BYTES)

@@ -12,6 +12,7 @@ from .integer_layers import launch_layer, layer_input, refusal
 from .integer_products import ByteInput
 from .quantization import launch_dynamic_quantize
 from .registry import Accepted
+from .rows import fills_vectors
 
 
 def _is_fusable(layer: Node) -> bool:
@@ -38,7 +39,7 @@ def with_sum(node: Node) -> Accepted:
         launch_layer(work, layer, layer_input(work, layer), total.output, addend)
 
     alone = [] if other in layer.operands else [other]
-    return Accepted(build, alone, [*alone, total.output])
+    return Accepted(build, alone if fills_vectors(other) else (), [*alone, total.output])
 
 
 def can_quantize(quantizer: Node, layer: Node) -> bool:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from ...ir.graph import Value
 from ...ir.rounding import ceil_div
 from ...ir.strided import collapsed
 from ...ir.tracing import least, most, surely
+from ..jit.machine import LANES
 from ..kernels.movement import Side
 from ..kernels.rows import Walk
 from ..operands import WordView, grid
@@ -13,6 +15,11 @@ from ..work import Work
 
 BLOCK = 8192
 """Elements that are done at a stretch."""
+
+
+def fills_vectors(y: Value) -> bool:
+    """Other rows are slow to overwrite in place: each load waits for the masked store that ended the row before."""
+    return all(surely(length % LANES == 0) for length in y.type.sizes[-1:])
 
 
 def walk(work: Work, views: Sequence[WordView], per_cycle: int) -> tuple[Walk, int]:
