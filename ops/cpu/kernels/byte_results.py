@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...defs.quantized import Rounding
 from ..jit.integers import IntVec, store_bytes
 from ..jit.records import Bytes
 from ..jit.values import Vec
@@ -13,7 +14,7 @@ NO_FRACTION = 1.5 * 2**23
 
 
 class ByteRounding(NamedTuple):
-    """See `defs.quantized.Rounding`. It serves signed bytes as well."""
+    """A `Rounding`, for kernels. It serves signed bytes as well."""
 
     zero_point: int
     fewest: float
@@ -21,8 +22,8 @@ class ByteRounding(NamedTuple):
     """The steps from the zero point that a byte may stand for."""
 
     @classmethod
-    def of(cls, zero_point: int, low: int, high: int) -> "ByteRounding":
-        return cls(zero_point, low - zero_point, high - zero_point)
+    def of(cls, to: Rounding) -> "ByteRounding":
+        return cls(to.zero_point, to.low - to.zero_point, to.high - to.zero_point)
 
 
 def _biased(rounding: ByteRounding, steps: Vec) -> Vec:

@@ -120,7 +120,7 @@ def measure_stretch(p: DynamicQuantization, task: int) -> None:
 def round_stretch(p: DynamicQuantization, task: int) -> None:
     low, high = _extremes(p.extremes, 2 * p.tasks)
     scale = where(low.equals(high), splat(1), (high - low) / 255)
-    zero = rounded(ByteRounding.of(0, 0, 255), -low / scale)
+    zero = rounded(ByteRounding(0, 0, 255), -low / scale)
     zero_point = Typed(IntVec.bits_of(zero + NO_FRACTION).llvm, INT32).to(UINT8).as_int()
     with when(task == 0):
         p.scale[0], p.zero[0] = scale, zero_point

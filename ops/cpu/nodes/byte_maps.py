@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...defs.quantized import FLIP_SIGN, Rounding
+from ...defs.quantized import FLIP_SIGN
 from ...ir.graph import Node
 from ...ir.sizes import are_same
 from ...ir.types import BYTES, UINT8
@@ -18,13 +18,12 @@ from .rows import fills_vectors, walk
 def sum_or_product(node: Node) -> Accepted:
     is_product = node.op == "QuantizedProduct"
     factors = (node.attrs["factor"], 1.0) if is_product else node.attrs["factors"]
-    to: Rounding = node.attrs["rounding"]
+    rounding = ByteRounding.of(node.attrs["rounding"])
 
     def build(work: Work) -> None:
         y = work.operand(node.output)
         rows, tasks = walk(work, [*(work.operand(x).broadcast(y.shape) for x in node.operands), y], 2)
         terms = [kernels.Term(*term) for term in zip(node.attrs["zero_points"], factors, strict=True)]
-        rounding = ByteRounding.of(to.zero_point, to.low, to.high)
         params = kernels.Combination(rows, terms, node.attrs["offset"], rounding, len(node.operands), is_product)
         work.add(Launch(kernels.combine_bytes, params, tasks))
 

@@ -34,7 +34,7 @@ def with_sum(node: Node) -> Accepted:
     other, zeros, factors = total.operands[1 - own], total.attrs["zero_points"], total.attrs["factors"]
 
     def build(work: Work) -> None:
-        x, ending = work.operand(other), (total.attrs["offset"], ByteRounding.of(*total.attrs["rounding"][:3]))
+        x, ending = work.operand(other), (total.attrs["offset"], ByteRounding.of(total.attrs["rounding"]))
         addend = Addend(x.data, x.pitch, zeros[1 - own], factors[1 - own], factors[own], *ending)
         launch_layer(work, layer, layer_input(work, layer), total.output, addend)
 

@@ -86,7 +86,7 @@ def _output(work: Work, node: Node, source: ByteInput, y: WordView) -> IntegerOu
         out = out._replace(factors=work.operand(factors).data)
     residual = operands.residual and with_axis_last(work, work.operand(operands.residual), _axis(node))
     out = out._replace(out=output(y, bias.get(FLOAT32), residual, node.attrs["activation"]), gives="floats")
-    return out._replace(rounding=ByteRounding.of(*rounding[:3]), gives="bytes") if rounding else out
+    return out._replace(rounding=ByteRounding.of(rounding), gives="bytes") if rounding else out
 
 
 def _launch_dense(work: Work, w: Value, zeros: np.ndarray, source: ByteInput, y: IntegerOutput) -> None:

@@ -66,8 +66,7 @@ def _byte_pooling(work: Work, node: Node, x: WordView, y: WordView) -> Launch:
     windows = Windows(x.data, x.pitch, y.data, y.pitch, channels, down, across, rows, per_task)
     if node.op == "MaxPool":
         return Launch(max_pool_bytes, ByteMaxima(windows, node.output.type.dtype.name), tasks)
-    to, (x_scale, y_scale) = node.attrs["rounding"], node.attrs["scales"]
-    rounding = ByteRounding.of(to.zero_point, to.low, to.high)
+    rounding, (x_scale, y_scale) = ByteRounding.of(node.attrs["rounding"]), node.attrs["scales"]
     params = ByteAverages(windows, counted_down, counted_across, node.attrs["zero_point"], x_scale, y_scale, rounding)
     return Launch(average_pool_bytes, params, tasks)
 
