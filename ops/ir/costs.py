@@ -23,6 +23,8 @@ def flops(node: Node) -> int:
             return 2 * results * shapes[0][-2 if node.attrs.get("transpose_a") else -1]
         case "BlockDense":
             return 2 * results * node.attrs["depth"]
+        case "CachedAttention":
+            return 4 * results * (node.operands[-1].type.elements[0] + shapes[1][-2])  # type: ignore[index]
         case "Attention":
             return 4 * results * shapes[1][-2]
         case "Recurrence":

@@ -41,17 +41,23 @@ class Tile(NamedTuple):
         return cls(vectors, 8 if rows == 9 else rows, width, weights, row_words)
 
 
-def row_blocks(tile: Tile, count: int) -> Iterator[tuple[int, int]]:
-    """Run-time loops that cover `count` rows with whole tiles and then lower ones. Yields (first row, height)."""
+def row_blocks(tile: Tile, count: int, any_below: int = 2) -> Iterator[tuple[int, int]]:
+    """Run-time loops that cover `count` rows with whole tiles and then lower ones. Yields (first row, height).
+
+    Those are powers of two, but the last has any height below `any_below`, which is one too.
+    """
     whole = count - count % tile.rows
     for first in loop(whole, 0, tile.rows):
         yield first, tile.rows
     height = 1 << (tile.rows - 1).bit_length() - 1
-    while height:
+    while height >= any_below:
         rest = (count - whole) % (2 * height)
         with when(rest >= height):
             yield count - rest, height
         height //= 2
+    for height in range(1, min(any_below, tile.rows)):
+        with when((count - whole) % any_below == height):
+            yield count - height, height
 
 
 class Lookahead(NamedTuple):
