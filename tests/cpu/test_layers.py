@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu, on_reference
 
+from recaffe.ops.cpu.jit.halves import CONVERTS_FLOAT16
+from recaffe.ops.cpu.nodes import panels
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.window import Window
 
@@ -199,3 +201,19 @@ def test_a_narrow_layer_is_activated_in_whole_vectors():
     body, x = conv(noise(1, 6, 3, 3), activation=Activation("Sigmoid")), noise(2, 9, 11, 6)
     assert kernels_of(body, x)[-1] == "run_chain"
     assert_kernels_agree(body, x)
+
+
+@pytest.mark.parametrize("form", ["bfloat16", "float16", "nearly float16", "too small", "too large"])
+def test_weights_that_fit_16_bits_are_packed_so_and_give_the_same_bits(monkeypatch, form):
+    w, x = noise(300, 257), noise(7, 257)
+    w = (w.view(np.uint32) & 0xFFFF0000).view(np.float32) if form == "bfloat16" else w.astype("f2").astype("f4")
+    w[-1, -1] = {"nearly float16": 1 + 2**-11, "too small": 2**-25, "too large": 2**16}.get(form, 2**-24)
+
+    def run():
+        executor = on_cpu(graph_of(lambda b, x: b.add("Dense", x, fixed(w)), x))
+        return executor([x])[0], executor.plan([x]).steps[0].work.launches[0].params.tile.weights
+
+    y, packed = run()
+    assert packed == (form if form == "bfloat16" or (form == "float16" and CONVERTS_FLOAT16) else "float32")
+    monkeypatch.setattr(panels, "MIN_NARROWED", 2**30)
+    np.testing.assert_array_equal(y, run()[0])

@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from ...ir.types import FLOAT16, FLOAT32
 from ..jit.decorators import intrinsic, kernel
 from ..jit.machine import LANES
-from ..jit.records import Floats
+from ..jit.records import Fixed, Floats
+from ..jit.typed import Elements, Typed, select
 from ..jit.vector import ceil_div, least, load, loop, store, transposed, when
 from .grids import Grid, offset_at
 
@@ -21,8 +25,11 @@ class Packing(NamedTuple):
     columns: int
     width: int
     panels: Floats
+    panel_words: int
     panel_count: int
     panels_per_task: int
+    form: Fixed[str]
+    """See `Tile.weights`. A narrow panel is first made of floats, in scratch."""
 
 
 @intrinsic
@@ -44,13 +51,40 @@ def pack_columns(p: Packing, source: Floats, panel: Floats, columns: int) -> Non
                     store(panel + (k + i) * p.width + n, row)
 
 
+@intrinsic
+def float_panel(p: Packing, panel: Floats, scratch: Floats) -> Floats:
+    return panel if p.form == "float32" else scratch
+
+
+def _bfloat16(x: Typed) -> Typed:
+    """In the low half of each word. Ties go to even."""
+    bits = x.viewed(np.dtype(np.uint32))
+    return select(x.is_nan(), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+
+
+@intrinsic
+def narrow_panel(p: Packing, floats: Floats, panel: Floats) -> None:
+    if p.form == "pairs":
+        for k in loop(p.depth, 0, 2):
+            for n in loop(p.width, 0, LANES):
+                rows = (load(floats + (k + i) * p.width + n, (p.depth - k - i) * LANES) for i in (0, 1))
+                low, high = (_bfloat16(Typed(row.llvm, FLOAT32)) for row in rows)
+                (Elements(panel, "u4") + (k // 2 * p.width + n)).store(low | high << 16)
+    elif p.form != "float32":
+        for at in loop(p.depth * p.width, 0, LANES):
+            x = (Elements(floats, FLOAT32) + at).load(LANES)
+            narrow = x.to(FLOAT16) if p.form == "float16" else _bfloat16(x).to(np.dtype(np.uint16))
+            (Elements(panel, "u2") + at).store(narrow)
+
+
 @kernel
 def pack_panels(p: Packing, task: int, scratch: Floats) -> int:
     """Cut B into panels of `width` columns, filling the last with zeros."""
     for index in range(task * p.panels_per_task, min((task + 1) * p.panels_per_task, p.panel_count)):
         group, position = divmod(index, ceil_div(p.columns, p.width))
         source = p.source + offset_at(p.groups, group) + position * p.width * p.column_stride
-        panel, columns = p.panels + index * p.depth * p.width, p.columns - position * p.width
+        target, columns = p.panels + index * p.panel_words, p.columns - position * p.width
+        panel = float_panel(p, target, scratch)
         if p.column_stride == 1:
             pack_rows(p, source, panel, columns)
         elif p.is_depth_contiguous:
@@ -60,4 +94,5 @@ def pack_panels(p: Packing, task: int, scratch: Floats) -> int:
                 row = source + offset_at(p.offsets, k)
                 for n in range(p.width):
                     panel[k * p.width + n] = row[n * p.column_stride] if n < columns else 0.0
+        narrow_panel(p, panel, target)
     return 0

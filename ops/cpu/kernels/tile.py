@@ -40,6 +40,10 @@ class Tile(NamedTuple):
         row_words = width // 2 if weights in ("float16", "bfloat16") else width
         return cls(vectors, 8 if rows == 9 else rows, width, weights, row_words)
 
+    def panel_rows(self, depth: int) -> int:
+        """For so many rows of floats."""
+        return (depth + 1) // 2 if self.weights == "pairs" else depth
+
 
 def row_blocks(tile: Tile, count: int, any_below: int = 2) -> Iterator[tuple[int, int]]:
     """Run-time loops that cover `count` rows with whole tiles and then lower ones. Yields (first row, height).

@@ -43,7 +43,7 @@ def _packed(work: Work, x: WordView, follows: bool) -> KeyRows:
     batch, heads, depth, columns = x.shape
     panels = work.temporary(batch * heads, depth * round_up(columns, TILE.width))
     matrices = FloatMatrices(x.data, grid(x.shape[:2], x.strides[:2]), line(depth, x.strides[2]), x.strides[3])
-    work.add(packing(work, matrices, columns, TILE.width, panels.data)._replace(follows=follows))
+    work.add(packing(work, matrices, columns, TILE, panels.data)._replace(follows=follows))
     return KeyRows(panels.data, line(batch * heads, panels.pitch), 0)
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...buffers import aligned_bytes
 from ...ir.graph import Value
 from ...ir.rounding import ceil_div, round_up
 from ...ir.tracing import surely
@@ -25,6 +24,8 @@ _TILE_COSTS = {4: 1.0, 3: 1.02, 5: 1.03, 2: 1.08, 1: 1.3} if REGISTERS == 32 els
 
 MAX_PANEL_FLOATS = 2**17
 """A panel and the next one should fit the second-level cache together."""
+MIN_NARROWED = 2**16
+"""Fewer weights than this stay in cache anyway."""
 
 
 def choose_tile(columns: int, weights: str = "float32", depth: int = 0) -> Tile:
@@ -43,6 +44,30 @@ def tile_for(work: Work, weights: Value, columns: int) -> Tile:
     peak = work.derived_array(weights, "peak", lambda: np.array(max(weights.array.max(), -weights.array.min())))
     fits = CONVERTS_FLOAT16 and 2**-10 <= peak <= np.finfo(np.float16).max
     return choose_tile(columns, "float16" if fits else "float32")
+
+
+def tile_for_matrix(work: Work, weights: Value, columns: int) -> Tile:
+    """Like `tile_for`, for weights that are packed as they are.
+
+    Many models are trained in 16 bits and exported in 32. Going back changes no bit, and halves what has to travel.
+    """
+    if work.precision == "float32" and weights.is_constant and weights.type.size >= MIN_NARROWED:
+        form = work.derived_array(weights, "exact form", lambda: np.array(_exact_form(weights.array))).item()
+        return choose_tile(int(columns), form, int(math.prod(weights.type.sizes[1:])))
+    return tile_for(work, weights, columns)
+
+
+def _exact_form(weights: np.ndarray) -> str:
+    """Both narrow forms leave a float's last bits zero. float16 also has a least step and a largest number."""
+    bits = weights.view(np.uint32)
+    used = int(np.bitwise_or.reduce(bits[:1], None))
+    used = used if used % 2**13 else int(np.bitwise_or.reduce(bits, None))
+    if used % 2**16 == 0:
+        return "bfloat16"
+    if used % 2**13 or not CONVERTS_FLOAT16 or not max(weights.max(), -weights.min()) < 2**16:
+        return "float32"
+    parts = np.array_split(weights, ceil_div(weights.size, MIN_NARROWED), int(np.argmax(weights.strides)))
+    return "float16" if all(np.array_equal(steps := part * 2**24, np.rint(steps)) for part in parts) else "float32"
 
 
 class FloatMatrices(NamedTuple):
@@ -64,12 +89,14 @@ class Panels(NamedTuple):
         return ceil_div(self.columns, self.tile.width)
 
 
-def packing(work: Work, b: FloatMatrices, columns: int, width: int, target: Address) -> Launch:
-    depth, count = count_of(b.offsets), count_of(b.groups) * ceil_div(columns, width)
+def packing(work: Work, b: FloatMatrices, columns: int, tile: Tile, target: Address) -> Launch:
+    depth, count = count_of(b.offsets), count_of(b.groups) * ceil_div(columns, tile.width)
     is_contiguous = b.offsets.rank == 1 and surely(b.offsets.axes[0].stride == 1)
-    per_task, tasks = work.split(count, depth * width // 2)
+    per_task, tasks = work.split(count, depth * tile.width // 2)
     source = b.data, b.groups, b.offsets, b.column_stride, is_contiguous
-    return Launch(pack_panels, Packing(*source, depth, columns, width, target, count, per_task), tasks)
+    words, scratch = tile.panel_rows(depth) * tile.row_words, 0 if tile.weights == "float32" else depth * tile.width
+    params = Packing(*source, depth, columns, tile.width, target, words, count, per_task, tile.weights)
+    return Launch(pack_panels, params, tasks, scratch)
 
 
 def packed(
@@ -80,16 +107,10 @@ def packed(
     count = groups * ceil_div(columns, tile.width)
 
     def fill(target: Address) -> Launch:
-        return packing(work, locate(), columns, tile.width, target)
+        return packing(work, locate(), columns, tile, target)
 
-    size, key = count * depth * tile.width, (recipe, shape, tile)
-    if tile.weights == "float32":
-        return Panels(work.prepared(b, key, size, fill), tile, columns)
-
-    def narrow() -> np.ndarray:
-        return _narrowed(work.made_now(size, fill).view(np.float32).reshape(count, depth, tile.width), tile.weights)
-
-    return Panels(work.derived(b, key, narrow), tile, columns)
+    size = count * tile.panel_rows(depth) * tile.row_words
+    return Panels(work.prepared(b, (recipe, shape, tile), size, fill), tile, columns)
 
 
 def filter_matrices(work: Work, weights: Value, groups: int) -> FloatMatrices:
@@ -98,19 +119,3 @@ def filter_matrices(work: Work, weights: Value, groups: int) -> FloatMatrices:
     channels, depth, *kernel = w.shape
     offsets = grid((*kernel, depth), (*w.strides[2:], w.strides[1]))
     return FloatMatrices(w.data, line(groups, channels // groups * w.strides[0]), offsets, w.strides[0])
-
-
-def _narrowed(panels: np.ndarray, form: str) -> np.ndarray:
-    """Panels of [depth, width] floats, in one of the 16-bit forms of `Tile.weights`."""
-    count, depth, width = panels.shape
-    rows = round_up(depth, 2) if form == "pairs" else depth
-    result = aligned_bytes(2 * count * rows * width).view(np.float16 if form == "float16" else np.uint16)
-    for panel, target in zip(panels, result.reshape(count, rows, width), strict=True):
-        if form == "float16":
-            target[...] = panel
-            continue
-        bits = panel.view(np.uint32)
-        target[:depth] = np.where(np.isnan(panel), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)  # ties to even
-        if form == "pairs":
-            target.reshape(-1, width, 2)[...] = target.reshape(-1, 2, width).swapaxes(1, 2).copy()
-    return result

@@ -95,7 +95,7 @@ def task_blocks(work: Work, rows: int, depth: int, b: Panels, groups: int) -> tu
 def product(work: Work, a: FloatRows, b: Panels, out: Output, groups: Groups) -> Launch:
     tile, rows, group_count = b.tile, count_of(a.starts), count_of(groups.a)
     block_rows, block_panels = task_blocks(work, rows, a.depth, b, group_count)
-    panel_depth = ceil_div(a.depth, 2) if tile.weights == "pairs" else a.depth
+    panel_depth = tile.panel_rows(a.depth)
     reading = _reading(tile, a.before, a.is_scattered)
     staged_stride = odd_lines(panel_depth + LANES) if reading == "staged" else 0
     params = Product(

@@ -112,17 +112,17 @@ def filter_transform(patch: int, size: int) -> np.ndarray:
     return np.array([*rows, np.eye(size)[-1]])
 
 
-def _plain_filters(work: Work, weights: Value, groups: int, width: int) -> np.ndarray:
+def _plain_filters(work: Work, weights: Value, groups: int, tile: Tile) -> np.ndarray:
     """Ordinary pictures never touch these, so they stay out of memory if the weights themselves do."""
     channels, *filter_shape = weights.type.sizes
     columns = channels // groups
 
     def make() -> np.ndarray:
-        floats = groups * round_up(columns, width) * math.prod(filter_shape)
-        panels = work.made_now(floats, partial(packing, work, filter_matrices(work, weights, groups), columns, width))
+        floats = groups * round_up(columns, tile.width) * math.prod(filter_shape)
+        panels = work.made_now(floats, partial(packing, work, filter_matrices(work, weights, groups), columns, tile))
         return on_disk_if_possible(panels) if weights.constant and weights.constant.is_on_disk else panels
 
-    return work.derived_array(weights, ("plain filters", groups, width), make)
+    return work.derived_array(weights, ("plain filters", groups, tile.width), make)
 
 
 def _transformed_filters(
@@ -162,7 +162,7 @@ def _launch(work: Work, node: Node, x: WordView, lines: Sequence[Line], out: Out
     block_patches = most(pick(blocks > wanted, least(round_up(block_patches, tile.rows), patches), block_patches), 1)
     block_panels = ceil_div(panels, panel_blocks)
 
-    plain_filters = _plain_filters(work, weights, groups, tile.width)
+    plain_filters = _plain_filters(work, weights, groups, tile)
     params = Winograd(
         x=x.data,
         down=down,
