@@ -20,7 +20,7 @@ import onnxruntime
 
 from recaffe.predictor import load
 
-JOBS = "embed", "find_text", "read_text", "hear_voice", "speak"
+JOBS = "embed", "find_text", "read_text", "hear_voice", "speak", "embed_int8"
 
 Arrays = dict[str, np.ndarray]
 
@@ -43,6 +43,7 @@ class Watched:
 def with_onnxruntime(path: Path) -> Callable[[Arrays], Arrays]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or its sums of bytes may saturate
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda feed: dict(zip(names, session.run(None, feed), strict=True))

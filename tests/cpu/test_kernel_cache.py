@@ -197,7 +197,7 @@ def test_new_batch_and_image_sizes_compile_nothing(level):
 def test_narrower_vectors(cpu, features):
     if not all(machine.has(feature[1:]) for feature in features.split(",")):
         pytest.skip(f"this CPU cannot run code for {cpu}")
-    names = "layers", "maps", "movement", "fusion", "attention", "integers", "segments", "detection"
+    names = "layers", "maps", "movement", "fusion", "attention", "integers", "bytes", "blocks", "segments", "detection"
     files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in names]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files]
     environment = {**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}

@@ -34,6 +34,8 @@ def evaluate(graph, arrays):
 class Sketch(Builder):
     """Ops are methods: `net.Relu(x)`. After `optimized`, `result` is the new graph and `events` what was observed."""
 
+    evaluate = staticmethod(evaluate)
+
     def __init__(self):
         super().__init__()
         self.random = np.random.default_rng(0)

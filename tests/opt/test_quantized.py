@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from opt.conftest import evaluate
 
 from recaffe.ops.defs.quantized import FLIP_SIGN, Rounding
 from recaffe.ops.defs.quantized_layers import Operands
@@ -47,8 +46,8 @@ def fused(net, y, level=1):
     """The ops that are left. A byte may differ by one step, and only where the formula is all but on a tie."""
     graph, arrays, (quantize,) = net.whole(y), list(net.feeds.values()), net.nodes[-1:]
     net.result = optimize(graph, level)
-    expected, reals = evaluate(replace(graph, outputs=(y, quantize.inputs[0])), arrays)
-    (actual,), steps = evaluate(net.result, arrays), reals / quantize.inputs[1].array.astype(np.float64)
+    expected, reals = net.evaluate(replace(graph, outputs=(y, quantize.inputs[0])), arrays)
+    (actual,), steps = net.evaluate(net.result, arrays), reals / quantize.inputs[1].array.astype(np.float64)
     is_beside_tie = np.abs(steps % 1 - 0.5) < 1e-4
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     assert np.all(np.abs(actual.astype(int) - expected) <= is_beside_tie)
