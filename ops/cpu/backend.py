@@ -56,7 +56,7 @@ class CpuBackend(Backend):
     def answer(self, node: Node) -> Kernel | Declined:
         if node.op not in ANSWERS:
             return Declined(f"there is no numba kernel for {node.op}")
-        data = node.inputs[node.definition.data_inputs]
+        data = node.inputs[node.definition.data_inputs][node.op == "ExtendCache" :]  # a cache starts out empty
         if any(x.type.size == 0 for x in data if x) or not any(y.type.size for y in node.outputs):
             return Declined("it works on an empty tensor")
         answer = ANSWERS[node.op](node)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..ir.rounding import round_up
 from ..ir.schema import OPS, elements, op, require, require_dtype
-from ..ir.sizes import Dim, Size, maximum, may_equal, shapes_may_equal
+from ..ir.sizes import Dim, Size, agreed, maximum, may_equal, shapes_may_equal
 from ..ir.types import FLOAT32, FLOATS, INT64, TensorType
 from .attention import attention, heads_first, sizes_by_head
 
@@ -136,7 +136,9 @@ def cached_attention(
     return attention(q, whole[0], whole[1], mask, keep, reach, **attrs)  # type: ignore[arg-type]
 
 
-def _extended_type(past: TensorType, new: TensorType, starts: TensorType, total: TensorType) -> TensorType:
+def _extended_type(
+    past: TensorType, new: TensorType, starts: TensorType, total: TensorType, *, counter: str
+) -> TensorType:
     require(past.rank == 4, "{0} must be [batch, head, position, feature]", past)
     require_dtype((INT64,), starts, total)
     batch, heads, _, features = sizes_by_head(new, past.shape[1])
@@ -144,19 +146,24 @@ def _extended_type(past: TensorType, new: TensorType, starts: TensorType, total:
     require(fits, "{0} and {1} must differ only in their positions", past, new)
     require(shapes_may_equal(starts.dims, (batch,)) and total.rank == 0, "{0} must have one entry a sequence", starts)
     (size,) = elements(total)
-    return past.with_shape((*past.dims[:2], None if size is None else maximum(past.dims[2], size), past.dims[3]))
+    positions = None if size is None else maximum(past.dims[2], size)
+    return past.with_shape(agreed((batch, heads, positions, features), (*past.dims[:2], positions, past.dims[3])))
 
 
 @op("ExtendCache", infer=_extended_type, dtypes=FLOATS, data_inputs=slice(2), shape_inputs=(3,))
-def extend_cache(past: np.ndarray, new: np.ndarray, starts: np.ndarray, total: np.ndarray) -> np.ndarray:
+def extend_cache(
+    past: np.ndarray, new: np.ndarray, starts: np.ndarray, total: np.ndarray, *, counter: str = "starts"
+) -> np.ndarray:
     """For a cache that the caller holds: each sequence's past up to its start, then what is new, and then zeros.
 
     It has `total` positions, or as many as `past` if those are more. `new` is laid out in either way of Attention's.
+    `counter` is the model's word for what the starts come from.
     """
     new, stored = heads_first(new, past.shape[1]), past.shape[2]
     y = np.zeros((*past.shape[:2], max(stored, int(total)), past.shape[3]), past.dtype)
     for at, start in enumerate(starts.tolist()):
         stop = start + new.shape[2]
-        require(0 <= start <= stored and stop <= y.shape[2], f"positions {start} to {stop} do not continue the cache")
+        require(0 <= start <= stored, f"{counter} counts {start} earlier tokens, but the cache has {stored}")
+        require(stop <= y.shape[2], f"{counter} makes {stop} tokens, but the total length is {total}")
         y[at, :, :start], y[at, :, start:stop] = past[at, :, :start], new[at]
     return y

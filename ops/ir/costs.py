@@ -5,11 +5,15 @@ import math
 from .graph import Node
 
 _TRANSFERS = ("Upload", "Download")
+_CACHE_COPIES = ("ExtendCache", "ReadCache", "WriteCache")
 
 
 def flops(node: Node) -> int:
-    """A multiplication and an addition count as two. A formula of several operations per element counts as one."""
-    if node.op in _TRANSFERS or node.definition.moves_data or node.subgraphs:
+    """A multiplication and an addition count as two. A formula of several operations per element counts as one.
+
+    Attention counts all keys, since which of them are within reach is data.
+    """
+    if node.op in (*_TRANSFERS, *_CACHE_COPIES) or node.definition.moves_data or node.subgraphs:
         return 0
     results, shapes = node.outputs[0].type.size, [x.type.sizes for x in node.operands]
     match node.op:
@@ -51,7 +55,7 @@ def traffic(node: Node) -> int:
         return 0
     if node.op == "BlockGather":
         return written + written * node.attrs["bits"] // 32
-    if node.definition.moves_data:
+    if node.definition.moves_data or node.op in ("ExtendCache", "ReadCache"):
         return 2 * written
     if node.op == "SegmentReduce":
         table = node.operands[0].type

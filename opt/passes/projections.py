@@ -45,7 +45,7 @@ def _projections(graph: Graph) -> dict[Hashable, list[Layer]]:
         elif node.op == "QuantizedDense":
             if key := _quantized_input(node):
                 layers[key].insert(0, Layer.of(node))
-        elif node.definition.kind != "other":
+        elif node.definition.kind != "other" or node.op in ("Rotary", "ExtendCache"):
             wanted.update(node.operands)
     return layers
 

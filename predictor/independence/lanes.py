@@ -140,7 +140,19 @@ def _matmul(node: Node) -> list[Axes]:
 def _attention(node: Node) -> list[Axes]:
     has_own_keys = node.attrs["heads"] == node.attrs["kv_heads"] and all(x.type.rank == 4 for x in node.operands[:3])
     apart = [0, 1 if has_own_keys else None, None, None]
-    return [apart, apart, apart, _aligned(node.input(3), apart), _aligned(node.input(4), apart)]
+    return [apart, apart, apart, _aligned(node.input(3), apart), _aligned(node.input(4), apart), [0]]
+
+
+@_rule("Rotary")
+def _rotary(node: Node) -> list[Axes]:
+    positions = _rank(node) - 2
+    return [range(_rank(node) - 1), [0, positions], [0, positions]]
+
+
+@_rule("ExtendCache")
+def _extend_cache(node: Node) -> list[Axes]:
+    """The ops that read or write a store have no rule, since all rows would share it."""
+    return [[0], [0], [0]]
 
 
 @_rule("Recurrence")

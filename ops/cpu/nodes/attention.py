@@ -22,7 +22,7 @@ BLOCK_TILES = 2
 FEW_QUERIES = 3
 
 
-def _by_head(x: WordView, heads: int) -> WordView:
+def by_head(x: WordView, heads: int) -> WordView:
     """As [batch, head, position, feature]."""
     if len(x.shape) == 4:
         return x
@@ -31,7 +31,7 @@ def _by_head(x: WordView, heads: int) -> WordView:
 
 
 def _keys_and_values(work: Work, node: Node) -> list[WordView]:
-    return [_by_head(work.operand(value), node.attrs["kv_heads"]) for value in node.operands[1:3]]
+    return [by_head(work.operand(value), node.attrs["kv_heads"]) for value in node.operands[1:3]]
 
 
 def _in_place(x: WordView) -> KeyRows:
@@ -57,7 +57,7 @@ class _Keys(NamedTuple):
 
 def _launch(work: Work, node: Node, source: _Keys, are_few: bool) -> None:
     heads, kv_heads = node.attrs["heads"], node.attrs["kv_heads"]
-    q, y = (_by_head(work.operand(value), heads) for value in (node.operands[0], node.output))
+    q, y = (by_head(work.operand(value), heads) for value in (node.operands[0], node.output))
     (batch, _, queries, depth), features, members = q.shape, y.shape[3], heads // kv_heads
 
     def query_rows(x: WordView | None) -> QueryRows:

@@ -1,6 +1,7 @@
 """From a graph to a standard ONNX model. `writer` walks the graph, and each other family module adds to its table."""
 
 from . import (  # noqa: F401
+    attention,
     blocks,
     control,
     elementwise,

@@ -1,8 +1,6 @@
-"""Forms of matrix products and attention."""
+"""Forms of matrix products."""
 
 from typing import Any
-
-import numpy as np
 
 from ...ir.graph import Value
 from ...ir.types import INT32
@@ -38,34 +36,3 @@ def matmul_integer(w: Writer, a: Value, b: Value, a_zero: Value, b_zero: Value) 
     if a_zero.type.rank == b_zero.type.rank == 0:
         return w.op("MatMulInteger", a, b, a_zero, b_zero)
     return w.op("MatMul", *(w.op("Sub", w.cast(x, INT32), w.cast(z, INT32)) for x, z in ((a, a_zero), (b, b_zero))))
-
-
-@form("Attention")
-def attention(
-    w: Writer,
-    q: Value,
-    k: Value,
-    v: Value,
-    mask: Value | None = None,
-    keep: Value | None = None,
-    *,
-    heads: int | None,
-    kv_heads: int | None,
-    scale: float,
-    zeroes_nans: bool,
-) -> Wire:
-    def by_head(x: Value, count: int | None) -> Wire:
-        y = x if x.type.rank == 4 else w.move_axis(w.op("Reshape", x, [0, 0, count or 1, -1]), 4, 2, 1)
-        if heads and count and count != heads:
-            return w.op("Gather", y, np.arange(count).repeat(heads // count), axis=1)
-        return y
-
-    scores = w.op("Mul", w.op("MatMul", by_head(q, heads), w.move_axis(by_head(k, kv_heads), 4, 3, 2)), scale)
-    zero = np.zeros((), q.type.dtype)
-    if keep:
-        scores = w.op("Where", w.op("Equal", keep, zero), zero, scores)
-    weights = w.op("Softmax", w.op("Add", scores, mask) if mask else scores)
-    if zeroes_nans:
-        weights = w.op("Where", w.op("IsNaN", weights), zero, weights)
-    y = w.op("MatMul", weights, by_head(v, kv_heads))
-    return y if q.type.rank == 4 else w.op("Reshape", w.move_axis(y, 4, 1, 2), [0, 0, -1])

@@ -1,8 +1,10 @@
-"""GroupQueryAttention of the domain com.microsoft."""
+"""GroupQueryAttention of the domain com.microsoft.
+
+Whatever follows from the lengths alone is built without regard to a layer's own past, so that layers can share it.
+"""
 
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,31 +13,42 @@ from ...ir.builder import Builder
 from ...ir.fragments import count_to, require_rank
 from ...ir.graph import Value
 from ...ir.schema import OpError, require
+from ...ir.sizes import are_same
 from ...ir.types import INT64
 from ..table import operator
-from .common import cast, cut, index, like, reshape, scalar, size, squeeze, unsqueeze, vector, zeros
-from .vendor_rotary import joined, parted, rotated
+from .common import cast, cut, index, like, reshape, scalar, size, transpose, unsqueeze, vector, zeros
+from .rotary import rotary_tables
+
+_WIDEST_WINDOW = 2**30
 
 
-def _caches(
-    b: Builder, pasts: Sequence[Value], news: Sequence[Value], starts: Value, ends: Value, keys: Value, count: Value
-) -> list[Value]:
-    """For each pair, a cache with the slots `keys`: the past before `starts`, the new until `ends`, and then zeros.
+def _features(b: Builder, x: Value, heads: int) -> Value:
+    """Of each head."""
+    require((x.type.shape[2] or 0) % heads == 0, f"the last axis of {{0}} does not divide into {heads} heads", x.type)
+    return b.fold("Div", size(b, x, 2), index(heads))
 
-    The bounds are [batch, 1, 1]. What else a past holds is never read, for it may be anything, even NaN.
-    """
-    # Rows are taken from a pool of one blank, `count` new and all past ones. In this order, layers can share `sources`.
-    batch, heads, first_past = size(b, news[0], 0), size(b, news[0], 1), b.add("Add", count, index(1))
-    sources = b.add("Where", b.add("Less", keys, ends), b.add("Sub", b.add("Add", keys, index(1)), starts), index(0))
-    sources = b.add("Where", b.add("Less", keys, starts), b.add("Add", keys, first_past), sources)
-    stride = b.add("Add", first_past, size(b, pasts[0], 2))
-    blanks = b.add("Mul", count_to(b, b.add("Mul", batch, heads)), stride)
-    rows = b.add("Add", reshape(b, blanks, batch, heads, 1), sources)
-    pools = (
-        b.add("Concat", zeros(b, new, batch, heads, 1, size(b, new, 3)), new, past, axis=2)
-        for past, new in zip(pasts, news, strict=True)
-    )
-    return [b.add("Gather", b.add("MergeAxes", pool, start=0, stop=3), rows, wrap=False) for pool in pools]
+
+def _beside_queries(b: Builder, x: Value, q: Value) -> Value:
+    require_rank(x, 3)
+    if are_same(x.type.dims[:2], q.type.dims[:2]):
+        return x
+    return b.add("ExpectShape", x, vector(b, size(b, q, 0), size(b, q, 1), -1), reason="to go with the queries")
+
+
+def _past(b: Builder, past: Value | None, new: Value, heads: int) -> Value:
+    if past is None:
+        return zeros(b, new, size(b, new, 0), heads, 0, _features(b, new, heads))
+    if past.type.shape[1:2] == (heads,):
+        return past
+    return b.add("ExpectShape", past, index([-1, heads, -1, -1]), reason="to have kv_num_heads heads")
+
+
+def _starts(b: Builder, lengths: Value, count: Value, total: Value, is_first: Value) -> Value:
+    """The slot of each sequence's first new token. A first prompt starts at 0 even where it is padded."""
+    starts = b.add("Where", is_first, index(0), b.add("Sub", lengths, count))
+    bounds = (index(0), starts), (index(1), lengths), (lengths, total)
+    fits = functools.reduce(functools.partial(b.add, "And"), (b.add("LessOrEqual", *pair) for pair in bounds))
+    return b.add("Verify", starts, fits, fact="seqlens_k does not fit the new tokens and the total length")
 
 
 def _given_places(b: Builder, places: Value, count: Value, is_first: Value) -> Value:
@@ -47,25 +60,39 @@ def _given_places(b: Builder, places: Value, count: Value, is_first: Value) -> V
     return b.add("Where", is_first, counted, cut(b, places, 1, 0, count))
 
 
-def _seen_slots(b: Builder, slots: Value, lengths: Value, keys: Value, window: int) -> Value:
-    """Whether the token at each of `slots`[batch, 1, query] attends to each slot of the cache."""
-    slots, lengths = unsqueeze(b, slots, [3]), unsqueeze(b, lengths, [3])
-    last = b.add("Min", slots, b.add("Sub", lengths, index(1)))
-    if window < 0:
-        return b.add("LessOrEqual", keys, last)
-    first = b.add("Sub", slots, index(window - 1))
-    # Padding whose window holds no token sees one slot of zeros, since seeing nothing would give NaN.
-    return b.add("And", b.add("LessOrEqual", first, keys), b.add("LessOrEqual", keys, b.add("Max", first, last)))
+def _reach(b: Builder, slots: Value, lengths: Value, window: int) -> Value:
+    """Of the tokens at `slots` [batch, query]. A prompt's padding goes into the cache, but no query reaches it."""
+    around = index([1 - (window if 0 < window < _WIDEST_WINDOW else _WIDEST_WINDOW), 1])
+    return b.add("Min", b.add("Add", unsqueeze(b, slots, [2]), around), unsqueeze(b, lengths, [1, 2]))
 
 
-def _biased_attention(b: Builder, q: Value, k: Value, v: Value, is_seen: Value, bias: Value, **attrs: Any) -> Value:
+def _is_seen(b: Builder, reach: Value, keys: Value) -> Value:
+    """[batch, 1, query, key], for so many `keys`."""
+    first, stop = (unsqueeze(b, cut(b, reach, 2, at, at + 1), [1]) for at in (0, 1))
+    slots = count_to(b, keys)
+    return b.add("And", b.add("LessOrEqual", first, slots), b.add("Less", slots, stop))
+
+
+def _heads_apart(b: Builder, x: Value, heads: int) -> Value:
+    """[batch, position, head, feature]"""
+    return b.add("Reshape", x, vector(b, 0, 0, heads, _features(b, x, heads)), zero_copies=True)
+
+
+def _normalized(b: Builder, x: Value, weight: Value | None, heads: int, epsilon: float) -> Value:
+    if weight is None:
+        return x
+    y = b.add("LayerNorm", _heads_apart(b, x, heads), weight, epsilon=epsilon, centered=False)
+    return b.add("MergeAxes", y, start=2, stop=4)
+
+
+def _biased_attention(b: Builder, qkv: list[Value], reach: Value, bias: Value, total: Value, **attrs: Any) -> Value:
     """A query from which `bias` hides every key, as left padding is, gives zeros. NaN would spread in later layers."""
-    require_rank(bias, 4)
-    total = size(b, k, 2)
-    bias = b.add("ExpectShape", cut(b, bias, 3, 0, total), vector(b, -1, -1, -1, total), reason="as attention_bias")
-    mask = b.add("Where", is_seen, bias, like(q, -math.inf))
-    is_blind = b.add("LessOrEqual", b.add("ReduceMax", mask, axes=(3,)), like(q, np.finfo(q.type.dtype).min))
-    return b.add("Where", is_blind, like(q, 0), b.add("Attention", q, k, v, mask, **attrs))
+    seen = b.add("Where", _is_seen(b, reach, total), bias, like(bias, -math.inf))
+    is_blind = b.add("LessOrEqual", b.add("ReduceMax", seen, axes=(3,)), like(bias, np.finfo(bias.type.dtype).min))
+    mask = b.add("Pad", bias, vector(b, *[0] * 7, b.add("Sub", size(b, qkv[1], 2), total)))
+    y = _heads_apart(b, b.add("Attention", *qkv, mask, None, reach, **attrs), attrs["heads"])
+    y = b.add("Where", transpose(b, is_blind, (0, 2, 1, 3)), like(y, 0), y)
+    return b.add("MergeAxes", y, start=2, stop=4)
 
 
 @operator("com.microsoft.GroupQueryAttention", widens=True)
@@ -85,8 +112,8 @@ def group_query_attention(
     head_sink: None = None,
     k_scale: None = None,
     v_scale: None = None,
-    q_norm_weight: None = None,
-    k_norm_weight: None = None,
+    q_norm_weight: Value | None = None,
+    k_norm_weight: Value | None = None,
     query_seqlens: None = None,
     *,
     num_heads: int,
@@ -115,41 +142,39 @@ def group_query_attention(
         raise OpError("it needs the sequences' lengths")
     require(bool(k) == bool(v) and bool(past_k) == bool(past_v), "it needs both keys and values, or neither")
     require(local_window_size != 0, "with local_window_size=0, a token would not even see itself")
-    batch, count = size(b, q, 0), size(b, q, 1)
+    require(min(num_heads, kv_num_heads) > 0, "num_heads and kv_num_heads must be positive")
+    require_rank(q, 3)
+    batch, count, total = size(b, q, 0), size(b, q, 1), scalar(b, cast(b, total, INT64))
     if k and v:
-        sizes = vector(b, batch, count, -1)
-        k, v = (b.add("ExpectShape", x, sizes, reason="to go with the queries") for x in (k, v))
-        q, k, v = parted(b, q, num_heads), parted(b, k, kv_num_heads), parted(b, v, kv_num_heads)
+        k, v = _beside_queries(b, k, q), _beside_queries(b, v, q)
     else:
-        counts = index([num_heads, kv_num_heads, kv_num_heads])
-        q, k, v = b.node("Split", parted(b, q, num_heads + 2 * kv_num_heads), counts, axis=1, count=3).outputs
-    past_k, past_v = past_k or cut(b, k, 2, 0, 0), past_v or cut(b, v, 2, 0, 0)
-    total, stored = scalar(b, cast(b, total, INT64)), size(b, past_k, 2)
-    past_v = b.add("ExpectShape", past_v, vector(b, -1, -1, stored, -1), reason="to go with the past keys")
+        heads = [num_heads, kv_num_heads, kv_num_heads]
+        widths = b.fold("Mul", index(heads), _features(b, q, sum(heads)))
+        q, k, v = b.node("Split", q, widths, axis=2, count=3).outputs
+    q = _normalized(b, q, q_norm_weight, num_heads, qk_norm_epsilon)
+    k = _normalized(b, k, k_norm_weight, kv_num_heads, qk_norm_epsilon)
+
     is_first = b.add("Equal", count, total)
-    lengths = b.add("Add", reshape(b, cast(b, last_places, INT64), batch, 1, 1), index(1))
-    # A first prompt starts at 0 even where it is padded.
-    starts = b.add("Where", is_first, index(0), b.add("Sub", lengths, count))
-    bounds = (index(0), starts), (index(1), lengths), (lengths, total)
-    fits = functools.reduce(functools.partial(b.add, "And"), (b.add("LessOrEqual", *pair) for pair in bounds))
-    starts = b.add("Verify", starts, fits, fact="seqlens_k does not fit the new tokens and the total length")
-    v = b.add("Verify", v, b.add("LessOrEqual", starts, stored), fact="seqlens_k counts more tokens than the cache has")
-    slots = b.add("Add", starts, count_to(b, count))
+    lengths = b.add("Add", reshape(b, cast(b, last_places, INT64), batch), index(1))
+    starts = _starts(b, lengths, count, total, is_first)
+    slots = b.add("Add", unsqueeze(b, starts, [1]), count_to(b, count))
     if do_rotary:
         if not (cosines and sines):
             raise OpError("do_rotary needs the tables of cosines and sines")
-        places = _given_places(b, places, count, is_first) if places else squeeze(b, slots, [1])
-        q, k = (rotated(b, x, places, cosines, sines, rotary_interleaved) for x in (q, k))
+        places = _given_places(b, places, count, is_first) if places else slots
+        tables = rotary_tables(b, cosines, sines, places, rotary_interleaved)
+        q = b.add("Rotary", q, *tables, heads=num_heads, interleaved=bool(rotary_interleaved))
+        k = b.add("Rotary", k, *tables, heads=kv_num_heads, interleaved=bool(rotary_interleaved))
+    k, v = (
+        b.add("ExtendCache", _past(b, past, new, kv_num_heads), new, starts, total, counter="seqlens_k")
+        for past, new in ((past_k, k), (past_v, v))
+    )
 
-    # A prompt's padding goes into the cache, but no query reads it.
-    keys, pasts = count_to(b, total), (past_k, past_v)
-    filled = _caches(b, pasts, (k, v), starts, b.add("Add", starts, count), keys, count)
-    k, v = _caches(b, pasts, (k, v), starts, lengths, keys, count)
-    is_seen = _seen_slots(b, slots, lengths, keys, local_window_size)
-    attrs = {"heads": num_heads, "kv_heads": kv_num_heads, "scale": scale or b.size(q, 3) ** -0.5}
+    reach = _reach(b, slots, lengths, local_window_size)
+    attrs = {"heads": num_heads, "kv_heads": kv_num_heads, "scale": scale or (b.size(q, 2) // num_heads) ** -0.5}
     if bias:
-        y = _biased_attention(b, q, k, v, is_seen, bias, **attrs)
-    else:
-        y = b.add("Attention", q, k, v, b.add("Where", is_seen, like(q, 0), like(q, -math.inf)), **attrs)
-    spare = vector(b, 0, 0, 0, 0, 0, 0, b.add("Max", b.add("Sub", stored, total), index(0)), 0)
-    return joined(b, y), b.add("Pad", filled[0], spare), b.add("Pad", filled[1], spare)
+        require_rank(bias, 4)
+        sizes = vector(b, -1, -1, -1, total)
+        bias = b.add("ExpectShape", cut(b, bias, 3, 0, total), sizes, reason="as attention_bias")
+        return _biased_attention(b, [q, k, v], reach, bias, total, **attrs), k, v
+    return b.add("Attention", q, k, v, None, None, reach, **attrs), k, v

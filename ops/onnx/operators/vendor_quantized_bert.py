@@ -10,11 +10,11 @@ from ...ir.graph import Value
 from ...ir.schema import OpError, require
 from ...ir.types import FLOAT32, INT32, INT64
 from ..table import Lazy, operator
+from .attention import joined, parted
 from .common import cast, index, like, size, unsqueeze, vector
 from .integer_layers import matmul_integer_to_float
 from .normalization import layer_norm
 from .quantization import dequantize, single
-from .vendor_rotary import joined, parted
 
 
 @operator("com.microsoft.QEmbedLayerNormalization")

@@ -58,6 +58,8 @@ def matmul(node: Node, target: Target) -> Accepted:
 @answers("Attention", attrs="heads kv_heads scale zeroes_nans")
 def attention(node: Node, target: Target) -> Accepted | Declined:
     """Two products and a softmax. The first product adds the mask, and its scores stay float32."""
+    if node.input(5):
+        return Declined("the shader sees all keys, whatever a query's reach")
     heads, kv_heads = node.attrs["heads"], node.attrs["kv_heads"]
     queries, keys = (x.type.sizes[-2] for x in node.operands[:2])
     item_bytes = 4 * heads * queries * keys
