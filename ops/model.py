@@ -59,6 +59,8 @@ class Interface:
     """Shapes that the model was saved with, and that a call is not held to: a dummy's, or a replaced declaration."""
     redeclared: tuple[str, ...] = ()
     """The inputs whose declared shapes are the caller's."""
+    counts: tuple[str, ...] = ()
+    """The int64 scalars among the inputs that hold a size. Shape rules compute with them as with an open axis."""
 
     def fixes(self, name: str) -> bool:
         """Whether the model itself leaves the caller no choice of an input's type."""

@@ -63,6 +63,7 @@ PIPELINE: list[Stage | Added] = [
     Stage(1, "padding", "fold_pads_into_conv"),
     Stage(2, "matrices", "unflatten_layers"),
     Stage(2, "attention", "fuse_attention"),
+    Stage(2, "caching", "append_to_caches_in_place"),
     Stage(2, "projections", "merge_projections"),
     Stage(2, "epilogues", "fuse_residuals"),
     Stage(2, "epilogues", "move_activations_before_concat"),

@@ -17,6 +17,8 @@ from ..ir.types import FLOAT32, FLOATS, INT64, TensorType
 from .attention import attention, heads_first, sizes_by_head
 
 BLOCK_POSITIONS = 128
+STORE_OPS = ("ReadCache", "WriteCache", "CachedAttention")
+"""Their last two inputs are the store and the length. The store must reach them itself, and never as a copy."""
 
 
 class Shelf(NamedTuple):

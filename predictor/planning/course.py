@@ -11,6 +11,7 @@ from ...ops.ir.graph import Graph, Node, Origin, Value, constant
 from ...ops.ir.types import BOOL, FLOAT32, INT64, TensorType
 from ..runtime import RegisterMap
 from .counting import counted
+from .placement import stores_of
 
 
 @dataclass
@@ -67,6 +68,7 @@ class Course:
             [y.array if y.is_constant else self.registers[y] for y in graph.outputs],
             [(x.type.dtype, x.type.quantization) for x in self.registers],
             len(self.items),
+            {self.registers[x] for x in stores_of(item for item in self.items if isinstance(item, Node))},
         )
 
     def is_live(self, value: Value, position: int) -> bool:

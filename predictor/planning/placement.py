@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from ...ops.backend import Backend, Step
 from ...ops.buffers import HOST
+from ...ops.defs.key_cache import STORE_OPS
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Graph, Node, Value
 from ...ops.ir.types import STRING
@@ -24,6 +25,11 @@ class Placement(NamedTuple):
     """For each value that is not in host memory, the back end in whose memory it is."""
 
 
+def stores_of(nodes: Iterable[Node]) -> set[Value]:
+    """The inputs in which the nodes keep caches."""
+    return {node.operands[-2] for node in nodes if node.op in STORE_OPS}
+
+
 def first_to_accept(
     node: Node, backends: Sequence[Backend], ask: Callable[[Backend], Answer | Declined]
 ) -> tuple[Backend, Answer, dict[str, str]]:
@@ -39,7 +45,8 @@ def _ask_in_turn(
 ) -> tuple[tuple[Backend, Answer] | None, dict[str, str]]:
     reasons: dict[str, str] = {}
     for backend in backends:
-        answer = ask(backend)
+        needs_a_copy = node.op in STORE_OPS and (backend.memory != HOST or not backend.takes_any_size)
+        answer = Declined("the cache is written where it lies, in host memory") if needs_a_copy else ask(backend)
         if isinstance(answer, Declined):
             reasons[backend.id] = answer.reason
             continue

@@ -20,7 +20,7 @@ from ...proto.base.limits import ARENA_BYTES
 from ..runtime import Executable
 from .fences import set_fences
 from .layout import Layout
-from .placement import place
+from .placement import place, stores_of
 from .plan import Plan
 from .slots import pack
 from .stages import Stage
@@ -39,7 +39,9 @@ def make_plan(stage: Stage, backends: Sequence[Backend], pack: Pack = pack) -> P
     ends = list(enumerate((*graph.inputs, *placement.outputs), ARENA + 1))
     read = {*placement.outputs, *(x for node in graph.nodes for x in node.operands)}
     inputs = [x for x in (*graph.inputs, *stand_ins) if x in read]
-    layout, scratch = Layout(inputs, placement, ends if is_general else ()), Buffer(0, HOST, 0, 0)
+    stores = stores_of(graph.nodes)
+    homes = [(home, x) for home, x in ends if is_general or x in stores]
+    layout, scratch = Layout(inputs, placement, homes), Buffer(0, HOST, 0, 0)
     for step in layout.steps:
         # A kernel's closures are many objects, and cached plans would keep them for the garbage collector to walk.
         step.work, step.kernel = step.kernel.build(_StepMemory(step, layout, scratch)), SPENT

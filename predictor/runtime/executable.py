@@ -1,6 +1,6 @@
 """What the planner gives and a machine runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ class RegisterMap:
     registers: Sequence[tuple[np.dtype, Quantization | None]]
     end: int
     """The position after the last stage. The first is at 0."""
+    stores: Collection[int] = ()
+    """The inputs that steps write to. They are used where they lie, however small they are."""
 
 
 class Reading(NamedTuple):

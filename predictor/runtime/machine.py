@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.cpu.stages import native_lane
+from ...proto.base.errors import InputError
 from .arena import Arena
 from .executable import Executable, RegisterMap
 from .frame import Explain, Frame, Stepper
@@ -35,7 +36,9 @@ class Machine:
         self.arena, self.end = arena, register_map.end
         self._kinds, self._is_native, self._loading, self._load = register_map.registers, is_native, loading, load
         self._registers: dict[int, Register] = {}
-        self._inputs = [(at, self.register(x)) for at, x in enumerate(register_map.inputs) if x is not None]
+        fed = [(at, x) for at, x in enumerate(register_map.inputs) if x is not None]
+        self._inputs = [(at, self.register(x)) for at, x in fed if x not in register_map.stores]
+        self._stores = [(at, x) for at, x in fed if x in register_map.stores]
         self._leasing: list[Register] = []
         self._outputs: list[tuple[Any, bool]] = []
         """A register or a constant, and whether it must be copied."""
@@ -65,6 +68,10 @@ class Machine:
         for at, register in self._inputs:
             if register.feed(arrays[at]):
                 self._borrowing.append(register)
+        for at, number in self._stores:
+            if not arrays[at].flags.carray:
+                raise InputError("the store of a cache must be a writable array in C order.")
+            self.keep(number, arrays[at])
 
     def keep(self, number: int, array: np.ndarray) -> None:
         """Until the call ends."""

@@ -95,7 +95,8 @@ def _input(net: Net, name: str, array: np.ndarray, assumed: Assumptions) -> Valu
         Symbol(is_empty=fed == 0).size if size is None and assumed.emptiness else size
         for size, fed in zip(shape, array.shape, strict=True)
     ]
-    return Value(name, TensorType(dtype, dims, None, quantization_of(array)))
+    elements = (Symbol().size,) if name in net.interface.counts else None
+    return Value(name, TensorType(dtype, dims, elements, quantization_of(array)))
 
 
 def _knowing_more(error: NodeError, fed: list[str], feeds: Feeds, assumed: Assumptions) -> Assumptions:
