@@ -152,6 +152,11 @@ def _extended_type(
     return past.with_shape(agreed((batch, heads, positions, features), (*past.dims[:2], positions, past.dims[3])))
 
 
+def check_start(start: int, count: int, stored: int, positions: int, counter: str) -> None:
+    require(0 <= start <= stored, f"{counter} counts {start} earlier tokens, but the cache has {stored}")
+    require(start + count <= positions, f"{counter} makes {start + count} tokens, but the total length is {positions}")
+
+
 @op("ExtendCache", infer=_extended_type, dtypes=FLOATS, data_inputs=slice(2), shape_inputs=(3,))
 def extend_cache(
     past: np.ndarray, new: np.ndarray, starts: np.ndarray, total: np.ndarray, *, counter: str = "starts"
@@ -164,8 +169,6 @@ def extend_cache(
     new, stored = heads_first(new, past.shape[1]), past.shape[2]
     y = np.zeros((*past.shape[:2], max(stored, int(total)), past.shape[3]), past.dtype)
     for at, start in enumerate(starts.tolist()):
-        stop = start + new.shape[2]
-        require(0 <= start <= stored, f"{counter} counts {start} earlier tokens, but the cache has {stored}")
-        require(stop <= y.shape[2], f"{counter} makes {stop} tokens, but the total length is {total}")
-        y[at, :, :start], y[at, :, start:stop] = past[at, :, :start], new[at]
+        check_start(start, new.shape[2], stored, y.shape[2], counter)
+        y[at, :, :start], y[at, :, start : start + new.shape[2]] = past[at, :, :start], new[at]
     return y

@@ -64,13 +64,19 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: NamedValu
         raise UnsupportedError(f"recaffe does not run {call.unsupported}")
     entry = OPERATORS.get(call.operator)
     _check_operands(entry, call, operands)
-    if entry is None:
-        values = _by_definition(builder, call, operands)
-        if not any(x and x.type.dtype == FLOAT16 for x in operands):
-            return values
-        # The standard's bodies round on the way, so these results serve only to tell the types.
-        wide = _by_definition(builder, call, [x and widened(builder, x) for x in operands])
-        return {name: cast(builder, wide[name], y.type.dtype) for name, y in values.items()}
+    if entry and (values := _by_entry(builder, entry, call, operands, scope)) is not None:
+        return values
+    values = _by_definition(builder, call, operands)
+    if not any(x and x.type.dtype == FLOAT16 for x in operands):
+        return values
+    # The standard's bodies round on the way, so these results serve only to tell the types.
+    wide = _by_definition(builder, call, [x and widened(builder, x) for x in operands])
+    return {name: cast(builder, wide[name], y.type.dtype) for name, y in values.items()}
+
+
+def _by_entry(
+    builder: Builder, entry: Operator, call: Call, operands: list[Any], scope: NamedValues
+) -> dict[str, Any] | None:
     subgraphs = {
         name: GraphAttribute(functools.partial(_run, builder, body, scope, None), body.input_ranks, body.output_sizes)
         for name, body in call.bodies.items()
@@ -79,6 +85,8 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: NamedValu
     if widens:
         operands = [x and widened(builder, x) for x in operands]
     results = _apply(builder, entry, operands, {**call.arguments, **subgraphs})
+    if call.function and results == (None,):
+        return None
     require(not any(call.outputs[len(results) :]), f"it gives {len(results)} outputs, not {len(call.outputs)}")
     values = {name: y() if callable(y) else y for name, y in zip(call.outputs, results, strict=False) if name}
     if widens:

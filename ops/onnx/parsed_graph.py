@@ -117,11 +117,12 @@ class GraphParser(NamedTuple):
                 too_new = f", which opset {self.opset} does not have" if find_schema(name, _ANY_OPSET) else ""
                 return call._replace(unsupported=(name or "an operator without a type") + too_new)
             attributes = node.attribute if schema is None else checked_attributes(node, schema)
+            is_defined = schema is not None and (entry is None or entry.is_partial) and is_function(schema)
+            if is_defined and all(a.type != a.GRAPH for a in attributes):
+                call = call._replace(function=(node.SerializeToString(), self.opset))
             if entry is not None:
                 return self._bound(call, entry, attributes, schema is None)
-            if schema is not None and is_function(schema) and all(a.type != a.GRAPH for a in attributes):
-                return call._replace(function=(node.SerializeToString(), self.opset))
-            return call._replace(unsupported=name)
+            return call if call.function else call._replace(unsupported=name)
 
     def _bound(self, call: Call, entry: Operator, attributes: Iterable[AttributeProto], unchecked: bool) -> Call:
         values = {attribute.name: self._attribute(attribute) for attribute in attributes}

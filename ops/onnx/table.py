@@ -46,6 +46,11 @@ class Operator:
     takes_containers: bool
     refusal: Refusal | None
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the function may give None, which leaves that form to the standard's definition."""
+        return NoneType in get_args(self.hints["return"])
+
     def unknown_form(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str | None:
         """For a vendor's operator, which has no schema and gains features: what the node asks beyond the function."""
         for position, name in enumerate(self.inputs[: len(self.inputs) - len(self.function.__defaults__ or ())]):

@@ -221,6 +221,11 @@ class _SampleInputs:
                 return random.multinomial(self._shapes.get(2, first)[0], np.full(x.size, 1 / x.size))
             case "SegmentReduce", 2:
                 return random.integers(first[0], size=x.size)
+            case "Attention", _:
+                return np.sort(random.integers(-1, self._shapes[1][-2] + 2, x.sizes))
+            case "ExtendCache", _:
+                spare = max(first[2], int(node.operands[3].array)) - self._shapes[1][-2]
+                return random.integers(max(min(first[2], spare), 0) + 1, size=x.size)
             case "Recurrence", _:
                 return np.append(first[0], random.integers(first[0] + 1, size=x.size - 1))
         limits = np.iinfo(x.dtype)

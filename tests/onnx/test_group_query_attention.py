@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -19,15 +21,18 @@ STEPS = {
 
 @pytest.fixture
 def attention(model, noise):
-    def net(options="", places="", bias="", more=""):
+    angles = noise(20, 8)
+
+    def net(options="", places="", bias="", more="", **weights):
         extra = ", int64[N,T] places" * bool(places) + ", float[A,B,T,L] bias" * bool(bias)
         return model(
             f"""g (float[N,T,64] q, float[N,U,32] k, float[N,U,32] v, float[N,2,P,16] pk, float[N,2,P,16] pv,
                    int32[N] last, int32 total{extra}) => (float[N,T,64] y, float[N,2,S,16] nk, float[N,2,S,16] nv) {{
                 y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2{options}>(
                     q, k, v, pk, pv, last, total, cos, sin, {places or '""'}, {bias or '""'}{more}) }}""",
-            cos=np.cos(angles := noise(20, 8)),
+            cos=np.cos(angles),
             sin=np.sin(angles),
+            **weights,
         )
 
     return net
@@ -54,6 +59,44 @@ def test_prompts_and_tokens(attention, step, agrees, options):
     # What padding sees through a window is left open, and ONNX Runtime's kernels differ in it.
     calls = [step(*sizes) for name, sizes in STEPS.items() if not ("padded" in name and "size=2" in options)]
     assert "Attention" in agrees(attention(options), *calls)
+
+
+@pytest.mark.parametrize(
+    ("options", "more"), [(", softcap=0.7", ""), (", smooth_softmax=1", ""), (", softcap=2.0, do_rotary=1", ", sinks")]
+)
+def test_capped_scores_and_sinks(attention, step, agrees, noise, options, more):
+    calls = [step(*sizes) | {"bias": noise(1, 4, sizes[0], max(sizes[2]))} for sizes in STEPS.values()]
+    agrees(attention(options, bias="bias", more=more, sinks=noise(4)), *calls)
+
+
+def test_heads_are_normalized_before_they_are_turned(attention, step, noise):
+    feeds, weights = step(3, 4, [7]), {"q": noise(16), "k": noise(16)}
+    net = attention(", do_rotary=1, qk_norm_epsilon=0.25", more=", , , , qw, kw", qw=weights["q"], kw=weights["k"])
+    normalized = {}
+    for name, weight in weights.items():
+        x = feeds[name].reshape(1, 3, -1, 16)
+        normalized[name] = (x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.25) * weight).reshape(1, 3, -1)
+    wanted = load(attention(", do_rotary=1"))(feeds | normalized)
+    for name, got in load(net)(feeds).items():
+        np.testing.assert_allclose(got, wanted[name], atol=1e-5)
+
+
+def test_layers_share_all_that_follows_from_the_lengths(model, noise):
+    def steps(layers):
+        pasts = "".join(f", float[N,2,P,16] pk{i}, float[N,2,P,16] pv{i}" for i in range(layers))
+        body = "".join(
+            f"""{"".join(f"{part}{i} = MatMul(x{i}, w{part}) " for part in "qkv")}
+            x{i + 1}, nk{i}, nv{i} = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2, do_rotary=1>(
+                q{i}, k{i}, v{i}, pk{i}, pv{i}, last, total, cos, sin) """
+            for i in range(layers)
+        )
+        weights = {f"w{part}": noise(32, 32) for part in "qkv"} | {"cos": noise(9, 8), "sin": noise(9, 8)}
+        graph = f"g (float[N,T,32] x0, int32[N] last, int32 total{pasts}) => (float[N,T,32] x{layers}) {{ {body} }}"
+        feeds = {"x0": noise(1, 2, 32), "last": np.int32([4]), "total": np.array(5, np.int32)}
+        feeds |= {f"p{part}{i}": noise(1, 2, 3, 16) for part in "kv" for i in range(layers)}
+        return Counter(step.node.op for step in load(model(graph, **weights), device="cpu").plan(feeds).steps)
+
+    assert steps(2) - steps(1) == {"Dense": 1, "Rotary": 2, "ExtendCache": 2, "Attention": 1}
 
 
 def test_prompts_of_any_length_share_a_plan(attention, step):
@@ -86,7 +129,7 @@ def test_a_token_that_the_bias_lets_see_nothing_gives_zeros(attention, step, hid
     np.testing.assert_allclose(y[:, 1:], load(attention())(unpadded)["y"], atol=1e-5)
 
 
-@pytest.mark.parametrize("options", ["", ", local_window_size=2"])
+@pytest.mark.parametrize("options", ["", ", local_window_size=2", ", local_window_size=2, softcap=3.0"])
 def test_padding_reaches_no_token(attention, step, options):
     predictor, feeds = load(attention(options)), step(5, 0, [5, 2])
     clean = predictor(feeds)["y"]
@@ -95,8 +138,9 @@ def test_padding_reaches_no_token(attention, step, options):
     np.testing.assert_array_equal(predictor(feeds)["y"], clean)
 
 
-def test_its_export_gives_the_same(attention, step, runtime, noise, tmp_path):
-    predictor, feeds = load(attention(", do_rotary=1", bias="bias")), step(3, 9, [6]) | {"bias": noise(1, 1, 3, 6)}
+@pytest.mark.parametrize("options", [", do_rotary=1", ", do_rotary=1, rotary_interleaved=1, local_window_size=2"])
+def test_its_export_gives_the_same(attention, step, runtime, noise, tmp_path, options):
+    predictor, feeds = load(attention(options, bias="bias")), step(3, 9, [6, 4]) | {"bias": noise(1, 1, 3, 6)}
     (path,) = predictor.export_onnx(tmp_path / "model.onnx", feeds)
     for got, want in zip(runtime(str(path))(feeds), predictor(feeds).values(), strict=True):
         np.testing.assert_allclose(got, want, atol=1e-5)
@@ -119,8 +163,8 @@ def test_lengths_that_do_not_fit_are_refused(attention, step, noise, change, com
 @pytest.mark.parametrize(
     ("form", "name"),
     [
-        *(({"options": f", {option}"}, option) for option in ["causal=0", "softcap=30.0", "sliding_window_cache=1"]),
-        ({"more": ", cos"}, "the input head_sink"),
+        *(({"options": f", {option}"}, option) for option in ["causal=0", "sliding_window_cache=1"]),
+        ({"more": ", , cos"}, "the input k_scale"),
         ({"more": ", , , , , , last"}, "the input query_seqlens"),
     ],
 )

@@ -117,6 +117,33 @@ def test_attention_hides_nans(agree):
     agree(lambda b, *xs: b.add("Attention", *xs, **attrs), q, k, noise(2, 7, 8), noise(5, 7), keep)
 
 
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_attention_sees_only_what_it_reaches(agree, has_mask):
+    k, v = noise(2, 2, 2, 9, 4)
+    k[0, :, 7:] = v[0, :, 7:] = v[1, :, 0] = np.nan
+    reach = np.array([[[-(2**40), 5], [3, 7], [4, 4]], [[1, 2], [6, 2], [2, 2**40]]])
+
+    def body(b, q, k, v, mask, reach):
+        return b.add("Attention", q, k, v, mask if has_mask else None, None, reach, heads=4, kv_heads=2, scale=0.4)
+
+    agree(body, noise(2, 3, 16), k, v, noise(2, 1, 1, 9), reach)
+
+
+@pytest.mark.parametrize(("x", "interleaved"), [((2, 5, 3 * 11), False), ((2, 3, 5, 6), True)])
+def test_rotary(agree, x, interleaved):
+    agree(lambda b, *xs: b.add("Rotary", *xs, heads=3, interleaved=interleaved), noise(*x), *noise(2, 1, 5, 6))
+
+
+def test_a_cache_is_extended_from_starts_that_fit(agree_on, on_vulkan, device):
+    def body(b, past, new, starts):
+        return b.add("ExtendCache", past, new, starts, b.constant(9))
+
+    arrays = noise(2, 3, 7, 6), noise(2, 3, 2, 6), np.array([7, 1])
+    agree_on(device, body, *arrays)
+    with pytest.raises(NodeError, match="counts 8 earlier tokens"):
+        on_vulkan(graph_of(body, *arrays), device)([*arrays[:2], np.array([0, 8])])
+
+
 def test_attention_takes_as_many_items_at_once_as_can_be_bound(agree_on, adapter):
     small = Device(replace(adapter, limits=Limits(binding_bytes=2**12)))
     attrs = {"heads": 1, "kv_heads": 1, "scale": 1}

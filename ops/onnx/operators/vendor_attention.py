@@ -16,10 +16,10 @@ from ...ir.schema import OpError, require
 from ...ir.sizes import are_same
 from ...ir.types import INT64
 from ..table import operator
+from .attention import joined, parted, reach_of
 from .common import cast, cut, index, like, reshape, scalar, size, transpose, unsqueeze, vector, zeros
 from .rotary import rotary_tables
 
-_WIDEST_WINDOW = 2**30
 
 
 def _features(b: Builder, x: Value, heads: int) -> Value:
@@ -60,12 +60,6 @@ def _given_places(b: Builder, places: Value, count: Value, is_first: Value) -> V
     return b.add("Where", is_first, counted, cut(b, places, 1, 0, count))
 
 
-def _reach(b: Builder, slots: Value, lengths: Value, window: int) -> Value:
-    """Of the tokens at `slots` [batch, query]. A prompt's padding goes into the cache, but no query reaches it."""
-    around = index([1 - (window if 0 < window < _WIDEST_WINDOW else _WIDEST_WINDOW), 1])
-    return b.add("Min", b.add("Add", unsqueeze(b, slots, [2]), around), unsqueeze(b, lengths, [1, 2]))
-
-
 def _is_seen(b: Builder, reach: Value, keys: Value) -> Value:
     """[batch, 1, query, key], for so many `keys`."""
     first, stop = (unsqueeze(b, cut(b, reach, 2, at, at + 1), [1]) for at in (0, 1))
@@ -85,13 +79,35 @@ def _normalized(b: Builder, x: Value, weight: Value | None, heads: int, epsilon:
     return b.add("MergeAxes", y, start=2, stop=4)
 
 
-def _biased_attention(b: Builder, qkv: list[Value], reach: Value, bias: Value, total: Value, **attrs: Any) -> Value:
+def _spelled_attention(
+    b: Builder, qkv: list[Value], mask: Value | None, reach: Value, softcap: float, sinks: Value | None, **attrs: Any
+) -> Value:
+    """For what Attention does not do. `sinks` gives each head one more score, whose weight is dropped."""
+    (q, k, v), heads, kv_heads = qkv, attrs["heads"], attrs["kv_heads"]
+    batch, count, keys = size(b, q, 0), size(b, q, 1), size(b, k, 2)
+    rows = batch, kv_heads, b.add("Mul", count, index(heads // kv_heads))
+    scores = b.add("MatMul", reshape(b, parted(b, q, heads), *rows, size(b, k, 3)), k, transpose_b=True)
+    scores = b.add("Mul", reshape(b, scores, batch, heads, count, keys), like(q, attrs["scale"] / (softcap or 1)))
+    if softcap:
+        scores = b.add("Mul", b.add("Tanh", scores), like(q, softcap))
+    is_seen = _is_seen(b, reach, keys)
+    scores = b.add("Where", is_seen, b.add("Add", scores, mask) if mask else scores, like(q, -math.inf))
+    if sinks:
+        column = b.add("Expand", reshape(b, sinks, -1, 1, 1), vector(b, batch, heads, count, 1))
+        weights = cut(b, b.add("Softmax", b.add("Concat", scores, column, axis=3), axis=3), 3, 0, keys)
+    else:
+        weights = b.add("Softmax", scores, axis=3)
+    weights = reshape(b, b.add("Where", is_seen, weights, like(q, 0)), *rows, keys)
+    is_token = b.add("Less", unsqueeze(b, count_to(b, keys), [1]), unsqueeze(b, b.add("ReduceMax", reach, axes=(1, 2)), [1]))
+    y = b.add("MatMul", weights, b.add("Where", is_token, v, like(v, 0)))
+    return joined(b, reshape(b, y, batch, heads, count, size(b, v, 3)))
+
+
+def _without_blind(b: Builder, y: Value, heads: int, reach: Value, bias: Value, total: Value) -> Value:
     """A query from which `bias` hides every key, as left padding is, gives zeros. NaN would spread in later layers."""
     seen = b.add("Where", _is_seen(b, reach, total), bias, like(bias, -math.inf))
     is_blind = b.add("LessOrEqual", b.add("ReduceMax", seen, axes=(3,)), like(bias, np.finfo(bias.type.dtype).min))
-    mask = b.add("Pad", bias, vector(b, *[0] * 7, b.add("Sub", size(b, qkv[1], 2), total)))
-    y = _heads_apart(b, b.add("Attention", *qkv, mask, None, reach, **attrs), attrs["heads"])
-    y = b.add("Where", transpose(b, is_blind, (0, 2, 1, 3)), like(y, 0), y)
+    y = b.add("Where", transpose(b, is_blind, (0, 2, 1, 3)), like(y, 0), _heads_apart(b, y, heads))
     return b.add("MergeAxes", y, start=2, stop=4)
 
 
@@ -109,7 +125,7 @@ def group_query_attention(
     sines: Value | None = None,
     places: Value | None = None,
     bias: Value | None = None,
-    head_sink: None = None,
+    head_sink: Value | None = None,
     k_scale: None = None,
     v_scale: None = None,
     q_norm_weight: Value | None = None,
@@ -123,16 +139,16 @@ def group_query_attention(
     rotary_interleaved: Literal[0, 1] = 0,
     local_window_size: int = -1,
     causal: Literal[1] = 1,
-    softcap: Literal[0] = 0,
-    smooth_softmax: Literal[0, -1] = 0,
+    softcap: float = 0.0,
+    smooth_softmax: Literal[-1, 0, 1] = 0,
     qk_output: Literal[0] = 0,
     sliding_window_cache: Literal[0] = 0,
     k_quant_type: Literal["NONE"] = "NONE",
     v_quant_type: Literal["NONE"] = "NONE",
     kv_cache_bit_width: Literal[0] = 0,
     qk_norm_epsilon: float = 1e-6,
-    q_norm_epsilon: float = 1e-6,
-    k_norm_epsilon: float = 1e-6,
+    q_norm_epsilon: float = 0.0,
+    k_norm_epsilon: float = 0.0,
 ) -> tuple[Value, Value, Value]:
     """Causal attention over a cache, into which each sequence's new keys go so as to end at its `last_places`.
 
@@ -142,7 +158,8 @@ def group_query_attention(
         raise OpError("it needs the sequences' lengths")
     require(bool(k) == bool(v) and bool(past_k) == bool(past_v), "it needs both keys and values, or neither")
     require(local_window_size != 0, "with local_window_size=0, a token would not even see itself")
-    require(min(num_heads, kv_num_heads) > 0, "num_heads and kv_num_heads must be positive")
+    is_even = min(num_heads, kv_num_heads) > 0 and num_heads % kv_num_heads == 0
+    require(is_even, f"{num_heads} heads cannot share {kv_num_heads} keys")
     require_rank(q, 3)
     batch, count, total = size(b, q, 0), size(b, q, 1), scalar(b, cast(b, total, INT64))
     if k and v:
@@ -151,8 +168,8 @@ def group_query_attention(
         heads = [num_heads, kv_num_heads, kv_num_heads]
         widths = b.fold("Mul", index(heads), _features(b, q, sum(heads)))
         q, k, v = b.node("Split", q, widths, axis=2, count=3).outputs
-    q = _normalized(b, q, q_norm_weight, num_heads, qk_norm_epsilon)
-    k = _normalized(b, k, k_norm_weight, kv_num_heads, qk_norm_epsilon)
+    q = _normalized(b, q, q_norm_weight, num_heads, q_norm_epsilon or qk_norm_epsilon)
+    k = _normalized(b, k, k_norm_weight, kv_num_heads, k_norm_epsilon or qk_norm_epsilon)
 
     is_first = b.add("Equal", count, total)
     lengths = b.add("Add", reshape(b, cast(b, last_places, INT64), batch), index(1))
@@ -170,11 +187,16 @@ def group_query_attention(
         for past, new in ((past_k, k), (past_v, v))
     )
 
-    reach = _reach(b, slots, lengths, local_window_size)
+    # A prompt's padding goes into the cache, but no query reaches it.
+    reach, mask = reach_of(b, slots, local_window_size - 1, 0, lengths), None
     attrs = {"heads": num_heads, "kv_heads": kv_num_heads, "scale": scale or (b.size(q, 2) // num_heads) ** -0.5}
     if bias:
         require_rank(bias, 4)
-        sizes = vector(b, -1, -1, -1, total)
-        bias = b.add("ExpectShape", cut(b, bias, 3, 0, total), sizes, reason="as attention_bias")
-        return _biased_attention(b, [q, k, v], reach, bias, total, **attrs), k, v
-    return b.add("Attention", q, k, v, None, None, reach, **attrs), k, v
+        bias = b.add("ExpectShape", cut(b, bias, 3, 0, total), vector(b, -1, -1, -1, total), reason="as attention_bias")
+        mask = b.add("Pad", bias, vector(b, *[0] * 7, b.add("Sub", size(b, k, 2), total)))
+    sinks = head_sink or (like(q, 0) if smooth_softmax == 1 else None)
+    if softcap > 0 or sinks:
+        y = _spelled_attention(b, [q, k, v], mask, reach, max(softcap, 0), sinks, **attrs)
+    else:
+        y = b.add("Attention", q, k, v, mask, None, reach, **attrs)
+    return _without_blind(b, y, num_heads, reach, bias, total) if bias else y, k, v

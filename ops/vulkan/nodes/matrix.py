@@ -8,12 +8,13 @@ from ...ir.graph import Node
 from ...ir.rounding import ceil_div
 from ...ir.types import BYTES
 from ..tensors import Tensor, joined
-from ..work import Work
+from ..work import MAX_ITERATIONS, Work
 from .byte_layers import byte_table_rows, is_on_bytes, unpackable
-from .chains import Link, evaluate, scalar
+from .chains import Expression, Link, evaluate, scalar
 from .copies import dense_copy, with_rows
 from .layers import EPILOGUE_ATTRS, by_group, column_piece, column_pieces, layer, weight_table
 from .lines import LONGEST_LINE, dispatch_lines
+from .positions import heads_first, reached_keys
 from .products import Epilogue, LayerEpilogue, as_right_factor, multiply
 from .registry import Accepted, Target, answers
 
@@ -58,8 +59,6 @@ def matmul(node: Node, target: Target) -> Accepted:
 @answers("Attention", attrs="heads kv_heads scale zeroes_nans")
 def attention(node: Node, target: Target) -> Accepted | Declined:
     """Two products and a softmax. The first product adds the mask, and its scores stay float32."""
-    if node.input(5):
-        return Declined("the shader sees all keys, whatever a query's reach")
     heads, kv_heads = node.attrs["heads"], node.attrs["kv_heads"]
     queries, keys = (x.type.sizes[-2] for x in node.operands[:2])
     item_bytes = 4 * heads * queries * keys
@@ -67,6 +66,8 @@ def attention(node: Node, target: Target) -> Accepted | Declined:
         return declined
     if keys > LONGEST_LINE:
         return Declined(f"the shader takes at most {LONGEST_LINE:,} keys")
+    if (reach := node.input(5)) and queries > MAX_ITERATIONS:
+        return Declined(f"the shader takes the reach of at most {MAX_ITERATIONS:,} queries")
     batch = node.output.type.sizes[0]
     items_at_once = target.limits.binding_bytes // item_bytes
     if batch <= items_at_once:
@@ -74,15 +75,18 @@ def attention(node: Node, target: Target) -> Accepted | Declined:
 
     def by_head(x: Tensor, count: int) -> Tensor:
         """[batch, key head, query head that shares it, position, feature]."""
-        if len(x.shape) == 3:
-            x = x.reshape(*x.shape[:2], count, x.shape[2] // count).transpose(0, 2, 1, 3)
+        x = heads_first(x, count)
         return x.reshape(x.shape[0], kv_heads, count // kv_heads, *x.shape[2:])
 
     def build(work: Work) -> None:
         q, y = (by_head(work.operand(x), heads) for x in (node.operands[0], node.output))
         k, v = (by_head(work.operand(x), kv_heads) for x in node.operands[1:3])
+        bounds = reach and work.operand(reach).broadcast((batch, queries, 2))
+        if bounds:  # a value that no query reaches may be NaN, which a weight of 0 would not hide
+            is_read = reached_keys(work, bounds, 1, keys).reshape(batch, 1, 1, keys, 1)
+            evaluate(work, _where(is_read, v, 0), v := work.temporary(v.shape, v.dtype))
         k, v = as_right_factor(work, k.with_axis_last(3)), as_right_factor(work, v)
-        masks = [_mask(work, work.operand(x), (batch, heads, queries, keys)) for x in node.operands[3:]]
+        masks = [_mask(work, work.operand(x), (batch, heads, queries, keys)) for x in node.inputs[3:5] if x]
         room = work.temporary((items_at_once, *q.shape[1:4], keys))
         for turn in range(ceil_div(batch, items_at_once)):
             start = turn * items_at_once
@@ -90,12 +94,22 @@ def attention(node: Node, target: Target) -> Accepted | Declined:
             added = [by_head(mask, heads)[items] for mask in masks]
             _score(work, [q[items], k[items], scores], float(node.attrs["scale"]), *added)
             lines = scores.reshape(scores.size // keys, keys, 1)
+            is_seen = bounds and reached_keys(work, bounds[items], queries, keys)
+            if is_seen:
+                is_seen = is_seen.reshape(is_seen.shape[0], 1, 1, queries, keys)
+                evaluate(work, _where(is_seen, scores, -math.inf), scores)
             dispatch_lines(work, "softmax", [lines, None, None, lines])
+            if is_seen:
+                evaluate(work, _where(is_seen, scores, 0), scores)
             if node.attrs["zeroes_nans"]:
-                evaluate(work, Link("Where", [Link("Equal", [scores, scores]), scores, scalar(0)]), scores)
+                evaluate(work, _where(Link("Equal", [scores, scores]), scores, 0), scores)
             _multiply_batches(work, [scores, v[items], y[items]])
 
     return Accepted(build, pitched=[x for x in node.operands[:3] if x not in node.operands[3:]])
+
+
+def _where(condition: Expression, x: Tensor, otherwise: float) -> Link:
+    return Link("Where", [condition, x, scalar(otherwise)])
 
 
 def _score(
@@ -104,7 +118,7 @@ def _score(
     """`product` is the queries, the keys and the scores."""
     if mask and keep:
         _multiply_batches(work, product, scale)
-        evaluate(work, Link("Add", [Link("Where", [keep, product[2], scalar(0)]), mask]), product[2])
+        evaluate(work, Link("Add", [_where(keep, product[2], 0), mask]), product[2])
     else:
         _multiply_batches(work, [*product, mask] if mask else product, scale)
 
