@@ -148,8 +148,8 @@ def _extended_type(
     require(fits, "{0} and {1} must differ only in their positions", past, new)
     require(shapes_may_equal(starts.dims, (batch,)) and total.rank == 0, "{0} must have one entry a sequence", starts)
     (size,) = elements(total)
-    positions = None if size is None else maximum(past.dims[2], size)
-    return past.with_shape(agreed((batch, heads, positions, features), (*past.dims[:2], positions, past.dims[3])))
+    batch, heads, features = agreed((batch, heads, features), (*past.dims[:2], past.dims[3]))
+    return past.with_shape((batch, heads, None if size is None else maximum(past.dims[2], size), features))
 
 
 def check_start(start: int, count: int, stored: int, positions: int, counter: str) -> None:

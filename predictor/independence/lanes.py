@@ -151,7 +151,6 @@ def _rotary(node: Node) -> list[Axes]:
 
 @_rule("ExtendCache")
 def _extend_cache(node: Node) -> list[Axes]:
-    """The ops that read or write a store have no rule, since all rows would share it."""
     return [[0], [0], [0]]
 
 

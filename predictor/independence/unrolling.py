@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...ops.constants import Constant
+from ...ops.defs.key_cache import STORE_OPS
 from ...ops.ir.graph import Graph, Node, NodeError, Value, constant
 from ...ops.ir.schema import OpError
 from ...ops.ir.types import INT64
@@ -52,6 +53,8 @@ class _Line:
                 return self.inline(node.attrs["then" if _choice(node, condition) else "otherwise"], captured)
             case "Loop":
                 return self._loop(node)
+        if node.op in STORE_OPS:
+            raise UnprovedError(node, "uses a cache that all rows would share")
         if not node.definition.is_deterministic:
             raise UnprovedError(node, "draws random numbers")
         if any(not x.is_constant for index in node.definition.shape_inputs if (x := node.input(index))):

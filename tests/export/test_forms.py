@@ -7,6 +7,7 @@ import pytest
 
 pytest.importorskip("onnx")
 
+from recaffe.ops.defs.key_cache import Shelf
 from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.recurrence import GATES
 from recaffe.ops.defs.tables import encode_rows
@@ -15,6 +16,7 @@ from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Value, constant
 from recaffe.ops.ir.types import TensorType
 from recaffe.ops.onnx.export import ExportedInput, NeedsSizesError, export_graph
+from recaffe.predictor import UnsupportedError
 
 rng = np.random.default_rng(0)
 
@@ -135,6 +137,27 @@ def test_quantizing_and_back(agrees, shape, block_size):
     for dtype in np.int8, np.uint16, *[np.int32] * (not block_size):
         agrees("Dequantize", [random_bytes(2, 6).astype(dtype)], scale, np.full(shape, 3, dtype), **spacing)
     agrees("DynamicQuantize", [floats(2, 6)])
+
+
+def test_attention_within_reach(agrees):
+    keys, reach = floats(2, 2, 5, 8), np.array([[[-9, 2], [1, 4], [3, 3]]])
+    keys[:, :, 4] = np.nan
+    agrees("Attention", [floats(2, 3, 16)], *keys, None, None, reach, heads=4, kv_heads=2, scale=0.5)
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("shape", [(2, 3, 14), (2, 2, 3, 6)])
+def test_rotary(agrees, shape, interleaved):
+    agrees("Rotary", [floats(*shape)], *floats(2, 1, 3, 6), heads=2, interleaved=interleaved)
+
+
+def test_a_cache_is_extended(agrees):
+    agrees("ExtendCache", [floats(2, 2, n, 3) for n in (4, 9)], floats(2, 2, 2, 3), np.array([4, 1]), np.array(6))
+
+
+def test_the_ops_on_a_store_are_refused(agrees):
+    with pytest.raises(UnsupportedError, match="WriteCache"):
+        agrees("WriteCache", [floats(1, 1, 2, 4)], floats(1, 4096), np.array(0), shelf=Shelf(0, 1, 4))
 
 
 def test_attention_with_shared_keys(agrees):

@@ -3,6 +3,7 @@ import pytest
 from graphs import noise
 from row_nets import END, config_of, ints, scalar
 
+from recaffe.ops.defs.key_cache import Shelf
 from recaffe.ops.ir.graph import constant
 from recaffe.ops.ir.subgraphs import add_if, add_loop
 from recaffe.ops.ir.types import BOOL, FLOAT32, INT32, INT64
@@ -95,7 +96,26 @@ def bags(b, x):
     return b.add("SegmentReduce", b.add("Reshape", x, ints(-1, 4)), lengths)
 
 
+def decoded(b, x):
+    starts = b.add("ArgMax", b.add("ReduceSum", x, axes=(2,), keepdims=False), axis=1, keepdims=False)
+    reach = b.add("Add", b.add("Unsqueeze", starts, axes=(1, 2)), ints(-1, 3))
+    turned = b.add("Rotary", x, x, b.add("Neg", x), heads=1)
+    cache = b.add("ExtendCache", b.add("Unsqueeze", x, axes=(1,)), turned, starts, scalar(8))
+    return b.add("Attention", turned, cache, cache, None, None, reach, heads=1, kv_heads=1, scale=0.5)
+
+
+def reaching_by_number(b, x):
+    reach = b.add("Add", b.add("Unsqueeze", numbered(b, x), axes=(1, 2)), ints(0, 2))
+    return b.add("Attention", x, x, x, None, None, reach, heads=1, kv_heads=1, scale=0.5)
+
+
+def stored(b, x):
+    store, rows = b.add("Tile", b.add("Reshape", x, ints(1, -1)), ints(1, 256)), b.add("Reshape", x, ints(1, 1, -1, 4))
+    return b.add("Add", x, real(b, b.add("WriteCache", rows, store, scalar(0), shelf=Shelf(0, 1, 4))))
+
+
 INDEPENDENT = {
+    "decoder": decoded,
     "merged and split": merged_and_split,
     "class token": with_class_token,
     "siamese": siamese,
@@ -115,6 +135,8 @@ INDEPENDENT = {
 }
 
 DEPENDENT = {
+    "reach by the row's number": ("position", reaching_by_number),
+    "store": ("cache", stored),
     "size": ("size of the batch", lambda b, x: b.add("Div", x, real(b, size(b, x)))),
     "size as a fill": ("output 'y'", lambda b, x: b.add("Expand", real(b, size(b, x)), b.add("Shape", x))),
     "size as a bound": (

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from graphs import fixed, noise
+from graphs import fixed, graph_of, noise
 
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.window import Window
+from recaffe.ops.ir.graph import NodeError
 from recaffe.ops.vulkan.driver import Device, Limits
 from recaffe.ops.vulkan.nodes import tiles
 

@@ -21,7 +21,6 @@ from .common import cast, cut, index, like, reshape, scalar, size, transpose, un
 from .rotary import rotary_tables
 
 
-
 def _features(b: Builder, x: Value, heads: int) -> Value:
     """Of each head."""
     require((x.type.shape[2] or 0) % heads == 0, f"the last axis of {{0}} does not divide into {heads} heads", x.type)
@@ -98,7 +97,8 @@ def _spelled_attention(
     else:
         weights = b.add("Softmax", scores, axis=3)
     weights = reshape(b, b.add("Where", is_seen, weights, like(q, 0)), *rows, keys)
-    is_token = b.add("Less", unsqueeze(b, count_to(b, keys), [1]), unsqueeze(b, b.add("ReduceMax", reach, axes=(1, 2)), [1]))
+    lengths = unsqueeze(b, b.add("ReduceMax", reach, axes=(1, 2)), [1])
+    is_token = b.add("Less", unsqueeze(b, count_to(b, keys), [1]), lengths)  # padding may be NaN
     y = b.add("MatMul", weights, b.add("Where", is_token, v, like(v, 0)))
     return joined(b, reshape(b, y, batch, heads, count, size(b, v, 3)))
 
