@@ -12,6 +12,7 @@ from ...proto.base.errors import RecaffeError
 from . import console, options
 from .batch import BatchCommand, batch
 from .bench import bench
+from .chat import chat
 from .compare import compare
 from .devices import devices
 from .export import export
@@ -29,6 +30,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in run, inspect, report, compare, trace, profile, bench, warm, export:
     app.command(no_args_is_help=True)(with_groups(command))
 app.command(no_args_is_help=True, cls=BatchCommand)(with_groups(batch))
+app.command(no_args_is_help=True)(chat)
 app.command(no_args_is_help=True)(pack)
 app.command()(devices)
 
