@@ -1,7 +1,7 @@
 """Transcribe a WAV file with Whisper, as optimum exports it.
 
+pip install ".[onnx]" "optimum-onnx[onnxruntime]" soundfile soxr tokenizers
 optimum-cli export onnx -m openai/whisper-tiny --task automatic-speech-recognition-with-past whisper
-pip install ".[onnx]" soundfile soxr tokenizers
 python examples/transcribe.py whisper speech.wav
 """
 
@@ -114,7 +114,9 @@ def main() -> None:
     if arguments.language and f"<|{arguments.language}|>" not in languages:
         sys.exit(f"the model's languages are: {', '.join(name.strip('<|>') for name in languages)}")
     for start in range(0, len(samples), PIECE):
-        print(whisper.transcribe(samples[start : start + PIECE], languages.get(f"<|{arguments.language}|>")), flush=True)
+        print(
+            whisper.transcribe(samples[start : start + PIECE], languages.get(f"<|{arguments.language}|>")), flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -108,9 +108,9 @@ class _Rewriter(Draft):
         elif node in self._writes:
             self.replacements[node.output] = self._positions(node.operands[0])
         elif node.op == "Shape" and (x := node.operands[0]) in self._caches:
-            batch, heads, _, features = self._caches[x].read.output.type.shape
+            _, heads, features = self._caches[x].read.attrs["shelf"]
             positions = self.add("Unsqueeze", self._positions(x), axes=(0,))
-            sizes = self.constant([batch, heads], INT64), positions, self.constant([features], INT64)
+            sizes = self.constant([1, heads], INT64), positions, self.constant([features], INT64)
             self.replacements[node.output] = self.add("Concat", *sizes, axis=0)
         else:
             self.nodes.append(node.substitute(self.replacements))

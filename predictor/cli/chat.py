@@ -22,7 +22,8 @@ _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
 """All but tabs and line feeds."""
 
 Folder = Annotated[
-    Path, typer.Argument(metavar="FOLDER", help="As optimum or ONNX Runtime GenAI's builder writes it, or a model in it.")
+    Path,
+    typer.Argument(metavar="FOLDER", help="As optimum or ONNX Runtime GenAI's builder writes it, or a model in it."),
 ]
 Prompts = Annotated[
     list[str] | None,
@@ -39,7 +40,9 @@ TopK = Annotated[
 TopP = Annotated[
     float, typer.Option("--top-p", metavar="P", help="Draw from so much probability.", rich_help_panel=_SAMPLING)
 ]
-Seed = Annotated[int | None, typer.Option("--seed", metavar="N", help="Draw alike each time.", rich_help_panel=_SAMPLING)]
+Seed = Annotated[
+    int | None, typer.Option("--seed", metavar="N", help="Draw alike each time.", rich_help_panel=_SAMPLING)
+]
 
 
 def chat(
@@ -121,6 +124,8 @@ def _stream(pieces: Iterator[str]) -> None:
     try:
         for piece in itertools.chain([first], pieces):
             visible = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], piece)
-            print(visible.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), end="", flush=True)
+            print(
+                visible.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), end="", flush=True
+            )
     finally:
         print(flush=True)

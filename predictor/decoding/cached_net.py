@@ -1,17 +1,22 @@
 """A language model as a net from new tokens to the next one's logits, with its cache in one store."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Mapping
 
+import numpy as np
+
+from ...ops.defs.attention import sizes_by_head
 from ...ops.defs.key_cache import Shelf
 from ...ops.ir.builder import Builder
-from ...ops.ir.graph import Value
+from ...ops.ir.graph import NodeError, Value, constant
 from ...ops.ir.schema import require
-from ...ops.ir.types import FLOAT16, FLOAT32, INT64
+from ...ops.ir.types import FLOAT16, FLOAT32, INT64, TensorType
 from ...ops.model import Declared, Interface, Net
 from ...proto.base.errors import UnsupportedError
 from ...proto.base.wording import listing
+from ..specializing.lowering import Weights
 
 IDS, LENGTH, STORE = "input_ids", "length of the cache", "store of the cache"
 LOGITS, WRITTEN = "logits", "positions in all caches"
@@ -26,14 +31,18 @@ _PRESENT = re.compile(r"^present(_key_values)?")
 class CachedNet(Net):
     """Masks and positions are made in the graph. Each past is a ReadCache, and each present goes to a WriteCache."""
 
-    def __init__(self, net: Net, head_features: int | None) -> None:
+    def __init__(self, net: Net, weights: Weights, head_features: int | None) -> None:
         self._net, self.may_optimize, self.metadata = net, net.may_optimize, net.metadata
         old = net.interface
         self._presents = _paired(old)
         self.shelves: dict[str, Shelf] = {}
         self.block_floats = 0
+        probed = functools.cache(lambda: _appended_features(net, weights))
         for past, present in self._presents.items():
-            self.shelves[past] = Shelf(self.block_floats, *_heads_and_features(old, past, present, head_features))
+            heads, features = _declared_sizes(old, past, present)
+            if not heads or not (features := features or head_features or probed().get(past)):
+                raise UnsupportedError(f"'{past}' is {old.declared[past].shape_text}, which leaves its heads open.")
+            self.shelves[past] = Shelf(self.block_floats, heads, features)
             self.block_floats = self.shelves[past].stop
         self.is_merged = BRANCH in old.inputs
         self.takes_one_token = (old.declared.get(IDS, Declared()).sizes or ())[1:] == (1,)
@@ -65,7 +74,7 @@ class CachedNet(Net):
         mask_shape = b.add("Concat", b.constant([1], INT64), b.add("Unsqueeze", total, axes=(0,)), axis=0)
         positions = b.add("Range", length, total, one)
 
-        def dtype_of(name: str) -> object:
+        def dtype_of(name: str) -> np.dtype | None:
             return old.declared.get(name, Declared()).dtype
 
         made = {
@@ -112,7 +121,8 @@ def _paired(interface: Interface) -> dict[str, str]:
     return {name: presents[_PAST.sub("", name)] for name in pasts}
 
 
-def _heads_and_features(interface: Interface, past: str, present: str, head_features: int | None) -> tuple[int, int]:
+def _declared_sizes(interface: Interface, past: str, present: str) -> tuple[int | None, int | None]:
+    """The number of heads, and of features in each."""
     declared = interface.declared.get(past, Declared())
     sizes, later = declared.sizes or (), interface.declared.get(present, Declared()).sizes or ()
     if len(sizes) != 4 or sizes[0] not in (None, 1) or sizes[2] is not None or declared.dtype not in (FLOAT16, FLOAT32):
@@ -121,10 +131,26 @@ def _heads_and_features(interface: Interface, past: str, present: str, head_feat
             "[batch, heads, positions, features] that grow with each token."
         )
     later = later if len(later) == 4 else sizes
-    heads, features = sizes[1] or later[1], sizes[3] or later[3] or head_features
-    if not (heads and features):
-        raise UnsupportedError(
-            f"'{past}' is {declared.shape_text}, which leaves the size of the cache open",
-            "Keep the genai_config.json or config.json that gives the size of a head beside the model.",
-        )
-    return heads, features
+    return sizes[1] or later[1], sizes[3] or later[3]
+
+
+def _appended_features(net: Net, weights: Weights) -> dict[str, int | None]:
+    """For each past, the features of what the model appends to it. This takes a lowering, so settings come first."""
+    builder, declared = Builder(), net.interface.declared
+    inputs = {
+        name: Value(name, TensorType(declared[name].dtype or INT64, declared[name].sizes or ()))
+        for name in net.interface.inputs
+    }
+    with contextlib.suppress(NodeError):
+        net.lower(builder, {name: constant(held.twin(), name) for name, held in weights.items()} | inputs)
+    names, found = {x: name for name, x in inputs.items()}, dict[str, int | None]()
+    for node in builder.nodes:
+        if node.operands and (name := names.get(node.operands[0])):
+            if node.op == "Cast":
+                names[node.output] = name
+            elif node.op in ("Concat", "ExtendCache") and node.output.type.rank == 4:
+                features = sizes_by_head(
+                    node.operands[-1 if node.op == "Concat" else 1].type, node.output.type.shape[1]
+                )[3]
+                found[name] = features if isinstance(features, int) else None
+    return found

@@ -35,7 +35,9 @@ class Dialogue:
         prompt = self._prompt(messages)
         if context := decoder.context_length:
             if len(prompt) >= context:
-                raise InputError(f"the context is full: it has room for {context} tokens, and the text has {len(prompt)}.")
+                raise InputError(
+                    f"the context is full: it has room for {context} tokens, and the text has {len(prompt)}."
+                )
             max_tokens = min(max_tokens, context - len(prompt))
         pairs = zip(decoder.tokens, prompt[:-1], strict=False)  # the last token is fed in any case, for its logits
         decoder.rewind(next((at for at, (a, b) in enumerate(pairs) if a != b), min(decoder.length, len(prompt[:-1]))))

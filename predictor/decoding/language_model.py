@@ -32,7 +32,7 @@ class LanguageModel:
         self.folder = read_folder(folder_or_file)
         config = make_predictor_config(self.folder.model, **options)
         with located(str(self.folder.model)):
-            self._net = CachedNet(config.net, self.folder.head_features)
+            self._net = CachedNet(config.net, config.variants().weights, self.folder.head_features)
         # A GPU needs a plan for each length, which takes far longer than a token does.
         self.predictor = Predictor(
             replace(config, net=self._net, device="cpu" if config.device == "auto" else config.device)

@@ -19,7 +19,9 @@ from .folder import read_settings
 class ChatTemplate:
     def __init__(self, source: str, file: Path, named_tokens: Mapping[str, str]) -> None:
         self._place = str(file)
-        sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Answer])
+        sandbox = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Answer]
+        )
         sandbox.filters["tojson"] = _as_json
         given = {"raise_exception": _refuse, "strftime_now": _now, "tools": None, "documents": None, **named_tokens}
         try:

@@ -58,7 +58,9 @@ class Vocabulary:
 
     def encode_framed(self, texts: Sequence[str], frame: Callable[[Sequence[str]], str]) -> list[int]:
         """`frame(texts)`, in which only the frame's own special tokens count as such."""
-        hidden = [self._special.sub(lambda found: f"{self._secret}t{self._specials[found[0]]}t", text) for text in texts]
+        hidden = [
+            self._special.sub(lambda found: f"{self._secret}t{self._specials[found[0]]}t", text) for text in texts
+        ]
         marked = self._special.sub(lambda found: self._alias(self._specials[found[0]]), frame(hidden))
         whole = re.sub(rf"{self._secret}t(\d+)t", lambda found: self._texts[int(found[1])], marked)
         return self._settled(self._ids(whole), whole)
