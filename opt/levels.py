@@ -41,6 +41,7 @@ PIPELINE: list[Stage | Added] = [
     Stage(1, "noops", "remove_no_ops"),
     Stage(2, "shuffles", "recognize_channel_shuffles"),
     Stage(1, "shapes", "simplify_shapes"),
+    Stage(2, "needed_sizes", "tie_sizes"),
     Stage(1, "transposes", "merge_transposes"),
     Stage(1, "redundancy", "share_common_subexpressions"),
     # These come once no Shape reads a dequantized value, and before any pass that would change a quantizer's patterns.
@@ -62,12 +63,14 @@ PIPELINE: list[Stage | Added] = [
     Stage(1, "weights", "fold_affine_into_next_layer"),
     Stage(1, "padding", "fold_pads_into_conv"),
     Stage(2, "matrices", "unflatten_layers"),
+    Stage(2, "rotary", "recognize_rotary"),
     Stage(2, "attention", "fuse_attention"),
     Stage(2, "caching", "append_to_caches_in_place"),
     Stage(2, "projections", "merge_projections"),
     Stage(2, "epilogues", "fuse_residuals"),
     Stage(2, "epilogues", "move_activations_before_concat"),
     Stage(2, "epilogues", "fuse_activations"),
+    Stage(2, "slices", "slice_early"),
     Stage(2, "shuffles", "move_shuffles_after_depthwise"),
     Stage(2, "layout", "use_channels_last"),
     # Chains come last: they hide their ops from every other pass.

@@ -5,18 +5,20 @@ from typing import NamedTuple
 
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Graph, Node, Value
-from ...ops.ir.types import FLOAT32, INT64
+from ...ops.ir.types import FLOAT32
 from ..rewriting.context import Context
 from ..rewriting.pattern import Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from ..rewriting.view import View
 from .formulas import made_by, number, scaled
-from .noops import remove_no_ops
+from .heads import HEADS_FIRST, parted, read_heads_in_place, share_repeated_heads
+from .masks import cut_mask_last, mask_to_reach
+from .noops import cancel_unsqueeze, remove_no_ops
 from .redundancy import share_common_subexpressions
 from .shapes import simplify_shapes
 from .transposes import merge_transposes, swap_of
 
-_HEADS_FIRST = (0, 2, 1, 3)
+_REFINE = Rules(cancel_unsqueeze, share_repeated_heads, read_heads_in_place, mask_to_reach, cut_mask_last)
 
 
 class _Scores(NamedTuple):
@@ -40,10 +42,10 @@ class _Input(NamedTuple):
 
 def fuse_attention(graph: Graph, context: Context) -> Graph:
     fused = Rules(spelled_out_attention, attention_with_guard)(graph, context)
-    if fused.nodes == graph.nodes:
+    if all(node.op != "Attention" for node in fused.nodes):
         return graph
     # The heads are handed back as the formula had them, and the model's own joining of them now cancels that.
-    for tidy in merge_transposes, simplify_shapes, remove_no_ops, share_common_subexpressions:
+    for tidy in merge_transposes, _REFINE, merge_transposes, simplify_shapes, remove_no_ops, share_common_subexpressions:
         fused = tidy(fused, context)
     return fused
 
@@ -97,8 +99,7 @@ def _fused(site: Site, mix: Node, softmax: Node, is_guarded: bool) -> Outcome:
     y = site.add("Attention", *inputs, *masks, **attrs)
     if y.type.rank == rank:
         return y
-    y = site.add("Reshape", y, site.constant([0, 0, heads or 1, width or 1], INT64), zero_copies=True)
-    return site.add("Transpose", y, perm=_HEADS_FIRST)
+    return parted(site, y, heads or 1, width or 1)
 
 
 def _scores(site: Site, value: Value, depth: int) -> _Scores | None:
@@ -146,6 +147,6 @@ def _input(view: View, value: Value, is_transposed: bool, takes_scales: bool) ->
 
 
 def _laid_out(site: Site, operand: _Input, may_join: bool) -> Value:
-    if operand.perm == _HEADS_FIRST and may_join:
+    if operand.perm == HEADS_FIRST and may_join:
         return site.add("MergeAxes", operand.x, start=2, stop=4)
     return site.add("Transpose", operand.x, perm=operand.perm)

@@ -1,11 +1,18 @@
 """What can be said about broadcasting before sizes are known."""
 
 from ...ops.ir.graph import Node, Value
+from ..rewriting.draft import Draft
 
 
 def aligned_shape(value: Value, rank: int) -> tuple[int | None, ...]:
     """The shape of `value` as it broadcasts against `rank` axes."""
     return (1,) * (rank - value.type.rank) + value.type.shape
+
+
+def with_rank(draft: Draft, value: Value, rank: int) -> Value:
+    """`value` with the axes that broadcasting against `rank` axes would give it."""
+    missing = tuple(range(rank - value.type.rank))
+    return draft.fold("Unsqueeze", value, axes=missing) if missing else value
 
 
 def admits_stretching(binary: Node, operand: Value) -> bool:

@@ -45,6 +45,8 @@ def _projections(graph: Graph) -> dict[Hashable, list[Layer]]:
         elif node.op == "QuantizedDense":
             if key := _quantized_input(node):
                 layers[key].insert(0, Layer.of(node))
+        elif node.op == "LayerNorm" and node.output.type.rank == 4:  # of each head
+            wanted.add(node.operands[0])
         elif node.definition.kind != "other" or node.op in ("Rotary", "ExtendCache"):
             wanted.update(node.operands)
     return layers

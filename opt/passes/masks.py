@@ -1,0 +1,175 @@
+"""What a mask says about the range of keys becomes an Attention's `reach`, and the rest stays a smaller mask."""
+
+import functools
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...ops.defs.attention import sizes_by_head
+from ...ops.ir.declined import Declined
+from ...ops.ir.graph import Node, Value
+from ...ops.ir.sizes import Dim, broadcast_size, lower_bound
+from ...ops.ir.types import INT64
+from ..rewriting.pattern import Const, Match, Operand
+from ..rewriting.rules import Outcome, Site, rule
+from .broadcasting import with_rank
+from .mask_formulas import (
+    FAR,
+    MAX_DEPTH,
+    Limit,
+    Line,
+    Spans,
+    adds_head_axis,
+    is_logic,
+    limits_in,
+    only_broadcasts,
+    takes_first_keys,
+    varies_by_key,
+)
+from .needed_sizes import size_of
+
+_HIDING, _MODEST = -1e38, 1e30
+"""Beside a key whose mask is modest, one whose mask is hiding has a weight of exactly 0."""
+
+_NEUTRAL = {"And": 1, "Or": 0, "Add": 0, "Mul": 1}
+_QKV = Operand(), Operand("k"), Operand()
+
+
+@rule(Match("Attention", *_QKV, Operand("mask"), name="attention"))
+def mask_to_reach(site: Site, attention: Node, k: Value, mask: Value) -> Outcome:
+    """Keys that the mask hides whenever they lie on one side of a limit need not be looked at."""
+    if attention.input(5):
+        return None
+    keep, found = attention.input(4), limits_in(site.view, mask)
+    limits = {x: limit for x, (limit, _) in found.items()}
+    keys = sizes_by_head(k.type, attention.attrs["kv_heads"])[2]
+    sides = {}  # for each limit that bounds the keys: whether those that are seen lie below it, and the others' mask
+    for x, is_below in ((x, is_below) for x in limits for is_below in (True, False)):
+        beyond = Spans(site.view, _implied(limits, x, not is_below)).of(mask)
+        if beyond and beyond.high <= _HIDING and x not in sides:
+            sides[x] = is_below, beyond.high
+    within = Spans(site.view, {x: limits[x].is_below == is_below for x, (is_below, _) in sides.items()})
+    firsts, stops = ([limits[x] for x in sides if sides[x][0] == is_below] for is_below in (False, True))
+    span = within.of(mask)
+    if not sides and not (span and span.only == 0):
+        return None
+    if keep and not ((kept := within.of(keep)) and kept.only == 1):
+        return Declined("scores are replaced within the range of keys too")
+    is_infinite = all(high == -math.inf for _, high in sides.values())
+    is_modest = span is not None and max(map(abs, span)) < _MODEST
+    if not ((is_infinite and attention.attrs["zeroes_nans"]) or ((is_infinite or is_modest) and _is_never_empty(firsts, stops, keys))):
+        return Declined("a query may have no key to see, and then the hidden ones count")
+
+    rest = None if span and span.only == 0 else _Remainder(site, within).of(mask)
+    reach = _reach(site, firsts, stops) if sides else None
+    if reach and mask.type.dims[-1:] != (keys,):
+        for length in dict.fromkeys((limits[x].keys, *found[x][1]) for x in sides):
+            reach = _checked(site, reach, k, *length)
+    elif not reach and varies_by_key(mask) and mask.type.dims[-1] != keys:
+        return Declined(f"{mask!r} may not fit the keys")
+    q = sizes_by_head(attention.operands[0].type, attention.attrs["heads"])
+    if reach and any(broadcast_size(a, b) != a for a, b in zip(q[::2], reach.type.dims, strict=False)):
+        return Declined(f"{mask!r} may have more rows than there are queries")
+    y = site.rebuild(attention, *attention.inputs[:3], rest, None, reach).output
+    fresh = Node.create("Attention", attention.inputs, attention.attrs).output
+    return y if y.type.dims == fresh.type.dims else Declined(f"{mask!r} may enlarge the result")
+
+
+def _implied(limits: Mapping[Value, Limit], x: Value, is_below: bool) -> dict[Value, bool]:
+    """The comparisons that are settled for the keys on one side of `x`'s limit."""
+
+    def follows(other: Line | None, own: Line | None) -> bool:
+        return bool(own and other and (own.is_at_most(other) if is_below else other.is_at_most(own)))
+
+    return {y: limit.is_below == is_below for y, limit in limits.items() if y is x or follows(limit.line, limits[x].line)}
+
+
+def _is_never_empty(firsts: list[Limit], stops: list[Limit], keys: Dim) -> bool:
+    lows, highs = [limit.line for limit in firsts], [limit.line for limit in stops]
+    for low in (Line(0), *lows):
+        if low is None or low.slope < 0:
+            return False
+        if low != Line(0) and lower_bound(keys - 1 - low.start - low.slope * (low.count - 1)) < 0:
+            return False
+        if not all(high and low._replace(start=low.start + 1).is_at_most(high) for high in highs):
+            return False
+    return True
+
+
+def _reach(site: Site, firsts: list[Limit], stops: list[Limit]) -> Value:
+    def tightest(op: str, limits: list[Limit], otherwise: int) -> Value:
+        values = [_limit_value(site, limit) for limit in limits] or [site.constant(otherwise, INT64)]
+        return functools.reduce(functools.partial(site.fold, op), values)
+
+    both = site.fold("Where", site.constant([True, False]), tightest("Max", firsts, 0), tightest("Min", stops, FAR))
+    return site.fold("Squeeze", with_rank(site, both, 4), axes=(1,))
+
+
+def _limit_value(site: Site, limit: Limit) -> Value:
+    total = site.constant(limit.offset, INT64)
+    for sign, x in limit.terms:
+        if limit.line is None:
+            x = site.fold("Max", site.fold("Min", x, site.constant(FAR, INT64)), site.constant(-FAR, INT64))
+        total = site.fold("Add" if sign > 0 else "Sub", total, x)
+    return total
+
+
+def _checked(site: Site, reach: Value, k: Value, positions: Value, *ends: Value) -> Value:
+    """A mask has to fit the keys, where a reach need not. Planning checks this, so it costs no step."""
+    length = functools.reduce(functools.partial(site.add, "Min"), ends, size_of(site, positions, 0))
+    fits = site.add("Equal", length, size_of(site, k, -2))
+    return site.add("Expect", reach, fits, fact="the mask must have an entry for each key")
+
+
+class _Remainder:
+    """Builds a mask again for the keys within reach, without what is settled there and without broadcasting."""
+
+    def __init__(self, site: Site, spans: Spans) -> None:
+        self._site, self._spans = site, spans
+        self._built: dict[Value, Value] = {}
+
+    def of(self, x: Value, depth: int = MAX_DEPTH) -> Value:
+        if x not in self._built:
+            self._built[x] = self._build(x, depth)
+        return self._built[x]
+
+    def _only(self, x: Value) -> float | None:
+        span = self._spans.of(x)
+        return None if span is None else span.only
+
+    def _build(self, x: Value, depth: int) -> Value:
+        site, node = self._site, self._site.view.producer(x)
+        if (number := self._only(x)) is not None:
+            return site.constant(np.array(number).astype(x.type.dtype))
+        if node is None or not depth:
+            return x
+        if is_logic(node):
+            if node.op == "Where" and (choice := self._only(node.operands[0])) is not None:
+                return self.of(node.operands[1 if choice else 2], depth - 1)
+            for a, b in (node.operands, node.operands[::-1]) if node.op in _NEUTRAL else ():
+                if self._only(a) == _NEUTRAL[node.op]:
+                    return self.of(b, depth - 1)
+            operands = [self.of(operand, depth - 1) for operand in node.operands]
+            is_same = all(new is old or old.is_constant for new, old in zip(operands, node.operands, strict=True))
+            return x if is_same else site.rebuild(node, *operands).output
+        if not (only_broadcasts(node) or adds_head_axis(node) or takes_first_keys(node)):
+            return x
+        inner = self.of(node.operands[0], depth - 1)
+        if inner is node.operands[0] and node.op != "Expand":
+            return x
+        if only_broadcasts(node) or (node.op == "Slice" and not varies_by_key(inner)):
+            return inner
+        return site.rebuild(node, with_rank(site, inner, node.operands[0].type.rank), *node.inputs[1:]).output
+
+
+_CUT_CHOICE = Match("Where", Match("Slice", Operand("x"), name="cut"), Const("a"), Const("b"), name="choice")
+
+
+@rule(Match("Attention", *_QKV, _CUT_CHOICE, name="attention"))
+def cut_mask_last(site: Site, attention: Node, k: Value, choice: Node, cut: Node, x: Value, a: Value, b: Value) -> Outcome:
+    """Each layer cuts the mask to its own keys. With that done last, all share the rest of the work."""
+    if x.is_constant or not takes_first_keys(cut) or a.type.size * b.type.size != 1 or choice.output.type.rank != x.type.rank:
+        return None
+    mask = site.rebuild(cut, site.rebuild(choice, x, a, b).output, *cut.inputs[1:]).output
+    return site.rebuild(attention, *attention.inputs[:3], mask, *attention.inputs[4:]).output
