@@ -45,7 +45,14 @@ def fuse_attention(graph: Graph, context: Context) -> Graph:
     if all(node.op != "Attention" for node in fused.nodes):
         return graph
     # The heads are handed back as the formula had them, and the model's own joining of them now cancels that.
-    for tidy in merge_transposes, _REFINE, merge_transposes, simplify_shapes, remove_no_ops, share_common_subexpressions:
+    for tidy in (
+        merge_transposes,
+        _REFINE,
+        merge_transposes,
+        simplify_shapes,
+        remove_no_ops,
+        share_common_subexpressions,
+    ):
         fused = tidy(fused, context)
     return fused
 

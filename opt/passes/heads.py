@@ -69,7 +69,9 @@ def _repeat(view: View, value: Value, count: int | None) -> _Repeat | None:
     if spread.op == "Tile" and any(before.dims[row] != after.dims[row] for row in rows):
         return None
     # The merge must leave batch and positions as they are, or fail. It does if it asks for sizes that were broadcast.
-    for whole, size in zip((after.dims[row] for row in rows), (value.type.dims[0], value.type.dims[3 - axis]), strict=True):
+    for whole, size in zip(
+        (after.dims[row] for row in rows), (value.type.dims[0], value.type.dims[3 - axis]), strict=True
+    ):
         if whole != size and not (isinstance(whole, Size) and size in stretching(whole) and is_positive(size)):
             return None
     return _Repeat(spread, axis, heads, merge)
@@ -81,7 +83,11 @@ def _once(site: Site, repeat: _Repeat) -> Value:
     x = spread.operands[0]
     if spread.op == "Expand":
         copies = axis + 1 if merge else axis
-        if (*x.type.dims[:copies], spread.output.type.dims[copies], *x.type.dims[copies + 1 :]) != spread.output.type.dims:
+        if (
+            *x.type.dims[:copies],
+            spread.output.type.dims[copies],
+            *x.type.dims[copies + 1 :],
+        ) != spread.output.type.dims:
             x = site.add("Expand", x, _with_size(site, spread.operands[1], copies - x.type.rank, 1))
     if merge:
         x = site.add("Squeeze", x, axes=(axis + 1,))

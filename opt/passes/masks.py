@@ -58,7 +58,10 @@ def mask_to_reach(site: Site, attention: Node, k: Value, mask: Value) -> Outcome
         return Declined("scores are replaced within the range of keys too")
     is_infinite = all(high == -math.inf for _, high in sides.values())
     is_modest = span is not None and max(map(abs, span)) < _MODEST
-    if not ((is_infinite and attention.attrs["zeroes_nans"]) or ((is_infinite or is_modest) and _is_never_empty(firsts, stops, keys))):
+    if not (
+        (is_infinite and attention.attrs["zeroes_nans"])
+        or ((is_infinite or is_modest) and _is_never_empty(firsts, stops, keys))
+    ):
         return Declined("a query may have no key to see, and then the hidden ones count")
 
     rest = None if span and span.only == 0 else _Remainder(site, within).of(mask)
@@ -82,7 +85,9 @@ def _implied(limits: Mapping[Value, Limit], x: Value, is_below: bool) -> dict[Va
     def follows(other: Line | None, own: Line | None) -> bool:
         return bool(own and other and (own.is_at_most(other) if is_below else other.is_at_most(own)))
 
-    return {y: limit.is_below == is_below for y, limit in limits.items() if y is x or follows(limit.line, limits[x].line)}
+    return {
+        y: limit.is_below == is_below for y, limit in limits.items() if y is x or follows(limit.line, limits[x].line)
+    }
 
 
 def _is_never_empty(firsts: list[Limit], stops: list[Limit], keys: Dim) -> bool:
@@ -167,9 +172,16 @@ _CUT_CHOICE = Match("Where", Match("Slice", Operand("x"), name="cut"), Const("a"
 
 
 @rule(Match("Attention", *_QKV, _CUT_CHOICE, name="attention"))
-def cut_mask_last(site: Site, attention: Node, k: Value, choice: Node, cut: Node, x: Value, a: Value, b: Value) -> Outcome:
+def cut_mask_last(
+    site: Site, attention: Node, k: Value, choice: Node, cut: Node, x: Value, a: Value, b: Value
+) -> Outcome:
     """Each layer cuts the mask to its own keys. With that done last, all share the rest of the work."""
-    if x.is_constant or not takes_first_keys(cut) or a.type.size * b.type.size != 1 or choice.output.type.rank != x.type.rank:
+    if (
+        x.is_constant
+        or not takes_first_keys(cut)
+        or a.type.size * b.type.size != 1
+        or choice.output.type.rank != x.type.rank
+    ):
         return None
     mask = site.rebuild(cut, site.rebuild(choice, x, a, b).output, *cut.inputs[1:]).output
     return site.rebuild(attention, *attention.inputs[:3], mask, *attention.inputs[4:]).output

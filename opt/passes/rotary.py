@@ -138,7 +138,9 @@ def _rotary(site: Site, turn: _Turn, whole: Picks, stretches: Callable[[], Stret
     x = x if head_axis == 1 else site.add("Transpose", x, perm=HEADS_FIRST)
     if not all(map(stretches().keeps, x.type.dims[:3:2], cosines.type.dims)):
         one = site.constant([1], INT64)
-        x = site.add("Expand", x, site.add("Concat", size_of(site, cosines, 0), one, size_of(site, cosines, 1), one, axis=0))
+        x = site.add(
+            "Expand", x, site.add("Concat", size_of(site, cosines, 0), one, size_of(site, cosines, 1), one, axis=0)
+        )
     y = site.add("Rotary", x, cosines, sines, heads=own[head_axis], interleaved=turn.interleaved)
     return y if head_axis == 1 else site.add("Transpose", y, perm=HEADS_FIRST)
 
@@ -159,7 +161,9 @@ def features_before_heads(site: Site, node: Node, swap: Node, x: Value) -> Outco
     """What works on the features of each head alone does not care where the heads are."""
     if tuple(swap.attrs["perm"]) != HEADS_FIRST or tuple(node.attrs.get("axes", (3,))) not in ((3,), (-1,)):
         return None
-    if site.view.is_output(swap.output) or any(other.op not in ("Slice", "LayerNorm") for other in site.view.readers(swap.output)):
+    if site.view.is_output(swap.output) or any(
+        other.op not in ("Slice", "LayerNorm") for other in site.view.readers(swap.output)
+    ):
         return None
     return site.rebuild(swap, site.rebuild(node, x, *node.inputs[1:]).output).output
 
