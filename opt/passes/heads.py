@@ -78,7 +78,7 @@ def _repeat(view: View, value: Value, count: int | None) -> _Repeat | None:
 
 
 def _once(site: Site, repeat: _Repeat) -> Value:
-    """The heads without their copies. What else the repeating did to open sizes is still done, and mostly is nothing."""
+    """The heads without their copies. Open sizes that the repeating might have broadcast still are."""
     spread, axis, heads, merge = repeat
     x = spread.operands[0]
     if spread.op == "Expand":

@@ -27,14 +27,14 @@ _MAX_SCANNED = 1 << 16
 
 
 class Line(NamedTuple):
-    """start + slope * query, for `count` queries."""
+    """start + slope * query, for so many `queries`."""
 
     start: Dim
     slope: int = 0
-    count: Dim = 1
+    queries: Dim = 1
 
     def is_at_most(self, other: "Line") -> bool:
-        fits = self.slope <= other.slope and (self.count == other.count or not self.slope)
+        fits = self.slope <= other.slope and (self.queries == other.queries or not self.slope)
         return fits and lower_bound(other.start - self.start) >= 0
 
 
@@ -163,9 +163,9 @@ def _sum_of_lines(view: View, offset: int, terms: tuple[tuple[int, Value], ...],
     total = Line(offset)
     for sign, x in terms:
         line = _line(view, x, depth) if _trimmed(x)[1:] in ((), (1,)) else None
-        if line is None or (total.count != 1 and line.count not in (1, total.count)):
+        if line is None or (total.queries != 1 and line.queries not in (1, total.queries)):
             return None
-        count = total.count if line.count == 1 else line.count
+        count = total.queries if line.queries == 1 else line.queries
         total = Line(total.start + sign * line.start, total.slope + sign * line.slope, count)
     return total
 

@@ -95,7 +95,7 @@ def _is_never_empty(firsts: list[Limit], stops: list[Limit], keys: Dim) -> bool:
     for low in (Line(0), *lows):
         if low is None or low.slope < 0:
             return False
-        if low != Line(0) and lower_bound(keys - 1 - low.start - low.slope * (low.count - 1)) < 0:
+        if low != Line(0) and lower_bound(keys - 1 - low.start - low.slope * (low.queries - 1)) < 0:
             return False
         if not all(high and low._replace(start=low.start + 1).is_at_most(high) for high in highs):
             return False

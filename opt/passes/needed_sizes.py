@@ -70,7 +70,7 @@ def tie_sizes(graph: Graph, context: Context) -> Graph:
     is known only once the two are seen to be equal.
     """
     hidden = (size for node in graph.nodes if node.op == "Reshape" for size in node.output.type.dims)
-    divisors = {atom for size in hidden if (pair := _division(size)) for term in terms_of(pair[1]) for atom in term}
+    divisors = {atom for size in hidden if (cut := _division(size)) for term in terms_of(cut[1]) for atom in term}
     dividing = {size for x in graph.inputs for size in x.type.dims if isinstance(size, Size) and size.atom in divisors}
     if not dividing:
         return graph

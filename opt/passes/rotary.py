@@ -78,12 +78,12 @@ def _turn(view: View, y: Value) -> _Turn | None:
     if node.op == "Add":
         return _from_whole_features(view, node)
     if _is_pair(node, rank=4):
-        return _from_pairs(view, *node.operands, interleaved=False)
+        return _from_pairs(view, node.operands[0], node.operands[1], interleaved=False)
     stack = view.producer(node.operands[0]) if node.op in ("Reshape", "MergeAxes") else None
     if stack and _is_pair(stack, rank=5) and stack.output.type.dims[:3] == y.type.dims[:3]:
         parts = [made_by(view, x, "Unsqueeze") for x in stack.operands]
         halves = [part.operands[0] for part in parts if part and tuple(part.attrs["axes"]) in ((-1,), (4,))]
-        return _from_pairs(view, *halves, interleaved=True) if len(halves) == 2 else None
+        return _from_pairs(view, halves[0], halves[1], interleaved=True) if len(halves) == 2 else None
     return None
 
 

@@ -50,10 +50,10 @@ def _region(view: View, cut: Node, axis: int) -> list[Node]:
         x = max(pending, key=lambda value: view.position(view.producer(value)))  # after all of its readers
         pending.remove(x)
         node = view.producer(x)
-        if node and not view.is_output(x) and all(x in needs.get(reader, ()) for reader in view.readers(x)):
-            if rows := _by_row(node, axis):
-                needs[node] = rows
-                pending.update(rows)
+        is_cut_by_all = not view.is_output(x) and all(x in needs.get(reader, ()) for reader in view.readers(x))
+        if node and is_cut_by_all and (rows := _by_row(node, axis)):
+            needs[node] = rows
+            pending.update(rows)
     return list(needs)[:0:-1]
 
 
