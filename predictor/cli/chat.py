@@ -90,7 +90,8 @@ def chat(
 
 def _checked(text: str, what: str) -> str:
     if _UNDECODED.search(text):
-        raise InputError(f"{what} is not UTF-8 text", "Save it as UTF-8, or as UTF-16 with a byte order mark.")
+        cause = "holds a zero byte, so it is not" if "\0" in text else "is not"
+        raise InputError(f"{what} {cause} UTF-8 text", "Save it as UTF-8, or as UTF-16 with a byte order mark.")
     if not text.strip():
         raise InputError(f"{what} is empty.")
     return text

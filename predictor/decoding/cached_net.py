@@ -148,9 +148,7 @@ def _appended_features(net: Net, weights: Weights) -> dict[str, int | None]:
         if node.operands and (name := names.get(node.operands[0])):
             if node.op == "Cast":
                 names[node.output] = name
-            elif node.op in ("Concat", "ExtendCache") and node.output.type.rank == 4:
-                features = sizes_by_head(
-                    node.operands[-1 if node.op == "Concat" else 1].type, node.output.type.shape[1]
-                )[3]
+            elif node.op in ("Concat", "ExtendCache") and (new := node.input(1)) and node.output.type.rank == 4:
+                features = sizes_by_head(new.type, node.output.type.shape[1])[3]
                 found[name] = features if isinstance(features, int) else None
     return found

@@ -12,7 +12,8 @@ OPEN, END = 0, 1
 TEMPLATE = """{% for message in messages %}
 {% if message.content == 'no' %}{{ raise_exception('not that') }}{% endif %}
 {{ '<|' + 'open|>' + message.role[0] + message.content + eos_token }}{% endfor %}
-{% if add_generation_prompt and strftime_now('%Y') | int > 2000 %}{% generation %}<|open|>a{% endgeneration %}{% endif %}"""
+{% if add_generation_prompt and strftime_now('%Y') | int > 2000 %}
+{% generation %}<|open|>a{% endgeneration %}{% endif %}"""
 
 
 def tokens_of(text):
