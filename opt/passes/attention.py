@@ -1,6 +1,7 @@
 """softmax(scale * q @ k.T + mask) @ v becomes one node, which also parts and joins the heads."""
 
 import functools
+import math
 from typing import NamedTuple
 
 from ...ops.ir.declined import Declined
@@ -11,14 +12,12 @@ from ..rewriting.pattern import Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from ..rewriting.view import View
 from .formulas import made_by, number, scaled
-from .heads import HEADS_FIRST, parted, read_heads_in_place, share_repeated_heads
-from .masks import cut_mask_last, mask_to_reach
+from .heads import HEADS_FIRST, parted, read_heads_in_place, share_repeated_heads, skip_parted_heads
+from .masks import cut_mask_last, drop_whole_scatter, has_no_hidden_row, mask_to_reach
 from .noops import cancel_unsqueeze, remove_no_ops
 from .redundancy import share_common_subexpressions
 from .shapes import simplify_shapes
 from .transposes import merge_transposes, swap_of
-
-_REFINE = Rules(cancel_unsqueeze, share_repeated_heads, read_heads_in_place, mask_to_reach, cut_mask_last)
 
 
 class _Scores(NamedTuple):
@@ -41,18 +40,13 @@ class _Input(NamedTuple):
 
 
 def fuse_attention(graph: Graph, context: Context) -> Graph:
-    fused = Rules(spelled_out_attention, attention_with_guard)(graph, context)
+    if all(node.op not in ("Softmax", "Attention") for node in graph.nodes):
+        return graph
+    fused = _FUSE(graph, context)
     if all(node.op != "Attention" for node in fused.nodes):
         return graph
     # The heads are handed back as the formula had them, and the model's own joining of them now cancels that.
-    for tidy in (
-        merge_transposes,
-        _REFINE,
-        merge_transposes,
-        simplify_shapes,
-        remove_no_ops,
-        share_common_subexpressions,
-    ):
+    for tidy in _REFINE, simplify_shapes, _TIDY, share_common_subexpressions:
         fused = tidy(fused, context)
     return fused
 
@@ -76,6 +70,25 @@ def attention_with_guard(site: Site, mix: Node, test: Node, fill: Value, softmax
     if site.view.is_output(weights) or len(list(site.view.readers(weights))) > 2:
         return Declined(f"{weights!r} is needed elsewhere")
     return _fused(site, mix, softmax, is_guarded=True)
+
+
+_ROW_GUARD = Match("Where", Operand("is_hidden"), Operand("fill"), Match("Softmax", name="softmax"), name="guard")
+
+
+@rule(Match("MatMul", _ROW_GUARD, Operand("v"), name="mix"))
+def guard_after_mixing(site: Site, mix: Node, guard: Node, is_hidden: Value, fill: Value, softmax: Node, v: Value) -> Outcome:
+    """The standard's Attention gives zeros to a query whose mask is all -inf. That can be done last, if it is needed."""
+    weights, test = softmax.output, made_by(site.view, is_hidden, "Equal")
+    peak = test and made_by(site.view, test.operands[0], "ReduceMax")
+    masked = made_by(site.view, softmax.operands[0], "Add")
+    if not (test and peak and masked and peak.operands[0] in masked.operands) or mix.attrs["transpose_a"]:
+        return None
+    mask, rank = peak.operands[0], weights.type.rank
+    is_by_row = peak.attrs["keepdims"] and tuple(peak.attrs["axes"]) in ((-1,), (mask.type.rank - 1,))
+    if not is_by_row or number(fill, rank) != 0 or number(test.operands[1], rank) != -math.inf:
+        return None
+    y = site.rebuild(mix, weights, v).output
+    return y if has_no_hidden_row(site.view, mask) else site.rebuild(guard, is_hidden, fill, y).output
 
 
 def _fused(site: Site, mix: Node, softmax: Node, is_guarded: bool) -> Outcome:
@@ -157,3 +170,10 @@ def _laid_out(site: Site, operand: _Input, may_join: bool) -> Value:
     if operand.perm == HEADS_FIRST and may_join:
         return site.add("MergeAxes", operand.x, start=2, stop=4)
     return site.add("Transpose", operand.x, perm=operand.perm)
+
+
+_FUSE = Rules(drop_whole_scatter, guard_after_mixing, spelled_out_attention, attention_with_guard)
+_REFINE = Rules(
+    *merge_transposes.rules, cancel_unsqueeze, share_repeated_heads, read_heads_in_place, mask_to_reach, cut_mask_last
+)
+_TIDY = Rules(*remove_no_ops.rules, skip_parted_heads)

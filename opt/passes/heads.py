@@ -115,3 +115,15 @@ def read_heads_in_place(site: Site, attention: Node) -> Outcome:
         return None
     y = site.rebuild(attention, *inputs).output
     return y if y.type.rank == attention.output.type.rank else parted(site, y, heads, width or 1)
+
+
+_PARTED = Match("Reshape", Match("Attention", name="attention", shared=True), name="inner")
+
+
+@rule(Match("Reshape", _PARTED, Operand("shape"), name="outer"))
+def skip_parted_heads(site: Site, outer: Node, inner: Node, attention: Node, shape: Value) -> Outcome:
+    """A Reshape to [batch, position, features] reads the same elements, and copies the same sizes, from either."""
+    y, between = attention.output.type.dims, inner.output.type.dims
+    if not len(y) == outer.output.type.rank == 3 or y[:2] != between[:2] or product(y) != product(between):
+        return None
+    return site.rebuild(outer, attention.output, shape).output if (shape.type.content or [0])[-1] else None

@@ -48,6 +48,8 @@ class Limit(NamedTuple):
     """The same sum, if it follows from sizes alone."""
     keys: Value
     """The range of the keys' positions."""
+    ends: tuple[Value, ...]
+    """Where those are cut off on their way to the mask."""
 
 
 class Span(NamedTuple):
@@ -72,7 +74,9 @@ def _trimmed(x: Value) -> tuple[Dim, ...]:
 
 def only_broadcasts(node: Node) -> bool:
     """Whether the result does no more in a mask than its first operand would."""
-    x, y = node.operands[0], node.outputs[0]
+    if node.op not in (*VIEWS, "Expand", "Slice") or node.operands[0].type.rank > 4:
+        return False
+    x, y = node.operands[0], node.output
     if node.op == "Expand":
         return not varies_by_key(x) or x.type.dims[-1] == y.type.dims[-1]
     is_whole = node.op == "Slice" and min(node.attrs["steps"], default=1) > 0
@@ -97,33 +101,31 @@ def is_logic(node: Node) -> bool:
     return all(x.type.dims[-1] == node.output.type.dims[-1] for x in node.operands if varies_by_key(x))
 
 
-def limits_in(view: View, mask: Value) -> dict[Value, tuple[Limit, tuple[Value, ...]]]:
-    """The comparisons that go into `mask`, each with the ends to which its keys are cut on the way."""
-    found: dict[Value, tuple[Limit, tuple[Value, ...]]] = {}
+def limits_in(view: View, mask: Value) -> dict[Value, Limit]:
+    """By their results, the comparisons of keys that go into `mask`."""
+    found: dict[Value, Limit] = {}
     seen: set[Value] = set()
 
-    def visit(x: Value, ends: tuple[Value, ...], may_vary_by_batch: bool, depth: int) -> None:
+    def visit(x: Value, ends: tuple[Value, ...], depth: int) -> None:
         node = view.producer(x)
         if node is None or x in seen or not depth:
             return
         seen.add(x)
-        if node.op in _COMPARISONS:
-            limit = _limit(view, node)
-            if limit and (may_vary_by_batch or len(_trimmed(x)) <= 2):
-                found[x] = limit, ends
+        if node.op in _COMPARISONS and (limit := _limit(view, node, ends)):
+            found[x] = limit
         elif is_logic(node):
             for operand in node.operands:
-                visit(operand, ends, may_vary_by_batch and len(_trimmed(x)) != 3, depth - 1)
+                visit(operand, ends, depth - 1)
         elif only_broadcasts(node) or adds_head_axis(node):
-            visit(node.operands[0], ends, may_vary_by_batch and only_broadcasts(node), depth - 1)
+            visit(node.operands[0], ends, depth - 1)
         elif takes_first_keys(node):
-            visit(node.operands[0], (*ends, node.operands[2]), may_vary_by_batch, depth - 1)
+            visit(node.operands[0], (*ends, node.operands[2]), depth - 1)
 
-    visit(mask, (), True, MAX_DEPTH)
+    visit(mask, (), MAX_DEPTH)
     return found
 
 
-def _limit(view: View, comparison: Node) -> Limit | None:
+def _limit(view: View, comparison: Node, ends: tuple[Value, ...]) -> Limit | None:
     sign, margin = _COMPARISONS[comparison.op]
     if comparison.operands[0].type.dtype != INT64 or comparison.output.type.shape[-3:-2] not in ((), (1,)):
         return None
@@ -140,7 +142,7 @@ def _limit(view: View, comparison: Node) -> Limit | None:
     line = _sum_of_lines(view, offset, signed)
     if line is None and len(signed) > 1:  # the sum might wrap round
         return None
-    return Limit(slope > 0, offset, signed, line, counting.output)
+    return Limit(slope > 0, offset, signed, line, counting.output, ends)
 
 
 def _counts(node: Node) -> bool:
@@ -162,7 +164,7 @@ def _terms(view: View, x: Value, sign: int, depth: int = 8) -> list[tuple[int, V
 def _sum_of_lines(view: View, offset: int, terms: tuple[tuple[int, Value], ...], depth: int = 8) -> Line | None:
     total = Line(offset)
     for sign, x in terms:
-        line = _line(view, x, depth) if _trimmed(x)[1:] in ((), (1,)) else None
+        line = line_of(view, x, depth) if _trimmed(x)[1:] in ((), (1,)) else None
         if line is None or (total.queries != 1 and line.queries not in (1, total.queries)):
             return None
         count = total.queries if line.queries == 1 else line.queries
@@ -170,7 +172,7 @@ def _sum_of_lines(view: View, offset: int, terms: tuple[tuple[int, Value], ...],
     return total
 
 
-def _line(view: View, x: Value, depth: int) -> Line | None:
+def line_of(view: View, x: Value, depth: int = 8) -> Line | None:
     """For a value with at most one axis that is longer than 1."""
     if not _trimmed(x) and (x.is_constant or x.type.elements):
         start = x.type.elements[0] if x.type.elements else x.array.item()
@@ -179,10 +181,11 @@ def _line(view: View, x: Value, depth: int) -> Line | None:
     if node is None or not depth or len(long) > 1:
         return None
     if _counts(node):
-        first = _line(view, node.operands[0], 0)
+        first = line_of(view, node.operands[0], 0)
         return first and Line(first.start, 1, x.type.dims[0])
-    if node.op in VIEWS and long == [size for size in node.operands[0].type.dims if size != 1]:
-        return _line(view, node.operands[0], depth - 1)
+    is_same_list = node.op in VIEWS or only_broadcasts(node)
+    if is_same_list and long == [size for size in node.operands[0].type.dims if size != 1]:
+        return line_of(view, node.operands[0], depth - 1)
     if node.op in ("Add", "Sub"):
         a, b = node.operands
         return _sum_of_lines(view, 0, ((1, a), (1 if node.op == "Add" else -1, b)), depth - 1)

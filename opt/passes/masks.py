@@ -1,6 +1,7 @@
 """What a mask says about the range of keys becomes an Attention's `reach`, and the rest stays a smaller mask."""
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping
 
@@ -13,7 +14,9 @@ from ...ops.ir.sizes import Dim, broadcast_size, lower_bound
 from ...ops.ir.types import INT64
 from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Site, rule
+from ..rewriting.view import View
 from .broadcasting import with_rank
+from .formulas import made_by
 from .mask_formulas import (
     FAR,
     MAX_DEPTH,
@@ -23,6 +26,7 @@ from .mask_formulas import (
     adds_head_axis,
     is_logic,
     limits_in,
+    line_of,
     only_broadcasts,
     takes_first_keys,
     varies_by_key,
@@ -36,47 +40,70 @@ _NEUTRAL = {"And": 1, "Or": 0, "Add": 0, "Mul": 1}
 _QKV = Operand(), Operand("k"), Operand()
 
 
+class _Window:
+    """The limits beyond which a mask hides every key."""
+
+    def __init__(self, view: View, mask: Value) -> None:
+        limits, truths = limits_in(view, mask), dict[Value, bool]()
+        self.firsts: list[Limit] = []
+        self.stops: list[Limit] = []
+        self.is_infinite = True
+        """Whether it hides them by -inf, and not only by a huge number."""
+        for (x, limit), is_stop in itertools.product(limits.items(), (True, False)):
+            beyond = Spans(view, _implied(limits, x, is_below=not is_stop)).of(mask)
+            if beyond and beyond.high <= _HIDING and x not in truths:
+                (self.stops if is_stop else self.firsts).append(limit)
+                truths[x] = limit.is_below == is_stop
+                self.is_infinite &= beyond.high == -math.inf
+        self.within = Spans(view, truths)
+        span = self.within.of(mask)
+        self.is_modest = span is not None and max(map(abs, span)) < _MODEST
+        self.is_all_there_is = span is not None and span.only == 0
+
+    def is_never_empty(self, keys: Dim) -> bool:
+        for low in (Line(0), *(limit.line for limit in self.firsts)):
+            if low is None or low.slope < 0:
+                return False
+            if low != Line(0) and lower_bound(keys - 1 - low.start - low.slope * (low.queries - 1)) < 0:
+                return False
+            after = low._replace(start=low.start + 1)
+            if not all(stop.line and after.is_at_most(stop.line) for stop in self.stops):
+                return False
+        return True
+
+
+def has_no_hidden_row(view: View, mask: Value) -> bool:
+    window = _Window(view, mask)
+    return window.is_modest and window.is_never_empty(mask.type.dims[-1])
+
+
 @rule(Match("Attention", *_QKV, Operand("mask"), name="attention"))
 def mask_to_reach(site: Site, attention: Node, k: Value, mask: Value) -> Outcome:
     """Keys that the mask hides whenever they lie on one side of a limit need not be looked at."""
-    if attention.input(5):
+    window, keep, attrs = _Window(site.view, mask), attention.input(4), attention.attrs
+    limits = window.firsts + window.stops
+    if attention.input(5) or not (limits or window.is_all_there_is):
         return None
-    keep, found = attention.input(4), limits_in(site.view, mask)
-    limits = {x: limit for x, (limit, _) in found.items()}
-    keys = sizes_by_head(k.type, attention.attrs["kv_heads"])[2]
-    sides = {}  # for each limit that bounds the keys: whether those that are seen lie below it, and the others' mask
-    for x, is_below in ((x, is_below) for x in limits for is_below in (True, False)):
-        beyond = Spans(site.view, _implied(limits, x, not is_below)).of(mask)
-        if beyond and beyond.high <= _HIDING and x not in sides:
-            sides[x] = is_below, beyond.high
-    within = Spans(site.view, {x: limits[x].is_below == is_below for x, (is_below, _) in sides.items()})
-    firsts, stops = ([limits[x] for x in sides if sides[x][0] == is_below] for is_below in (False, True))
-    span = within.of(mask)
-    if not sides and not (span and span.only == 0):
-        return None
-    if keep and not ((kept := within.of(keep)) and kept.only == 1):
+    if keep and not ((kept := window.within.of(keep)) and kept.only == 1):
         return Declined("scores are replaced within the range of keys too")
-    is_infinite = all(high == -math.inf for _, high in sides.values())
-    is_modest = span is not None and max(map(abs, span)) < _MODEST
-    if not (
-        (is_infinite and attention.attrs["zeroes_nans"])
-        or ((is_infinite or is_modest) and _is_never_empty(firsts, stops, keys))
-    ):
+    batch, _, queries, _ = sizes_by_head(attention.operands[0].type, attrs["heads"])
+    keys = sizes_by_head(k.type, attrs["kv_heads"])[2]
+    sees_a_key = (window.is_infinite or window.is_modest) and window.is_never_empty(keys)
+    if not (sees_a_key or (window.is_infinite and attrs["zeroes_nans"])):
         return Declined("a query may have no key to see, and then the hidden ones count")
 
-    rest = None if span and span.only == 0 else _Remainder(site, within).of(mask)
-    reach = _reach(site, firsts, stops) if sides else None
-    if reach and mask.type.dims[-1:] != (keys,):
-        for length in dict.fromkeys((limits[x].keys, *found[x][1]) for x in sides):
-            reach = _checked(site, reach, k, *length)
-    elif not reach and varies_by_key(mask) and mask.type.dims[-1] != keys:
-        return Declined(f"{mask!r} may not fit the keys")
-    q = sizes_by_head(attention.operands[0].type, attention.attrs["heads"])
-    if reach and any(broadcast_size(a, b) != a for a, b in zip(q[::2], reach.type.dims, strict=False)):
+    rest = None if window.is_all_there_is else _Remainder(site, window.within).of(mask)
+    reach = _reach(site, window) if limits else None
+    if reach and (broadcast_size(batch, reach.type.dims[0]), broadcast_size(queries, reach.type.dims[1])) != (batch, queries):
         return Declined(f"{mask!r} may have more rows than there are queries")
+    if varies_by_key(mask) and mask.type.dims[-1] != keys:
+        if reach is None:
+            return Declined(f"{mask!r} may not fit the keys")
+        for positions, ends in dict.fromkeys((limit.keys, limit.ends) for limit in limits):
+            reach = _checked(site, reach, k, positions, *ends)
     y = site.rebuild(attention, *attention.inputs[:3], rest, None, reach).output
-    fresh = Node.create("Attention", attention.inputs, attention.attrs).output
-    return y if y.type.dims == fresh.type.dims else Declined(f"{mask!r} may enlarge the result")
+    before = Node.create("Attention", attention.inputs, attrs).output  # its own type may be older than its inputs'
+    return y if y.type.dims == before.type.dims else Declined(f"{mask!r} may enlarge the result")
 
 
 def _implied(limits: Mapping[Value, Limit], x: Value, is_below: bool) -> dict[Value, bool]:
@@ -90,24 +117,12 @@ def _implied(limits: Mapping[Value, Limit], x: Value, is_below: bool) -> dict[Va
     }
 
 
-def _is_never_empty(firsts: list[Limit], stops: list[Limit], keys: Dim) -> bool:
-    lows, highs = [limit.line for limit in firsts], [limit.line for limit in stops]
-    for low in (Line(0), *lows):
-        if low is None or low.slope < 0:
-            return False
-        if low != Line(0) and lower_bound(keys - 1 - low.start - low.slope * (low.queries - 1)) < 0:
-            return False
-        if not all(high and low._replace(start=low.start + 1).is_at_most(high) for high in highs):
-            return False
-    return True
-
-
-def _reach(site: Site, firsts: list[Limit], stops: list[Limit]) -> Value:
+def _reach(site: Site, window: _Window) -> Value:
     def tightest(op: str, limits: list[Limit], otherwise: int) -> Value:
         values = [_limit_value(site, limit) for limit in limits] or [site.constant(otherwise, INT64)]
         return functools.reduce(functools.partial(site.fold, op), values)
 
-    both = site.fold("Where", site.constant([True, False]), tightest("Max", firsts, 0), tightest("Min", stops, FAR))
+    both = site.fold("Where", site.constant([True, False]), tightest("Max", window.firsts, 0), tightest("Min", window.stops, FAR))
     return site.fold("Squeeze", with_rank(site, both, 4), axes=(1,))
 
 
@@ -185,3 +200,23 @@ def cut_mask_last(
         return None
     mask = site.rebuild(cut, site.rebuild(choice, x, a, b).output, *cut.inputs[1:]).output
     return site.rebuild(attention, *attention.inputs[:3], mask, *attention.inputs[4:]).output
+
+
+@rule(Match("ScatterND", Operand("x"), Match("Concat", name="grid", shared=True), Operand("updates"), name="scatter"))
+def drop_whole_scatter(site: Site, scatter: Node, x: Value, grid: Node, updates: Value) -> Outcome:
+    """PyTorch writes `mask[..., :n] = updates` as a scatter. If that puts each element in its own place, x is gone."""
+    dims = x.type.dims
+    fits = dims == updates.type.dims and grid.output.type.dims == (*dims, len(dims)) and len(grid.inputs) == len(dims)
+    if not fits or scatter.attrs["reduction"] != "none":
+        return None
+    for axis, part in enumerate(grid.operands):
+        column = made_by(site.view, part, "Unsqueeze")
+        spread = column and made_by(site.view, column.operands[0], "Expand")
+        if not spread or spread.output.type.dims != dims or part.type.dims != (*dims, 1):
+            return None
+        places = spread.operands[0]
+        along = (1,) * axis + dims[axis : axis + 1] + (1,) * (len(dims) - axis - 1)
+        counting = Line(0) if dims[axis] == 1 else Line(0, 1, dims[axis])
+        if (1,) * (len(dims) - places.type.rank) + places.type.dims != along or line_of(site.view, places) != counting:
+            return None
+    return updates

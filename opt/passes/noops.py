@@ -4,7 +4,6 @@ import numpy as np
 
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Node, Value
-from ...ops.ir.sizes import product
 from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from .broadcasting import admits_stretching, keeps_shape
@@ -44,12 +43,9 @@ def cancel_unsqueeze(site: Site, outer: Node, inner: Node, x: Value) -> Outcome:
 @rule(Match("Reshape", Match(VIEWS, Operand("x"), name="inner", shared=True), Operand("shape"), name="outer"))
 def skip_inner_view(site: Site, outer: Node, inner: Node, x: Value, shape: Value) -> Outcome:
     """reshape(view(x), shape) == reshape(x, shape), because views keep the order of the elements."""
-    before, after = x.type.dims, inner.output.type.dims
-    copied = (axis for axis, size in enumerate(shape.type.content or ()) if not size)
-    is_alike = shape.type.content and all(before[at : at + 1] == after[at : at + 1] for at in copied)
-    if outer.attrs["zero_copies"] and not is_alike:
+    if outer.attrs["zero_copies"] and not all(shape.type.content or [None]):
         return Declined("the new shape may copy sizes from the inner view")
-    if inner.op in ("Reshape", "Squeeze") and product(before) != product(after):
+    if inner.op in ("Reshape", "Squeeze") and not (x.type.is_sized and inner.output.type.is_sized):
         return Declined(f"the inner {inner.op} checks sizes that are not known yet")
     return site.rebuild(outer, x, shape).output
 

@@ -81,7 +81,9 @@ class _Simplifier(Draft):
 
     def _fusable_operands(self, node: Node) -> list[Value]:
         """Those that may vanish into one step with the node, as long as nothing reads their sizes."""
-        if node.definition.kind != "elementwise" and node.op not in ("ChannelAffine", "Quantize"):
+        first = self._producers.get(self.replacements.get(node.operands[0], node.operands[0])) if node.operands else None
+        is_in_attention = node.op == "Softmax" or (node.op == "MatMul" and first is not None and first.op == "Softmax")
+        if node.definition.kind != "elementwise" and node.op not in ("ChannelAffine", "Quantize") and not is_in_attention:
             return []
         operands = (self.replacements.get(x, x) for x in node.operands if self._readers[x] == 1)
         return [x for x in operands if x in self._producers]

@@ -50,8 +50,9 @@ def _region(view: View, cut: Node, axis: int) -> list[Node]:
         x = max(pending, key=lambda value: view.position(view.producer(value)))  # after all of its readers
         pending.remove(x)
         node = view.producer(x)
-        is_cut_by_all = not view.is_output(x) and all(x in needs.get(reader, ()) for reader in view.readers(x))
-        if node and is_cut_by_all and (rows := _by_row(node, axis)):
+        if node is None or view.is_output(x):
+            continue
+        if all(x in needs.get(reader, ()) for reader in view.readers(x)) and (rows := _by_row(node, axis)):
             needs[node] = rows
             pending.update(rows)
     return list(needs)[:0:-1]
