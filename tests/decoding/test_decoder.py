@@ -10,7 +10,7 @@ from tiny_decoders import CONTEXT, VOCABULARY, plain_logits, save_decoder
 
 from recaffe.predictor import InputError, ModelError, Predictor, UnsupportedError
 from recaffe.predictor.decoding import Decoder, language_model
-from recaffe.predictor.runtime import registers
+from recaffe.predictor.runtime import Frame, registers
 
 TOKENS = np.random.default_rng(1).integers(VOCABULARY, size=CONTEXT).tolist()
 KINDS = ["spelled", "grouped"]
@@ -70,6 +70,13 @@ def test_one_native_plan_serves_a_whole_context(folder, expected):
     assert decoder.predictor.plans_made == 1
     assert {step.backend.id for step in steps_of(decoder)} == {"cpu"}
     assert not {"Transpose", "ReadCache", "WriteCache", "ExtendCache"} & set(ops_of(decoder))
+
+
+def test_a_token_of_a_new_length_needs_no_frame(folder, expected, monkeypatch):
+    decoder = Decoder(folder, threads=1)
+    follows(decoder, expected, 200)
+    monkeypatch.delattr(Frame, "run")
+    follows(decoder, expected, 1, 1, 1)
 
 
 def test_the_store_grows_and_is_never_copied_for_a_call(decoder, expected, monkeypatch):
