@@ -69,6 +69,21 @@ def test_capped_scores_and_sinks(attention, step, agrees, noise, options, more):
     agrees(attention(options, bias="bias", more=more, sinks=noise(4)), *calls)
 
 
+@pytest.mark.parametrize("room", [3, 5])
+def test_a_sliding_cache_drops_old_positions(attention, step, runtime, room):
+    net = attention(", do_rotary=1, local_window_size=3, sliding_window_cache=1")
+    predictor, oracle, length = load(net), runtime(net), 0
+    ours = theirs = np.zeros((2, 1, 2, room, 16), np.float32)
+    for count in 2, 1, 1, 1, 1, 7, 2, 1:
+        feeds = step(count, 0, [length := length + count])
+        y, *ours = predictor(feeds | {"pk": ours[0], "pv": ours[1]}).values()
+        wanted, *theirs = oracle(feeds | {"pk": theirs[0], "pv": theirs[1]})
+        np.testing.assert_allclose(y, wanted, atol=2e-5)
+        np.testing.assert_allclose(*(np.array(x)[..., : min(length, 3), :] for x in (ours, theirs)), atol=2e-5)
+    with pytest.raises(RecaffeError, match="room for local_window_size=3"):
+        predictor(step(1, 2, [3]))
+
+
 def test_heads_are_normalized_before_they_are_turned(attention, step, noise):
     feeds, weights = step(3, 4, [7]), {"q": noise(16), "k": noise(16)}
     net = attention(", do_rotary=1, qk_norm_epsilon=0.25", more=", , , , qw, kw", qw=weights["q"], kw=weights["k"])
@@ -163,7 +178,7 @@ def test_lengths_that_do_not_fit_are_refused(attention, step, noise, change, com
 @pytest.mark.parametrize(
     ("form", "name"),
     [
-        *(({"options": f", {option}"}, option) for option in ["causal=0", "sliding_window_cache=1"]),
+        *(({"options": f", {option}"}, option) for option in ["causal=0", "qk_output=1"]),
         ({"more": ", , cos"}, "the input k_scale"),
         ({"more": ", , , , , , last"}, "the input query_seqlens"),
     ],

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ....proto.base.errors import UnsupportedError
 from ...ir.builder import Builder
 from ...ir.fragments import count_to, require_rank
 from ...ir.graph import Value
@@ -19,6 +20,7 @@ from ..table import operator
 from .attention import joined, parted, reach_of
 from .common import cast, cut, index, like, reshape, scalar, size, transpose, unsqueeze, vector, zeros
 from .rotary import rotary_tables
+from .vendor_sliding_cache import is_kept_whole, slid
 
 
 def _features(b: Builder, x: Value, heads: int) -> Value:
@@ -142,18 +144,15 @@ def group_query_attention(
     softcap: float = 0.0,
     smooth_softmax: Literal[-1, 0, 1] = 0,
     qk_output: Literal[0] = 0,
-    sliding_window_cache: Literal[0] = 0,
+    sliding_window_cache: Literal[0, 1] = 0,
     k_quant_type: Literal["NONE"] = "NONE",
     v_quant_type: Literal["NONE"] = "NONE",
     kv_cache_bit_width: Literal[0] = 0,
     qk_norm_epsilon: float = 1e-6,
     q_norm_epsilon: float = 0.0,
     k_norm_epsilon: float = 0.0,
-) -> tuple[Value, Value, Value]:
-    """Causal attention over a cache, into which each sequence's new keys go so as to end at its `last_places`.
-
-    The epsilons belong to the norm weights, and mean nothing without them.
-    """
+) -> tuple[Value, ...]:
+    """Causal attention over a cache, into which each sequence's new keys go so as to end at its `last_places`."""
     if not (last_places and total):
         raise OpError("it needs the sequences' lengths")
     require(bool(k) == bool(v) and bool(past_k) == bool(past_v), "it needs both keys and values, or neither")
@@ -182,13 +181,19 @@ def group_query_attention(
         tables = rotary_tables(b, cosines, sines, places, rotary_interleaved)
         q = b.add("Rotary", q, *tables, heads=num_heads, interleaved=bool(rotary_interleaved))
         k = b.add("Rotary", k, *tables, heads=kv_num_heads, interleaved=bool(rotary_interleaved))
-    k, v = (
-        b.add("ExtendCache", _past(b, past, new, kv_num_heads), new, starts, total, counter="seqlens_k")
-        for past, new in ((past_k, k), (past_v, v))
-    )
 
     # A prompt's padding goes into the cache, but no query reaches it.
     reach, mask = reach_of(b, slots, local_window_size - 1, 0, lengths), None
+    pairs = [(_past(b, past, new, kv_num_heads), new) for past, new in ((past_k, k), (past_v, v))]
+    if sliding_window_cache and not is_kept_whole(b, pairs[0][0]):
+        require(local_window_size > 0, "a sliding cache needs local_window_size")
+        if bias:
+            raise UnsupportedError("recaffe does not run GroupQueryAttention with a sliding cache and attention_bias")
+        (k, v), (reach, _), presents = zip(
+            *(slid(b, *pair, starts, lengths, reach, local_window_size) for pair in pairs), strict=True
+        )
+    else:
+        k, v = presents = tuple(b.add("ExtendCache", *pair, starts, total, counter="seqlens_k") for pair in pairs)
     attrs = {"heads": num_heads, "kv_heads": kv_num_heads, "scale": scale or (b.size(q, 2) // num_heads) ** -0.5}
     if bias:
         require_rank(bias, 4)
@@ -199,4 +204,4 @@ def group_query_attention(
         y = _spelled_attention(b, [q, k, v], mask, reach, max(softcap, 0), sinks, **attrs)
     else:
         y = b.add("Attention", q, k, v, mask, None, reach, **attrs)
-    return _without_blind(b, y, num_heads, reach, bias, total) if bias else y, k, v
+    return _without_blind(b, y, num_heads, reach, bias, total) if bias else y, *presents
