@@ -191,3 +191,9 @@ class _LinkedSegment(NamedTuple):
 
     def load_steps(self, memory: ArenaView) -> list[Run]:
         return [self._replace(steps=[step]).load(memory) for step in self.steps]
+
+
+def works_on_empty(node: Node) -> bool:
+    """Which kernels leave to the reference. A cache starts out empty, so that does not count."""
+    data = node.inputs[node.definition.data_inputs][node.op == "ExtendCache" :]
+    return any(x.type.size == 0 for x in data if x) or not any(y.type.size for y in node.outputs)

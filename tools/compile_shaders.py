@@ -23,6 +23,7 @@ VARIANTS = {
     **dict.fromkeys(("copy", "transpose", "take", "gather"), (*FLOATS, "words")),
     **dict.fromkeys(("product_tiles", "product_rows", "sum_parts", "depthwise", "overlap"), (*FLOATS, "words")),
     "product_matrices": ("float16",),
+    "reach": ("float32",),
     "segment_bounds": ("words",),
 }
 """Every other shader has the two `FLOATS`."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..backend import Backend, Kernel, PlannedMemory, Segment, Step
+from ..backend import Backend, Kernel, PlannedMemory, Segment, Step, works_on_empty
 from ..buffers import Allocator, Buffer
 from ..constants import ConstantCache
 from ..ir.costs import flops, traffic
@@ -56,8 +56,7 @@ class CpuBackend(Backend):
     def answer(self, node: Node) -> Kernel | Declined:
         if node.op not in ANSWERS:
             return Declined(f"there is no numba kernel for {node.op}")
-        data = node.inputs[node.definition.data_inputs][node.op == "ExtendCache" :]  # a cache starts out empty
-        if any(x.type.size == 0 for x in data if x) or not any(y.type.size for y in node.outputs):
+        if works_on_empty(node):
             return Declined("it works on an empty tensor")
         answer = ANSWERS[node.op](node)
         if isinstance(answer, Declined):

@@ -186,3 +186,18 @@ def test_lengths_that_do_not_fit_are_refused(attention, step, noise, change, com
 def test_other_forms_are_refused_by_name(attention, form, name):
     with pytest.raises(UnsupportedError, match=f"GroupQueryAttention with {name}"):
         load(attention(**form))
+
+
+@pytest.mark.parametrize("mask", ["", "mask"])
+def test_the_standards_attention_shares_keys_and_skips_later_ones(model, agrees, noise, mask):
+    net = model(
+        f"""g (float[N,4,T,8] q, float[N,2,T,8] k, float[N,2,T,8] v, bool[N,1,T,T] mask) => (float[N,4,T,8] y) {{
+            y = Attention<is_causal=1>(q, k, v, {mask or '""'}) }}""",
+        opset=23,
+    )
+    feeds = {"q": noise(2, 4, 5, 8), "k": noise(2, 2, 5, 8), "v": noise(2, 2, 5, 8)}
+    feeds["mask"] = (noise(2, 1, 5, 5) > 0) | np.eye(5, dtype=bool)
+    agrees(net, feeds)
+    (node,) = (node for node in load(net).graph(feeds).nodes if node.op == "Attention")
+    assert node.attrs["kv_heads"] == 2
+    assert node.input(5)

@@ -141,6 +141,7 @@ def test_a_cache_is_extended_from_starts_that_fit(agree_on, on_vulkan, device):
 
     arrays = noise(2, 3, 7, 6), noise(2, 3, 2, 6), np.array([7, 1])
     agree_on(device, body, *arrays)
+    agree_on(device, body, noise(2, 3, 0, 6), arrays[1], np.array([0, 0]))
     with pytest.raises(NodeError, match="counts 8 earlier tokens"):
         on_vulkan(graph_of(body, *arrays), device)([*arrays[:2], np.array([0, 8])])
 

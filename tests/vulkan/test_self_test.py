@@ -78,6 +78,14 @@ ARITHMETIC["gather_packed"] = (
     lambda b, x: b.add("BlockGather", fixed(PACKED[0]), x, fixed(PACKED[1]), bits=4, block_size=16, depth=40),
     np.arange(7),
 )
+HEADS, ATTRS = noise(2, 3, 5, 8), {"heads": 3, "kv_heads": 3, "scale": 0.5}
+ARITHMETIC["rotary"] = step("Rotary", HEADS, *noise(2, 1, 5, 6), heads=3)
+ARITHMETIC["extend_cache"] = step("ExtendCache", HEADS, HEADS, np.array([5, 2]), constants=[10])
+ARITHMETIC["reach"] = (
+    lambda b, x, reach: b.add("Attention", x, x, x, None, None, reach, **ATTRS),
+    HEADS,
+    np.ones((2, 5, 2), np.int64),
+)
 
 
 def on_bytes(op, x, w, **attrs):

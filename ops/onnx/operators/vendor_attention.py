@@ -17,7 +17,7 @@ from ...ir.schema import OpError, require
 from ...ir.sizes import are_same
 from ...ir.types import INT64
 from ..table import operator
-from .attention import joined, parted, reach_of
+from .attention import is_within, joined, parted, reach_of, without_blind
 from .common import cast, cut, index, like, reshape, scalar, size, transpose, unsqueeze, vector, zeros
 from .rotary import rotary_tables
 from .vendor_sliding_cache import is_kept_whole, slid
@@ -61,23 +61,11 @@ def _given_places(b: Builder, places: Value, count: Value, is_first: Value) -> V
     return b.add("Where", is_first, counted, cut(b, places, 1, 0, count))
 
 
-def _is_seen(b: Builder, reach: Value, keys: Value) -> Value:
-    """[batch, 1, query, key], for so many `keys`."""
-    first, stop = (unsqueeze(b, cut(b, reach, 2, at, at + 1), [1]) for at in (0, 1))
-    slots = count_to(b, keys)
-    return b.add("And", b.add("LessOrEqual", first, slots), b.add("Less", slots, stop))
-
-
-def _heads_apart(b: Builder, x: Value, heads: int) -> Value:
-    """[batch, position, head, feature]"""
-    return b.add("Reshape", x, vector(b, 0, 0, heads, _features(b, x, heads)), zero_copies=True)
-
-
 def _normalized(b: Builder, x: Value, weight: Value | None, heads: int, epsilon: float) -> Value:
     if weight is None:
         return x
-    y = b.add("LayerNorm", _heads_apart(b, x, heads), weight, epsilon=epsilon, centered=False)
-    return b.add("MergeAxes", y, start=2, stop=4)
+    apart = b.add("Reshape", x, vector(b, 0, 0, heads, _features(b, x, heads)), zero_copies=True)
+    return b.add("MergeAxes", b.add("LayerNorm", apart, weight, epsilon=epsilon, centered=False), start=2, stop=4)
 
 
 def _spelled_attention(
@@ -91,7 +79,7 @@ def _spelled_attention(
     scores = b.add("Mul", reshape(b, scores, batch, heads, count, keys), like(q, attrs["scale"] / (softcap or 1)))
     if softcap:
         scores = b.add("Mul", b.add("Tanh", scores), like(q, softcap))
-    is_seen = _is_seen(b, reach, keys)
+    is_seen = is_within(b, reach, keys)
     scores = b.add("Where", is_seen, b.add("Add", scores, mask) if mask else scores, like(q, -math.inf))
     if sinks:
         column = b.add("Expand", reshape(b, sinks, -1, 1, 1), vector(b, batch, heads, count, 1))
@@ -103,14 +91,6 @@ def _spelled_attention(
     is_token = b.add("Less", unsqueeze(b, count_to(b, keys), [1]), lengths)  # padding may be NaN
     y = b.add("MatMul", weights, b.add("Where", is_token, v, like(v, 0)))
     return joined(b, reshape(b, y, batch, heads, count, size(b, v, 3)))
-
-
-def _without_blind(b: Builder, y: Value, heads: int, reach: Value, bias: Value, total: Value) -> Value:
-    """A query from which `bias` hides every key, as left padding is, gives zeros. NaN would spread in later layers."""
-    seen = b.add("Where", _is_seen(b, reach, total), bias, like(bias, -math.inf))
-    is_blind = b.add("LessOrEqual", b.add("ReduceMax", seen, axes=(3,)), like(bias, np.finfo(bias.type.dtype).min))
-    y = b.add("Where", transpose(b, is_blind, (0, 2, 1, 3)), like(y, 0), _heads_apart(b, y, heads))
-    return b.add("MergeAxes", y, start=2, stop=4)
 
 
 @operator("com.microsoft.GroupQueryAttention", widens=True)
@@ -204,4 +184,6 @@ def group_query_attention(
         y = _spelled_attention(b, [q, k, v], mask, reach, max(softcap, 0), sinks, **attrs)
     else:
         y = b.add("Attention", q, k, v, mask, None, reach, **attrs)
-    return _without_blind(b, y, num_heads, reach, bias, total) if bias else y, *presents
+    if bias:  # left padding sees nothing, and its NaN would spread in later layers
+        y = without_blind(b, y, num_heads, bias, reach, float(np.finfo(bias.type.dtype).min))
+    return y, *presents

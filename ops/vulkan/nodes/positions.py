@@ -66,10 +66,11 @@ def extend_cache(node: Node, target: Target) -> Accepted:
         check_start(start, count, stored, positions, counter)
 
     def build(work: Work) -> None:
-        past, new, starts, y = map(work.operand, (*node.operands[:3], node.output))
+        new, starts, y = map(work.operand, (*node.operands[1:3], node.output))
         batch, heads, positions, features = y.shape
         new = heads_first(new, heads)
-        stored, count = past.shape[2], new.shape[2]
+        stored, count = node.operands[0].type.sizes[2], new.shape[2]
+        past = work.operand(node.operands[0]) if stored else new  # an empty one cannot be bound, and is not read
         for is_new, x, rows in (False, past, positions), (True, new, count):
             work.dispatch(
                 "extend_cache",

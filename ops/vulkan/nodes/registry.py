@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...backend import works_on_empty
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
 from ...ir.tracing import most
@@ -71,7 +72,7 @@ def answer(node: Node, target: Target) -> Accepted | Declined:
     data = [x.type for x in node.inputs[definition.data_inputs] if x]
     if wrong := [x.dtype for x in data if x.dtype not in entry.dtypes]:
         return Declined(f"the input is {wrong[0]}; the shader takes {', '.join(map(str, entry.dtypes))}")
-    if any(x.size == 0 for x in data) or not any(y.type.size for y in node.outputs):
+    if works_on_empty(node):
         return Declined("it works on an empty tensor")
     for name, value in node.attrs.items():
         if name not in entry.attrs and (name not in definition.defaults or value != definition.defaults[name]):
