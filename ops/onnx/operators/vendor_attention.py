@@ -18,7 +18,7 @@ from ...ir.sizes import are_same
 from ...ir.types import INT64
 from ..table import operator
 from .attention import is_within, joined, parted, reach_of, without_blind
-from .common import cast, cut, index, like, reshape, scalar, size, transpose, unsqueeze, vector, zeros
+from .common import cast, cut, index, like, reshape, scalar, size, unsqueeze, vector, zeros
 from .rotary import rotary_tables
 from .vendor_sliding_cache import is_kept_whole, slid
 
