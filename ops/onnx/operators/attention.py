@@ -56,7 +56,7 @@ def _added_mask(b: Builder, mask: Value, keys: Value, may_be_short: bool) -> Val
     if not may_be_short or are_same(mask.type.dims[3:], keys.type.dims[-2:-1]):
         return mask
     missing = b.add("Max", b.add("Sub", size(b, keys, -2), size(b, mask, 3)), index(0))
-    return b.add("Pad", mask, vector(b, *[0] * 7, missing), like(mask, -math.inf))
+    return b.add("Pad", mask, vector(b, *[0] * 7, missing), value=-math.inf)
 
 
 @operator("Attention", widens=True)
