@@ -112,9 +112,9 @@ def optimize(
         except Exception as error:  # a damaged installation raises more than ImportError
             warn_once("optimizer", f"the optimizer cannot be imported ({error}), so models run at level 0")
             return graph
-    constants = constants or ConstantCache()
+    shared = Context("", constants or ConstantCache())
     for name, run in passes.items():
-        context = Context(name, constants, None if observer is None else [])
+        context = replace(shared, pass_name=name, events=None if observer is None else [])
         try:
             graph = _run_at_every_depth(run, graph, context)
         except Exception as error:

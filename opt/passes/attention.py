@@ -76,7 +76,9 @@ _ROW_GUARD = Match("Where", Operand("is_hidden"), Operand("fill"), Match("Softma
 
 
 @rule(Match("MatMul", _ROW_GUARD, Operand("v"), name="mix"))
-def guard_after_mixing(site: Site, mix: Node, guard: Node, is_hidden: Value, fill: Value, softmax: Node, v: Value) -> Outcome:
+def guard_after_mixing(
+    site: Site, mix: Node, guard: Node, is_hidden: Value, fill: Value, softmax: Node, v: Value
+) -> Outcome:
     """The standard's Attention gives zeros to a query whose mask is all -inf. That can be done last, if it is needed."""
     weights, test = softmax.output, made_by(site.view, is_hidden, "Equal")
     peak = test and made_by(site.view, test.operands[0], "ReduceMax")

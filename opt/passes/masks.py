@@ -94,7 +94,10 @@ def mask_to_reach(site: Site, attention: Node, k: Value, mask: Value) -> Outcome
 
     rest = None if window.is_all_there_is else _Remainder(site, window.within).of(mask)
     reach = _reach(site, window) if limits else None
-    if reach and (broadcast_size(batch, reach.type.dims[0]), broadcast_size(queries, reach.type.dims[1])) != (batch, queries):
+    if reach and (broadcast_size(batch, reach.type.dims[0]), broadcast_size(queries, reach.type.dims[1])) != (
+        batch,
+        queries,
+    ):
         return Declined(f"{mask!r} may have more rows than there are queries")
     if varies_by_key(mask) and mask.type.dims[-1] != keys:
         if reach is None:
@@ -122,7 +125,9 @@ def _reach(site: Site, window: _Window) -> Value:
         values = [_limit_value(site, limit) for limit in limits] or [site.constant(otherwise, INT64)]
         return functools.reduce(functools.partial(site.fold, op), values)
 
-    both = site.fold("Where", site.constant([True, False]), tightest("Max", window.firsts, 0), tightest("Min", window.stops, FAR))
+    both = site.fold(
+        "Where", site.constant([True, False]), tightest("Max", window.firsts, 0), tightest("Min", window.stops, FAR)
+    )
     return site.fold("Squeeze", with_rank(site, both, 4), axes=(1,))
 
 

@@ -80,16 +80,25 @@ def tie_sizes(graph: Graph, context: Context) -> Graph:
         for (size, *more), (other, *_) in pair, pair[::-1]:
             if not more and size in dividing and size in places and other in places.keys() - dividing:
                 (x, axis), (source, source_axis) = places[size], places[other]
-                if x not in tied and is_positive(product(x.type.dims)):  # so that the Reshape checks the equality
-                    sizes = [size_of(draft, x, at) for at in range(x.type.rank)]
-                    sizes[axis] = size_of(draft, source, source_axis)
-                    tied[x] = draft.add("Reshape", x, draft.add("Concat", *sizes, axis=0))
-                    tied[x].name = x.name
+                if x is not source and x not in tied and is_positive(product(x.type.dims)):
+                    tied[x], tied[source] = _tied(draft, x, axis, tied.get(source, source), source_axis)
     if not tied:
         return graph
     context.rewrote([], draft.nodes)
     nodes = (*draft.nodes, *(node.substitute(tied) for node in graph.nodes))
     return simplify_shapes(replace(graph, nodes=nodes), context)
+
+
+def _tied(draft: Draft, x: Value, axis: int, source: Value, source_axis: int) -> tuple[Value, Value]:
+    """`x` with the size of the source, and the source with the check, since nothing may read the elements of `x`."""
+    sizes = [size_of(draft, source, source_axis) if at == axis else size_of(draft, x, at) for at in range(x.type.rank)]
+    wanted = [
+        size_of(draft, x, axis) if at == source_axis else draft.constant([-1], INT64) for at in range(source.type.rank)
+    ]
+    y = draft.add("Reshape", x, draft.add("Concat", *sizes, axis=0))
+    checked = draft.add("ExpectShape", source, draft.add("Concat", *wanted, axis=0), reason=f"to fit '{x.name}'")
+    y.name, checked.name = x.name, source.name
+    return y, checked
 
 
 def _is_symbol(size: Dim) -> bool:

@@ -34,7 +34,7 @@ def _projections(graph: Graph) -> dict[Hashable, list[Layer]]:
     wanted: set[Value] = set()
     layers: dict[Hashable, list[Layer]] = defaultdict(list)
     for node in reversed(graph.nodes):
-        if node.op == "Attention":
+        if node.op in ("Attention", "CachedAttention"):
             wanted.update(node.operands[:3])
         elif wanted.isdisjoint(node.outputs):
             continue

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.ir.graph import Graph, Node, NodeError, Value, constant
-from ...ops.ir.sizes import Dim, Size, product
+from ...ops.ir.sizes import Dim, Size, product, stretching
 from ...ops.ir.types import INT64
 from ..rewriting.context import Context
 from ..rewriting.draft import Draft
@@ -30,6 +30,14 @@ def simplify_shapes(graph: Graph, context: Context) -> Graph:
         simplifier.visit(node)
     outputs = tuple(simplifier.replacements.get(y, y) for y in graph.outputs)
     return fold_constants(replace(graph, outputs=outputs, nodes=tuple(simplifier.nodes)).pruned(), context)
+
+
+def _may_absorb(node: Node, before: Node) -> bool:
+    if node.definition.kind == "elementwise" or node.op in ("ChannelAffine", "Quantize", "Softmax"):
+        return True
+    if node.op in ("Concat", "Unsqueeze", "Reshape"):  # as they join the results of a rotation, whose tables broadcast
+        return any(isinstance(size, Size) and len(stretching(size)) > 1 for size in before.outputs[0].type.dims)
+    return (node.op, before.op) == ("MatMul", "Softmax")
 
 
 class _Simplifier(Draft):
@@ -81,12 +89,8 @@ class _Simplifier(Draft):
 
     def _fusable_operands(self, node: Node) -> list[Value]:
         """Those that may vanish into one step with the node, as long as nothing reads their sizes."""
-        first = self._producers.get(self.replacements.get(node.operands[0], node.operands[0])) if node.operands else None
-        is_in_attention = node.op == "Softmax" or (node.op == "MatMul" and first is not None and first.op == "Softmax")
-        if node.definition.kind != "elementwise" and node.op not in ("ChannelAffine", "Quantize") and not is_in_attention:
-            return []
         operands = (self.replacements.get(x, x) for x in node.operands if self._readers[x] == 1)
-        return [x for x in operands if x in self._producers]
+        return [x for x in operands if x in self._producers and _may_absorb(node, self._producers[x])]
 
     def _catch_up(self) -> None:
         for node in self.nodes[self._noted :]:

@@ -1,11 +1,15 @@
 """What a pass is given besides the graph."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ...ops.constants import ConstantCache
 from ...ops.ir.graph import Graph, Node
 from .events import Decline, Event, Rewrite
+
+if TYPE_CHECKING:  # it needs networkx
+    from .view import View
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,8 @@ class Context:
     constants: ConstantCache
     events: list[Event] | None = None
     """None while nobody observes, since an event keeps the weights of replaced nodes alive."""
+    spare_view: "dict[Hashable, View]" = field(default_factory=dict)
+    """Left by the last sweep if that changed nothing, as most do, under the graph's nodes and outputs."""
 
     def rewrote(self, before: Iterable[Node], after: Iterable[Node] = ()) -> None:
         if self.events is not None:

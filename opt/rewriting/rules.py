@@ -53,7 +53,8 @@ class Rules:
 class _Sweep:
     def __init__(self, rules: Sequence[Rule], graph: Graph, context: Context) -> None:
         self.rules, self.graph, self.context = rules, graph, context
-        self.view = View(graph)
+        self.view = context.spare_view.get((graph.nodes, graph.outputs)) or View(graph)
+        context.spare_view.clear()
         self.pending = list(reversed(graph.nodes))
         self.replacements: dict[Value, Value] = {}
 
@@ -64,7 +65,10 @@ class _Sweep:
             if not self._rewrite(node):
                 kept.append(node)
         outputs = tuple(self.replacements.get(value, value) for value in self.graph.outputs)
-        return replace(self.graph, outputs=outputs, nodes=tuple(node for node in kept if node in self.view))
+        nodes = tuple(node for node in kept if node in self.view)
+        if (nodes, outputs) == (self.graph.nodes, self.graph.outputs):
+            self.context.spare_view[nodes, outputs] = self.view
+        return replace(self.graph, outputs=outputs, nodes=nodes)
 
     def _with_current_inputs(self, node: Node) -> Node:
         current = node.substitute(self.replacements)
@@ -76,7 +80,7 @@ class _Sweep:
     def _rewrite(self, root: Node) -> bool:
         refusals = []
         for pattern, rewrite in self.rules:
-            for found in pattern.at_node(root, self.view):
+            for found in pattern.at_node(root, self.view) if pattern.admits(root.op) else ():
                 site = Site(self.view, self.context.constants, root.origin)
                 outcome = self._protect(found) or rewrite(site, **found.bindings)
                 if isinstance(outcome, Declined):

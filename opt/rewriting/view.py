@@ -1,6 +1,5 @@
 """Who computes and who reads each value of a graph."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import networkx as nx
@@ -47,8 +46,8 @@ class View:
 
     def add(self, node: Node, position: int) -> None:
         self.digraph.add_node(node, position=position)
-        for value, uses in Counter(node.operands).items():
-            self._add_uses(value, node, uses)
+        for value in node.operands:
+            self._add_uses(value, node, 1)
         for value in node.outputs:
             self.digraph.add_edge(node, value)
 
