@@ -79,7 +79,7 @@ _ROW_GUARD = Match("Where", Operand("is_hidden"), Operand("fill"), Match("Softma
 def guard_after_mixing(
     site: Site, mix: Node, guard: Node, is_hidden: Value, fill: Value, softmax: Node, v: Value
 ) -> Outcome:
-    """The standard's Attention gives zeros to a query whose mask is all -inf. That can be done last, if it is needed."""
+    """The standard's Attention zeroes a query whose mask is all -inf. That can come last, if it is needed at all."""
     weights, test = softmax.output, made_by(site.view, is_hidden, "Equal")
     peak = test and made_by(site.view, test.operands[0], "ReduceMax")
     masked = made_by(site.view, softmax.operands[0], "Add")
