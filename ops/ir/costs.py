@@ -28,7 +28,7 @@ def flops(node: Node) -> int:
         case "BlockDense":
             return 2 * results * node.attrs["depth"]
         case "CachedAttention":
-            return 4 * results * (node.operands[-1].type.elements[0] + shapes[1][-2])  # type: ignore[index]
+            return 4 * results * _positions_cached(node)
         case "Attention":
             return 4 * results * shapes[1][-2]
         case "Recurrence":
@@ -57,6 +57,8 @@ def traffic(node: Node) -> int:
         return written + written * node.attrs["bits"] // 32
     if node.definition.moves_data or node.op in ("ExtendCache", "ReadCache"):
         return 2 * written
+    if node.op == "CachedAttention":
+        return 2 * written + sum(4 * x.heads * x.features * _positions_cached(node) for x in node.attrs["shelves"])
     if node.op == "SegmentReduce":
         table = node.operands[0].type
         return written + _rows_read(node) * math.prod(table.sizes[1:]) * table.dtype.itemsize
@@ -66,3 +68,8 @@ def traffic(node: Node) -> int:
 def _rows_read(node: Node) -> int:
     indices = node.input(2)
     return indices.type.size if indices else node.operands[0].type.sizes[0]
+
+
+def _positions_cached(node: Node) -> int:
+    (length,) = node.operands[-1].type.elements or ()
+    return length + node.operands[1].type.sizes[-2]
