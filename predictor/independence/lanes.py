@@ -156,7 +156,8 @@ def _extend_cache(node: Node) -> list[Axes]:
 
 @_rule("Recurrence")
 def _recurrence(node: Node) -> list[Axes]:
-    return [[None, 1], (), (), [None, 1], [None, 1], [1]]
+    """With byte weights, the state's one scale spans all rows."""
+    return [] if node.input(6) else [[None, 1], (), (), [None, 1], [None, 1], [1]]
 
 
 @_rule("GridSample", "Keypoints", "RefineBoxes")

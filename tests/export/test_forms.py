@@ -177,6 +177,22 @@ def test_recurrence(agrees, cell, backwards):
     agrees("Recurrence", examples, *inputs, cell=cell, units=5, backwards=backwards)
 
 
+@pytest.mark.parametrize(("dtype", "lengths"), [(np.int8, None), (np.uint8, np.int32([2, 0, 6]))])
+def test_recurrence_with_byte_weights(agrees, dtype, lengths):
+    codes = np.random.default_rng(0).integers(0, 256, (2, 20, 6)).astype(dtype)
+    inputs = (
+        codes[..., 1:],
+        floats(2, 20),
+        floats(2, 3, 5),
+        floats(2, 3, 5),
+        lengths,
+        codes[..., 0],
+        floats(2, 20) / 256,
+    )
+    examples = [floats(steps, 3, 40) for steps in (1, 4)]
+    agrees("Recurrence", examples, *inputs, cell="lstm", units=5, backwards=(False, True))
+
+
 @pytest.mark.parametrize(("bits", "rounds", "has_zeros"), [(2, False, True), (4, True, False), (8, True, True)])
 def test_packed_weights(path, session_of, agrees, bits, rounds, has_zeros):
     codes, sizes = rng.integers(0, 256, (5, 5 * bits), np.uint8), {"bits": bits, "block_size": 16, "depth": 37}

@@ -68,13 +68,15 @@ def test_recurrent_weights_may_come_through_dequantize(model, agrees, noise):
     agrees(model(f"g (float[T,N,6] x) => (float[] y) {{ {calls} }}", **held), {"x": noise(5, 2, 6)})
 
 
-@pytest.mark.parametrize("per_channel", [(), (16,)])
-def test_a_dynamic_lstm_quantizes_its_state_at_each_step(model, agrees, noise, per_channel):
-    call = 'DynamicQuantizeLSTM<hidden_size=4, direction="bidirectional">(x, w, r, bias, , h0, , , s, z, s, z)'
+@pytest.mark.parametrize(("per_channel", "clip"), [((), ""), ((16,), ""), ((), ", clip=1.5")])
+def test_a_dynamic_lstm_quantizes_its_state_at_each_step(model, agrees, noise, per_channel, clip):
+    call = f'DynamicQuantizeLSTM<hidden_size=4, direction="bidirectional"{clip}>(x, w, r, bias, , h0, , , s, z, s, z)'
     held = {"w": weights(2, 6, 16), "r": weights(2, 4, 16), "bias": noise(2, 32), "h0": noise(2, 3, 4)}
     held |= {"s": np.abs(noise(2, *per_channel)) / 64, "z": np.zeros((2, *per_channel), np.int8)}
     net = model(f"g (float[T,3,6] x) => (float[] y, float[] h, float[] c) {{ y, h, c = com.microsoft.{call} }}", **held)
-    assert "QuantizedDense" in agrees(net, {"x": noise(5, 3, 6)})
+    steps = agrees(net, {"x": noise(5, 3, 6)})
+    assert "QuantizedDense" in steps
+    assert ("Recurrence" in steps) == (not clip)
 
 
 @pytest.mark.parametrize(

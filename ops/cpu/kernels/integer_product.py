@@ -63,35 +63,54 @@ def integer_scratch(block_rows: int) -> int:
 
 class _SpilledPositions(NamedTuple):
     spills: Ints
-    runs: Longs
+    runs: Longs | None
+    """None for a single run."""
 
     def __getitem__(self, row: int) -> int:  # type: ignore[override]
-        return self.runs[self.spills[2 * row]] + self.spills[2 * row + 1]
+        within = self.spills[2 * row + 1]
+        return within if self.runs is None else self.runs[self.spills[2 * row]] + within
 
 
-def _add_spills(
-    p: IntegerProduct, sums: Sequence[Sequence[Register[Vec]]], rows: Sequence[Pointer], panel: int
+def add_spills(
+    b: BytePanels, sums: Sequence[Sequence[Register[Vec]]], rows: Sequence[Pointer], panel: int, runs: Longs | None
 ) -> None:
-    b = p.b
     for j, column in enumerate(zip(*sums, strict=True)):
         first, stop = (b.spills_before[panel * b.tile.vectors + j + end] for end in (0, 1))
-        positions, totals = _SpilledPositions(b.spills + 2 * first, p.runs), [[total] for total in column]
+        positions, totals = _SpilledPositions(b.spills + 2 * first, runs), [[total] for total in column]
         accumulate(Tile.of(1, "small bytes"), totals, rows, b.spilled + first * LANES, stop - first, None, positions)
+
+
+def remove_skews(b: BytePanels, sums: Sequence[Register[Vec]], panel: int, row_sum: int) -> None:
+    for j, total in enumerate(sums):
+        excess = load_ints(b.skews + panel * b.tile.width + j * LANES) * row_sum
+        total.value = (IntVec.bits_of(total.value) - excess).as_bits()
+
+
+class ByteSum:
+    """Adds up runs of unsigned bytes."""
+
+    def __init__(self) -> None:
+        self._whole, self._rest = IntRegister(splat_int(0)), Register(0)
+
+    def add(self, x: Bytes, length: int) -> None:
+        quads = length // QUAD
+        for part in lanes(quads):
+            quad = load_quads(x + part.start * QUAD, part.count)
+            self._whole.value = dot(self._whole.value, quad, splat_int(0x01010101), pairs_fit=True)
+        for at in loop(length, quads * QUAD):
+            self._rest.value += x[at] & 255
+
+    def total(self) -> int:
+        return self._whole.value.total() + self._rest.value
 
 
 @intrinsic
 def sum_rows(p: IntegerProduct, a: Bytes, count: int, offsets: Longs) -> None:
-    quads = p.run_length // QUAD
     for row in loop(count):
-        whole, rest = IntRegister(splat_int(0)), Register(0)
+        row_sum = ByteSum()
         for run in loop(p.run_count):
-            x = a + (offsets[row] + p.runs[run])
-            for part in lanes(quads):
-                quad = load_quads(x + part.start * QUAD, part.count)
-                whole.value = dot(whole.value, quad, splat_int(0x01010101), pairs_fit=True)
-            for at in loop(p.run_length, quads * QUAD):
-                rest.value += x[at] & 255
-        offsets[2 * p.block_rows + row] = whole.value.total() + rest.value
+            row_sum.add(a + (offsets[row] + p.runs[run]), p.run_length)
+        offsets[2 * p.block_rows + row] = row_sum.total()
 
 
 @intrinsic
@@ -115,12 +134,10 @@ def multiply_byte_panel(p: IntegerProduct, a: Bytes, group: int, count: int, ind
             pointers, done = [a + (p.runs[run] + offsets[row]) for row in rows], run * run_quads
             accumulate(tile, sums, pointers, panel + done * tile.width, run_quads, ahead.after(done))
         if tile.weights == "small bytes":
-            _add_spills(p, sums, [a + offsets[row] for row in rows], number)
+            add_spills(b, sums, [a + offsets[row] for row in rows], number, p.runs)
         with when(b.is_skewed != 0):
             for row, totals in zip(rows, sums, strict=True):
-                for at, total in zip(own, totals, strict=True):
-                    excess = load_ints(b.skews + at) * offsets[2 * p.block_rows + row]
-                    total.value = (IntVec.bits_of(total.value) - excess).as_bits()
+                remove_skews(b, totals, number, offsets[2 * p.block_rows + row])
         finish_sums(p.y, pixels, channels, sums)
 
 

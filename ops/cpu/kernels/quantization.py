@@ -116,17 +116,28 @@ def measure_stretch(p: DynamicQuantization, task: int) -> None:
     p.extremes[2 * task], p.extremes[2 * task + 1] = _extremes(p.x + start, least(p.count_per_task, p.count - start))
 
 
-@intrinsic
-def round_stretch(p: DynamicQuantization, task: int) -> None:
-    low, high = _extremes(p.extremes, 2 * p.tasks)
+def _spanning(low: Vec, high: Vec) -> tuple[Vec, ByteRounding]:
+    """The scale and the rounding of unsigned bytes for this range."""
     scale = where(low.equals(high), splat(1), (high - low) / 255)
     zero = rounded(ByteRounding(0, 0, 255), -low / scale)
     zero_point = Typed(IntVec.bits_of(zero + NO_FRACTION).llvm, INT32).to(UINT8).as_int()
+    return scale, _rounding(zero_point, zero, 0, 255)
+
+
+def quantize_whole(x: Floats, y: Bytes, length: int) -> tuple[Vec, int]:
+    """DynamicQuantize within one task. Returns the scale and the zero point."""
+    scale, rounding = _spanning(*_extremes(x, length))
+    _quantize_row(x, y, length, scale, rounding)
+    return scale, rounding.zero_point
+
+
+@intrinsic
+def round_stretch(p: DynamicQuantization, task: int) -> None:
+    scale, rounding = _spanning(*_extremes(p.extremes, 2 * p.tasks))
     with when(task == 0):
-        p.scale[0], p.zero[0] = scale, zero_point
+        p.scale[0], p.zero[0] = scale, rounding.zero_point
     start = task * p.count_per_task
-    length = least(p.count_per_task, p.count - start)
-    _quantize_row(p.x + start, p.y + start, length, scale, _rounding(zero_point, zero, 0, 255))
+    _quantize_row(p.x + start, p.y + start, least(p.count_per_task, p.count - start), scale, rounding)
 
 
 @kernel

@@ -3,18 +3,24 @@
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
+from ..jit.integers import QUAD, IntVec, load_ints
 from ..jit.machine import LANES
-from ..jit.records import Fixed, Floats, Ints, Longs
+from ..jit.records import I8, Fixed, Floats, Ints, Longs
 from ..jit.transcendental import sigmoid, tanh
-from ..jit.values import Vec
-from ..jit.vector import Lanes, Register, ceil_div, either, lanes, load, loop, pick, splat, store
-from .tile import Tile, accumulate, row_blocks
+from ..jit.values import I32, EmittedPointer, Vec
+from ..jit.vector import Lanes, Register, ceil_div, either, lanes, load, loop, pick, splat, store, when
+from .integer_product import BytePanels, ByteSum, add_spills, remove_skews
+from .quantization import quantize_whole
+from .tile import INTEGER_FORMATS, Tile, accumulate, row_blocks
 
 
 class Recurrence(NamedTuple):
     x: Floats
     panels: Floats
     """[side, gate, panel, unit, tile.width]"""
+    byte_panels: BytePanels
+    """In their place if the tile is for integers: a matrix of all gates for each side."""
+    factors: Floats
     bias: Floats
     first_h: Floats
     first_c: Floats
@@ -31,7 +37,10 @@ class Recurrence(NamedTuple):
     sides: int
     units: int
     padded_units: int
-    """Scratch is [row, gate, padded_units]: the products of the state with the weights."""
+    """Scratch is [row, gate, padded_units]: the products of the state with the weights.
+
+    For byte weights, the sum of each row of the quantized state follows, and then that state.
+    """
     block_rows: int
     cell: Fixed[str]
     gates: Fixed[int]
@@ -46,6 +55,11 @@ def _inputs(p: Recurrence, side: int, row: int, step: int) -> Floats:
     return p.x + ((step * p.batch + row) * p.sides + side) * p.gates * p.units
 
 
+def _to_and_fro(step: int, turn: int, panels: int) -> int:
+    """The panel for this turn, so that a step begins with the weights that are still in the cache."""
+    return pick(step % 2 == 0, turn, panels - 1 - turn)
+
+
 def _multiply(
     p: Recurrence, side: int, gates: range, a: Floats, stride: int, count: int, step: int, products: Floats
 ) -> None:
@@ -53,8 +67,7 @@ def _multiply(
     tile, per_gate = p.tile, p.padded_units // p.tile.width
     panels = len(gates) * per_gate
     for turn in loop(panels):
-        # Going to and fro, a step begins with the weights that are still in the cache.
-        index = gates.start * per_gate + pick(step % 2 == 0, turn, panels - 1 - turn)
+        index = gates.start * per_gate + _to_and_fro(step, turn, panels)
         panel = p.panels + (side * p.gates * per_gate + index) * p.units * tile.width
         bias = p.bias + (side * p.gates + index // per_gate) * p.units
         starts = [index % per_gate * tile.width + j * LANES for j in range(tile.vectors)]
@@ -65,6 +78,39 @@ def _multiply(
             for row, totals in zip(rows, sums, strict=True):
                 for j, total in enumerate(totals):
                     store(products + row * p.gates * p.padded_units + index * tile.width + j * LANES, total.value)
+
+
+def _multiply_bytes(p: Recurrence, side: int, h: Floats, step: int, products: Floats) -> None:
+    """Quantize the state of the whole batch, and multiply it by all gates' weights; see `integer_product`."""
+    b, tile, columns = p.byte_panels, p.tile, p.gates * p.units
+    row_sums = EmittedPointer((products + p.batch * columns).llvm, I32)
+    stored = EmittedPointer((row_sums + p.batch).llvm, I8)
+    scale, zero_point = quantize_whole(h, stored, p.batch * p.units)
+    with when(b.is_skewed != 0):
+        for row in loop(p.batch):
+            row_sum = ByteSum()
+            row_sum.add(stored + row * p.units, p.units)
+            row_sums[row] = row_sum.total()
+    panels, quads = ceil_div(columns, tile.width), ceil_div(p.units, QUAD)
+    for turn in loop(panels):
+        index = _to_and_fro(step, turn, panels)
+        number, across = side * panels + index, range(0, tile.width, LANES)
+        parts = [Lanes(index * tile.width + at, columns - index * tile.width - at) for at in across]
+        firsts = [load_ints(b.filter_sums + number * tile.width + at) * (0 - zero_point) for at in across]
+        for first, height in row_blocks(tile, p.batch):
+            rows = [first + i for i in range(height)]
+            sums = [[Register(start.as_bits()) for start in firsts] for _ in rows]
+            pointers = [stored + row * p.units for row in rows]
+            accumulate(tile, sums, pointers, b.data + number * quads * tile.width, quads, None)
+            if tile.weights == "small bytes":
+                add_spills(b, sums, pointers, number, None)
+            with when(b.is_skewed != 0):
+                for row, totals in zip(rows, sums, strict=True):
+                    remove_skews(b, totals, number, row_sums[row])
+            for part, column in zip(parts, zip(*sums, strict=True), strict=True):
+                factor, bias = scale * part.load(p.factors + side * columns), part.load(p.bias + side * columns)
+                for row, total in zip(rows, column, strict=True):
+                    part.store(products + row * columns, IntVec.bits_of(total.value).to_floats() * factor + bias)
 
 
 @intrinsic
@@ -79,6 +125,9 @@ def begin(p: Recurrence, side: int, top: int, count: int) -> None:
 @intrinsic
 def multiply_states(p: Recurrence, side: int, top: int, count: int, step: int, products: Floats) -> None:
     h = p.h + _state_at(p, side, top)
+    if p.tile.weights in INTEGER_FORMATS:
+        _multiply_bytes(p, side, h, step, products)
+        return
     _multiply(p, side, range(2 if p.cell == "gru" else p.gates), h, p.units, count, step, products)
     if p.cell != "gru":
         return

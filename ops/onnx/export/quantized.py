@@ -139,7 +139,7 @@ def average_pool(
     return w.channels_back(_bytes_of(w, w.op("Mul", w.cast(sums, FLOAT32), factors), rounding), rank, channels_last)
 
 
-def _unsigned(w: Writer, x: Value) -> Wire:
+def unsigned(w: Writer, x: Value) -> Wire:
     """Signed bytes become greater by 128, since runtimes' sums of unsigned by signed bytes saturate on some CPUs."""
     if x.type.dtype != INT8:
         return x
@@ -148,7 +148,7 @@ def _unsigned(w: Writer, x: Value) -> Wire:
     return w.cast(w.op("Add", w.cast(x, INT32), 128), UINT8)
 
 
-def _one_for_all(zeros: Value) -> Value | None:
+def one_for_all(zeros: Value) -> Value | None:
     if zeros.is_constant and len(distinct := np.unique(zeros.array)) == 1:
         return constant(distinct.reshape(()))
     return None if zeros.type.rank else zeros
@@ -175,10 +175,10 @@ def _result(w: Writer, sums: Wire, trailing_axes: int, channels_last: bool = Fal
 @form("QuantizedDense")
 def dense(w: Writer, x: Value, weights: Value, *others: Any, **_: Any) -> Wire:
     x_zero, w_zeros = others[2:4]
-    rows = _unsigned(w, weights)
+    rows = unsigned(w, weights)
     columns = transposed(w, rows) if isinstance(rows, Value) else w.move_axis(rows, 2, 1, 0)
-    zeros = _unsigned(w, x_zero), _unsigned(w, _one_for_all(w_zeros) or w_zeros)
-    return _result(w, w.op("MatMulInteger", _unsigned(w, x), columns, *zeros), 0)
+    zeros = unsigned(w, x_zero), unsigned(w, one_for_all(w_zeros) or w_zeros)
+    return _result(w, w.op("MatMulInteger", unsigned(w, x), columns, *zeros), 0)
 
 
 @form("QuantizedConv")
@@ -201,20 +201,20 @@ def conv(
 ) -> Wire:
     kernel, rank = kernel_of(filters), x.type.rank
     pads = pads_of(x, kernel, window, channels_last)
-    images, attrs = geometry(w, w.channels_first(_unsigned(w, x), rank, channels_last), pads, window)
+    images, attrs = geometry(w, w.channels_first(unsigned(w, x), rank, channels_last), pads, window)
     attrs |= {"kernel_shape": kernel, "group": group}
-    middle, weights, common = _unsigned(w, x_zero), _unsigned(w, filters), _one_for_all(w_zeros)
+    middle, weights, common = unsigned(w, x_zero), unsigned(w, filters), one_for_all(w_zeros)
     if common is None:  # ONNX Runtime takes only one zero point, so each filter's is taken off afterwards
         sums = w.op("ConvInteger", images, weights, middle, **attrs)
         totals = w.op("ConvInteger", images, w.full(w.op("Shape", weights), 1, UINT8), middle, **attrs)
-        zeros = w.unsqueeze(w.cast(_unsigned(w, w_zeros), INT32), range(1, rank - 1))
+        zeros = w.unsqueeze(w.cast(unsigned(w, w_zeros), INT32), range(1, rank - 1))
         sums = w.op("Sub", sums, w.op("Mul", totals, zeros))
     elif rounding and not x_scale and (bias is None or bias.type.dtype == INT32):
         # All three scales go into that of the weights, since a runtime may combine them with another rounding.
-        inputs = images, _ONE, middle, weights, factors, _unsigned(w, common), _ONE, np.uint8(rounding.zero_point), bias
+        inputs = images, _ONE, middle, weights, factors, unsigned(w, common), _ONE, np.uint8(rounding.zero_point), bias
         return w.channels_back(_clipped(w, w.op("QLinearConv", *inputs, **attrs), rounding), rank, channels_last)
     else:
-        sums = w.op("ConvInteger", images, weights, middle, _unsigned(w, common), **attrs)
+        sums = w.op("ConvInteger", images, weights, middle, unsigned(w, common), **attrs)
     return _result(w, sums, rank - 2, channels_last)
 
 
@@ -223,8 +223,8 @@ def conv_transpose(w: Writer, x: Value, filters: Value, *others: Any, channels_l
     """ONNX has none on integers. float32 holds the sums up to 2^24."""
     x_zero, w_zeros = others[2:4]
     kernel, rank, group = kernel_of(filters), x.type.rank, attrs["group"]
-    zeros = w.cast(_one_for_all(w_zeros) or w_zeros, FLOAT32)
-    if not _one_for_all(w_zeros):  # filters are [inputs, outputs of a group, ...]
+    zeros = w.cast(one_for_all(w_zeros) or w_zeros, FLOAT32)
+    if not one_for_all(w_zeros):  # filters are [inputs, outputs of a group, ...]
         groups = np.arange(group).repeat(size_of(filters, 0) // group)
         zeros = w.op("Gather", w.reshape(zeros, [group, size_of(filters, 1), *[1] * len(kernel)]), groups)
     images = w.op("Sub", w.cast(w.channels_first(x, rank, channels_last), FLOAT32), w.cast(x_zero, FLOAT32))

@@ -1,6 +1,7 @@
 """RNN, GRU and LSTM: one Dense layer for the inputs of all steps, then a Recurrence.
 
 Other activations, clipping, peepholes, coupled gates and float64 take a loop with a Dense layer for the state instead.
+So do byte weights that are not constant.
 """
 
 import functools
@@ -163,13 +164,10 @@ def recurrent(
         shaped(move_axis(b, state, layout, 0), batch, hidden) if state else zeros(b, x, count, batch, hidden)
         for state in ([initial_h, initial_c] if operator == "LSTM" else [initial_h])
     ]
-    has_usual_gates = all(
-        name.lower() == usual.lower() for name, usual in zip(activations, defaults * count, strict=False)
-    )
-    if has_usual_gates and clip is None and not peepholes and not input_forget and x.type.dtype == FLOAT32:
-        biases = b.fold("Reshape", bias or like(x, [0] * count * 2 * width), index([count, 2, width]))
-        x_bias, h_bias = (b.fold("Gather", biases, index(half), axis=1) for half in (0, 1))
-        projected = b.add("Dense", x, *(b.fold("MergeAxes", part, start=0, stop=2) for part in (w, x_bias)))
+    is_plain = _are_usual(activations, defaults * count) and clip is None and not peepholes and not input_forget
+    if is_plain and x.type.dtype == FLOAT32:
+        x_bias, h_bias = _biases(b, bias or like(x, [0] * count * 2 * width), count, width)
+        projected = b.add("Dense", x, *(_merged(b, part) for part in (w, x_bias)))
         inputs = projected, r, h_bias, *(*initial, None)[:2], lengths and cast(b, lengths, INT32)
         y, *last = b.node("Recurrence", *inputs, cell=kind, units=hidden, backwards=tuple(backwards)).outputs
         y = transpose(b, y, (1, 0, 2, 3) if layout else (0, 2, 1, 3))
@@ -228,15 +226,46 @@ def dynamic_quantize_lstm(
     initial = [
         shaped(state, batch, hidden) if state else zeros(b, x, count, batch, hidden) for state in (initial_h, initial_c)
     ]
+    is_plain = _are_usual(activations, defaults * count) and clip is None and not peepholes and not input_forget
+    if is_plain and x.type.dtype == FLOAT32 and r.is_constant and r_zero.is_constant:
+        w_scale, w_zero, r_scale, r_zero = (
+            b.fold("Expand", b.fold("Reshape", each, index([count, -1])), index([count, width]))
+            for each in (w_scale, w_zero, r_scale, r_zero)
+        )
+        x_bias, h_bias = _biases(b, bias or like(x, [0] * count * 2 * width), count, width)
+        columns = b.fold("MergeAxes", transpose(b, w, (1, 0, 2)), start=1, stop=3)
+        projected = dynamic_quantize_matmul(b, x, columns, *(_merged(b, part) for part in (w_scale, w_zero, x_bias)))
+        inputs = projected, transpose(b, r, (0, 2, 1)), h_bias, *initial, lengths and cast(b, lengths, INT32)
+        backwards = tuple(_BACKWARDS[direction])
+        y, *last = b.node(
+            "Recurrence", *inputs, r_zero, r_scale, cell="lstm", units=hidden, backwards=backwards
+        ).outputs
+        return transpose(b, y, (0, 2, 1, 3)), *last
+
     results = []
     for side, is_reversed in enumerate(_BACKWARDS[direction]):
         own = functools.partial(_side, b, side)
-        x_bias, h_bias = (own(bias, start, start + width) if bias else None for start in (0, width))
+        own_biases = [own(bias, start, start + width) if bias else None for start in (0, width)]
         gates = peepholes and own(peepholes), functions[side * len(defaults) :], clip, bool(input_forget)
-        cell = _Cell(b, own(r), h_bias, *gates, (own(r_scale), own(r_zero)))
-        projected = dynamic_quantize_matmul(b, x, own(w), own(w_scale), own(w_zero), x_bias)
+        cell = _Cell(b, own(r), own_biases[1], *gates, (own(r_scale), own(r_zero)))
+        projected = dynamic_quantize_matmul(b, x, own(w), own(w_scale), own(w_zero), own_biases[0])
         results.append(_looped(b, cell.lstm, projected, list(map(own, initial)), lengths, is_reversed))
     return _joined(b, results, 0)
+
+
+def _are_usual(activations: Sequence[str], defaults: Sequence[str]) -> bool:
+    return all(name.lower() == usual.lower() for name, usual in zip(activations, defaults, strict=False))
+
+
+def _biases(b: Builder, bias: Value, directions: int, width: int) -> list[Value]:
+    """Those of the input and of the state, each [direction, width]."""
+    halves = b.fold("Reshape", bias, index([directions, 2, width]))
+    return [b.fold("Gather", halves, index(half), axis=1) for half in (0, 1)]
+
+
+def _merged(b: Builder, x: Value) -> Value:
+    """The gates of all directions along one axis."""
+    return b.fold("MergeAxes", x, start=0, stop=2)
 
 
 def _shaped(b: Builder, directions: int, hidden: int, x: Value, *sizes: int | Value) -> Value:

@@ -20,6 +20,8 @@ MAX_UNITS = 1024
 def recurrence(node: Node, target: Target) -> Accepted | Declined:
     cell, backwards = node.attrs["cell"], node.attrs["backwards"]
     steps, batch, sides, units = node.outputs[0].type.sizes
+    if node.input(6):
+        return Declined("the shader takes no byte weights")
     if units > MAX_UNITS:
         return Declined(f"the shader takes at most {MAX_UNITS:,} units")
     width = GATES[cell] * units
