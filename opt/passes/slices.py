@@ -34,6 +34,8 @@ def _by_row(node: Node, axis: int) -> list[Value] | None:
         return None
     if node.op in (*_LAYERS, "LayerNorm") and axis < -1:
         data = [x for x in (node.inputs[0], node.input(RESIDUAL)) if x]
+        if node.input(1) in data:  # as the weights, it is needed whole
+            return None
     elif node.definition.kind == "elementwise" and node.attrs.get("broadcast", "both") == "both":
         data = node.operands
     else:

@@ -26,3 +26,8 @@ def test_features_and_rows_that_may_broadcast_stay(net):
         net.optimized(*outputs, last_row(net, net.weights(2, 3)), only="slice_early")
         == "Dense Dense Slice Add Slice Slice"
     )
+
+
+def test_rows_that_are_the_weights_too_stay(net):
+    x = net.Relu(net.input(5, 4))
+    assert net.optimized(last_row(net, net.Dense(x, x), axis=0), only="slice_early") == "Relu Dense Slice"
