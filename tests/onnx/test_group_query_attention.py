@@ -161,6 +161,13 @@ def test_its_export_gives_the_same(attention, step, runtime, noise, tmp_path, op
         np.testing.assert_allclose(got, want, atol=1e-5)
 
 
+def test_a_prompt_of_padding_alone_leaves_the_others_as_they_are(attention, step):
+    predictor, feeds = load(attention(", do_rotary=1")), step(5, 0, [5, 5])
+    whole, padded = (predictor(feeds | {"last": np.int32([4, last])})["y"] for last in (4, -1))
+    np.testing.assert_array_equal(padded[0], whole[0])
+    assert not padded[1].any()
+
+
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [

@@ -47,7 +47,7 @@ def _past(b: Builder, past: Value | None, new: Value, heads: int) -> Value:
 def _starts(b: Builder, lengths: Value, count: Value, total: Value, is_first: Value) -> Value:
     """The slot of each sequence's first new token. A first prompt starts at 0 even where it is padded."""
     starts = b.add("Where", is_first, index(0), b.add("Sub", lengths, count))
-    bounds = (index(0), starts), (index(1), lengths), (lengths, total)
+    bounds = (index(0), starts), (index(0), lengths), (lengths, total)
     fits = functools.reduce(functools.partial(b.add, "And"), (b.add("LessOrEqual", *pair) for pair in bounds))
     return b.add("Verify", starts, fits, fact="seqlens_k does not fit the new tokens and the total length")
 
