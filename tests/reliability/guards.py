@@ -16,6 +16,7 @@ from recaffe.ops.cpu import CpuBackend
 from recaffe.ops.ir.tracing import word
 from recaffe.predictor.instruments import Instruments, instrumented
 from recaffe.predictor.planning import make_plan
+from recaffe.predictor.planning.placement import stores_of
 from recaffe.predictor.planning.slots import pack
 from recaffe.predictor.runtime import Frame
 
@@ -109,7 +110,7 @@ def checked(planner=make_plan, edit=None):
 
 def guarded(planner=make_plan):
     """Guard pages around each buffer, input, result, temporary, constant and packed weight, and the scratch memory."""
-    all_spans = weakref.WeakKeyDictionary()
+    all_spans, stores = weakref.WeakKeyDictionary(), weakref.WeakKeyDictionary()
 
     def plan(stage, backends):
         spans = []
@@ -128,6 +129,7 @@ def guarded(planner=make_plan):
         fenced = [replace(x, allocator=Fenced()) if isinstance(x, CpuBackend) else x for x in backends]
         made = planner(stage, fenced, pack=spread)
         all_spans[made.executable] = spans
+        stores[made.executable] = [stage.graph.inputs.index(x) for x in stores_of(stage.graph.nodes)]
         return made
 
     class GuardedFrame(Frame):
@@ -155,7 +157,7 @@ def guarded(planner=make_plan):
             super().execute([self.host, *own], stepper)
             assert all((each == POISON).all() for each in canaries), "a kernel wrote before a buffer"
             for at, (home, mine, nbytes) in enumerate(zip(homes[1:], own, sizes, strict=True)):
-                if home is not mine and at < len(self.inputs):
+                if home is not mine and at < len(self.inputs) and at not in stores[executable]:
                     assert (home[:nbytes] == mine).all(), "a kernel wrote into an input"
                 elif home is not mine:
                     home[:nbytes] = mine
