@@ -11,6 +11,7 @@ from ...ops.process.locks import Lock
 from ...proto.base.errors import InputError
 from ...proto.base.remedies import PythonAdvice
 from ..predictor import Predictor
+from ..specializing.variants import Variants
 from .language_model import LanguageModel
 from .sampling import Sampler, check_count
 
@@ -32,7 +33,8 @@ class Decoder:
         self._model, self._turn = model, Lock()
         self._tokens: list[int] = []
         """Whatever the store holds beyond these means nothing."""
-        self._store: np.ndarray | None = None
+        self._written: tuple[np.ndarray, Variants] | None = None
+        """The store, and the graphs that wrote it."""
         self._changes = 0
 
     @property
@@ -80,11 +82,23 @@ class Decoder:
                     f"{len(tokens)}",
                     PythonAdvice("Call reset() or rewind(length)."),
                 )
-            self._store = model.store_for(length + len(tokens), self._store, length)
-            logits = model.read(tokens, self._store, length)
+            logits = self._read(tokens)
             self._changes += 1
             self._tokens += tokens
         return logits
+
+    def _read(self, tokens: list[int]) -> np.ndarray:
+        """Other weights give other keys, and their graph may lay those out in another way. Then all is read again."""
+        model = self._model
+        while True:
+            variants, old, kept = model.variants(), None, 0
+            if self._written and self._written[1] is variants:
+                old, kept = self._written[0], len(self._tokens)
+            store = model.store_for(len(self._tokens) + len(tokens), old, kept)
+            logits = model.read(self._tokens[kept:] + tokens, store, kept)
+            if model.variants() is variants:
+                self._written = store, variants
+                return logits
 
     def rewind(self, length: int) -> None:
         """Go back to the first `length` tokens."""

@@ -170,6 +170,14 @@ def test_threads_have_conversations_of_their_own_or_take_turns(folder, decoder, 
     np.testing.assert_allclose(decoder.feed([1]), plain_logits(folder, decoder.tokens)[-1], rtol=1e-4, atol=5e-5)
 
 
+def test_changed_weights_read_the_conversation_again(tmp_path):
+    decoder = Decoder(save_decoder(tmp_path, "spelled"))
+    decoder.feed(TOKENS[:9])
+    workspace = decoder.predictor.config.workspace
+    workspace["wk0"] = -workspace["wk0"]
+    np.testing.assert_array_equal(decoder.feed(TOKENS[9:10]), decoder.session().feed(TOKENS[:10]))
+
+
 def test_a_pickle_goes_on_by_itself(decoder, expected):
     follows(decoder, expected, 9)
     follows(pickle.loads(pickle.dumps(decoder)), expected, 1, 2)
