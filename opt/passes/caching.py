@@ -10,10 +10,9 @@ from ...ops.ir.types import INT64
 from ..rewriting.context import Context
 from ..rewriting.draft import Draft
 from ..rewriting.view import View
+from .heads import HEADS_FIRST
 from .redundancy import share_common_subexpressions
 from .shapes import simplify_shapes
-
-_HEADS_FIRST = (0, 2, 1, 3)
 
 
 class _Cache(NamedTuple):
@@ -158,7 +157,7 @@ class _Rewriter(Draft):
 
     def _untransposed(self, new: Value) -> Value:
         transpose = self._view.producer(new)
-        if transpose is None or transpose.op != "Transpose" or tuple(transpose.attrs["perm"]) != _HEADS_FIRST:
+        if transpose is None or transpose.op != "Transpose" or tuple(transpose.attrs["perm"]) != HEADS_FIRST:
             return self._current(new)
         if not all(isinstance(size, int) for size in sizes_by_head(new.type, None)[1::2]):
             return self._current(new)

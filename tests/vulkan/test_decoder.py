@@ -15,3 +15,12 @@ def test_the_cache_stays_on_the_host(adapter, tmp_path, kind, level):
         logits.append(decoder.feed([8]))
     assert any("in host memory" in str(warning.message) for warning in warned)
     np.testing.assert_allclose(logits, plain_logits(tmp_path, [5, 6, 7, 8, 9, 3])[[2, 3, 5, 3]], rtol=1e-4, atol=5e-5)
+
+
+@pytest.mark.filterwarnings("ignore::recaffe.predictor.FallbackWarning")
+@pytest.mark.parametrize("kind", ["spelled", "grouped"])
+def test_a_few_plans_serve_all_lengths(adapter, tmp_path, kind):
+    decoder = Decoder(save_decoder(tmp_path, kind), device="vulkan")
+    logits = [decoder.feed([token]) for token in range(140)]
+    np.testing.assert_allclose(logits, plain_logits(tmp_path, range(140)), rtol=1e-4, atol=5e-5)
+    assert decoder.predictor.plans_made <= 8
