@@ -57,7 +57,8 @@ def test_minilm(runtime):
     assert_close(both_levels(runtime, path, calls), 1e-5)
     steps = ops(path, calls[-1])
     assert [steps.count(op) for op in ("Dense", "Attention", "LayerNorm")] == [24, 6, 13]
-    assert len(steps) <= 48
+    # One plan serves every length, so the rows for the positions are no constant: they take a Slice and a Gather.
+    assert len(steps) <= 50
 
 
 def worst_cosine(states, others):
