@@ -96,7 +96,7 @@ def attention(
     takes the place of the score, which may be NaN there. With `zeroes_nans`, weights that are NaN become 0.
 
     `reach` broadcasts to [batch, query, 2]. A query sees only the keys from its first number to before its second, and
-    gives zeros if those are none. Keys and values before or after all that a sequence reaches may be anything, even NaN.
+    gives zeros if those are none. Keys and values before or after all that a sequence reaches may even be NaN.
 
     Until sizes are known, the heads of four-axis inputs may be None, and q, k and v may broadcast as they would in
     the formula. Planning settles both, so a kernel sees neither.
