@@ -10,7 +10,7 @@ from ..operands import ONE, WordView, count_of, grid, line
 from ..work import Work
 from .copies import with_axis_last
 from .layers import layer, output
-from .panels import FloatMatrices, packed, tile_for_matrix
+from .panels import FloatMatrices, packed, packed_matrix
 from .products import FloatRows, dot_products, layer_groups, product, suits_dots
 from .registry import Accepted, answers, everything
 
@@ -33,7 +33,7 @@ def _launch_dense(work: Work, node: Node, x: WordView, out: Output) -> None:
     if suits_dots(columns, depth):
         work.add(dot_products(work, rows, weights, out))
     else:
-        panels = packed(work, weights, "dense", (1, depth, columns), locate, tile_for_matrix(work, weights, columns))
+        panels = packed_matrix(work, weights, "dense", (1, depth, columns), locate)
         work.add(product(work, rows, panels, out, layer_groups(1, 0, 0, panels)))
 
 
@@ -47,10 +47,11 @@ def matmul(node: Node) -> Accepted:
         b = work.strided(right)
         depth, (depth_stride, column_stride) = a.shape[-1], b.strides[-2:][:: -1 if node.attrs["transpose_b"] else 1]
         matrices = FloatMatrices(b.data, grid(b.shape[:-2], b.strides[:-2]), line(depth, depth_stride), column_stride)
-        # The width of a computed matrix may change from call to call, and the kernel must not.
-        tile = tile_for_matrix(work, right, columns) if right.is_constant else Tile.of(2)
-        shape = count_of(matrices.groups), depth, columns
-        panels = packed(work, right, ("matmul", node.attrs["transpose_b"]), shape, lambda: matrices, tile)
+        source = right, ("matmul", node.attrs["transpose_b"]), (count_of(matrices.groups), depth, columns)
+        if right.is_constant:
+            panels = packed_matrix(work, *source, lambda: matrices)
+        else:  # its width may change from call to call, and the kernel must not
+            panels = packed(work, *source, lambda: matrices, Tile.of(2))
 
         starts = grid(batch, WordView(a.data, a.shape[:-2], a.strides[:-2]).broadcast(batch).strides)
         partners = WordView.dense(b.data, b.shape[:-2]).broadcast(batch).strides

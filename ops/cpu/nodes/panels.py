@@ -26,6 +26,8 @@ MAX_PANEL_FLOATS = 2**17
 """A panel and the next one should fit the second-level cache together."""
 MIN_NARROWED = 2**16
 """Fewer weights than this stay in cache anyway."""
+_HELD_AS = {"float32": np.float32, "float16": np.float16, "bfloat16": np.uint16}
+"""The dtype of packed panels tells their form, so a later plan need not read the weights again."""
 
 
 def choose_tile(columns: int, weights: str = "float32", depth: int = 0) -> Tile:
@@ -44,30 +46,6 @@ def tile_for(work: Work, weights: Value, columns: int) -> Tile:
     peak = work.derived_array(weights, "peak", lambda: np.array(max(weights.array.max(), -weights.array.min())))
     fits = CONVERTS_FLOAT16 and 2**-10 <= peak <= np.finfo(np.float16).max
     return choose_tile(columns, "float16" if fits else "float32")
-
-
-def tile_for_matrix(work: Work, weights: Value, columns: int) -> Tile:
-    """Like `tile_for`, for weights that are packed as they are.
-
-    Many models are trained in 16 bits and exported in 32. Going back changes no bit, and halves what has to travel.
-    """
-    if work.precision == "float32" and weights.is_constant and weights.type.size >= MIN_NARROWED:
-        form = work.derived_array(weights, "exact form", lambda: np.array(_exact_form(weights.array))).item()
-        return choose_tile(int(columns), form, int(math.prod(weights.type.sizes[1:])))
-    return tile_for(work, weights, columns)
-
-
-def _exact_form(weights: np.ndarray) -> str:
-    """Both narrow forms leave a float's last bits zero. float16 also has a least step and a largest number."""
-    bits = weights.view(np.uint32)
-    used = int(np.bitwise_or.reduce(bits[:1], None))
-    used = used if used % 2**13 else int(np.bitwise_or.reduce(bits, None))
-    if used % 2**16 == 0:
-        return "bfloat16"
-    if used % 2**13 or not CONVERTS_FLOAT16 or not max(weights.max(), -weights.min()) < 2**16:
-        return "float32"
-    parts = np.array_split(weights, ceil_div(weights.size, MIN_NARROWED), int(np.argmax(weights.strides)))
-    return "float16" if all(np.array_equal(steps := part * 2**24, np.rint(steps)) for part in parts) else "float32"
 
 
 class FloatMatrices(NamedTuple):
@@ -103,14 +81,51 @@ def packed(
     work: Work, b: Value, recipe: Hashable, shape: tuple[int, int, int], locate: Callable[[], FloatMatrices], tile: Tile
 ) -> Panels:
     """`b` as panels. `shape` is (groups, depth, columns), and `recipe` tells apart the ways to `locate` them in `b`."""
-    groups, depth, columns = shape = (int(shape[0]), int(shape[1]), int(shape[2])) if b.is_constant else shape
-    count = groups * ceil_div(columns, tile.width)
+    shape = (int(shape[0]), int(shape[1]), int(shape[2])) if b.is_constant else shape
+    size, fill = _filling(work, shape, locate, tile)
+    return Panels(work.prepared(b, (recipe, shape, tile), size, fill), tile, shape[2])
 
-    def fill(target: Address) -> Launch:
-        return packing(work, locate(), columns, tile, target)
 
-    size = count * tile.panel_rows(depth) * tile.row_words
-    return Panels(work.prepared(b, (recipe, shape, tile), size, fill), tile, columns)
+def _filling(
+    work: Work, shape: tuple[int, int, int], locate: Callable[[], FloatMatrices], tile: Tile
+) -> tuple[int, Callable[[Address], Launch]]:
+    """The words that the panels take, and what makes the launch that fills them."""
+    groups, depth, columns = shape
+    size = groups * ceil_div(columns, tile.width) * tile.panel_rows(depth) * tile.row_words
+    return size, lambda target: packing(work, locate(), columns, tile, target)
+
+
+def packed_matrix(
+    work: Work, b: Value, recipe: Hashable, shape: tuple[int, int, int], locate: Callable[[], FloatMatrices]
+) -> Panels:
+    """Like `packed`, on a tile of its own choice.
+
+    Many models are trained in 16 bits and exported in 32. Going back changes no bit, and halves what has to travel.
+    """
+    if work.precision != "float32" or not b.is_constant or b.type.size < MIN_NARROWED:
+        return packed(work, b, recipe, shape, locate, tile_for(work, b, shape[2]))
+    _, depth, columns = shape = int(shape[0]), int(shape[1]), int(shape[2])
+
+    def make() -> np.ndarray:
+        form = _exact_form(b.array)
+        return work.made_now(*_filling(work, shape, locate, choose_tile(columns, form, depth))).view(_HELD_AS[form])
+
+    panels = work.derived_array(b, (recipe, shape, "exact"), make)
+    form = next(form for form, dtype in _HELD_AS.items() if dtype == panels.dtype)
+    return Panels(Address(panels), choose_tile(columns, form, depth), columns)
+
+
+def _exact_form(weights: np.ndarray) -> str:
+    """Both narrow forms leave a float's last bits zero. float16 also has a least step and a largest number."""
+    bits = weights.view(np.uint32)
+    used = int(np.bitwise_or.reduce(bits[:1], None))
+    used = used if used % 2**13 else int(np.bitwise_or.reduce(bits, None))
+    if used % 2**16 == 0:
+        return "bfloat16"
+    if used % 2**13 or not CONVERTS_FLOAT16 or not max(weights.max(), -weights.min()) < 2**16:
+        return "float32"
+    parts = np.array_split(weights, ceil_div(weights.size, MIN_NARROWED), int(np.argmax(weights.strides)))
+    return "float16" if all(np.array_equal(steps := part * 2**24, np.rint(steps)) for part in parts) else "float32"
 
 
 def filter_matrices(work: Work, weights: Value, groups: int) -> FloatMatrices:
