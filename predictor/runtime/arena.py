@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...ops.buffers import HOST, aligned_bytes
+from ...ops.buffers import HOST, aligned_bytes, spare_bytes
 from ...ops.cpu.kernels.stages import DATA, ROOM
 from ...proto.base.errors import DeviceError
 
@@ -29,8 +29,9 @@ class Arena:
     def reserve(self, memory: str, nbytes: int, allocate: Callable[[int], Any] = aligned_bytes) -> None:
         if nbytes <= self._sizes.get(memory, -1):
             return
-        # Untouched pages cost nothing, and sizes that have grown will grow again.
-        room = nbytes + nbytes // 4 if memory == HOST and self._sizes.get(HOST) else nbytes
+        room = nbytes
+        if memory == HOST:  # sizes that have grown will grow again
+            room += max(spare_bytes(nbytes), nbytes // 4 if self._sizes.get(HOST) else 0)
         self.release(memory)
         try:
             self.by_memory[memory] = held = allocate(room)

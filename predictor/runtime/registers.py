@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 
-from ...ops.buffers import CACHE_LINE
+from ...ops.buffers import CACHE_LINE, in_small_pages, spare_bytes
 from ...ops.cpu.kernels.stages import APPENDS, DATA, DIMS, NBYTES, RANK, ROOM, SPARE, SWAPS
 from ...ops.ir.types import STRING, Quantization
 from ...proto.base.limits import MAX_RANK
@@ -13,7 +13,7 @@ from ...proto.tensors import QuantizedArray
 LARGE_BYTES = 2**16
 """From this size on, an input is read where it lies and an output is handed over, since a copy would cost more."""
 MAX_SLACK = 4
-"""An output is copied rather than handed over in memory that is more than so many times as large."""
+"""An output is copied rather than handed over in memory of which more than so many times its size is resident."""
 
 
 def element_bits(array: np.ndarray) -> list[int]:
@@ -31,11 +31,13 @@ class Register:
         "_dtype",
         "_fed",
         "_fed_shape",
+        "_is_hoarded",
         "_leases",
         "_memory",
         "_quantization",
         "_seen",
         "_strings",
+        "_untouched",
         "_view",
         "words",
     )
@@ -47,8 +49,12 @@ class Register:
         self._strings = self._fed = self._view = np.empty(0, dtype)
         self._fed_shape: tuple[int, ...] | None = None
         self._seen = b""
-        self._leases: list[tuple[weakref.ref[np.ndarray], np.ndarray]] = []
+        self._leases: list[tuple[weakref.ref[np.ndarray], np.ndarray, int]] = []
         """The latest two results that were handed over, since a caller often still holds one during the next call."""
+        self._untouched = 0
+        """The bytes at the end of its memory that no result has reached."""
+        self._is_hoarded = False
+        """Whether the caller keeps results for longer. Their memory then gets no room to grow."""
 
     @property
     def itemsize(self) -> int:
@@ -85,7 +91,7 @@ class Register:
         """Let go of its contents."""
         if address := self.words.item(DATA):
             del self._memory[address]
-        self.words[DATA] = self.words[ROOM] = 0
+        self.words[DATA] = self.words[ROOM] = self._untouched = 0
         self._strings = self._fed = self._view = self._memory[0]
         self._fed_shape, self._seen = None, b""
 
@@ -111,24 +117,29 @@ class Register:
     def take(self, leasing: list["Register"]) -> np.ndarray:
         """What it holds, as an array that nothing else will write. If that is handed over, it joins `leasing`."""
         array = self.array()
-        if (nbytes := array.nbytes) >= LARGE_BYTES and nbytes <= self.words.item(ROOM) <= MAX_SLACK * nbytes:
-            memory = self.home()
+        if (nbytes := array.nbytes) >= LARGE_BYTES and self._is_snug(nbytes):
+            memory, untouched = self.home(), min(self._untouched, self.words.item(ROOM) - nbytes)
             lease = np.asarray(memory.data)  # every view of it refers to this very array
             self.drop()
-            self._leases = [*self._leases[-1:], (weakref.ref(lease), memory)]
+            self._is_hoarded |= len(self._leases) == 2 and self._leases[0][0]() is not None
+            self._leases = [*self._leases[-1:], (weakref.ref(lease), memory, untouched)]
             array = np.ndarray(array.shape, array.dtype, lease)
             leasing.append(self)
         else:
             array = array.copy()
         return QuantizedArray(array, *self._quantization) if self._quantization else array
 
+    def _is_snug(self, nbytes: int) -> bool:
+        room = self.words.item(ROOM)
+        return nbytes <= room <= MAX_SLACK * nbytes + self._untouched
+
     def reclaim(self) -> None:
         """Take back the memory of an earlier result that nothing refers to any more. Fresh pages are slow to touch."""
-        for at, (lease, memory) in enumerate(self._leases):
+        for at, (lease, memory, untouched) in enumerate(self._leases):
             if lease() is None and not self.words.item(DATA):
                 del self._leases[at]
                 self._memory[address := address_of(memory)] = memory
-                self.words[DATA], self.words[ROOM] = address, memory.nbytes
+                self.words[DATA], self.words[ROOM], self._untouched = address, memory.nbytes, untouched
 
     def reserve(self, mode: int, shape: tuple[int, ...], nbytes: int) -> np.ndarray:
         """Where a stage is to write. What it holds now stays intact as far as that stage reads it."""
@@ -158,8 +169,9 @@ class Register:
         old, room = self.words.item(which), self.words.item(which + 1)
         if nbytes <= room:
             return
-        nbytes += (nbytes if grows else nbytes // 8) if room else 0
-        memory = np.empty(nbytes + CACHE_LINE, np.uint8)
+        self._untouched = 0 if grows or self._is_hoarded else spare_bytes(nbytes)
+        nbytes += max((nbytes if grows else nbytes // 8) if room else 0, self._untouched)
+        memory = in_small_pages(nbytes) if self._untouched else np.empty(nbytes + CACHE_LINE, np.uint8)
         address = address_of(memory)
         memory, address = memory[-address % CACHE_LINE :][:nbytes], address + -address % CACHE_LINE
         memory[:kept] = self._memory[old][:kept]

@@ -131,3 +131,15 @@ def test_a_large_output_is_written_again_only_when_no_view_of_it_is_left():
     for view, x in zip(views[:3], inputs, strict=False):
         np.testing.assert_array_equal(view[0], -x[::2])
     np.testing.assert_array_equal(views[3], -inputs[3])
+
+
+def test_a_result_grows_where_it_is_and_a_much_smaller_one_is_copied():
+    executor = on_cpu(graph_of(lambda b, x: b.add("Neg", x), noise(1)))
+
+    def address_of_result(length):
+        [y] = executor([np.ones(length, np.float32)])
+        assert (y == -1).all()
+        return y.ctypes.data
+
+    first = address_of_result(2**20)
+    assert [address_of_result(length) == first for length in (3 * 2**20, 2**20, 2**19)] == [True, True, False]
