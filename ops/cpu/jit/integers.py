@@ -116,6 +116,12 @@ def load_quads(pointer: Pointer, count: int | None = None) -> IntVec:
     return IntVec(call_llvm(f"llvm.masked.load.v{LANES}i32.p0", INTS, *arguments))
 
 
+def first_ones(count: int) -> IntVec:
+    """Bytes that are 1 before `count`, and 0 from there on."""
+    positions = Typed(_QUADS(list(range(QUAD * LANES))), UINT8)
+    return IntVec(emit().bitcast((positions < count).to(UINT8).llvm, INTS))
+
+
 def splat_quad(pointer: Pointer) -> IntVec:
     """The four bytes at any address, in every lane."""
     return IntVec(broadcast(emit().load(_at(pointer, I32), align=1)))

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
-from ..jit.integers import QUAD, IntRegister, IntVec, dot, load_ints, load_quads, splat_int
+from ..jit.integers import QUAD, IntRegister, IntVec, dot, first_ones, load_ints, load_quads, splat_int, splat_quad
 from ..jit.machine import LANES, LINE
 from ..jit.records import Bytes, Floats, Ints, Longs
 from ..jit.values import Pointer, Vec
-from ..jit.vector import Lanes, Register, ceil_div, lanes, loop, when
+from ..jit.vector import Lanes, Register, ceil_div, either, loop, pick, when
 from .epilogue import anticipate
 from .grids import Grid, as_words, list_offsets, offset_at
 from .integer_epilogue import IntegerOutput, finish_sums, first_sum
@@ -28,6 +28,8 @@ class BytePanels(NamedTuple):
     skews: Ints
     """Both are [panel, tile.width]."""
     is_skewed: int
+    shared_skew: int
+    """Not 0 if all columns have that one, which saves multiplying each sum."""
     spilled: Floats
     """For "small bytes": further vectors of weights. See `nodes.byte_panels`."""
     spills: Ints
@@ -80,28 +82,33 @@ def add_spills(
         accumulate(Tile.of(1, "small bytes"), totals, rows, b.spilled + first * LANES, stop - first, None, positions)
 
 
-def remove_skews(b: BytePanels, sums: Sequence[Register[Vec]], panel: int, row_sum: int) -> None:
-    for j, total in enumerate(sums):
-        excess = load_ints(b.skews + panel * b.tile.width + j * LANES) * row_sum
-        total.value = (IntVec.bits_of(total.value) - excess).as_bits()
+def remove_skews(b: BytePanels, sums: Sequence[Sequence[Register[Vec]]], panel: int, terms: Sequence[Pointer]) -> None:
+    """`terms` are where each row's `ByteSum.term` lies."""
+    with when(b.is_skewed != 0):
+        for is_shared in either(b.shared_skew != 0):
+            for term, totals in zip(map(splat_quad, terms), sums, strict=True):
+                for j, total in enumerate(totals):
+                    excess = term if is_shared else term * load_ints(b.skews + panel * b.tile.width + j * LANES)
+                    total.value = (IntVec.bits_of(total.value) - excess).as_bits()
 
 
 class ByteSum:
-    """Adds up runs of unsigned bytes."""
+    """Adds up runs of unsigned bytes, which it reads in whole quads."""
 
     def __init__(self) -> None:
-        self._whole, self._rest = IntRegister(splat_int(0)), Register(0)
+        self._total = IntRegister(splat_int(0))
 
     def add(self, x: Bytes, length: int) -> None:
-        quads = length // QUAD
-        for part in lanes(quads):
-            quad = load_quads(x + part.start * QUAD, part.count)
-            self._whole.value = dot(self._whole.value, quad, splat_int(0x01010101), pairs_fit=True)
-        for at in loop(length, quads * QUAD):
-            self._rest.value += x[at] & 255
+        rest = length % (QUAD * LANES)
+        for at in loop(length - rest, 0, QUAD * LANES):
+            self._add(load_quads(x + at), splat_int(0x01010101))
+        self._add(load_quads(x + (length - rest), ceil_div(rest, QUAD)), first_ones(rest))
 
-    def total(self) -> int:
-        return self._whole.value.total() + self._rest.value
+    def _add(self, quads: IntVec, ones: IntVec) -> None:
+        self._total.value = dot(self._total.value, quads, ones, pairs_fit=True)
+
+    def term(self, b: BytePanels) -> int:
+        return self._total.value.total() * pick(b.shared_skew != 0, b.shared_skew, 1)
 
 
 @intrinsic
@@ -110,7 +117,7 @@ def sum_rows(p: IntegerProduct, a: Bytes, count: int, offsets: Longs) -> None:
         row_sum = ByteSum()
         for run in loop(p.run_count):
             row_sum.add(a + (offsets[row] + p.runs[run]), p.run_length)
-        offsets[2 * p.block_rows + row] = row_sum.total()
+        offsets[2 * p.block_rows + row] = row_sum.term(p.b)
 
 
 @intrinsic
@@ -135,9 +142,7 @@ def multiply_byte_panel(p: IntegerProduct, a: Bytes, group: int, count: int, ind
             accumulate(tile, sums, pointers, panel + done * tile.width, run_quads, ahead.after(done))
         if tile.weights == "small bytes":
             add_spills(b, sums, [a + offsets[row] for row in rows], number, p.runs)
-        with when(b.is_skewed != 0):
-            for row, totals in zip(rows, sums, strict=True):
-                remove_skews(b, totals, number, offsets[2 * p.block_rows + row])
+        remove_skews(b, sums, number, [offsets + (2 * p.block_rows + row) for row in rows])
         finish_sums(p.y, pixels, channels, sums)
 
 

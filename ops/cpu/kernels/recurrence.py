@@ -90,7 +90,7 @@ def _multiply_bytes(p: Recurrence, side: int, h: Floats, step: int, products: Fl
         for row in loop(p.batch):
             row_sum = ByteSum()
             row_sum.add(stored + row * p.units, p.units)
-            row_sums[row] = row_sum.total()
+            row_sums[row] = row_sum.term(b)
     panels, quads = ceil_div(columns, tile.width), ceil_div(p.units, QUAD)
     for turn in loop(panels):
         index = _to_and_fro(step, turn, panels)
@@ -104,9 +104,7 @@ def _multiply_bytes(p: Recurrence, side: int, h: Floats, step: int, products: Fl
             accumulate(tile, sums, pointers, b.data + number * quads * tile.width, quads, None)
             if tile.weights == "small bytes":
                 add_spills(b, sums, pointers, number, None)
-            with when(b.is_skewed != 0):
-                for row, totals in zip(rows, sums, strict=True):
-                    remove_skews(b, totals, number, row_sums[row])
+            remove_skews(b, sums, number, [row_sums + row for row in rows])
             for part, column in zip(parts, zip(*sums, strict=True), strict=True):
                 factor, bias = scale * part.load(p.factors + side * columns), part.load(p.bias + side * columns)
                 for row, total in zip(rows, column, strict=True):

@@ -77,10 +77,11 @@ def packed_bytes(work: Work, b: ByteMatrices) -> BytePanels:
         work.derived_array(b.source, (part, b.recipe, b.shape, tile), lambda part=part: getattr(pack(), part))  # type: ignore[misc]
         for part in _Packed._fields
     )
-    skews = padded_to(b.zeros.astype(INT32) + _shift(b.source.type.dtype), 1, tile.width)
+    skews = b.zeros.astype(INT32) + _shift(b.source.type.dtype)
+    shared, skews = int(skews.flat[0]) if np.ptp(skews) == 0 else 0, padded_to(skews, 1, tile.width).ravel()
     is_skewed = bool(skews.any())
-    sums = sums - runs * length * skews.ravel() if is_skewed else sums
-    return BytePanels(Address(panels), Address(sums), Address(skews), is_skewed, *map(Address, spills), tile)  # type: ignore[call-arg, arg-type]
+    sums = sums - runs * length * skews if is_skewed else sums
+    return BytePanels(Address(panels), Address(sums), Address(skews), is_skewed, shared, *map(Address, spills), tile)  # type: ignore[call-arg, arg-type]
 
 
 def _pack(b: ByteMatrices, tile: Tile) -> _Packed:
@@ -125,4 +126,4 @@ def packed_on_each_run(work: Work, b: Value, zero: Value) -> BytePanels:
     zeros = work.operand(zero).data, not surely(zero.type.size == 1), np.iinfo(b.type.dtype).min, _shift(b.type.dtype)
     params = BytePacking(source.data, groups, *zeros, depth, columns, tile.width, panels, sums, skews, count, per_task)
     work.add(Launch(pack_byte_panels, params, tasks))
-    return BytePanels(panels, sums, skews, True, NOWHERE, NOWHERE, NOWHERE, tile)
+    return BytePanels(panels, sums, skews, True, 0, NOWHERE, NOWHERE, NOWHERE, tile)

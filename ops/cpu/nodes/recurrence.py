@@ -20,7 +20,7 @@ from .registry import Accepted, answers
 
 TILE = Tile.of(4 if REGISTERS == 32 else 3)
 """Wide, so that a single sequence has enough sums under way to hide their latency."""
-_NO_BYTES = BytePanels(NOWHERE, NOWHERE, NOWHERE, False, NOWHERE, NOWHERE, NOWHERE, TILE)
+_NO_BYTES = BytePanels(NOWHERE, NOWHERE, NOWHERE, False, 0, NOWHERE, NOWHERE, NOWHERE, TILE)
 
 
 @answers("Recurrence")
