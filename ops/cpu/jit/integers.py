@@ -166,7 +166,7 @@ def _halves_to_floats(codes: IntVec) -> Vec:
 def store_bytes(pointer: Pointer, xs: Sequence[IntVec], count: int | None = None, shift: int = 0) -> None:
     """Write the low byte of each lane of some vectors, plus `shift`: of the first `count` lanes, by default of all."""
     length = len(xs) * LANES
-    narrow = gathered([Typed(x.llvm, INT32) for x in xs], range(length)).to(UINT8) + shift
+    narrow = gathered([Typed(x, UINT8) for x in _as(_QUADS, *xs)], range(0, QUAD * length, QUAD)) + shift
     store_some(Elements(pointer, UINT8), narrow, None if count is None else _within(count, length))
 
 

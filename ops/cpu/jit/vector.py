@@ -1,6 +1,7 @@
 """The vocabulary of intrinsics: loops, branches, loads, stores and lane operations, for any vector width."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
@@ -254,11 +255,12 @@ def across_lanes(combine: Callable[[Vec, Vec], Vec], x: Vec) -> Vec:
     return x
 
 
-def lane_sums(vectors: Sequence[Vec]) -> Vec:
+def lane_sums(vectors: Sequence[Vec], add: Callable[[Vec, Vec], Vec] = operator.add) -> Vec:
     """For `LANES` vectors, the sum of each in a lane of its own."""
     evens, odds = (range(start, 2 * LANES, 2) for start in (0, 1))
     while len(vectors) > 1:
-        vectors = [permute(a, b, evens) + permute(a, b, odds) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [add(permute(a, b, evens), permute(a, b, odds)) for a, b in pairs]
     return vectors[0]
 
 

@@ -5,15 +5,26 @@ The dot instructions take raw bytes x and w. With z the zero point of x, and s t
 The second sum is worked out once for each row, and the last when the weights are packed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
-from ..jit.integers import QUAD, IntRegister, IntVec, dot, first_ones, load_ints, load_quads, splat_int, splat_quad
-from ..jit.machine import LANES, LINE
+from ..jit.integers import (
+    QUAD,
+    IntRegister,
+    IntVec,
+    dot,
+    first_ones,
+    load_ints,
+    load_quads,
+    splat_int,
+    splat_quad,
+    store_ints,
+)
+from ..jit.machine import LANES
 from ..jit.records import Bytes, Floats, Ints, Longs
-from ..jit.values import Pointer, Vec
-from ..jit.vector import Lanes, Register, ceil_div, either, loop, pick, when
+from ..jit.values import I32, EmittedPointer, Pointer, Vec
+from ..jit.vector import Lanes, Register, ceil_div, either, lane_sums, least, loop, pick, when
 from .epilogue import anticipate
 from .grids import Grid, as_words, list_offsets, offset_at
 from .integer_epilogue import IntegerOutput, finish_sums, first_sum
@@ -59,8 +70,8 @@ class IntegerProduct(NamedTuple):
 
 
 def integer_scratch(block_rows: int) -> int:
-    """Three words for each row of a block: its offset in A, its pixel, and the sum of its bytes."""
-    return 6 * block_rows + LINE
+    """For each row of a block: a word for its offset in A, one for its pixel, and half of one for its term."""
+    return 5 * block_rows
 
 
 class _SpilledPositions(NamedTuple):
@@ -83,7 +94,7 @@ def add_spills(
 
 
 def remove_skews(b: BytePanels, sums: Sequence[Sequence[Register[Vec]]], panel: int, terms: Sequence[Pointer]) -> None:
-    """`terms` are where each row's `ByteSum.term` lies."""
+    """`terms` are where `store_row_terms` has put that of each row."""
     with when(b.is_skewed != 0):
         for is_shared in either(b.shared_skew != 0):
             for term, totals in zip(map(splat_quad, terms), sums, strict=True):
@@ -92,32 +103,44 @@ def remove_skews(b: BytePanels, sums: Sequence[Sequence[Register[Vec]]], panel: 
                     total.value = (IntVec.bits_of(total.value) - excess).as_bits()
 
 
-class ByteSum:
-    """Adds up runs of unsigned bytes, which it reads in whole quads."""
+def store_row_terms(
+    b: BytePanels,
+    terms: Ints,
+    count: int,
+    row_at: Callable[[int], Bytes],
+    runs: Callable[[], Iterable[int]],
+    length: int,
+) -> None:
+    """The sum of each row's bytes, times the skew if that is shared. A vector of rows at a time shares its shuffles."""
+    rest = length % (QUAD * LANES)
+    for first in loop(count, 0, LANES):
+        rows = [row_at(least(first + i, count - 1)) for i in range(LANES)]
+        totals = [IntRegister(splat_int(0)) for _ in rows]
+        for run in runs():
+            for at in loop(run + length - rest, run, QUAD * LANES):
+                for row, total in zip(rows, totals, strict=True):
+                    total.value = dot(total.value, load_quads(row + at), splat_int(0x01010101), pairs_fit=True)
+            for row, total in zip(rows, totals, strict=True):
+                quads = load_quads(row + (run + length - rest), ceil_div(rest, QUAD))
+                total.value = dot(total.value, quads, first_ones(rest), pairs_fit=True)
+        sums = lane_sums([total.value.as_bits() for total in totals], _add_integers)
+        store_ints(terms + first, IntVec.bits_of(sums) * pick(b.shared_skew != 0, b.shared_skew, 1), count - first)
 
-    def __init__(self) -> None:
-        self._total = IntRegister(splat_int(0))
 
-    def add(self, x: Bytes, length: int) -> None:
-        rest = length % (QUAD * LANES)
-        for at in loop(length - rest, 0, QUAD * LANES):
-            self._add(load_quads(x + at), splat_int(0x01010101))
-        self._add(load_quads(x + (length - rest), ceil_div(rest, QUAD)), first_ones(rest))
+def _add_integers(a: Vec, b: Vec) -> Vec:
+    return (IntVec.bits_of(a) + IntVec.bits_of(b)).as_bits()
 
-    def _add(self, quads: IntVec, ones: IntVec) -> None:
-        self._total.value = dot(self._total.value, quads, ones, pairs_fit=True)
 
-    def term(self, b: BytePanels) -> int:
-        return self._total.value.total() * pick(b.shared_skew != 0, b.shared_skew, 1)
+def _row_terms(p: IntegerProduct, offsets: Longs) -> Ints:
+    return EmittedPointer((offsets + 2 * p.block_rows).llvm, I32)
 
 
 @intrinsic
 def sum_rows(p: IntegerProduct, a: Bytes, count: int, offsets: Longs) -> None:
-    for row in loop(count):
-        row_sum = ByteSum()
-        for run in loop(p.run_count):
-            row_sum.add(a + (offsets[row] + p.runs[run]), p.run_length)
-        offsets[2 * p.block_rows + row] = row_sum.term(p.b)
+    def runs() -> Iterable[int]:
+        return (p.runs[run] for run in loop(p.run_count))
+
+    store_row_terms(p.b, _row_terms(p, offsets), count, lambda row: a + offsets[row], runs, p.run_length)
 
 
 @intrinsic
@@ -142,7 +165,7 @@ def multiply_byte_panel(p: IntegerProduct, a: Bytes, group: int, count: int, ind
             accumulate(tile, sums, pointers, panel + done * tile.width, run_quads, ahead.after(done))
         if tile.weights == "small bytes":
             add_spills(b, sums, [a + offsets[row] for row in rows], number, p.runs)
-        remove_skews(b, sums, number, [offsets + (2 * p.block_rows + row) for row in rows])
+        remove_skews(b, sums, number, [_row_terms(p, offsets) + row for row in rows])
         finish_sums(p.y, pixels, channels, sums)
 
 

@@ -9,7 +9,7 @@ from ..jit.records import I8, Fixed, Floats, Ints, Longs
 from ..jit.transcendental import sigmoid, tanh
 from ..jit.values import I32, EmittedPointer, Vec
 from ..jit.vector import Lanes, Register, ceil_div, either, lanes, load, loop, pick, splat, store, when
-from .integer_product import BytePanels, ByteSum, add_spills, remove_skews
+from .integer_product import BytePanels, add_spills, remove_skews, store_row_terms
 from .quantization import quantize_whole
 from .tile import INTEGER_FORMATS, Tile, accumulate, row_blocks
 
@@ -87,10 +87,7 @@ def _multiply_bytes(p: Recurrence, side: int, h: Floats, step: int, products: Fl
     stored = EmittedPointer((row_sums + p.batch).llvm, I8)
     scale, zero_point = quantize_whole(h, stored, p.batch * p.units)
     with when(b.is_skewed != 0):
-        for row in loop(p.batch):
-            row_sum = ByteSum()
-            row_sum.add(stored + row * p.units, p.units)
-            row_sums[row] = row_sum.term(b)
+        store_row_terms(b, row_sums, p.batch, lambda row: stored + row * p.units, lambda: [0], p.units)
     panels, quads = ceil_div(columns, tile.width), ceil_div(p.units, QUAD)
     for turn in loop(panels):
         index = _to_and_fro(step, turn, panels)
