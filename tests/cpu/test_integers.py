@@ -89,6 +89,15 @@ def test_winograd_on_the_largest_sums(monkeypatch):
     assert_kernels_match(lambda b, x: b.add("QuantizedConv", x, *operands, **attrs), x)
 
 
+@pytest.mark.parametrize("overshoot", [0, 1])
+@pytest.mark.parametrize("zeros", [120, [120, 127, 100]])
+def test_weights_that_just_fit_around_their_zero_points(overshoot, zeros):
+    w = np.minimum(codes(3, 21), np.add(zeros, 127).reshape(-1, 1)).astype(np.uint8)
+    w[0, :2] = 0, 247 + overshoot
+    operands = fixed(w), None, None, fixed(9, np.uint8), fixed(zeros, np.uint8)
+    assert_kernels_match(lambda b, x: b.add("QuantizedDense", x, *operands), codes(19, 21))
+
+
 def test_halves_round_to_even_before_the_zero_point_is_added():
     operands = fixed(np.ones((1, 1)), np.int8), None, None, fixed(9, np.uint8), fixed(0, np.int8), fixed(0.5, "f")
     x = np.arange(6, 13, dtype=np.uint8)[:, None]

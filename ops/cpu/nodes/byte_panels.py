@@ -64,6 +64,7 @@ def _shift(dtype: np.dtype) -> int:
 class _Packed(NamedTuple):
     panels: np.ndarray
     sums: np.ndarray
+    skews: np.ndarray
     spilled: np.ndarray
     spills: np.ndarray
     spills_before: np.ndarray
@@ -73,15 +74,23 @@ def packed_bytes(work: Work, b: ByteMatrices) -> BytePanels:
     _, columns, runs, length = b.shape
     tile = choose_tile(columns, "small bytes" if ADDS_PAIRS else "bytes", runs * ceil_div(length, QUAD))
     pack = functools.cache(lambda: _pack(b, tile))
-    panels, sums, *spills = (
-        work.derived_array(b.source, (part, b.recipe, b.shape, tile), lambda part=part: getattr(pack(), part))  # type: ignore[misc]
+    recipe = b.recipe, b.shape, b.zeros.tobytes(), tile
+    panels, sums, skews, *spills = (
+        work.derived_array(b.source, (part, recipe), lambda part=part: getattr(pack(), part))  # type: ignore[misc]
         for part in _Packed._fields
     )
-    skews = b.zeros.astype(INT32) + _shift(b.source.type.dtype)
-    shared, skews = int(skews.flat[0]) if np.ptp(skews) == 0 else 0, padded_to(skews, 1, tile.width).ravel()
-    is_skewed = bool(skews.any())
-    sums = sums - runs * length * skews if is_skewed else sums
-    return BytePanels(Address(panels), Address(sums), Address(skews), is_skewed, shared, *map(Address, spills), tile)  # type: ignore[call-arg, arg-type]
+    shared = int(skews[0, 0]) if np.ptp(skews[:, :columns]) == 0 else 0
+    return BytePanels(*map(Address, (panels, sums, skews)), bool(skews.any()), shared, *map(Address, spills), tile)  # type: ignore[call-arg, arg-type]
+
+
+def _shifts(matrices: np.ndarray, zeros: np.ndarray) -> np.ndarray:
+    """What to add to each column. Where all can lose their zero points and still fit, no row has to be summed."""
+    plain, limits = np.full(zeros.shape, _shift(matrices.dtype)), np.iinfo(_STORED)
+    if not (zeros + plain).any() or not matrices.size:
+        return plain
+    within = tuple(range(2, matrices.ndim))
+    fits = (matrices.min(within) - zeros >= limits.min) & (matrices.max(within) - zeros <= limits.max)
+    return -zeros if fits.all() else plain
 
 
 def _pack(b: ByteMatrices, tile: Tile) -> _Packed:
@@ -90,19 +99,22 @@ def _pack(b: ByteMatrices, tile: Tile) -> _Packed:
     matrices, step = b.arrange(np.asarray(b.source.array)), ceil_div(_BYTES_AT_A_TIME, width * max(runs * length, 1))
     panels = aligned_bytes(groups * per_group * runs * quads * width * QUAD).view(INT32)
     panels = panels.reshape(groups, per_group, runs * quads, width)
-    sums = np.zeros((groups, per_group * width), INT32)
+    sums, shifts = np.zeros((groups, per_group * width), INT32), _shifts(matrices, b.zeros.astype(INT32))
     for first in range(0, per_group, step):
-        some = np.ascontiguousarray(matrices[:, first * width : (first + step) * width])
-        some = (some.view(UINT8) ^ abs(_shift(some.dtype))).view(_STORED).reshape(groups, some.shape[1], runs, length)
-        sums[:, first * width :][:, : some.shape[1]] = some.sum((2, 3), INT32)
+        own = slice(first * width, min((first + step) * width, columns))
+        some = np.ascontiguousarray(matrices[:, own]).reshape(groups, own.stop - own.start, runs, length)
+        some = (some.view(UINT8) + shifts[:, own, None, None].astype(UINT8)).view(_STORED)
+        sums[:, own] = some.sum((2, 3), INT32)
         words = padded_to(padded_to(some, 3, QUAD), 1, width).view(INT32)
         panels[:, first : first + step] = words.reshape(groups, words.shape[1] // width, width, runs * quads).mT
+    skews = padded_to((b.zeros + shifts).astype(INT32), 1, width)
+    sums -= runs * length * skews
     every = [panel for group in panels for panel in group if tile.weights == "small bytes"]
     spills = [_spill(vectors) for panel in every for vectors in np.split(panel, tile.vectors, 1)]
     rows, spilled = zip(*spills, (np.zeros(1, np.int64), np.zeros((1, LANES), INT32)), strict=True)  # never empty
     run, quad = np.divmod(np.concatenate(rows), max(quads, 1))
     positions = np.stack([run, quad * QUAD], 1).astype(INT32)
-    return _Packed(panels, sums.ravel(), aligned(np.concatenate(spilled)), positions, np.cumsum([0, *map(len, rows)]))
+    return _Packed(panels, sums, skews, aligned(np.concatenate(spilled)), positions, np.cumsum([0, *map(len, rows)]))
 
 
 def _spill(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
