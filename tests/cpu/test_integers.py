@@ -5,12 +5,18 @@ import pytest
 from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference
 
 from recaffe.ops.cpu import FUSIONS
-from recaffe.ops.cpu.nodes import integer_winograd
+from recaffe.ops.cpu.nodes import byte_panels, integer_winograd
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.window import Window
 
 random = np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def spilling(monkeypatch):
+    """Evenly drawn weights spill so much that they would otherwise be widened."""
+    monkeypatch.setattr(byte_panels, "MAX_SPILLED", 1)
 
 
 def codes(*shape, dtype=np.uint8):
@@ -137,8 +143,10 @@ def test_product_of_two_fed_operands(dtypes, zeros):
 
 
 @pytest.mark.parametrize("depth", [1000, 70_000])
-def test_extreme_products_do_not_saturate(depth):
+@pytest.mark.parametrize("max_spilled", [0, 1])
+def test_extreme_products_do_not_saturate(monkeypatch, depth, max_spilled):
     """Every pair of extreme weights, by the largest input. The longer sums wrap round in int32."""
+    monkeypatch.setattr(byte_panels, "MAX_SPILLED", max_spilled)
     extremes = -128, -127, -65, -64, 0, 1, 64, 65, 127
     w = np.tile(np.array([(a, b) for a in extremes for b in extremes], np.int8), depth // 2)
     operands = fixed(w), None, None, fixed(0, np.uint8), fixed(0, np.int8)

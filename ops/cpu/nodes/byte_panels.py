@@ -27,6 +27,8 @@ from ..work import Work
 from .panels import choose_tile
 
 _STORED = INT8 if WEIGHTS_ARE_SIGNED else UINT8
+MAX_SPILLED = 0.5
+"""With more spills than this for each vector, it is quicker to widen all bytes to 16 bits."""
 _BYTES_AT_A_TIME = 2**18
 """Packing makes several copies of so many weights, and never of all."""
 
@@ -68,6 +70,7 @@ class _Packed(NamedTuple):
     spilled: np.ndarray
     spills: np.ndarray
     spills_before: np.ndarray
+    """A single number for panels that are not "small bytes"."""
 
 
 def packed_bytes(work: Work, b: ByteMatrices) -> BytePanels:
@@ -79,6 +82,7 @@ def packed_bytes(work: Work, b: ByteMatrices) -> BytePanels:
         work.derived_array(b.source, (part, recipe), lambda part=part: getattr(pack(), part))  # type: ignore[misc]
         for part in _Packed._fields
     )
+    tile = tile if len(spills[-1]) > 1 else Tile.of(tile.vectors, "bytes")
     shared = int(skews[0, 0]) if np.ptp(skews[:, :columns]) == 0 else 0
     return BytePanels(*map(Address, (panels, sums, skews)), bool(skews.any()), shared, *map(Address, spills), tile)  # type: ignore[call-arg, arg-type]
 
@@ -109,18 +113,30 @@ def _pack(b: ByteMatrices, tile: Tile) -> _Packed:
         panels[:, first : first + step] = words.reshape(groups, words.shape[1] // width, width, runs * quads).mT
     skews = padded_to((b.zeros + shifts).astype(INT32), 1, width)
     sums -= runs * length * skews
-    every = [panel for group in panels for panel in group if tile.weights == "small bytes"]
-    spills = [_spill(vectors) for panel in every for vectors in np.split(panel, tile.vectors, 1)]
+    if tile.weights == "bytes" or _spilled_share(panels) > MAX_SPILLED:
+        return _Packed(panels, sums, skews, *np.zeros((3, 1), np.int64))
+    spills = [_spill(vectors) for group in panels for panel in group for vectors in np.split(panel, tile.vectors, 1)]
     rows, spilled = zip(*spills, (np.zeros(1, np.int64), np.zeros((1, LANES), INT32)), strict=True)  # never empty
     run, quad = np.divmod(np.concatenate(rows), max(quads, 1))
     positions = np.stack([run, quad * QUAD], 1).astype(INT32)
     return _Packed(panels, sums, skews, aligned(np.concatenate(spilled)), positions, np.cumsum([0, *map(len, rows)]))
 
 
+def _are_large(quads: np.ndarray) -> np.ndarray:
+    """For each pair of bytes along the last axis."""
+    return np.abs(quads.view(INT8)[..., ::2].astype(np.int16) + quads.view(INT8)[..., 1::2]) > 128
+
+
+def _spilled_share(panels: np.ndarray) -> float:
+    """Of the vectors, judged by an even sample. It decides no bit."""
+    vectors = panels.reshape(-1, LANES)
+    sample = vectors[:: len(vectors) // 1000 | 1]
+    return np.count_nonzero(_are_large(sample).any(1)) / max(len(sample), 1)
+
+
 def _spill(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Take out of [row, LANES] quads what might saturate. Returns the rows that held some, and a vector for each."""
-    first, second = (vectors.view(INT8)[:, start::2] for start in (0, 1))
-    is_large = np.abs(first.astype(np.int16) + second) > 128
+    second, is_large = vectors.view(INT8)[:, 1::2], _are_large(vectors)
     rows = np.flatnonzero(is_large.any(1))
     spilled = np.zeros((len(rows), LANES), INT32)
     spilled.view(INT8)[:, 1::2] = second[rows] * is_large[rows]
