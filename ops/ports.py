@@ -106,7 +106,8 @@ class ArenaView:
         if port.dtype == STRING:
             return self.homes[where.home]
         strides = [stride * port.dtype.itemsize for stride in element_strides(shape, self.value(where.pitch))]
-        view = np.ndarray(shape, port.dtype, self.homes[where.home], self.value(where.start), strides)
+        start = 0 if 0 in shape else self.value(where.start)  # a part of an empty tensor may begin past its end
+        view = np.ndarray(shape, port.dtype, self.homes[where.home], start, strides)
         if where.home == ARENA and len(self._views) < _VIEWS_KEPT:
             self._views[port] = view
         return view

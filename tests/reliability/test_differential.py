@@ -98,3 +98,7 @@ def test_narrower_vectors(cpu, features):
     chosen = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "RECAFFE_GRAPHS": str(GRAPHS // 40 or 1)}
     result = subprocess.run(command, env=os.environ | chosen, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-3000:]
+
+
+def test_a_part_of_an_empty_tensor_may_begin_past_its_end():
+    compare_seeds([3183])
