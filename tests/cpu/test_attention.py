@@ -88,3 +88,11 @@ def test_a_cache_is_appended_in_place(threads):
             [y] = executor([*(x[:, start:stop] for x in (q, k, v, reach)), store, np.array(start)])
             np.testing.assert_allclose(y, want[:, start:stop], atol=1e-5)
         assert executor.plans_made == 1
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 9), (1, 300), (20, 300)])
+def test_weights_that_become_zeros_let_a_nan_value_through(queries, keys):
+    k, v = noise(1, keys, 8), noise(1, keys, 8)
+    k[0, 3], v[0, -1, 2] = np.nan, np.nan
+    attrs = {"heads": 1, "kv_heads": 1, "scale": 1.0, "zeroes_nans": True}
+    assert_kernels_agree(lambda b, *xs: b.add("Attention", *xs, **attrs), noise(1, queries, 8), k, v)

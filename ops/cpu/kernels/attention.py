@@ -245,7 +245,10 @@ def _weigh(b: _Block) -> None:
         peak = reduce_row("peak", b.scores(row) + first, length)  # only one that reaches no key stays infinite
         b.statistics(row)[PEAK] = where((length > 0) & any_lane(peak < _LOWEST), _LOWEST, peak)
     for row, first, length in b.reached():
-        b.statistics(row)[TOTAL] = _exponentiate(b.scores(row) + first, length, b.statistics(row)[PEAK])
+        b.statistics(row)[TOTAL] = total = _exponentiate(b.scores(row) + first, length, b.statistics(row)[PEAK])
+        with when(any_lane(total.is_nan()) & (p.zeroes_nans != 0)):
+            for part in lanes(length):
+                store(b.scores(row) + (first + part.start), splat(0))
     with when(p.reach.is_given != 0):
         for row, first, length in b.reached():
             for part in lanes(first, b.low):
@@ -265,9 +268,10 @@ def _exponentiate(row: Pointer, length: int, peak: Vec) -> Vec:
 
 
 def _store_mean(p: Attention, y: Pointer, parts: list[Lanes], sums: list[Vec], peak: Vec, total: Vec) -> None:
-    is_zero = peak.equals(-math.inf) | (~(total > 0) & (splat(p.zeroes_nans) > 0))
+    """Weights that have become zeros still let a NaN among the values through. Reaching no key does not."""
+    factor = where(~(total > 0) & (splat(p.zeroes_nans) > 0), 0, 1 / total)
     for part, weighted in zip(parts, sums, strict=True):
-        part.store(y, where(is_zero, 0, weighted * (1 / total)))
+        part.store(y, where(peak.equals(-math.inf), 0, weighted * factor))
 
 
 def _store_row(b: _Block, row: int, partial: Pointer, parts: list[Lanes], sums: list[Register[Vec]]) -> None:
@@ -348,6 +352,7 @@ def merge_row(p: Attention, partial: Floats, y: Floats) -> None:
         for own in parts():
             weight = relative_weight(own[p.features + PEAK] - peak.value)
             total.value = fma(own[p.features + TOTAL], weight, total.value)
+            weight = where(weight.is_nan(), 0, weight)  # that shows in the total
             for part, weighted in zip(group, sums, strict=True):
                 weighted.value = fma(part.load(own), weight, weighted.value)
         _store_mean(p, y, group, [x.value for x in sums], peak.value, total.value)
