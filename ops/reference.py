@@ -10,6 +10,7 @@ from .backend import Backend, FaultyDataError, Kernel, Run, Segment, Step
 from .ir.graph import Node
 from .ir.schema import OPS, OpError
 from .ports import ArenaView, Port, Ports
+from .process.cancelling import end_if_cancelled
 
 
 class ReferenceBackend(Backend):
@@ -39,6 +40,7 @@ class _NumpyCall(NamedTuple):
         return cls(step.index, node.op, node.attrs, [x and ports(x) for x in node.inputs], [*map(ports, node.outputs)])
 
     def run(self, memory: ArenaView) -> None:
+        end_if_cancelled()
         try:
             results = OPS[self.op].evaluate([memory.array(x) if x else None for x in self.inputs], self.attrs)
         except OpError as error:

@@ -11,6 +11,7 @@ from ..ops.buffers import HOST
 from ..ops.ir.graph import Graph, Node, NodeError, Value
 from ..ops.ir.schema import OpError, require, require_room
 from ..ops.ir.types import TensorType
+from ..ops.process.cancelling import end_if_cancelled
 from .observing import Observed, StepObserver, observe_unsized
 from .planning import Course, Plan, trace_stage
 from .planning.placement import first_to_accept
@@ -83,6 +84,7 @@ class Executor:
 
     def _advance(self, machine: Machine, position: int, observer: StepObserver | None) -> int:
         """Run the stage at a position, and return that of the next."""
+        end_if_cancelled()
         found = self._serving(machine, position)
         if found is None:
             self._run_unsized(machine, position, observer)

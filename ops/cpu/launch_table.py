@@ -9,6 +9,7 @@ from ..backend import FaultyDataError
 from ..buffers import aligned_bytes
 from ..ir.tracing import surely
 from ..ports import ArenaView
+from ..process.cancelling import end_if_cancelled
 from .encoding import Words
 from .kernels import scheduler
 from .launch import NOWHERE, Address, KernelName, Launch
@@ -82,6 +83,7 @@ class LaunchTable:
         """Python sees Ctrl-C only between native calls, so a long table is run in portions."""
         row = self._rows.start
         while row < self._rows.stop:
+            end_if_cancelled()
             if self._pool.sleepers:
                 self._pool.wake()
             row = self._run(self._header, row, None)

@@ -1,9 +1,12 @@
 """One predictor meets many sizes, branches and loops. Each call is repeated, since only a repeat runs natively."""
 
+import itertools
+
 import numpy as np
 import pytest
 from graphs import noise
 
+from recaffe.ops.process.cancelling import CallCancelledError, cancelled_when
 from recaffe.predictor import InputError, load
 
 parser = pytest.importorskip("onnx.parser")
@@ -142,3 +145,14 @@ def test_a_memory_keeps_its_own_copy_of_a_large_input(predictor_of):
     for step in range(4):
         a += 1
         np.testing.assert_array_equal(predictor({"a": a})["y"], -step)
+
+
+def test_a_cancelled_call_ends_even_in_an_endless_loop(predictor_of):
+    predictor = predictor_of(f"""g (int64 n, float[?] a) => (float[?] x) {{
+        {TRUE}
+        x = Loop(n, yes, a)<body = round (int64 i, bool c, float[?] p) => (bool c2, float[?] p2) {{
+            c2 = Identity(c)  p2 = Neg(p) }}> }}""")
+    asked = itertools.count()
+    with pytest.raises(CallCancelledError), cancelled_when(lambda: next(asked) >= 20):
+        predictor([longs(2**62), noise(3)])
+    np.testing.assert_array_equal(predictor([longs(3), a := noise(3)])[0], -a)
