@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from .adapters import Adapter
 from .ir.builder import Builder
 from .ir.graph import Origin, Value
 from .ir.types import INT64
@@ -30,6 +32,34 @@ class Declared(NamedTuple):
     def shape_text(self) -> str:
         return f"[{', '.join('?' if size is None else str(size) for size in self.shape or ())}]"
 
+    @property
+    def containers(self) -> tuple[str, ...]:
+        """What lies around the tensors, as ONNX writes it up to them: "optional(", "seq(" or "map(int64,"."""
+        return ()
+
+    @property
+    def type_text(self) -> str:
+        """As ONNX writes it, such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
+        return f"{''.join(self.containers)}tensor({element_name(self.dtype)}){')' * len(self.containers)}"
+
+
+class DeclaredContainer(Declared):
+    """A sequence, a map or an optional, with the dtype and shape of the tensors in it."""
+
+    containers: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, inner: Declared, containers: tuple[str, ...]) -> Self:
+        declared = cls(*inner)
+        declared.containers = containers
+        return declared
+
+
+def element_name(dtype: np.dtype | None) -> str:
+    """ONNX's name for a dtype."""
+    name = "undefined" if dtype is None else dtype.name
+    return {"float32": "float", "float64": "double", "object": "string"}.get(name, name.replace("_", ""))
+
 
 def full_name(name: str, names: Collection[str]) -> str:
     """The one of `names` that `name` stands for, as "input" does for "input:0"; otherwise `name` itself."""
@@ -41,7 +71,7 @@ def full_name(name: str, names: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class Interface:
-    """The blobs through which a net meets its caller and its workspace."""
+    """The blobs through which a net meets its caller and its workspace. All of them are tensors."""
 
     inputs: tuple[str, ...]
     """What every call must feed, in positional order."""
@@ -61,6 +91,18 @@ class Interface:
     """The inputs whose declared shapes are the caller's."""
     counts: tuple[str, ...] = ()
     """The int64 scalars among the inputs that hold a size. Shape rules compute with them as with an open axis."""
+    input_adapters: Mapping[str, Adapter] = field(default_factory=dict)
+    """The model's inputs that are no tensors. `inputs` has their tensors in their place."""
+    output_adapters: Mapping[str, Adapter] = field(default_factory=dict)
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        """As the caller knows them."""
+        return _with_containers(self.inputs, self.input_adapters)
+
+    @cached_property
+    def output_names(self) -> tuple[str, ...]:
+        return _with_containers(self.outputs, self.output_adapters)
 
     def fixes(self, name: str) -> bool:
         """Whether the model itself leaves the caller no choice of an input's type."""
@@ -72,6 +114,11 @@ class Interface:
     def own_state(self) -> tuple[str, ...]:
         """The state that the model has names for."""
         return tuple(name for name in self.state if name != CALL_COUNT)
+
+
+def _with_containers(tensors: Sequence[str], adapters: Mapping[str, Adapter]) -> tuple[str, ...]:
+    owners = {x: name for name, adapter in adapters.items() for x in adapter.tensors(name)}
+    return tuple(dict.fromkeys(owners.get(x, x) for x in tensors)) if owners else tuple(tensors)
 
 
 def with_examples(interface: Interface, shapes: Mapping[str, tuple[int | None, ...] | None]) -> Interface:

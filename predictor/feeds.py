@@ -15,7 +15,7 @@ from .arrays import as_tensor
 def named(interface: Interface, inputs: Any) -> Mapping[str, Any]:
     """A list of arrays, or one array, by the names of the model's inputs."""
     arrays: Sequence[Any] = inputs if isinstance(inputs, list | tuple) else [inputs]
-    names = interface.inputs
+    names = interface.input_names
     if len(arrays) != len(names):
         raise InputError(
             f"the model takes {len(names)} input{'s' * (len(names) != 1)} ({listing(names)}), but the call gives "
@@ -27,7 +27,7 @@ def named(interface: Interface, inputs: Any) -> Mapping[str, Any]:
 
 def given_names(interface: Interface, given: Iterable[str]) -> dict[str, str]:
     """The names that a call uses, by the model's own."""
-    known = {*interface.inputs, *interface.memories, *interface.defaults, *interface.unused}
+    known = {*interface.inputs, *interface.input_adapters, *interface.memories, *interface.defaults, *interface.unused}
     names: dict[str, str] = {}
     for name in given:
         full = full_name(name, known)
@@ -44,14 +44,19 @@ def checked_feeds(interface: Interface, given: Mapping[str, Any]) -> dict[str, n
     if unknown := [str(name) for name in extra if name not in interface.defaults and name not in interface.memories]:
         overrides = f" A call may also override: {listing(interface.defaults)}." if interface.defaults else ""
         raise InputError(
-            f"the model has no input named {listing(unknown)}. Its inputs are: {listing(interface.inputs)}.{overrides}"
+            f"the model has no input named {listing(unknown)}. Its inputs are: "
+            f"{listing(interface.input_names)}.{overrides}"
         )
-    if missing := [name for name in interface.inputs if name not in given]:
+    require_fed(interface, interface.inputs, given)
+    return {name: as_tensor(name, given[name]) for name in (*interface.inputs, *sorted(extra))}
+
+
+def require_fed(interface: Interface, names: Iterable[str], given: Mapping[str, Any]) -> None:
+    if missing := [name for name in names if name not in given]:
         may_be_weights = len(missing) > 1 and not interface.declared
         weights = "If these are weights, the init net is missing or belongs to another model."
         remedies: list[Remedy | str] = [FeedInputs(tuple(missing)), *[weights] * may_be_weights]
         raise InputError(f"the call does not feed {listing(missing)}, which the model reads", *remedies, blobs=missing)
-    return {name: as_tensor(name, given[name]) for name in (*interface.inputs, *sorted(extra))}
 
 
 class NamedOutputs(dict[str, np.ndarray]):

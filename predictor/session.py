@@ -12,6 +12,7 @@ from ..ops.process.locks import Lock
 from ..opt import Observer as PassObserver
 from ..proto.base.errors import InputError, out_of_memory, within_memory
 from ..proto.base.wording import listing
+from .adapting import adapted_outputs, plain_inputs
 from .config import PredictorConfig
 from .feeds import NamedOutputs, checked_feeds, given_names, named
 from .observing import StepObserver
@@ -36,15 +37,17 @@ class Session:
         self._interface = interface = plans.config.net.interface
         self._state = State(interface.state)
         self._turn = Lock()
+        self._is_simple = not (interface.state or interface.input_adapters or interface.output_adapters)
+        self._output_names = interface.output_names
         self._by_name: Any = NamedOutputs if any(":" in name for name in interface.outputs) else dict
 
     @property
     def input_names(self) -> list[str]:
-        return list(self._interface.inputs)
+        return list(self._interface.input_names)
 
     @property
     def output_names(self) -> list[str]:
-        return list(self._interface.outputs)
+        return list(self._output_names)
 
     @property
     def plans_made(self) -> int:
@@ -61,8 +64,12 @@ class Session:
         """A dict gives a dict. A list, or one array, in the order of `input_names` gives a list."""
         is_named, interface = type(inputs) is dict or isinstance(inputs, Mapping), self._interface
         given: Any = inputs if is_named else named(interface, inputs)
-        outputs = self._run_in_turn(given) if interface.state else self._run(given)
-        return self._by_name(zip(interface.outputs, outputs)) if is_named else outputs  # noqa: B905 (it costs 0.2 µs)
+        outputs = self._run(given) if self._is_simple else adapted_outputs(interface, self._plainly(given))
+        return self._by_name(zip(self._output_names, outputs)) if is_named else outputs  # noqa: B905 (it costs 0.2 µs)
+
+    def tensors(self, inputs: Inputs) -> dict[str, np.ndarray]:
+        """A call whose results stay the tensors that the graph gives, such as the scores of a ZipMap."""
+        return self._by_name(zip(self._interface.outputs, self._plainly(self._by_names(inputs)), strict=True))
 
     def submit(self, inputs: Inputs) -> "Future[Any]":
         """Queue a call on this session's own thread. asyncio can await the future as it is."""
@@ -77,9 +84,9 @@ class Session:
         given = snapshot(inputs)
 
         def call(observer: StepObserver) -> Any:
-            outputs = self.observe(given, observer)
+            outputs = adapted_outputs(self._interface, self.observe(given, observer))
             is_named = isinstance(given, Mapping)
-            return self._by_name(zip(self._interface.outputs, outputs, strict=True)) if is_named else outputs
+            return self._by_name(zip(self._output_names, outputs, strict=True)) if is_named else outputs
 
         return SteppedCall(call)
 
@@ -99,15 +106,19 @@ class Session:
             return (variant if observer is None else current.variants.made_afresh(feeds, observer)).graph
 
     def observe(self, inputs: Inputs, observer: StepObserver) -> list[np.ndarray]:
-        """Make a call one step at a time, handing each to `observer`."""
-        return (self._run_in_turn if self._interface.state else self._run)(self._by_names(inputs), observer)
+        """Make a call one step at a time, handing each to `observer`. The results are those of `tensors`."""
+        return self._plainly(self._by_names(inputs), observer)
 
     def reset(self) -> None:
         """Forget memories and other state, so that the next call is like the first."""
         with self._turn:
             self._state = State(self._interface.state)
 
-    def _run_in_turn(self, given: Mapping[str, Any], observer: StepObserver | None = None) -> list[np.ndarray]:
+    def _plainly(self, given: Mapping[str, Any], observer: StepObserver | None = None) -> list[np.ndarray]:
+        if self._interface.input_adapters:
+            given = plain_inputs(self._interface, given)
+        if not self._interface.state:
+            return self._run(given, observer)
         with self._turn:
             return self._run(given, observer, self._state)
 
@@ -175,7 +186,7 @@ class Session:
         """What a call would run on now. The state is a copy, so that a call under way may go on."""
         current = self._plans.current()
         held = copy.copy(self._state).arrays(current.variants.weights)
-        return current, self._feeds(current, self._by_names(inputs), held)
+        return current, self._feeds(current, plain_inputs(self._interface, self._by_names(inputs)), held)
 
     def __getstate__(self) -> tuple[PredictorConfig, State]:
         return self.config, self._state

@@ -15,6 +15,7 @@ from ..model import CALL_COUNT, Interface, Model, Net, Outline, Written, full_na
 from ..process.weight_file import Keep
 from ..wording import describe_uses
 from . import operators  # noqa: F401  (fills the table)
+from .declared import adapter_of, declared_tensors, output_adapters, tensor_names
 from .net import OnnxNet
 from .parsed_graph import ParsedGraph
 from .reading import read
@@ -63,7 +64,18 @@ class OnnxModel(Model):
         ]
         is_seeded = any("seed" in call.arguments and "." not in call.operator for call in parsed.all_calls())
         state = (CALL_COUNT,) if is_seeded else ()
-        interface = Interface(tuple(inputs), tuple(chosen), tuple(defaults), state, tuple(unused), contents.declared)
+        taken = {name: adapter for name in inputs if (adapter := adapter_of(contents.declared[name]))}
+        given = output_adapters(chosen, parsed.calls, contents.declared)
+        interface = Interface(
+            tensor_names(inputs, taken),
+            tensor_names(chosen, given),
+            tuple(defaults),
+            state,
+            tuple(unused),
+            contents.declared | declared_tensors(given | taken, contents.declared),
+            input_adapters=taken,
+            output_adapters=given,
+        )
         return OnnxNet(parsed, interface, contents.metadata)
 
     def _requested(self, names: Sequence[str]) -> list[str]:
@@ -91,9 +103,9 @@ class OnnxModel(Model):
                 ChooseOutputs("run only a part of the model that does without them"),
             )
         for name in inputs:
-            dtype = self._contents.declared[name].dtype
-            if name in self._contents.not_tensors or not (dtype is None or dtype in COMPUTABLE):
-                kind = "no dense tensor" if dtype is None else dtype.name
+            declared = self._contents.declared[name]
+            if (declared.containers and not adapter_of(declared)) or declared.dtype not in {None, *COMPUTABLE}:
+                kind = declared.type_text if declared.containers else declared.dtype
                 raise UnsupportedError(f"input '{name}' is {kind}, which recaffe does not take.", place=self._label)
 
     def _check_links(self, missing: Mapping[str, Origin | None]) -> None:

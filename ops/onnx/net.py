@@ -13,7 +13,8 @@ from ..ir.builder import Builder
 from ..ir.graph import NodeError, Origin, Value, constant
 from ..ir.schema import OpError, UndeterminedError, require
 from ..ir.types import FLOAT16, FLOAT32, INT64
-from ..model import Interface, Net, count_call
+from ..model import Declared, Interface, Net, count_call
+from .containers import from_tensors, to_tensors
 from .operators.common import cast, widened
 from .parsed_graph import Call, GraphParser, ParsedGraph
 from .schemas import definition
@@ -30,7 +31,13 @@ class OnnxNet(Net):
 
     def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
         state = count_call(builder, blobs)
-        outputs = dict(zip(self._parsed.outputs, _run(builder, self._parsed, blobs, None, []), strict=True))
+        interface, scope = self.interface, dict[str, Any](blobs)
+        for name, adapter in interface.input_adapters.items():
+            scope[name] = from_tensors(builder, adapter, [blobs[x] for x in adapter.tensors(name)])
+        outputs = dict(zip(self._parsed.outputs, _run(builder, self._parsed, scope, None, []), strict=True))
+        for name, adapter in interface.output_adapters.items():
+            tensors = to_tensors(builder, adapter, outputs.pop(name), interface.declared.get(name, Declared()))
+            outputs.update(zip(adapter.tensors(name), tensors, strict=True))
         if others := [name for name, value in outputs.items() if not isinstance(value, Value)]:
             raise UnsupportedError(f"the output {listing(others)} is a sequence or an optional, and not a tensor")
         return outputs | state

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from onnx import ModelProto, TypeProto, ValueInfoProto, defs
+from onnx import ModelProto, defs
 
 from ...proto.base.errors import ModelError, UnsupportedError
 from ...proto.base.wording import FETCH_AGAIN
@@ -12,10 +12,10 @@ from ...proto.wire import PARSE_ERRORS
 from ..constants import Constant
 from ..model import Declared
 from ..process.weight_file import Keep
+from .declared import declared_type
 from .functions import all_nodes, inlined
 from .parsed_graph import Call, GraphParser, saved_initializers
 from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged, standard_opset
-from .tensors import dtype_of
 
 OLDEST_OPSET = 6
 DESCRIBING_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
@@ -29,7 +29,6 @@ class Contents(NamedTuple):
     weights: dict[str, Constant]
     calls: list[Call]
     declared: dict[str, Declared]
-    not_tensors: list[str]
     metadata: dict[str, str]
 
 
@@ -55,8 +54,7 @@ def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
         initializers,
         weights,
         decoder.calls(graph, {*inputs, *given}),
-        {info.name: _declared(info) for info in ends},
-        [info.name for info in graph.input if _tensor_type(info) is None],
+        {info.name: declared_type(info.type) for info in ends},
         metadata_of(model),
     )
 
@@ -86,22 +84,6 @@ def _opset(model: ModelProto) -> int:
             "Convert it with onnx.version_converter.",
         )
     return max(opset, OLDEST_OPSET)
-
-
-def _tensor_type(info: ValueInfoProto) -> TypeProto.Tensor | None:
-    type_ = info.type.optional_type.elem_type if info.type.HasField("optional_type") else info.type
-    return type_.tensor_type if type_.WhichOneof("value") in ("tensor_type", None) else None
-
-
-def _declared(info: ValueInfoProto) -> Declared:
-    tensor = _tensor_type(info)
-    if tensor is None:
-        return Declared()
-    dtype = dtype_of(tensor.elem_type) if tensor.elem_type else None
-    if not tensor.HasField("shape"):
-        return Declared(dtype)
-    # Some exporters write 0 or -1 for a size that is open.
-    return Declared(dtype, tuple(d.dim_value if d.dim_value > 0 else d.dim_param or None for d in tensor.shape.dim))
 
 
 def metadata_of(model: ModelProto) -> dict[str, str]:

@@ -97,7 +97,7 @@ class ExampleOptions(InputOptions):
         return arrays
 
     def series(self, config: PredictorConfig) -> VaryingInputs:
-        names = config.net.interface.inputs
+        names = config.net.interface.input_names
         given = self.read(config).arrays
         if twice := [shape.name for shape in self.shapes or () if full_name(shape.name, names) in given]:
             raise InputError(f"input {twice[0]!r} has both -i and --shape; give one of them")

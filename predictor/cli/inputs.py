@@ -4,13 +4,14 @@ import io
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
 from ...ops.model import Interface, full_name
 from ...proto.base.errors import InputError
 from ...proto.base.wording import listing
+from ..adapting import input_tensors
 from ..tools.array_files import NPY_MAGIC, NPZ_MAGIC, read_arrays
 from ..tools.pictures import PictureFormat, as_declared, read_picture
 
@@ -41,11 +42,13 @@ def read_inputs(files: Sequence[InputFile], interface: Interface, pictures: Pict
     for file in files:
         content, is_picture = _read(file.path, pictures)
         has_pictures |= is_picture
-        for spelled, array in _assign(content, file, interface.inputs).items():
-            name = full_name(spelled, interface.inputs)
-            if name in arrays:
+        for name, given in _by_input(content, file, interface).items():
+            tensors = input_tensors(
+                interface, name, as_declared(given, interface.declared.get(name)) if is_picture else given
+            )
+            if not arrays.keys().isdisjoint(tensors):
                 raise InputError(f"input {name!r} is given twice")
-            arrays[name] = as_declared(array, interface.declared.get(name)) if is_picture else array
+            arrays.update(tensors)
     if not has_pictures:
         pictures.require_default()
     return Given(arrays, has_pictures)
@@ -70,6 +73,23 @@ def _arrays(path: Path, stream: BinaryIO) -> np.ndarray | dict[str, np.ndarray]:
         return read_arrays(stream)
     except Exception as error:  # numpy passes on whatever zipfile, its codecs and the header's parser raise
         raise InputError(f"{path} is truncated, damaged or not made of plain arrays: {error}") from None
+
+
+def _by_input(content: np.ndarray | Mapping[str, np.ndarray], file: InputFile, interface: Interface) -> dict[str, Any]:
+    """A sequence is all arrays of an .npz file, or the rows of one array. A map is an .npz file of single values."""
+    names = interface.input_names
+    name = full_name(file.name, names) if file.name else names[0] if len(names) == 1 else ""
+    form = interface.input_adapters[name].form if name in interface.input_adapters else None
+    if form == "sequence":
+        return {name: list(content.values() if isinstance(content, Mapping) else np.atleast_1d(content))}
+    if form == "map" and isinstance(content, Mapping):
+        has_numbers = "map(int64," in interface.declared[name].containers
+        return {
+            name: {
+                int(key) if has_numbers and key.removeprefix("-").isdecimal() else key: x for key, x in content.items()
+            }
+        }
+    return {full_name(spelled, names): x for spelled, x in _assign(content, file, names).items()}
 
 
 def _assign(

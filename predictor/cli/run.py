@@ -7,9 +7,12 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from ...ops.adapters import Adapter
+from ...ops.model import Interface
 from ...proto.base.destinations import FileKind, check_destination, marked_by
 from ...proto.base.errors import InputError
 from .. import Predictor
+from ..adapting import adapted_outputs
 from .classes import class_scores, read_labels
 from .groups import InputOptions, ModelOptions
 from .outputs import save_outputs
@@ -35,14 +38,29 @@ def run(
     if destination:
         check_destination(destination, _NPZ, inputs.paths())
     with compile_progress():
-        outputs = _call(model.predictor(), inputs)
+        predictor = model.predictor()
+        interface = predictor.config.net.interface
+        outputs = _as_arrays(interface, _call(predictor, inputs))
 
     ranked = class_scores(outputs, labels) if top else {}
     if destination:
         save_outputs(destination, outputs)
     print_shapes(outputs)
     for name, scores in ranked.items():
-        print_top_classes(name, scores, labels, top)
+        own = interface.output_adapters[name].labels if name in interface.output_adapters else ()
+        print_top_classes(name, scores, labels or list(map(str, own)), top)
+
+
+def _as_arrays(interface: Interface, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A sequence's members are numbered, an empty optional is left out, and a ZipMap's scores stay a matrix."""
+    arrays = {}
+    for name, result in zip(interface.output_names, adapted_outputs(interface, list(tensors.values())), strict=True):
+        adapter = interface.output_adapters.get(name, Adapter("tensor"))
+        if result is not None and adapter.form == "sequence":
+            arrays.update({f"{name}[{at}]": member for at, member in enumerate(result)})
+        elif result is not None:
+            arrays.update({x: tensors[x] for x in Adapter(adapter.form).tensors(name)})
+    return arrays
 
 
 def _call(predictor: Predictor, inputs: InputOptions) -> dict[str, np.ndarray]:
@@ -51,7 +69,7 @@ def _call(predictor: Predictor, inputs: InputOptions) -> dict[str, np.ndarray]:
         raise InputError(f"the model needs its inputs: {' '.join(needed)}")
     given = inputs.read(predictor.config)
     try:
-        return predictor(given.arrays)
+        return predictor.tensors(given.arrays)
     except InputError as error:
         if given.has_pictures:
             raise error.amended("A picture's shape is set by --size, --grey and --nhwc.") from None

@@ -9,6 +9,7 @@ from ...ops.ir.graph import Graph, NodeError, Value, constant
 from ...ops.model import Interface
 from ...ops.process.locks import Lock
 from ...proto.base.errors import InputError, RecaffeError
+from ..adapting import plain_inputs
 from ..bounded_cache import BoundedCache
 from ..feeds import checked_feeds
 from ..predictor import Predictor
@@ -34,7 +35,7 @@ class Prover:
 
         Where the model fixes its batch size, that is the result that the row gets in any place of any batch.
         """
-        feeds = checked_feeds(self._interface, batch)
+        feeds = checked_feeds(self._interface, plain_inputs(self._interface, batch))
         counts = {x.shape[:1] for x in feeds.values()}
         if counts == {(1,)}:
             return None

@@ -58,7 +58,7 @@ def compare(
     """
     if baseline is None:
         baseline = stand_in(predictor, optimization=0, device="reference", precision="float32")
-    if len(predictor.output_names) != len(baseline.output_names):
+    if len(predictor.config.net.interface.outputs) != len(baseline.config.net.interface.outputs):
         raise InputError(f"the outputs {predictor.output_names} cannot be paired with {baseline.output_names}")
     if tolerance is None:
         tolerance = max(TOLERANCES[each.config.precision] for each in (predictor, baseline))
@@ -86,7 +86,7 @@ def compare(
         steps_run += 1
 
     actual = stand_in(predictor).observe(inputs, observer)
-    for name, y, wanted in zip(predictor.output_names, actual, expected, strict=True):
+    for name, y, wanted in zip(predictor.config.net.interface.outputs, actual, expected, strict=True):
         type_ = TensorType.of(y)
         results.append(Difference(None, "output", "", "", name, str(type_), _error(y, wanted, rounded)))
     return _concluded(results, tolerance)

@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...ops.adapters import Adapter
 from ...ops.ir.schema import OpError, require_room
 from ...ops.ir.types import FLOAT32, STRING, TensorType
 from ...ops.model import Declared, full_name
 from ...proto.base.errors import InputError
 from ...proto.base.remedies import GiveExample
 from ...proto.base.wording import listing
+from ..adapting import input_tensors
 from ..config import PredictorConfig
 
 OPEN_SIZE = 64
@@ -31,26 +33,34 @@ def example_inputs(
     """An array for each input but those in `without`: seeded noise from 0 to 1 for floats, and ones for the rest.
 
     A shape or dtype that is not given is the declared one. A dtype that is not declared either is float32. An axis
-    that is declared under the same name as one in `shapes` gets its size.
+    that is declared under the same name as one in `shapes` gets its size. A sequence gets one member and a map
+    none, and both come as their plain tensors.
     """
-    names = config.net.interface.inputs
+    interface = config.net.interface
+    names = interface.input_names
     shapes = {full_name(name, names): shape for name, shape in (shapes or {}).items()}
     dtypes = {full_name(name, names): dtype for name, dtype in (dtypes or {}).items()}
     if unknown := [name for name in (*shapes, *dtypes) if name not in names]:
         raise InputError(f"the model has no input named {unknown[0]!r}. Its inputs are: {listing(names)}.")
+    forms = {name: interface.input_adapters.get(name, Adapter("tensor")) for name in names}
     given = {full_name(name, names) for name in without}
-    wanted = {name: config.declared.get(name, Declared()) for name in names if name not in given}
-    if missing := [name for name, declared in wanted.items() if name not in shapes and declared.shape is None]:
-        raise UnknownShapeError(f"the model does not declare the shape of {listing(missing)}", GiveExample(missing[0]))
-    random, named = np.random.default_rng(0), _named_sizes(config.declared, shapes)
-    return {
-        name: _filled(
-            shapes[name] if name in shapes else _closed(declared, named),
-            np.dtype(dtypes.get(name, FLOAT32 if declared.dtype is None else declared.dtype)),
-            random,
-        )
-        for name, declared in wanted.items()
+    wanted = {
+        name: config.declared.get(name, Declared())
+        for name in names
+        if given.isdisjoint([name, *forms[name].tensors(name)])
     }
+    if missing := [
+        name
+        for name, declared in wanted.items()
+        if name not in shapes and declared.shape is None and forms[name].form != "map"
+    ]:
+        raise UnknownShapeError(f"the model does not declare the shape of {listing(missing)}", GiveExample(missing[0]))
+    random, named, arrays = np.random.default_rng(0), _named_sizes(config.declared, shapes), {}
+    for name, declared in wanted.items():
+        dtype = np.dtype(dtypes.get(name, FLOAT32 if declared.dtype is None else declared.dtype))
+        array = _filled(shapes[name] if name in shapes else _closed(declared, named), dtype, random)
+        arrays.update(input_tensors(interface, name, {"sequence": [array], "map": {}}.get(forms[name].form, array)))
+    return arrays
 
 
 def _named_sizes(declared: Mapping[str, Declared], shapes: Mapping[str, Sequence[int]]) -> dict[str | None, int]:

@@ -10,6 +10,7 @@ from ...ops.ir.graph import Graph, NodeError, Origin, Value, constant
 from ...ops.ir.types import MAX_CONTENT, TensorType
 from ...opt import Event, Rewrite
 from ...proto.base.errors import InputError
+from ..adapting import plain_inputs
 from ..config import PredictorConfig
 from ..feeds import checked_feeds
 from ..planning.course import Course
@@ -20,7 +21,8 @@ from ..predictor import Predictor
 def as_written(config: PredictorConfig, inputs: Mapping[str, np.ndarray]) -> tuple[Graph, dict[Value, TensorType]]:
     """The unoptimized graph, and the type of each value. Nothing runs, so sizes that depend on data stay open."""
     graph = Predictor(replace(config, optimization=0, device="reference")).graph(inputs)
-    feeds, sources = checked_feeds(config.net.interface, inputs), Course(graph).sizing
+    interface = config.net.interface
+    feeds, sources = checked_feeds(interface, plain_inputs(interface, inputs)), Course(graph).sizing
     sized = {}
     for x in graph.inputs:
         array = feeds[x.name] if x.name in feeds else config.workspace.get(x.name)

@@ -124,6 +124,8 @@ def inspect(
 
 def _declared(names: Sequence[str], declared: Mapping[str, Declared]) -> dict[str, str]:
     def text(known: Declared) -> str:
+        if known.containers:
+            return known.type_text
         dtype = "" if known.dtype is None else "string" if known.dtype == STRING else known.dtype.name
         return dtype + ("" if known.shape is None else known.shape_text) or "not declared"
 
@@ -154,8 +156,8 @@ def _oddities(outline: Outline, weights: Sequence[str]) -> Iterator[str]:
 
 def _add_interface(result: Inspection, config: PredictorConfig) -> None:
     interface = config.net.interface
-    result.inputs = _declared(interface.inputs, interface.declared)
-    result.outputs = _declared(interface.outputs, interface.declared)
+    result.inputs = _declared(interface.input_names, interface.declared)
+    result.outputs = _declared(interface.output_names, interface.declared)
     result.parameters, result.parameter_bytes = _count([config.workspace[name] for name in interface.defaults])
     result.metadata = config.metadata
     if placeholders := [name for name in interface.inputs if name in config.workspace]:
@@ -177,8 +179,10 @@ def _add_blobs(result: Inspection, config: PredictorConfig, examples: Arrays) ->
     result.blobs += [BlobRow(name, str(type_), str(origin or "")) for (name, origin), type_ in written.items() if name]
     result.blobs += [BlobRow(name, str(TensorType.of(config.workspace[name])), "weight") for name in interface.defaults]
     result.inputs |= {x.name: str(types[x]) for x in graph.inputs if x.name in result.inputs}
-    result.outputs = {
-        name: str(types.get(y, y.type)) for name, y in zip(interface.outputs, graph.outputs, strict=False)
+    result.outputs |= {
+        name: str(types.get(y, y.type))
+        for name, y in zip(interface.outputs, graph.outputs, strict=False)
+        if name in result.outputs and name not in interface.output_adapters
     }
 
 

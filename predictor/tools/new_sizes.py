@@ -9,6 +9,7 @@ import numpy as np
 
 from ...ops.model import Declared
 from ...proto.base.errors import RecaffeError
+from ..adapting import plain_inputs
 from ..feeds import checked_feeds, named
 from ..predictor import Predictor
 from ..session import Inputs
@@ -48,8 +49,9 @@ class NewSizes:
 def time_new_sizes(predictor: Predictor, inputs: Inputs) -> NewSizes:
     """Cut or repeat the inputs along the last open axis on which the model accepts that."""
     interface = predictor.config.net.interface
-    arrays = checked_feeds(interface, inputs if isinstance(inputs, Mapping) else named(interface, inputs))
-    groups = _open_axes({name: arrays[name] for name in interface.inputs}, interface.declared)
+    given = inputs if isinstance(inputs, Mapping) else named(interface, inputs)
+    arrays = checked_feeds(interface, plain_inputs(interface, given))
+    groups = _open_axes({name: arrays[name] for name in interface.input_names if name in arrays}, interface.declared)
     if not groups:
         is_fixed = all(None not in (interface.declared.get(name, Declared()).sizes or ()) for name in interface.inputs)
         return NewSizes([], is_fixed, [])

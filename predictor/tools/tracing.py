@@ -8,6 +8,7 @@ import numpy as np
 from ...ops.backend import Run, Step, Storage
 from ...ops.ir.types import TensorType
 from ...proto.base.errors import InputError
+from ..adapting import plain_inputs
 from ..predictor import Predictor
 from ..session import Inputs
 from .step_details import details, stand_in
@@ -60,7 +61,8 @@ class TracedCall:
 def trace(predictor: Predictor, inputs: Inputs) -> TracedCall:
     given = inputs if isinstance(inputs, Mapping | list | tuple) else [inputs]
     named = given.items() if isinstance(given, Mapping) else zip(predictor.input_names, given, strict=False)
-    result = TracedCall([_summary(name, np.asarray(x)) for name, x in named])
+    tensors = plain_inputs(predictor.config.net.interface, dict(named))
+    result = TracedCall([_summary(name, np.asarray(x)) for name, x in tensors.items()])
 
     def observer(step: Step, run: Run, storage: Storage) -> None:
         node = step.node

@@ -55,7 +55,7 @@ def score(
     key: a Parquet column to carry over to the results.
     ray: the address of a Ray cluster, or "local" to start one.
     """
-    folder, names = Path(output).absolute(), config.net.interface.inputs
+    folder, names = Path(output).absolute(), config.net.interface.input_names
     columns = {full_name(name, names): chosen for name, chosen in (columns or {}).items()}
     _check_arguments(names, batch_size, columns)
     _check_folder(folder)

@@ -106,7 +106,7 @@ class Scorer:
 
     def call(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         self._predictor.reset()  # a row's result must not depend on which worker met which rows before
-        outputs, count = self._predictor(self.padded(arrays)), len(next(iter(arrays.values())))
+        outputs, count = self._predictor.tensors(self.padded(arrays)), len(next(iter(arrays.values())))
         return {name: y[:count] if y.shape[:1] == (self.fixed_size,) else y for name, y in outputs.items()}
 
     def padded(self, arrays: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:

@@ -61,7 +61,7 @@ class Report:
 
 
 def report(predictor: Predictor, inputs: Mapping[str, np.ndarray], *, title: str = "model", runs: int = 10) -> Report:
-    predictor, names = stand_in(predictor), predictor.output_names
+    predictor, names = stand_in(predictor), predictor.config.net.interface.outputs
     graph, types = as_written(predictor.config, inputs)
     events: list[Event] = []
     course = Course(predictor.graph(inputs, events.append))
