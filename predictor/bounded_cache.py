@@ -29,5 +29,8 @@ class BoundedCache(Generic[Item]):
                 self._items.popitem(last=False)
             return item
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._items
+
     def __len__(self) -> int:
         return len(self._items)

@@ -12,6 +12,7 @@ from ..ops.ir.graph import Graph, Node, NodeError, Value
 from ..ops.ir.schema import OpError, require, require_room
 from ..ops.ir.types import TensorType
 from ..ops.process.cancelling import end_if_cancelled
+from ..ops.process.postponing import PostponedError, postpone_if_hurried
 from .observing import Observed, StepObserver, observe_unsized
 from .planning import Course, Plan, trace_stage
 from .planning.placement import first_to_accept
@@ -53,7 +54,7 @@ class Executor:
                 position = self._advance(machine, position, observer)
                 position = position if observer else machine.hurry(position)
             results = machine.results()
-        except NodeError:  # after anything else, such as Ctrl-C, the machine may be half changed
+        except (NodeError, PostponedError):  # after anything else, such as Ctrl-C, the machine may be half changed
             self._engine.take_back(seat, machine)
             raise
         self._engine.take_back(seat, machine)
@@ -107,6 +108,7 @@ class Executor:
             plans = self._plans.get(position)
             if plans and (frame := machine.serving(position, list(plans))):
                 return plans[frame.executable], frame
+            postpone_if_hurried()
             with self._engine.preparing:
                 if self._plans.get(position) is plans and position not in self._unsized:
                     self._plan(machine, position)

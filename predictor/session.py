@@ -114,6 +114,12 @@ class Session:
         with self._turn:
             self._state = State(self._interface.state)
 
+    def branch(self) -> "Session":
+        """A session that goes on from this one's present state, and leaves this one as it is."""
+        session = Session(self._plans)
+        session._state = copy.copy(self._state)
+        return session
+
     def _plainly(self, given: Mapping[str, Any], observer: StepObserver | None = None) -> list[np.ndarray]:
         if self._interface.input_adapters:
             given = plain_inputs(self._interface, given)

@@ -8,6 +8,7 @@ import numpy as np
 from ...ops.ir.graph import Graph, NodeError, Value, constant
 from ...ops.model import Interface
 from ...ops.process.locks import Lock
+from ...ops.process.postponing import postpone_if_hurried
 from ...proto.base.errors import InputError, RecaffeError
 from ..adapting import plain_inputs
 from ..bounded_cache import BoundedCache
@@ -43,6 +44,8 @@ class Prover:
             return Doubt("the inputs do not hold one number of rows")
         ((count,),) = counts
         key = tuple((name, x.shape, x.dtype) for name, x in feeds.items())
+        if key not in self._proofs:
+            postpone_if_hurried()
         found = self._proofs.get(key, lambda: self._prove(feeds, count))
         return found if isinstance(found, Doubt) else found.doubt(list(feeds.values()))
 

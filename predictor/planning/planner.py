@@ -15,8 +15,7 @@ from ...ops.ir.tracing import most, pinned, word
 from ...ops.ir.twins import Twins
 from ...ops.ir.types import STRING
 from ...ops.ports import Port, Ports, Spot
-from ...proto.base.errors import DeviceError
-from ...proto.base.limits import ARENA_BYTES
+from ...proto.base.limits import require_arena
 from ..runtime import Executable
 from .fences import set_fences
 from .layout import Layout
@@ -49,8 +48,8 @@ def make_plan(stage: Stage, backends: Sequence[Backend], pack: Pack = pack) -> P
     alignments = {HOST: CACHE_LINE} | {step.backend.memory: step.backend.alignment for step in layout.steps}
     sizes = _packed(layout, alignments, pack)
     with_scratch = sizes | {HOST: pack([scratch], CACHE_LINE, round_up(sizes[HOST], CACHE_LINE))}
-    _require_room("model's tensors together take", sum(sizes.values()) + sum(y.type.nbytes for y in placement.outputs))
-    _require_room("scratch memory of the threads takes", scratch.nbytes)
+    require_arena(sum(sizes.values()) + sum(y.type.nbytes for y in placement.outputs))
+    require_arena(scratch.nbytes, "scratch memory of the threads takes")
     set_fences(layout.steps, layout.places, alignments)
 
     ports = Ports(layout.places)
@@ -77,11 +76,6 @@ def make_plan(stage: Stage, backends: Sequence[Backend], pack: Pack = pack) -> P
 
 def _offered(backends: Sequence[Backend], graph: Graph) -> list[Backend]:
     return [offered for backend in backends if (offered := backend.offer(graph))]
-
-
-def _require_room(what: str, nbytes: int) -> None:
-    if refusal := ARENA_BYTES.refusal(nbytes):
-        raise DeviceError(f"for inputs of these sizes, the {what} {refusal}.")
 
 
 def _for_these_sizes(graph: Graph) -> tuple[Graph, dict[Value, Value]]:

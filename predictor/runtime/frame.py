@@ -12,6 +12,7 @@ from ...ops.cpu.kernels.stages import HOLDS, PATCHED
 from ...ops.cpu.stages import native_program
 from ...ops.ir.size_program import holds
 from ...ops.ports import ArenaView
+from ...proto.base.limits import require_arena
 from .arena import Arena
 from .executable import Executable
 from .registers import Register, address_of, element_bits
@@ -83,6 +84,8 @@ class Frame:
     def run(self, stepper: Stepper | None = None, explain: Explain | None = None) -> None:
         """After `admits`. The results reach their registers only if it succeeds."""
         executable, memory = self.executable, self.memory
+        needed = [*executable.arena_sizes.values(), *(nbytes for _, nbytes in executable.results)]
+        require_arena(sum(map(memory.value, needed)))  # the guards may be those of a higher limit
         for name, nbytes in executable.arena_sizes.items():
             self.arena.reserve(name, memory.value(nbytes), executable.allocators.get(name, aligned_bytes))
         pairs = zip(executable.wiring.writings, executable.results, strict=True)

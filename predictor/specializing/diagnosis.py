@@ -1,20 +1,34 @@
 """Explain a refused call in the model's own terms, and find the change to its inputs that would mend it."""
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ...ops.ir.graph import NodeError
 from ...ops.model import Net
 from ...proto.base.errors import InputError, RecaffeError
-from ...proto.base.remedies import AddBatchAxes, Rearrange
+from ...proto.base.remedies import AddBatchAxes, Rearrange, Remedy
 from ..planning.shapes import with_sizes
 from .scrambling import check_not_scrambled
 from .specialize import Feeds, Weights, specialize
 
 MAX_SUSPECTS = 8
 """Inputs to try mending. Each try lowers the net again, and a model may have thousands."""
+
+_has_time: contextvars.ContextVar[Callable[[], bool]] = contextvars.ContextVar("has_time", default=lambda: True)
+
+
+@contextlib.contextmanager
+def mending_while(has_time: Callable[[], bool]) -> Iterator[None]:
+    """Within the block, this thread's errors go without a mending once `has_time` says no."""
+    token = _has_time.set(has_time)
+    try:
+        yield
+    finally:
+        _has_time.reset(token)
 
 
 def explained(error: NodeError | InputError, net: Net, weights: Weights, feeds: Feeds) -> RecaffeError:
@@ -27,13 +41,18 @@ def explained(error: NodeError | InputError, net: Net, weights: Weights, feeds: 
     if refusal is None:  # the shapes fit, so the fault is in the data
         return error.blamed_on(InputError) if isinstance(error, NodeError) else error
     if isinstance(refusal, InputError):
-        for name in sorted(feeds, key=lambda name: name not in refusal.blobs)[:MAX_SUSPECTS]:
-            for mended, remedy in _mendings(name, feeds[name]):
-                if _refusal(net, weights, {**feeds, name: mended}) is None:
-                    return refusal.amended(remedy)
-        if len(feeds) > 1 and _refusal(net, weights, {name: x[None] for name, x in feeds.items()}) is None:
-            return refusal.amended(AddBatchAxes())
+        for mended, remedy in _mended_calls(feeds, refusal):
+            if _has_time.get()() and _refusal(net, weights, mended) is None:
+                return refusal.amended(remedy)
     return refusal
+
+
+def _mended_calls(feeds: Feeds, refusal: InputError) -> Iterator[tuple[Feeds, Remedy]]:
+    for name in sorted(feeds, key=lambda name: name not in refusal.blobs)[:MAX_SUSPECTS]:
+        for mended, remedy in _mendings(name, feeds[name]):
+            yield {**feeds, name: mended}, remedy
+    if len(feeds) > 1:
+        yield {name: x[None] for name, x in feeds.items()}, AddBatchAxes()
 
 
 def _refusal(net: Net, weights: Weights, feeds: Feeds) -> RecaffeError | None:

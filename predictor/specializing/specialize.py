@@ -11,6 +11,7 @@ from ...ops.ir.graph import Graph
 from ...ops.ir.sizes import Size, Symbol
 from ...ops.ir.types import quantization_of
 from ...ops.model import Net
+from ...ops.process.postponing import postpone_if_hurried
 from .declarations import check_declared_shapes
 from .lowering import Assumptions, Feeds, Weights, lower
 
@@ -63,6 +64,7 @@ def specialize(
     guards_emptiness: shape rules may rely on an axis not being empty, where it is not in this call.
     """
     check_declared_shapes(net.interface, feeds)
+    postpone_if_hurried()
     outcome: Graph | Assumptions = Assumptions.first(net, weights, feeds, sized, guards_emptiness)
     while isinstance(outcome, Assumptions):
         assumed, outcome = outcome, lower(net, weights, feeds, outcome, cache)

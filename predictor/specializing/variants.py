@@ -6,6 +6,7 @@ from ...ops.constants import ConstantCache
 from ...ops.ir.graph import Graph
 from ...ops.model import Net
 from ...ops.process.locks import Lock
+from ...ops.process.postponing import postpone_if_hurried
 from ...opt import Observer, optimize, widen_float16
 from ..bounded_cache import BoundedCache
 from .declarations import check_declared_shapes
@@ -35,6 +36,7 @@ class Variants:
             self._accepted_shapes.get(shapes, lambda: self._scrambling(feeds))
         if variant := self._find(feeds):
             return variant
+        postpone_if_hurried()
         with self._making:
             if not (variant := self._find(feeds)):
                 variant = self.made_afresh(feeds)

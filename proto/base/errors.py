@@ -69,6 +69,10 @@ class DeviceError(RecaffeError):
     """A requested device is missing, full or lost."""
 
 
+class TooLargeError(DeviceError):
+    """A call would take more memory than a limit allows. None of it has been allocated."""
+
+
 class FallbackWarning(UserWarning):
     """The run goes on with the right answer, in a slower way than was asked for."""
 

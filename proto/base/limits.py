@@ -1,9 +1,15 @@
-"""How much a model may ask for. Each limit lies far above what real models need, and a variable changes it."""
+"""How much a model may ask for. Those limits that are in bytes follow the machine, and a variable changes each."""
 
+import contextlib
+import contextvars
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from .errors import InputError, ModelError
+from .errors import InputError, ModelError, TooLargeError
+from .resources import usable_memory
+
+_cap: contextvars.ContextVar[tuple[int, str] | None] = contextvars.ContextVar("cap", default=None)
 
 
 class Limit(NamedTuple):
@@ -22,21 +28,42 @@ class Limit(NamedTuple):
 
     def refusal(self, amount: int) -> str | None:
         """The end of a sentence such as "it takes...", if `amount` is too much."""
-        if amount <= self.value:
+        value, setting = self.value, self.variable
+        if self.unit == "bytes" and (cap := _cap.get()) and cap[0] < value:
+            value, setting = cap
+        if amount <= value:
             return None
-        return f"{self._shown(int(amount))}; the limit is {self._shown(self.value)} ({self.variable} changes it)"
+        return f"{self._shown(int(amount))}; the limit is {self._shown(value)} ({setting} changes it)"
 
     def check(self, amount: int, start: str) -> None:
         if refusal := self.refusal(amount):
             raise ModelError(f"{start} {refusal}")
 
     def _shown(self, amount: int) -> str:
-        return f"{amount >> 30:,} GiB" if self.unit == "bytes" and amount >= 2**34 else f"{amount:,} {self.unit}"
+        if self.unit == "bytes" and amount >= 2**30:
+            return f"{amount / 2**30:.1f} GiB" if amount < 2**37 else f"{amount >> 30:,} GiB"
+        return f"{amount:,} {self.unit}"
 
 
-TENSOR_BYTES = Limit("RECAFFE_MAX_TENSOR_BYTES", 2**35, "bytes")
-ARENA_BYTES = Limit("RECAFFE_MAX_ARENA_BYTES", 2**36, "bytes")
+MEMORY_BYTES = usable_memory()
+TENSOR_BYTES = Limit("RECAFFE_MAX_TENSOR_BYTES", MEMORY_BYTES, "bytes")
+ARENA_BYTES = Limit("RECAFFE_MAX_ARENA_BYTES", MEMORY_BYTES, "bytes")
 OPERATOR_COUNT = Limit("RECAFFE_MAX_OPERATORS", 1_000_000, "operators")
 NESTING = Limit("RECAFFE_MAX_NESTING", 24, "levels")
 MAX_RANK = 32
 """Not adjustable, since parts of numpy take no more."""
+
+
+@contextlib.contextmanager
+def bytes_capped(amount: int, setting: str) -> Iterator[None]:
+    """Lower the limits in bytes for this thread's calls within the block. A refusal names the `setting`."""
+    token = _cap.set((amount, setting))
+    try:
+        yield
+    finally:
+        _cap.reset(token)
+
+
+def require_arena(nbytes: int, what: str = "model's tensors together take") -> None:
+    if refusal := ARENA_BYTES.refusal(nbytes):
+        raise TooLargeError(f"for inputs of these sizes, the {what} {refusal}.")

@@ -10,6 +10,8 @@ from onnx import TensorProto, helper, parser
 from recaffe.predictor import DeviceError, InputError, ModelError, RecaffeError, load
 from recaffe.predictor.instruments import Instruments, instrumented
 from recaffe.predictor.runtime import Frame
+from recaffe.proto.base.limits import ARENA_BYTES, TENSOR_BYTES, bytes_capped
+from recaffe.proto.base.resources import usable_memory
 
 IMAGE, WEIGHT, MILLION = np.ones((1, 1, 2, 2), "f4"), np.ones((1, 1, 2, 2), "f4"), 2**20
 
@@ -158,3 +160,30 @@ def test_free_and_print_change_no_result():
     steps = operator("Add", ["x", "w"], "y"), operator("Print", "y", []), operator("Free", "w", "w")
     predictor = load(init_net(w=WEIGHT), net(*steps), device="reference")
     assert [predictor({"x": IMAGE})["y"].sum() for _ in range(2)] == [8, 8]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/pod/job", {"pod/memory.max": "5000", "pod/job/memory.max": "max"}, 5000),
+        ("4:memory:/host/id\n2:cpu:/", {"memory/memory.limit_in_bytes": "7000", "cpu/memory.max": "1"}, 7000),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": "9223372036854771712"}, None),
+    ],
+)
+def test_the_memory_is_the_containers_or_else_the_machines(membership, files, expected, tmp_path):
+    groups = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": membership, **groups}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    machines = usable_memory(tmp_path / "no groups")
+    assert usable_memory(tmp_path) == (expected or machines)
+    assert 2**28 < ARENA_BYTES.default == TENSOR_BYTES.default == usable_memory() <= machines < 2**48
+
+
+def test_a_cap_holds_for_plans_that_were_made_without_it():
+    predictor = load(net(operator("Relu", "x", "y"), outputs="y"), device="reference")
+    x = np.ones(1000, np.float32)
+    predictor(x)
+    with bytes_capped(3000, "the cap"), pytest.raises(DeviceError, match=r"3,000 bytes \(the cap changes it"):
+        predictor(x)
+    assert predictor(x)[0].sum() == 1000
