@@ -76,11 +76,13 @@ def region_align(
     samples: int,
     aligned: bool,
     rotated: bool = False,
+    takes_maxima: bool = False,
     channels_last: bool = False,
 ) -> np.ndarray:
     """RoIAlign: each bin's mean over `samples` squared interpolated points, or if that is 0, about one to a cell.
 
     Unless `aligned`, there is no half-pixel shift, and a region is at least one cell wide and high.
+    With `takes_maxima`, a bin is the largest weighted cell of any of its points, as ONNX has it.
     """
     x = to_channels_last(x, channels_last)
     y = np.zeros((len(regions), bins.rows, bins.columns, x.shape[3]), x.dtype)
@@ -93,10 +95,14 @@ def region_align(
         points = across[None, :, None, :] + 1j * down[:, None, :, None]
         if rotated:
             points = (points - (width + 1j * height) / 2) * np.exp(-1j * math.radians(box[4]))
+        pooled[...] = -np.inf if takes_maxima and points.size else 0
         for rows, row_weights in _neighbours(points.imag + box[1], x.shape[1]):
             for columns, column_weights in _neighbours(points.real + box[0], x.shape[2]):
-                weights = row_weights * column_weights / max(points[0, 0].size, 1)
-                pooled += np.einsum("ijab,ijabc->ijc", weights, x[image, rows, columns])
+                weights, cells = row_weights * column_weights, x[image, rows, columns]
+                if takes_maxima:
+                    np.maximum(pooled, (weights[..., None] * cells).max((2, 3), initial=-np.inf), out=pooled)
+                else:
+                    pooled += np.einsum("ijab,ijabc->ijc", weights / max(points[0, 0].size, 1), cells)
     return from_channels_last(y, channels_last)
 
 

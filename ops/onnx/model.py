@@ -16,6 +16,7 @@ from ..process.weight_file import Keep
 from ..wording import describe_uses
 from . import operators  # noqa: F401  (fills the table)
 from .declared import adapter_of, declared_tensors, output_adapters, tensor_names
+from .left_out import remedies_for
 from .net import OnnxNet
 from .parsed_graph import ParsedGraph
 from .reading import read
@@ -100,6 +101,7 @@ class OnnxModel(Model):
             lines = "".join(f"\n  {describe_uses(form, users, OPERATORS)}" for form, users in uses.items())
             raise UnsupportedError(
                 f"{self._label} needs operators that recaffe does not run:{lines}",
+                *remedies_for(uses),
                 ChooseOutputs("run only a part of the model that does without them"),
             )
         for name in inputs:

@@ -113,7 +113,7 @@ class GraphParser(NamedTuple):
         call = Call(name, origin, tuple(node.input), tuple(node.output))
         entry, schema = OPERATORS.get(name), find_schema(name, self.opset)
         with located(str(origin)):
-            if schema is None and (entry is None or find_schema(name, _ANY_OPSET)):
+            if schema is None and (entry is None or (find_schema(name, _ANY_OPSET) and not entry.predates_standard)):
                 too_new = f", which opset {self.opset} does not have" if find_schema(name, _ANY_OPSET) else ""
                 return call._replace(unsupported=(name or "an operator without a type") + too_new)
             attributes = node.attribute if schema is None else checked_attributes(node, schema)
@@ -134,7 +134,7 @@ class GraphParser(NamedTuple):
             if form := entry.unknown_form(call.inputs, values):
                 return call._replace(unsupported=f"{call.operator} {form}")
         facts = {"operator": call.operator, "opset": self.opset, "output_count": len(call.outputs)}
-        return call._replace(arguments=entry.arguments(facts | values))
+        return call._replace(arguments=entry.arguments(facts | {"output_names": call.outputs} | values))
 
     def _attribute(self, attribute: AttributeProto) -> Any:
         try:

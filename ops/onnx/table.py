@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Unpack, get_args, get_origin, get_type_hints
 
 from ...proto.base.errors import ModelError
 from ..ir.graph import Value
@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Refusal = Callable[[Mapping[str, Any]], str | None]
 Lazy = Callable[[], Value]
 """An output that few models read is a function, which is called only if this one does."""
-_FACTS = ("operator", "output_count")
+_FACTS = ("operator", "output_count", "output_names")
 """No attribute may have these names. QLinearSoftmax does have an `opset`, which takes the place of the model's."""
 
 
@@ -44,6 +44,7 @@ class Operator:
     widens: bool
     takes_any_dtype: bool
     takes_containers: bool
+    predates_standard: bool
     refusal: Refusal | None
 
     @property
@@ -93,17 +94,19 @@ def operator(
     widens: bool = False,
     takes_any_dtype: bool = False,
     takes_containers: bool = False,
+    predates_standard: bool = False,
     refusal: Refusal | None = None,
 ) -> Callable[[Function], Function]:
     """Register the decorated function, which takes a builder, the inputs, and after `*` the attributes.
 
     Absent inputs are None, and attributes have their schema's defaults. An attribute that later opsets made into an
-    input arrives as that input. Three more keywords may be asked for: `operator`, `opset` and `output_count`.
+    input arrives as that input. Also to be had are `operator`, `opset`, `output_count` and `output_names`.
     Of a vendor's operator, an input of the type None and a value outside an attribute's Literal are refused by name.
 
     widens: float16 inputs arrive as float32, because it computes constants that float16 would round.
     takes_any_dtype: inputs may be weights of a type that nothing computes with.
     takes_containers: the first input may be anything, a sequence or an empty optional too.
+    predates_standard: ONNX Runtime runs it in opsets that do not have it yet, so there it counts as a vendor's.
     refusal: says which valid form the attributes and the `outputs` ask for, if it is one that we do not run.
     """
 
@@ -112,11 +115,13 @@ def operator(
         inputs = tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
         keywords = {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
         hints = get_type_hints(function)
+        rest = next((hints[p.name] for p in parameters if p.kind is p.VAR_KEYWORD), None)
+        if get_origin(rest) is Unpack:  # optional attributes that several operators share
+            hints |= (shared := get_type_hints(*get_args(rest)))
+            keywords |= {name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in shared}
         choices = {name: get_args(hints[name]) for name in keywords if get_origin(hints[name]) is Literal}
-        takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        entry = Operator(
-            function, inputs, keywords, choices, hints, takes_all, widens, takes_any_dtype, takes_containers, refusal
-        )
+        traits = rest is Any, widens, takes_any_dtype, takes_containers, predates_standard
+        entry = Operator(function, inputs, keywords, choices, hints, *traits, refusal)
         OPERATORS.update(dict.fromkeys(names, entry))
         return function
 

@@ -49,10 +49,10 @@ def runtime():
 def agrees(runtime):
     """Holds levels 0 and 2 against ONNX Runtime, or else ONNX's reference. Returns the last plan's ops."""
 
-    def check(model, *calls, by_reference=False, atol=2e-5):
+    def check(model, *calls, by_reference=False, atol=2e-5, device="cpu"):
         oracle = (lambda feeds: ReferenceEvaluator(model).run(None, feeds)) if by_reference else runtime(model)
         for level in 0, 2:
-            predictor = load(model, optimization=level, device="cpu")
+            predictor = load(model, optimization=level, device=device)
             for feeds in calls:
                 for got, want in zip(predictor(feeds).values(), oracle(feeds), strict=True):
                     np.testing.assert_allclose(got, want, rtol=1e-4, atol=atol, strict=True)

@@ -145,9 +145,8 @@ def test_strings_cannot_be_multiplied():
 
 
 def test_batch_norm_with_outputs_for_its_statistics_is_in_training_even_if_nothing_reads_them():
-    net, _ = single("BatchNormalization", np.float32([[1], [2]]), *[ONE] * 4, opset=9, outputs="yabcd")
-    with pytest.raises(UnsupportedError, match="in training mode"):
-        load(net)
+    net, feeds = single("BatchNormalization", np.float32([[1], [2]]), *[ONE] * 4, opset=9, outputs="yabcd")
+    np.testing.assert_allclose(load(net, outputs=["y"], device="reference")(feeds)["y"], [[0], [2]], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,6 @@ from recaffe.predictor import UnsupportedError, load
 NOT_INFERENCE = ("training", "bernoulli", "random", "adagrad", "adam", "momentum", "gradient")
 REFUSED = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-    "test_basic_deform_conv_with_padding",
-    "test_basic_deform_conv_without_padding",
-    "test_deform_conv_with_mask_bias",
-    "test_deform_conv_with_multiple_offset_groups",
     "test_dequantizepacked_empty",
     "test_dequantizepacked_iq4_nl_float16",
     "test_dequantizepacked_mxfp4",
@@ -28,8 +24,6 @@ REFUSED = {
     "test_image_decoder_decode_pnm_rgb",
     "test_image_decoder_decode_tiff_rgb",
     "test_image_decoder_decode_webp_rgb",
-    "test_melweightmatrix",
-    "test_roialign_mode_max",
     "test_tfidfvectorizer_tf_batch_onlybigrams_skip0",
     "test_tfidfvectorizer_tf_batch_onlybigrams_skip5",
     "test_tfidfvectorizer_tf_batch_uniandbigrams_skip5",

@@ -134,6 +134,8 @@ def list_boxes(node: Node) -> Accepted:
 def pool_regions(node: Node) -> Accepted | Declined:
     if node.attrs.get("rotated"):
         return _ROTATED
+    if node.attrs.get("takes_maxima"):
+        return Declined("the kernel averages its samples")
     rows, columns, scale = node.attrs["bins"]
 
     def build(work: Work) -> None:

@@ -54,7 +54,16 @@ def _with_images(w: Writer, regions: Value) -> Wire:
 
 @form("RegionAlign")
 def region_align(
-    w: Writer, x: Value, regions: Value, *, bins: Bins, samples: int, aligned: bool, rotated: bool, channels_last: bool
+    w: Writer,
+    x: Value,
+    regions: Value,
+    *,
+    bins: Bins,
+    samples: int,
+    aligned: bool,
+    rotated: bool,
+    takes_maxima: bool,
+    channels_last: bool,
 ) -> Wire:
     if rotated:
         raise NoFormError("with rotated boxes")
@@ -64,6 +73,7 @@ def region_align(
         w.channels_first(x, 4, channels_last),
         boxes,
         w.cast(w.op("Squeeze", images, [1]), INT64),
+        mode="max" if takes_maxima else "avg",
         output_height=bins.rows,
         output_width=bins.columns,
         spatial_scale=float(bins.scale),

@@ -123,6 +123,12 @@ def positions(b: Builder, x: Value, axis: int) -> Value:
     return along(b, count_to(b, size(b, x, axis)), checked_axis(axis, x.type), x.type.rank)
 
 
+def windows_of(b: Builder, x: Value, axis: int, length: Value, step: Value) -> Value:
+    """With two axes in place of `axis`: the windows that begin `step` apart, and the elements of each."""
+    starts = b.add("Range", index(0), b.fold("Add", b.fold("Sub", size(b, x, axis), length), index(1)), step)
+    return b.add("Gather", x, b.add("Add", along(b, starts, 0, 2), count_to(b, length)), axis=axis)
+
+
 def zero(x: Value) -> Value:
     """In the dtype of `x`. For strings it is the empty one."""
     return like(x, b"" if x.type.dtype == STRING else 0)

@@ -1,8 +1,7 @@
 """Pooling inside boxes, and the suppression of boxes that overlap."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from ...defs.regions import Bins
 from ...ir.builder import Builder
@@ -13,18 +12,14 @@ from ..table import operator
 from .common import cast, index, like, scalar, unsqueeze
 
 
-def _takes_maxima(attributes: Mapping[str, Any]) -> str | None:
-    return "with mode max" if attributes["mode"] == "max" else None
-
-
-@operator("RoiAlign", widens=True, refusal=_takes_maxima)
+@operator("RoiAlign", widens=True)
 def roi_align(
     b: Builder,
     x: Value,
     boxes: Value,
     images: Value,
     *,
-    mode: Literal["avg"],
+    mode: Literal["avg", "max"],
     output_height: int,
     output_width: int,
     spatial_scale: float,
@@ -33,7 +28,8 @@ def roi_align(
 ) -> Value:
     regions = b.add("Concat", unsqueeze(b, cast(b, images, FLOAT32), [1]), cast(b, boxes, FLOAT32), axis=1)
     bins, aligned = Bins(output_height, output_width, spatial_scale), coordinate_transformation_mode == "half_pixel"
-    y = b.add("RegionAlign", cast(b, x, FLOAT32), regions, bins=bins, samples=sampling_ratio, aligned=aligned)
+    sampling = {"samples": sampling_ratio, "aligned": aligned, "takes_maxima": mode == "max"}
+    y = b.add("RegionAlign", cast(b, x, FLOAT32), regions, bins=bins, **sampling)
     return cast(b, y, x.type.dtype)
 
 

@@ -10,9 +10,11 @@ from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require_dtype
 from ...ir.types import BOOL, FLOATS, NUMBERS
+from ..left_out import NO_TRAINING
 from ..table import Lazy, operator
 from ..tensors import computable, dtype_of
 from .common import along, cast, known_number, like, real, rounded, scalar
+from .narrow_floats import is_narrow_float, narrowed
 
 
 @operator("Abs", "Neg", "Sign", "Ceil", "Floor", "Round", "Reciprocal", "Sqrt", "Exp", "Expm1", "Log", "Log1p")
@@ -138,13 +140,17 @@ def prelu(b: Builder, x: Value, slope: Value, *, opset: int) -> Value:
 
 
 @operator("Cast", takes_any_dtype=True)
-def cast_to(b: Builder, x: Value, *, to: int) -> Value:
-    return rounded(b, x, dtype_of(to))
+def cast_to(b: Builder, x: Value, *, to: int, saturate: int = 1) -> Value:
+    return _converted(b, x, dtype_of(to), saturate)
 
 
 @operator("CastLike", takes_any_dtype=True)
-def cast_like(b: Builder, x: Value, target: Value) -> Value:
-    return rounded(b, x, target.type.dtype)
+def cast_like(b: Builder, x: Value, target: Value, *, saturate: int = 1) -> Value:
+    return _converted(b, x, target.type.dtype, saturate)
+
+
+def _converted(b: Builder, x: Value, to: np.dtype, saturate: int) -> Value:
+    return narrowed(b, x, to, bool(saturate)) if is_narrow_float(to) else rounded(b, x, to)
 
 
 @operator("BitCast")
@@ -157,5 +163,5 @@ def dropout(
     b: Builder, x: Value, ratio: Value | None = None, training_mode: Value | None = None, *, opset: int
 ) -> tuple[Value, Lazy]:
     if training_mode and known_number(b, training_mode) and (ratio is None or known_number(b, ratio)):
-        raise UnsupportedError("recaffe does not run Dropout in training mode")
+        raise UnsupportedError("recaffe does not run Dropout in training mode", NO_TRAINING)
     return x, lambda: b.add("Expand", b.constant(1, BOOL if opset >= 10 else x.type.dtype), b.add("Shape", x))

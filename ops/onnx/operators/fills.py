@@ -3,13 +3,13 @@
 import numpy as np
 
 from ...ir.builder import Builder
-from ...ir.fragments import require_rank
+from ...ir.fragments import END, require_rank
 from ...ir.graph import Value, constant
 from ...ir.schema import require
-from ...ir.types import FLOAT32, FLOAT64, INT64, STRING
+from ...ir.types import FLOAT32, FLOAT64, INDICES, INT64, STRING
 from ..table import operator
 from ..tensors import computable, dtype_of
-from .common import cast, index, like, positions, scalar
+from .common import cast, cut, index, like, positions, scalar, size, unsqueeze, vector, widened
 
 
 @operator("Constant")
@@ -102,3 +102,15 @@ def bernoulli(b: Builder, chances: Value, *, dtype: int | None = None, seed: flo
     """The standard's function body compares the wrong way round, and gives a one with the chance of a zero."""
     draws = b.draw("RandomUniform", b.add("Shape", chances), seed, FLOAT64)
     return cast(b, b.add("Less", draws, cast(b, chances, FLOAT64)), dtype_of(dtype) if dtype else chances.type.dtype)
+
+
+@operator("Multinomial")
+def multinomial(b: Builder, logits: Value, *, sample_size: int, dtype: int, seed: float | None = None) -> Value:
+    """A draw's class is the number of running sums of the chances that it reaches."""
+    require_rank(logits, 2)
+    require(dtype_of(dtype) in INDICES, "dtype must be int32 or int64")
+    sums = b.add("Accumulate", cast(b, b.add("Softmax", widened(b, logits), axis=1), FLOAT64), axis=1)
+    draws = b.draw("RandomUniform", vector(b, size(b, logits, 0), sample_size), seed, FLOAT64)
+    draws = b.add("Mul", draws, cut(b, sums, 1, -1, END))  # rounding leaves the total near 1
+    is_reached = b.add("LessOrEqual", unsqueeze(b, cut(b, sums, 1, 0, -1), [1]), unsqueeze(b, draws, [2]))
+    return b.add("ReduceSum", cast(b, is_reached, dtype_of(dtype)), axes=(2,), keepdims=False)

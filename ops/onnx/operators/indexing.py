@@ -17,7 +17,7 @@ def gather(b: Builder, x: Value, indices: Value, *, operator: str, axis: int) ->
     return b.add(operator, x, indices, axis=axis)
 
 
-@operator("GatherND")
+@operator("GatherND", "com.microsoft.GatherND")
 def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     return b.add("GatherND", x, indices, batch_axes=batch_dims)
 
@@ -81,8 +81,8 @@ def one_hot(b: Builder, indices: Value, depth: Value, values: Value, *, axis: in
     return b.add("Where", move_axis(b, b.add("OneHot", wrapped, depth), -1, axis), on, off)
 
 
-@operator("Trilu")
-def trilu(b: Builder, x: Value, k: Value | None = None, *, upper: int) -> Value:
+@operator("Trilu", "com.microsoft.Trilu")
+def trilu(b: Builder, x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
     diagonals = b.add("Sub", positions(b, x, -1), positions(b, x, -2))
     kept = b.add("GreaterOrEqual" if upper else "LessOrEqual", diagonals, scalar(b, k) if k else index(0))
     return b.add("Where", kept, x, zero(x))

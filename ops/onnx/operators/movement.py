@@ -14,7 +14,7 @@ from ..table import operator
 from .common import cast, cut, index, known_integers, known_number, reshape, size, vector, zero
 
 
-@operator("Identity", takes_containers=True)
+@operator("Identity", "MemcpyFromHost", "MemcpyToHost", takes_containers=True)
 def identity(b: Builder, x: Any) -> Any:
     return x
 

@@ -1,7 +1,6 @@
 """Normalizations and the softmax family."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from ...ir.builder import Builder
 from ...ir.graph import Value
@@ -28,20 +27,54 @@ def softmax(b: Builder, x: Value, *, operator: str, axis: int, opset: int) -> Va
     return b.add("Reshape", y, b.add("Shape", x)) if merges else y
 
 
-def _in_training(node: Mapping[str, Any]) -> str | None:
-    """Before opset 14, a node asks for training by having outputs for the statistics, even if nothing reads them."""
-    is_training = node.get("training_mode", any(node["outputs"][1:]) and not node.get("is_test"))
-    return "in training mode" if is_training else None
-
-
-@operator("BatchNormalization", widens=True, refusal=_in_training)
+@operator("BatchNormalization")
 def batch_norm(
-    b: Builder, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, *, epsilon: float
-) -> Value:
-    scale, bias, mean, variance = (cast(b, v, x.type.dtype) for v in (scale, bias, mean, variance))
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    *,
+    epsilon: float,
+    momentum: float,
+    output_names: tuple[str, ...],
+    training_mode: int | None = None,
+    is_test: int = 0,
+) -> tuple[Value | Lazy, ...]:
+    """In training mode it uses the batch's own statistics, as PyTorch does without running ones, and keeps nothing.
+
+    Before opset 14, a node asks for that by having outputs for the statistics, even if nothing reads them.
+    """
     for other in bias, mean, variance:
         fits = shapes_may_equal(other.type.shape, scale.type.shape)
         require(fits, "{0} and {1} must have the same shape", scale.type, other.type)
+    wide = widened(b, x)
+    if not (any(output_names[1:]) and not is_test if training_mode is None else training_mode):
+        return (cast(b, _by_statistics(b, wide, scale, bias, mean, variance, epsilon), x.type.dtype),)
+    axes = (0, *range(1 + scale.type.rank, x.type.rank))
+    average = b.add("ReduceMean", wide, axes=axes)
+    centered = b.add("Sub", wide, average)
+    average = reshape(b, average, b.add("Shape", scale))
+    spread = reshape(b, b.add("ReduceMean", b.add("Mul", centered, centered), axes=axes), b.add("Shape", scale))
+
+    def running(old: Value, new: Value) -> Lazy:
+        kept = b.add("Mul", cast(b, old, new.type.dtype), like(new, momentum))
+        return lambda: cast(b, b.add("Add", kept, b.add("Mul", new, like(new, 1 - momentum))), old.type.dtype)
+
+    def inverse_deviation() -> Value:
+        """What ONNX Runtime and Caffe2 give as the saved variance."""
+        return cast(b, b.add("Reciprocal", b.add("Sqrt", b.add("Add", spread, like(spread, epsilon)))), x.type.dtype)
+
+    y = _by_statistics(b, centered, scale, bias, like(wide, 0), spread, epsilon)
+    saved = cast(b, average, x.type.dtype), inverse_deviation
+    return cast(b, y, x.type.dtype), running(mean, average), running(variance, spread), *saved
+
+
+def _by_statistics(
+    b: Builder, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, epsilon: float
+) -> Value:
+    scale, bias, mean, variance = (cast(b, v, x.type.dtype) for v in (scale, bias, mean, variance))
     factor = b.fold("Div", scale, b.fold("Sqrt", b.fold("Add", variance, like(x, epsilon))))
     shift = b.fold("Sub", bias, b.fold("Mul", mean, factor))
     if scale.type.rank > 1 or x.type.rank == 1:  # statistics for each position, or no channel axis
@@ -94,7 +127,7 @@ def statistics(
     return lambda: cast(b, mean(), dtype_of(stash_type)), lambda: cast(b, inverse_deviation(), dtype_of(stash_type))
 
 
-@operator("LayerNormalization")
+@operator("LayerNormalization", predates_standard=True)
 def layer_norm(
     b: Builder,
     x: Value,
@@ -117,11 +150,23 @@ def rms_norm(
     return y, statistics(b, x, axis, epsilon, centered=False, stash_type=stash_type)[1]
 
 
-@operator("MeanVarianceNormalization", widens=True)
-def mean_variance_norm(b: Builder, x: Value, *, axes: tuple[int, ...], epsilon: float = 1e-9) -> Value:
+@operator("MeanVarianceNormalization", widens=True, predates_standard=True)
+def mean_variance_norm(
+    b: Builder,
+    x: Value,
+    *,
+    axes: tuple[int, ...] | None = None,
+    epsilon: float = 1e-9,
+    across_channels: int = 0,
+    normalize_variance: int = 1,
+) -> Value:
     """The function bodies of older opsets subtract two mean squares, which cancel where the mean is large."""
+    if axes is None:  # before opset 9
+        axes = tuple(axis for axis in range(x.type.rank) if across_channels or axis != 1)
     axes = axes or tuple(range(x.type.rank))
     centered = b.add("Sub", x, b.add("ReduceMean", x, axes=axes))
+    if not normalize_variance:
+        return centered
     deviation = b.add("Sqrt", b.add("ReduceMean", b.add("Mul", centered, centered), axes=axes))
     return b.add("Div", centered, b.add("Add", deviation, like(x, epsilon)))
 

@@ -12,6 +12,7 @@ from ...ir.types import BYTES, FLOAT32, INT8, INTEGERS, UINT8
 from ..table import operator
 from ..tensors import dtype_of
 from .common import along, cast, index, like, rounded, scalar, size
+from .narrow_floats import is_narrow_float, narrowed
 
 _NARROW_BOUNDS = {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
 
@@ -76,8 +77,14 @@ def quantize(
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
+    saturate: int = 1,
 ) -> Value:
     dtype = zero.type.dtype if zero else dtype_of(output_dtype) if output_dtype else UINT8
+    if is_narrow_float(dtype):
+        x = cast(b, x, FLOAT32)
+        steps = b.fold("Div", x, broadcastable(b, cast(b, scale, FLOAT32), x, axis, block_size))
+        steps = b.fold("Add", steps, broadcastable(b, cast(b, zero, FLOAT32), x, axis, block_size)) if zero else steps
+        return narrowed(b, steps, dtype, bool(saturate))
     if _held_as(dtype) not in INTEGERS:
         raise UnsupportedError(f"recaffe does not quantize to {dtype.name}")
     x, scale = cast(b, x, FLOAT32), _fitted(b, cast(b, scale, FLOAT32), x, axis)

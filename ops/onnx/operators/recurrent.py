@@ -8,7 +8,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from ....proto.base.errors import UnsupportedError
 from ...defs.recurrence import GATES, Cell
 from ...ir.builder import Builder
 from ...ir.fragments import count_to, require_rank
@@ -16,53 +15,27 @@ from ...ir.graph import Value
 from ...ir.schema import OpError, require
 from ...ir.types import FLOAT32, INT32, INT64
 from ..table import operator
+from .activations import PARAMETERS, activate, known_activation
 from .common import along, cast, cut, flip, index, like, move_axis, size, transpose, unsqueeze, vector, zeros
 from .control import scanned
 from .integer_layers import dynamic_quantize_matmul
 
 GateFunction = Callable[[Value], Value]
 
-_PARAMETERS: dict[str, dict[str, float]] = {
-    "Relu": {},
-    "Tanh": {},
-    "Sigmoid": {},
-    "Softsign": {},
-    "Softplus": {},
-    "LeakyRelu": {"alpha": 0.01},
-    "Elu": {"alpha": 1.0},
-    "ThresholdedRelu": {"alpha": 1.0},
-    "HardSigmoid": {"alpha": 0.2, "beta": 0.5},
-    "Affine": {"alpha": 1.0, "beta": 0.0},
-    "ScaledTanh": {"alpha": 1.0, "beta": 1.0},
-}
 _DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 _CELLS: dict[str, Cell] = {"RNN": "rnn", "GRU": "gru", "LSTM": "lstm"}
 _BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 Direction = Literal["forward", "reverse", "bidirectional"]
 
 
-def _activate(b: Builder, name: str, parameters: dict[str, float], x: Value) -> Value:
-    alpha, beta = (like(x, parameters.get(key, 0)) for key in ("alpha", "beta"))
-    match name:
-        case "Affine":
-            return b.add("Add", b.add("Mul", x, alpha), beta)
-        case "ScaledTanh":
-            return b.add("Mul", b.add("Tanh", b.add("Mul", x, beta)), alpha)
-        case "ThresholdedRelu":
-            return b.add("Where", b.add("Greater", x, alpha), x, like(x, 0))
-    return b.add(name, x, **parameters)
-
-
 def _activations(
     b: Builder, names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
 ) -> list[GateFunction]:
     """Each activation that has an alpha or a beta takes the next one."""
-    given, known = {"alpha": iter(alphas), "beta": iter(betas)}, {name.lower(): name for name in _PARAMETERS}
-    if unknown := [name for name in names if name.lower() not in known]:
-        raise UnsupportedError(f"recaffe has no activation {unknown[0]}")
+    given = {"alpha": iter(alphas), "beta": iter(betas)}
     return [
-        functools.partial(_activate, b, name, {key: next(given[key], n) for key, n in _PARAMETERS[name].items()})
-        for name in (known[name.lower()] for name in names)
+        functools.partial(activate, b, name, {key: next(given[key], None) for key in given if key in PARAMETERS[name]})
+        for name in map(known_activation, names)
     ]
 
 

@@ -9,6 +9,7 @@ from ...ir.schema import checked_axes, require
 from ...ir.types import BYTES, FLOAT32, FLOATS, INDICES
 from ..table import operator
 from .common import cast, like, real
+from .crops import resized_crop
 
 
 @operator("Resize", widens=True)
@@ -47,6 +48,11 @@ def resize(
     )
     if coordinate_transformation_mode != "tf_crop_and_resize":
         return _resized(b, x, targets[-1], axes, sampling)
+    is_simple = mode == "nearest" or (mode == "linear" and x.type.dtype in FLOATS and not antialias)
+    if roi and not roi.is_constant and targets[-1] is sizes and is_simple and keep_aspect_ratio_policy == "stretch":
+        return resized_crop(
+            b, x, roi, targets[-1], axes, nearest_mode if mode == "nearest" else None, extrapolation_value
+        )
     region = tuple(b.known(roi).ravel().tolist()) if roi else ()
     require(len(region) == 2 * len(axes), f"roi must hold a start and an end for each of {len(axes)} axes")
     sampling = sampling._replace(region=region)
@@ -78,15 +84,15 @@ def upsample(
     return resize(b, x, scales or b.constant([1, 1, height_scale, width_scale], FLOAT32), opset=10, mode=mode)
 
 
-@operator("GridSample", widens=True)
+@operator("GridSample", "com.microsoft.GridSample", widens=True)
 def grid_sample(
     b: Builder,
     x: Value,
     grid: Value,
     *,
-    mode: Literal["nearest", "linear", "cubic", "bilinear", "bicubic"],
-    padding_mode: Literal["zeros", "border", "reflection"],
-    align_corners: int,
+    mode: Literal["nearest", "linear", "cubic", "bilinear", "bicubic"] = "bilinear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
+    align_corners: int = 0,
 ) -> Value:
     attrs = {"mode": mode.removeprefix("bi"), "padding": padding_mode, "align_corners": bool(align_corners)}
     return cast(b, b.add("GridSample", real(b, x), grid, **attrs), x.type.dtype)

@@ -1,14 +1,15 @@
-"""Fourier transforms. A complex number is a last axis of size two."""
+"""Fourier transforms and mel filters. A complex number is a last axis of size two."""
 
 import numpy as np
 
 from ...ir.builder import Builder
-from ...ir.fragments import count_to, require_rank
+from ...ir.fragments import require_rank
 from ...ir.graph import Value
-from ...ir.schema import require
-from ...ir.types import INT64
+from ...ir.schema import require, require_room
+from ...ir.types import FLOAT64, INT64, TensorType
 from ..table import operator
-from .common import along, cast, index, known_number, like, scalar, size, unsqueeze
+from ..tensors import computable, dtype_of
+from .common import along, cast, index, known_number, like, scalar, size, unsqueeze, windows_of
 
 MAX_PRODUCT_LENGTH = 512
 """Frames up to this length go through a matrix product, which Vulkan runs too. Longer ones take an FFT."""
@@ -34,9 +35,7 @@ def stft(
     require(window or length, "it needs a window or a frame length")
     x = unsqueeze(b, x, range(x.type.rank, 3))
     length = size(b, window, 0) if window else cast(b, scalar(b, length or step), INT64)
-    limit = b.fold("Add", b.fold("Sub", size(b, x, 1), length), index(1))
-    starts = b.add("Range", index(0), limit, cast(b, scalar(b, step), INT64))
-    frames = b.add("Gather", x, b.add("Add", along(b, starts, 0, 2), count_to(b, length)), axis=1)
+    frames = windows_of(b, x, 1, length, cast(b, scalar(b, step), INT64))
     if length.is_constant and 1 <= length.array <= MAX_PRODUCT_LENGTH and x.type.shape[2] == 1:
         return _by_product(b, b.add("Squeeze", frames, axes=(3,)), window, int(length.array), bool(onesided))
     if window:
@@ -51,3 +50,21 @@ def _by_product(b: Builder, frames: Value, window: Value | None, length: int, on
     waves = like(frames, np.stack([impulses.real, impulses.imag], axis=1).reshape(2 * bins, length))
     spectra = b.add("Dense", frames, b.fold("Mul", waves, window) if window else waves)
     return b.add("Reshape", spectra, index([0, 0, bins, 2]), zero_copies=True)
+
+
+@operator("MelWeightMatrix")
+def mel_weights(b: Builder, *numbers: Value, output_datatype: int) -> Value:
+    """[bin, band]: a triangle for each band, with its corners on whole bins."""
+    bands, length, rate, lowest, highest = (known_number(b, x) for x in numbers)
+    is_whole = all(isinstance(n, int) for n in (bands, length, rate))
+    require(is_whole and min(bands, length) >= 0 < rate, "the counts and the sample rate must be positive integers")
+    bins = length // 2 + 1
+    fits = all(0 <= (length + 1) * hertz / rate < bins for hertz in (lowest, highest))
+    require(fits, f"the edges must lie between 0 and half the sample rate, but they are {lowest} and {highest}")
+    require_room(TensorType(FLOAT64, (bins, bands)))
+    pitches = np.linspace(np.log1p(lowest / 700), np.log1p(highest / 700), bands + 2, endpoint=False)
+    corners = (length + 1) * 700 * np.expm1(pitches) // rate
+    from_peak = np.arange(bins)[:, None] - corners[1:-1]
+    widths = np.where(from_peak < 0, corners[:-2], corners[2:]) - corners[1:-1]
+    weights = np.maximum(1 - np.abs(from_peak) / np.maximum(np.abs(widths), 1), 0)
+    return b.constant(weights.astype(computable(dtype_of(output_datatype))))

@@ -17,12 +17,23 @@ def biased_gelu(b: Builder, x: Value, bias: Value | None = None, *, operator: st
     return b.add("GeluTanh" if operator.endswith("FastGelu") else "Gelu", with_bias(b, x, bias))
 
 
+@operator("com.microsoft.BiasSplitGelu", widens=True)
+def gated_gelu(b: Builder, x: Value, bias: Value) -> Value:
+    values, gates = b.node("Split", with_bias(b, x, bias), axis=-1, count=2).outputs
+    return b.add("Mul", values, b.add("Gelu", gates))
+
+
+@operator("com.microsoft.BiasAdd", widens=True)
+def biased_sum(b: Builder, x: Value, bias: Value, skip: Value) -> Value:
+    return _skip_sum(b, x, skip, bias)
+
+
 @operator("com.microsoft.QuickGelu", widens=True)
 def quick_gelu(b: Builder, x: Value, *, alpha: float = 1.702) -> Value:
     return b.add("Mul", x, b.add("Sigmoid", b.add("Mul", x, like(x, alpha))))
 
 
-@operator("com.microsoft.FusedMatMul", widens=True)
+@operator("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul", widens=True)
 def fused_matmul(
     b: Builder,
     x: Value,

@@ -1,4 +1,4 @@
-"""Operators of the domain com.microsoft whose weights are quantized in blocks. They stay packed."""
+"""Operators of the domain com.microsoft whose weights are quantized in blocks. Integers stay packed."""
 
 from typing import Literal
 
@@ -9,10 +9,16 @@ from ...defs.blocks import pack, stretches, unpack
 from ...ir.builder import Builder
 from ...ir.graph import Value, constant, derived
 from ...ir.rounding import ceil_div
-from ...ir.schema import checked_axis, require
+from ...ir.schema import checked_axis, require, require_dtype
 from ...ir.types import FLOAT32, INT8, UINT8, TensorType
 from ..table import operator
-from .common import cast, cut, like, reshape, vector
+from .common import cast, cut, like, reshape, transpose, vector
+
+_FP4_SIZES = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3]) / 12
+_NF4_NEGATIVE = -1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.09105004
+_NF4_POSITIVE = 0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1
+_BNB4_LEVELS = (*_FP4_SIZES, *-_FP4_SIZES), (*_NF4_NEGATIVE, 0, *_NF4_POSITIVE)
+"""What the codes of bitsandbytes' FP4 and NF4 stand for."""
 
 
 def _weight(b: Builder, value: Value) -> Value:
@@ -84,6 +90,36 @@ def matmul_n_bits(
             x, codes = b.add("Gather", x, constant(order), axis=-1), _in_order(b, codes, bits, order)
     sizes = {"bits": bits, "block_size": block_size, "depth": K}
     return b.add("BlockDense", x, codes, bias, None, scales, zeros, rounds_input=rounds, **sizes)
+
+
+@operator("com.microsoft.MatMulBnb4", widens=True)
+def matmul_bnb4(
+    b: Builder,
+    x: Value,
+    packed: Value,
+    peaks: Value,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: Literal[0, 1],
+    transB: Literal[0, 1] = 1,
+    training_mode: int = 0,
+) -> Value:
+    """Weights [N, K] in blocks of 4-bit codes, the high half of a byte first. Uneven levels fit no integer layer."""
+    require(min(K, N, block_size) >= 1, "K, N and block_size must be at least 1")
+    blocks, layout = ceil_div(N * K, block_size), f"K={K} and N={N}"
+    codes, peaks = _matrix(b, packed, 1, ceil_div(N * K, 2), layout), _matrix(b, peaks, 1, blocks, layout)
+    require_dtype((UINT8,), codes.type)
+
+    def expand() -> np.ndarray:
+        levels = np.array(_BNB4_LEVELS[quant_type], FLOAT32)
+        pairs = np.stack([levels.repeat(16), np.tile(levels, 16)], axis=1)
+        scales = peaks.array.astype(FLOAT32).repeat(min(block_size, N * K))
+        return (pairs[codes.array].ravel()[: N * K] * scales[: N * K]).reshape(N, K)
+
+    w = derived(f"bnb4 {quant_type} {block_size}", [codes, peaks], TensorType(FLOAT32, (N, K)), expand, b.constants)
+    return b.add("Dense", x, w if transB else transpose(b, w, (1, 0)))
 
 
 @operator("com.microsoft.GatherBlockQuantized", takes_any_dtype=True)

@@ -1,6 +1,6 @@
 """The attributes that convolution and pooling share."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from ...defs.window import Padding, Window
 from ...ir.graph import Value
@@ -8,6 +8,16 @@ from ...ir.schema import require
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Numbers = tuple[int, ...]
+
+
+class WindowAttributes(TypedDict, total=False):
+    """For a vendor's operator, whose attributes no schema checks."""
+
+    auto_pad: AutoPad
+    kernel_shape: Numbers
+    strides: Numbers
+    dilations: Numbers
+    pads: Numbers
 
 
 def window_of(
