@@ -69,6 +69,24 @@ def full_name(name: str, names: Collection[str]) -> str:
     return fitting.pop() if len(fitting) == 1 else name
 
 
+class Heading(NamedTuple):
+    """What an ONNX file says about itself beyond its types, exactly as it says it."""
+
+    producer: str
+    domain: str
+    version: int | None
+    description: str
+    graph_name: str
+    graph_description: str
+    own_keys: Mapping[str, str]
+    outputs: tuple[str, ...]
+    """With any that it lists twice."""
+    overridable: tuple[str, ...]
+    """The weights that it offers as inputs."""
+    empty_axes: Mapping[str, tuple[int, ...]]
+    """Those of its inputs and outputs whose size it gives as 0, and which `Declared` takes to be open."""
+
+
 @dataclass(frozen=True)
 class Interface:
     """The blobs through which a net meets its caller and its workspace. All of them are tensors."""
@@ -94,6 +112,7 @@ class Interface:
     input_adapters: Mapping[str, Adapter] = field(default_factory=dict)
     """The model's inputs that are no tensors. `inputs` has their tensors in their place."""
     output_adapters: Mapping[str, Adapter] = field(default_factory=dict)
+    heading: Heading | None = None
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:

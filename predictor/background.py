@@ -30,8 +30,12 @@ class _AwaitableFuture(Future[Any]):
         return asyncio.wrap_future(self).__await__()
 
 
-def submit(predictor: Callable[[Any], Any], inputs: Any) -> Future[Any]:
+def queue_of(session: object) -> ThreadPoolExecutor:
     """Each session has one thread, so that its calls keep their order and each has all of the kernels' workers."""
+    return _queues.setdefault(session, ThreadPoolExecutor(1, "recaffe"))
+
+
+def submit(predictor: Callable[[Any], Any], inputs: Any) -> Future[Any]:
     future, given = _AwaitableFuture(), snapshot(inputs)
 
     def call() -> None:
@@ -41,7 +45,7 @@ def submit(predictor: Callable[[Any], Any], inputs: Any) -> Future[Any]:
             except BaseException as error:
                 future.set_exception(error)
 
-    _queues.setdefault(predictor, ThreadPoolExecutor(1, "recaffe")).submit(call)
+    queue_of(predictor).submit(call)
     return future
 
 

@@ -33,6 +33,7 @@ _SIGNATURES: list[tuple[bytes, str, str]] = [
     (rb"\x93NUMPY", "a numpy .npy array", _INPUT),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|(?s:RIFF....WEBP)", "a picture", _INPUT),
     (rb"\x89HDF", "an HDF5 file", _EXPORT),
+    (rb"(?s)....ORTM", "a model in ONNX Runtime's own .ort format", "Pass the .onnx file that it was made from."),
     (rb"(?s)....TFL3", "a TensorFlow Lite model", _EXPORT),
     (rb'(?s)....\x00{4}\{"', "a safetensors file of weights", _EXPORT),
     (rb"GGUF", "a GGUF model", _EXPORT),

@@ -20,6 +20,7 @@ def private():
     product = sources("proto", "ops", "opt", "predictor")
     definition = re.compile(rf"(?:def |class |self\.|^ *)({NAME})", re.MULTILINE)
     modules = {path.stem for path in product if re.fullmatch(NAME, path.stem)}
+    modules = {name for name in modules if "pybind" not in name}  # onnxruntime's, which its users import
     return modules.union(*map(definition.findall, product.values()))
 
 

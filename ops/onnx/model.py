@@ -76,6 +76,7 @@ class OnnxModel(Model):
             contents.declared | declared_tensors(given | taken, contents.declared),
             input_adapters=taken,
             output_adapters=given,
+            heading=contents.heading,
         )
         return OnnxNet(parsed, interface, contents.metadata)
 

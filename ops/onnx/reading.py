@@ -10,7 +10,7 @@ from ...proto.base.wording import FETCH_AGAIN
 from ...proto.model import OnnxSource
 from ...proto.wire import PARSE_ERRORS
 from ..constants import Constant
-from ..model import Declared
+from ..model import Declared, Heading
 from ..process.weight_file import Keep
 from .declared import declared_type
 from .functions import all_nodes, inlined
@@ -30,6 +30,7 @@ class Contents(NamedTuple):
     calls: list[Call]
     declared: dict[str, Declared]
     metadata: dict[str, str]
+    heading: Heading
 
 
 def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
@@ -44,6 +45,7 @@ def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
     decoder = GraphParser(_opset(model), source.folder and source.folder / Path(source.label).name, keep)
     initializers = list(saved_initializers(model.graph))
     weights = decoder.initializers(model.graph) if with_weights else {}
+    heading = _heading(model, initializers)
     graph = inlined(model, decoder.opset).graph
     given = dict.fromkeys(initializers)
     inputs = [name for name in dict.fromkeys(x.name for x in graph.input) if name not in given]
@@ -56,6 +58,7 @@ def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
         decoder.calls(graph, {*inputs, *given}),
         {info.name: declared_type(info.type) for info in ends},
         metadata_of(model),
+        heading,
     )
 
 
@@ -84,6 +87,28 @@ def _opset(model: ModelProto) -> int:
             "Convert it with onnx.version_converter.",
         )
     return max(opset, OLDEST_OPSET)
+
+
+def _heading(model: ModelProto, initializers: list[str]) -> Heading:
+    graph = model.graph
+    offered = set(initializers if model.ir_version >= 4 else ())  # before that, every weight had to be an input
+    shapes = {info.name: info.type.tensor_type.shape.dim for info in (*graph.output, *graph.input)}
+    zeros = {
+        name: tuple(axis for axis, size in enumerate(shape) if size.HasField("dim_value") and not size.dim_value)
+        for name, shape in shapes.items()
+    }
+    return Heading(
+        model.producer_name,
+        model.domain,
+        model.model_version if model.HasField("model_version") else None,
+        model.doc_string,
+        graph.name,
+        graph.doc_string,
+        {entry.key: entry.value for entry in model.metadata_props},
+        tuple(y.name for y in graph.output),
+        tuple(dict.fromkeys(x.name for x in graph.input if x.name in offered)),
+        {name: axes for name, axes in zeros.items() if axes},
+    )
 
 
 def metadata_of(model: ModelProto) -> dict[str, str]:
