@@ -9,6 +9,7 @@ import typer
 from ...proto.base.errors import InputError
 from .. import Predictor, tools
 from ..tools.comparison import Comparison, Difference
+from ..tools.peer import PEER
 from . import options
 from .console import FOUND_FAULTS, plain, stdout
 from .groups import ExampleOptions, ModelOptions
@@ -19,8 +20,12 @@ _BASELINE = "Baseline"
 _ROWS_SHOWN = 10
 
 Against = Annotated[
-    Path | None,
-    typer.Option(metavar="MODEL", help="Another model, such as the one before quantizing.", rich_help_panel=_BASELINE),
+    str | None,
+    typer.Option(
+        metavar="MODEL",
+        help='Another model, such as the one before quantizing, or "onnxruntime" for the real ONNX Runtime.',
+        rich_help_panel=_BASELINE,
+    ),
 ]
 Level = Annotated[int, typer.Option(min=0, max=2, metavar="LEVEL", help="As for -O.", rich_help_panel=_BASELINE)]
 Device = Annotated[str, typer.Option(metavar="DEVICE", help="As for --device.", rich_help_panel=_BASELINE)]
@@ -55,9 +60,11 @@ def compare(
         inputs = example.arrays(predictor.config)
         if each_step:
             result = tools.check_steps(predictor, inputs, tolerance=tolerance)
+        elif against == PEER:
+            result = tools.compare_with_onnxruntime(predictor, inputs, model.model, tolerance=tolerance)
         else:
             device = options.device_choice(against_device)
-            config = replace(model, model=against, predict_net=None).config() if against else predictor.config
+            config = replace(model, model=Path(against), predict_net=None).config() if against else predictor.config
             baseline = replace(config, optimization=against_level, device=device, precision=against_precision)
             result = tools.compare(predictor, inputs, Predictor(baseline), tolerance=tolerance)
     if as_json:

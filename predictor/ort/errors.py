@@ -24,6 +24,9 @@ __all__ = [
     "RuntimeException",
 ]
 
+_Classes = tuple[Any, ...]
+"""One of recaffe's exception classes, and then others."""
+
 
 class DeviceReset(Exception): ...
 
@@ -77,8 +80,8 @@ def also(error: RecaffeError, *theirs: type[Exception]) -> RecaffeError:
     """
     remedies = [remedy for remedy in error.remedies if not isinstance(remedy, ChooseOutputs | OpenShape)]
     ours, *earlier = getattr(error, "_classes", (type(error),))
-    joined = _joined(ours, *dict.fromkeys([*theirs, *earlier]))
-    return joined(error.fact, *remedies, place=error.place, option=error.option, blobs=error.blobs)
+    classes: _Classes = (ours, *dict.fromkeys([*theirs, *earlier]))
+    return _joined(classes)(error.fact, *remedies, place=error.place, option=error.option, blobs=error.blobs)
 
 
 def invalid(fact: str, *theirs: type[Exception]) -> RecaffeError:
@@ -93,7 +96,7 @@ def refusal(what: str, *remedies: str) -> RecaffeError:
 
 
 @functools.cache
-def _joined(*classes: type[Exception]) -> type[RecaffeError]:
+def _joined(classes: _Classes) -> type[RecaffeError]:
     return type(classes[1].__name__, classes, {"_classes": classes, "__reduce__": _pickled, "__module__": __name__})
 
 
@@ -102,5 +105,5 @@ def _pickled(error: Any) -> tuple[Any, ...]:
     return _unpickled, (error._classes, error.args), vars(error)
 
 
-def _unpickled(classes: tuple[type[Exception], ...], args: tuple[str]) -> RecaffeError:
-    return _joined(*classes)(*args)
+def _unpickled(classes: _Classes, args: tuple[str]) -> RecaffeError:
+    return _joined(classes)(*args)

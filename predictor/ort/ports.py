@@ -101,8 +101,8 @@ def _converted(name: str, given: Any, declared: Declared) -> Any:
         return np.array(texts, STRING).reshape(given.shape)
     if given.dtype != dtype and not (dtype == STRING and given.dtype.kind in "SUT"):
         fact = f"Unexpected input data type for '{name}'. It is {given.dtype}, and the model takes {declared.type_text}"
-        error = InputError(fact, Convert("string" if dtype == STRING else dtype.name), blobs=[name])
-        raise also(error, InvalidArgument)
+        remedy = Convert("string" if dtype == STRING else dtype.name)
+        raise also(InputError(fact, remedy, blobs=[name]), InvalidArgument)
     return given
 
 

@@ -42,7 +42,8 @@ class InferenceSession:
             raise invalid(f"sess_options must be SessionOptions, not {sess_options!r}.", TypeError)
         warn_of_absent(providers)
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
-        self._model_path, self._model_bytes = (source, None) if isinstance(source, str) else (None, source)
+        self._model_path = source if isinstance(source, str) else None
+        self._model_bytes = source if isinstance(source, bytes) else None
         self._providers, self._provider_options = [CPU_PROVIDER], {CPU_PROVIDER: dict[str, str]()}
         self._sess_options = options = copy.copy(sess_options or SessionOptions())
 

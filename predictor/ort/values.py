@@ -35,7 +35,8 @@ def array_at(address: int, element_type: Any, shape: Sequence[int]) -> np.ndarra
         raise invalid(f"there can be no tensor of shape {list(shape)} at address {address}.", RuntimeError)
     if not count:
         return np.empty(shape, dtype)
-    return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype).reshape(shape)
+    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 class OrtValue:
@@ -76,7 +77,8 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> Self:
-        return cls.ortvalue_from_numpy(np.from_dlpack(data if hasattr(data, "__dlpack__") else _Capsule(data)))
+        source: Any = data if hasattr(data, "__dlpack__") else _Capsule(data)
+        return cls.ortvalue_from_numpy(np.from_dlpack(source))
 
     @classmethod
     def ort_value_from_sparse_tensor(cls, sparse_tensor: object) -> Self:
@@ -108,7 +110,7 @@ class OrtValue:
         return text.removeprefix("optional(")[:-1] if text.startswith("optional(") else text
 
     def element_type(self) -> int:
-        return _ELEMENT_CODES[self._declared.dtype if self.is_tensor_sequence() else self.numpy().dtype]
+        return _ELEMENT_CODES[np.dtype(self._declared.dtype) if self.is_tensor_sequence() else self.numpy().dtype]
 
     def tensor_size_in_bytes(self) -> int:
         return self.numpy().nbytes

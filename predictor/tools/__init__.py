@@ -1,7 +1,7 @@
 """See inside a model. Each tool returns plain data, which the command line prints."""
 
 from .benchmarking import bench
-from .comparison import check_steps, compare
+from .comparison import check_steps, compare, compare_with_onnxruntime
 from .examples import example_inputs
 from .inspection import inspect
 from .pictures import PictureFormat, read_picture
@@ -16,6 +16,7 @@ __all__ = [
     "bench",
     "check_steps",
     "compare",
+    "compare_with_onnxruntime",
     "example_inputs",
     "inspect",
     "profile",

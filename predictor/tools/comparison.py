@@ -3,8 +3,9 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +15,13 @@ from ...ops.defs.quantized import Rounding
 from ...ops.ir.graph import Node, Value
 from ...ops.ir.schema import OPS
 from ...ops.ir.types import TensorType
+from ...ops.model import Declared
 from ...proto.base.errors import InputError
+from ...proto.saved import ModelArgument
+from ..adapting import adapted_outputs
 from ..predictor import Predictor
 from ..session import Inputs
+from .peer import Peer
 from .step_details import stand_in
 
 TOLERANCES = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 5e-2}
@@ -64,6 +69,43 @@ def compare(
         tolerance = max(TOLERANCES[each.config.precision] for each in (predictor, baseline))
     recording = _Recording(tolerance)
     expected = stand_in(baseline).observe(inputs, recording.record)
+    results, actual, rounded = _judged_steps(predictor, inputs, recording, tolerance)
+    for name, y, wanted in zip(predictor.config.net.interface.outputs, actual, expected, strict=True):
+        results.append(Difference(None, "output", "", "", name, str(TensorType.of(y)), _error(y, wanted, rounded)))
+    return _concluded(results, tolerance)
+
+
+def compare_with_onnxruntime(
+    predictor: Predictor, inputs: Inputs, model: ModelArgument, *, tolerance: float | None = None
+) -> Comparison:
+    """`compare` with the real ONNX Runtime on `model` as the baseline.
+
+    The outputs are those of its default options. Inner blobs come from a second run, without its optimizer.
+    """
+    interface, threads = predictor.config.net.interface, predictor.config.thread_count
+    tolerance = TOLERANCES[predictor.config.precision] if tolerance is None else tolerance
+    peer, recording, written = Peer(model, interface), _Recording(tolerance), set[str]()
+
+    def note_names(step: Step, run: Run, storage: Storage) -> None:
+        run()
+        written.update(y.name for y in step.node.outputs)
+
+    stand_in(predictor).observe(inputs, note_names)
+    expected = peer.results(inputs, threads)
+    recording.add(peer.results(inputs, threads, written))
+    results, actual, rounded = _judged_steps(predictor, inputs, recording, tolerance)
+    for name, y in zip(interface.output_names, adapted_outputs(interface, actual), strict=True):
+        type_ = (
+            str(TensorType.of(y)) if isinstance(y, np.ndarray) else interface.declared.get(name, Declared()).type_text
+        )
+        results.append(Difference(None, "output", "", "", name, type_, _nested_error(y, expected[name], rounded)))
+    return _concluded(results, tolerance)
+
+
+def _judged_steps(
+    predictor: Predictor, inputs: Inputs, recording: "_Recording", tolerance: float
+) -> tuple[list[Difference | None], list[np.ndarray], set[np.dtype]]:
+    """A verdict on each result of each step, the call's outputs, and the dtypes that count as quantized."""
     results: list[Difference | None] = []
     suspects: dict[tuple[str, str], list[int]] = defaultdict(list)
     rounded: set[np.dtype] = set()
@@ -85,11 +127,7 @@ def compare(
             results.append(found)
         steps_run += 1
 
-    actual = stand_in(predictor).observe(inputs, observer)
-    for name, y, wanted in zip(predictor.config.net.interface.outputs, actual, expected, strict=True):
-        type_ = TensorType.of(y)
-        results.append(Difference(None, "output", "", "", name, str(type_), _error(y, wanted, rounded)))
-    return _concluded(results, tolerance)
+    return results, stand_in(predictor).observe(inputs, observer), rounded
 
 
 def check_steps(predictor: Predictor, inputs: Inputs, *, tolerance: float | None = None) -> Comparison:
@@ -132,6 +170,11 @@ class _Recording:
         run()
         self._keep(list(step.node.outputs), storage)
 
+    def add(self, blobs: Mapping[str, Any]) -> None:
+        for name, blob in blobs.items():
+            if isinstance(blob, np.ndarray):
+                self._arrays[name].append(blob)
+
     def least_error(self, value: Value, array: np.ndarray, rounded: Collection[np.dtype]) -> float | None:
         versions, latest = self._arrays[value.name], self._latest_match[value.name]
         errors = []
@@ -164,6 +207,20 @@ def _rounded_dtypes(node: Node) -> set[np.dtype]:
         for part in node.parts
         if part.op in ("Quantize", "DynamicQuantize", "Lookup") or isinstance(part.attrs.get("rounding"), Rounding)
     }
+
+
+def _nested_error(actual: Any, expected: Any, rounded: Collection[np.dtype]) -> float:
+    """Of a tensor, a sequence, a map or an empty optional."""
+    if type(actual) is not type(expected):
+        return math.inf
+    if isinstance(actual, list):
+        errors = [_nested_error(*pair, rounded) for pair in zip(actual, expected, strict=False)]
+        return max(errors, default=0.0) if len(actual) == len(expected) else math.inf
+    if isinstance(actual, dict):
+        if actual.keys() != expected.keys():
+            return math.inf
+        actual, expected = (np.array([each[key] for key in sorted(each)]) for each in (actual, expected))
+    return 0.0 if actual is None else _error(actual, expected, rounded)
 
 
 def _error(actual: np.ndarray, expected: np.ndarray, rounded: Collection[np.dtype]) -> float:

@@ -1,12 +1,11 @@
 """Time whole calls."""
 
 import time
+from collections.abc import Callable
+from typing import Any
 
-from ..predictor import Predictor
-from ..session import Inputs
 
-
-def time_calls(predictor: Predictor, inputs: Inputs, runs: int) -> list[float]:
+def time_calls(predictor: Callable[[Any], object], inputs: Any, runs: int) -> list[float]:
     samples = []
     for _ in range(runs):
         start = time.perf_counter()

@@ -22,7 +22,7 @@ X = np.float32([[1, -2]])
 W = np.float32([7, 9])
 PAIR = saved("g (float[N,2] x) => (float[N,2] a, float[N,2] b) { inner = Abs(x) a = Neg(inner) b = Relu(x) }")
 WEIGHTED = saved(
-    "g (float[N,2] x, float[2] w) => (float[N,2] y) <float[2] w = {1, 2}, float k = {3}> { t = Mul(x, k) y = Add(t, w) }"
+    "g (float[N,2] x, float[2] w) => (float[N,2] y) <float[2] w = {1,2}, float k = {3}> {t = Mul(x, k) y = Add(t, w) }"
 )
 SCORES = saved(
     "g (float[N,2] x) => (int64[N] label, seq(map(string, float)) scores) { label = ArgMax<axis = 1, keepdims = 0>(x) "
@@ -292,6 +292,11 @@ def bound_to_memory(api, shape=(1, 2), dtype=np.float32):
     return first, a, b, binding.get_outputs()[0].data_ptr() == a.ctypes.data
 
 
+def memory_infos(api):
+    session = api.InferenceSession(PAIR)
+    return [fields(info) for info in (*session.get_input_memory_infos(), *session.get_output_memory_infos())]
+
+
 def reopened(api, providers):
     session = api.InferenceSession(PAIR, providers=providers)
     session.set_providers(providers)
@@ -332,7 +337,7 @@ USES = {
     "providers with options": lambda api: reopened(api, [("CPUExecutionProvider", {"a": 1})]),
     "an absent provider": lambda api: reopened(api, ["CUDAExecutionProvider", "CPUExecutionProvider"]),
     "no providers": lambda api: reopened(api, []),
-    "memory": lambda api: [fields(info) for info in api.InferenceSession(PAIR).get_input_memory_infos()],
+    "memory": memory_infos,
     "no profile": lambda api: api.InferenceSession(PAIR).end_profiling(),
     "a copy": lambda api: copy.copy(api.InferenceSession(PAIR)).run(None, {"x": X}),
     "terminate": terminated,
