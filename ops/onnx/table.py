@@ -63,7 +63,7 @@ class Operator:
         if len(inputs) > len(self.inputs) and not self.function.__code__.co_flags & inspect.CO_VARARGS:
             return f"with more than {len(self.inputs)} inputs"
         for name, value in attributes.items():
-            if name not in self.keywords or name in _FACTS or not self._takes(name, value):
+            if name in _FACTS or not (self._takes(name, value) if name in self.keywords else self.takes_all_attributes):
                 return f"with {name}={value!r}"
         return None
 

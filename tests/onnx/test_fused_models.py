@@ -116,7 +116,7 @@ def test_multi_head_attention(single, agrees, noise, mask, form):
 def test_a_past_with_room_to_spare(single, agrees, noise, operator):
     inputs = {name: noise(2, 1, 8) for name in "qkv"} | dict.fromkeys(["mask", "shift"])
     inputs |= {"bias": None} if operator == "MultiHeadAttention" else {}
-    inputs |= {name: noise(2, 2, 6, 4) * np.float32([1, 1, 1, 0, 0, 0])[:, None] for name in ("keys", "values")}
+    inputs |= {name: noise(2, 2, 6, 4) for name in ("keys", "values")}
     shares = "" if operator == "MultiHeadAttention" else ", past_present_share_buffer=1"
     outputs = "float[] y, float[] new_keys, float[] new_values"
     agrees(*single(f"{operator}<num_heads=2{shares}>", outputs, **inputs, length=np.int32([3])))

@@ -29,7 +29,7 @@ def agrees(agrees):
         "DynamicSlice(x, one, three, three)",
         "MeanVarianceNormalization(x)",
         "MeanVarianceNormalization<across_channels=1, normalize_variance=0>(x)",
-        "LayerNormalization<epsilon=0.01>(x, v, v)",
+        "LayerNormalization<epsilon=0.01, misspelt=1>(x, v, v)",
     ],
 )
 def test_operators_from_before_the_standard(model, agrees, noise, call):
@@ -164,3 +164,17 @@ def test_quantizing_to_float8(model, agrees, noise):
     graph = "g (float[N,3] x) => (float[] y) { q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }"
     net = model(graph, 19, s=np.float32([0.001, 0.1, 3]), z=np.zeros(3, ml_dtypes.float8_e4m3fn))
     agrees(net, {"x": noise(9, 3)})
+
+
+@pytest.mark.parametrize("length", [20, 15, 1024])
+def test_the_exported_angle_of_a_spectrum_is_that_of_numpy_and_pytorch(model, noise, length):
+    graph = """g (float[1,T,1] x) => (float[] y) {
+        spectrum = STFT(x, length, , length)
+        real = Gather<axis=3>(spectrum, re) imaginary = Gather<axis=3>(spectrum, im)
+        slope = Div(imaginary, real) angle = Atan(slope) above = Add(angle, pi) below = Sub(angle, pi)
+        is_up = Greater(imaginary, zero) is_left = Less(real, zero)
+        turned = Where(is_up, above, below) y = Where(is_left, turned, angle) }"""
+    net, x = model(graph, length=length, re=0, im=1, pi=np.float32(np.pi), zero=np.float32(0)), noise(1, 8 * length, 1)
+    want = np.angle(np.fft.rfft(x.reshape(1, 8, length)))
+    assert (want[..., 0] > 3).any()
+    np.testing.assert_allclose(load(net, device="reference")(x)[0], want, atol=1e-3)

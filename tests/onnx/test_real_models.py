@@ -142,7 +142,7 @@ def test_piper_voice(runtime):
 
 
 def test_kokoro_before_and_after_its_spectrum(runtime):
-    """It takes the phase of bins that hold only rounding noise, so no two runtimes give the same waveform."""
+    """It takes the phase of real bins, which on ONNX Runtime has the sign of rounding noise, and here PyTorch's."""
     path = download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
     style = np.random.default_rng(0).standard_normal((1, 256), np.float32) / 10
     feeds = {"input_ids": np.int64([[0, 50, 83, 54, 156, 57, 135, 0]]), "style": style, "speed": np.float32([1])}

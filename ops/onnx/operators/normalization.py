@@ -1,6 +1,6 @@
 """Normalizations and the softmax family."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ...ir.builder import Builder
 from ...ir.graph import Value
@@ -137,7 +137,9 @@ def layer_norm(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
+    **_: Any,
 ) -> tuple[Value, Lazy, Lazy]:
+    """Before opset 17, ONNX Runtime passes over any other attribute, and files with misspelt ones exist."""
     y = cast(b, _standardized(b, widened(b, x), scale, bias, axis, epsilon=epsilon), x.type.dtype)
     return y, *statistics(b, x, axis, epsilon, centered=True, stash_type=stash_type)
 

@@ -13,6 +13,8 @@ from .common import along, cast, index, known_number, like, scalar, size, unsque
 
 MAX_PRODUCT_LENGTH = 512
 """Frames up to this length go through a matrix product, which Vulkan runs too. Longer ones take an FFT."""
+_NEARLY_ZERO = 2.0**-100
+"""Its square is zero in float32, so silence keeps a magnitude of zero."""
 
 
 @operator("DFT", widens=True)
@@ -36,11 +38,21 @@ def stft(
     x = unsqueeze(b, x, range(x.type.rank, 3))
     length = size(b, window, 0) if window else cast(b, scalar(b, length or step), INT64)
     frames = windows_of(b, x, 1, length, cast(b, scalar(b, step), INT64))
-    if length.is_constant and 1 <= length.array <= MAX_PRODUCT_LENGTH and x.type.shape[2] == 1:
+    is_real = length.is_constant and length.array >= 1 and x.type.shape[2] == 1
+    if is_real and length.array <= MAX_PRODUCT_LENGTH:
         return _by_product(b, b.add("Squeeze", frames, axes=(3,)), window, int(length.array), bool(onesided))
     if window:
         frames = b.add("Mul", frames, along(b, window, 2, 4))
-    return b.add("DFT", frames, length, axis=2, inverse=False, onesided=bool(onesided))
+    y = b.add("DFT", frames, length, axis=2, inverse=False, onesided=bool(onesided))
+    return b.add("Add", y, like(y, _positive_zeros(int(length.array), b.size(y, 2)))) if is_real else y
+
+
+def _positive_zeros(length: int, bins: int) -> np.ndarray:
+    """[bin, part], to add to a real signal's spectrum, whose first and middle bins have no imaginary part.
+
+    Where those bins are negative, torch.angle gives pi. Its exported formula asks `imaginary > 0`, and would give -pi.
+    """
+    return np.outer(2 * np.arange(bins) % length == 0, [0, _NEARLY_ZERO])
 
 
 def _by_product(b: Builder, frames: Value, window: Value | None, length: int, onesided: bool) -> Value:
@@ -48,7 +60,8 @@ def _by_product(b: Builder, frames: Value, window: Value | None, length: int, on
     bins = length // 2 + 1 if onesided else length
     impulses = np.fft.fft(np.eye(length))[:bins]  # unlike sines of multiples of pi, its zeros are exact
     waves = like(frames, np.stack([impulses.real, impulses.imag], axis=1).reshape(2 * bins, length))
-    spectra = b.add("Dense", frames, b.fold("Mul", waves, window) if window else waves)
+    waves = b.fold("Mul", waves, window) if window else waves
+    spectra = b.add("Dense", frames, waves, like(frames, _positive_zeros(length, bins).ravel()))
     return b.add("Reshape", spectra, index([0, 0, bins, 2]), zero_copies=True)
 
 

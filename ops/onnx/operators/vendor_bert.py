@@ -13,6 +13,7 @@ from ...ir.types import FLOAT32, INDICES, INT32, INT64
 from ..table import Lazy, operator
 from .attention import parted, reach_of
 from .common import cast, cut, index, like, reshape, scalar, size, unsqueeze, vector, widened
+from .indexing import tensor_scatter
 from .normalization import layer_norm
 from .rotary import rotary_tables
 from .vendor import with_bias
@@ -231,8 +232,9 @@ def multi_head_attention(
         slots, total = b.add("Add", slots, start), b.add("Add", total, start)
         pairs = zip((past_k, past_v), presents, strict=True)
         if past_length:
-            starts, room = b.add("Expand", start, vector(b, size(b, q, 0))), size(b, past_k, 2)
-            presents = [b.add("ExtendCache", *pair, starts, room, counter="past_sequence_length") for pair in pairs]
+            fits = b.add("And", b.add("LessOrEqual", index(0), start), b.add("LessOrEqual", total, size(b, past_k, 2)))
+            start = b.add("Verify", start, fits, fact="past_sequence_length leaves no room for the new tokens")
+            presents = [tensor_scatter(b, *pair, start, axis=2, mode="linear") for pair in pairs]
             keys, values = (cut(b, x, 2, 0, total) for x in presents)
         else:
             keys, values = presents = [b.add("Concat", *pair, axis=2) for pair in pairs]
