@@ -1,5 +1,7 @@
 """Ops on strings, which are bytes: lengths count bytes, not characters."""
 
+import math
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -8,21 +10,21 @@ from ..ir.schema import op, require
 from ..ir.types import BOOL, STRING, TensorType
 
 
-def _array(items: list[bytes] | list[bool], dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-    return np.fromiter(items, dtype, len(items)).reshape(shape)
+def shaped(items: Iterable[object], dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    return np.fromiter(items, dtype, math.prod(shape)).reshape(shape)
 
 
 @op("MatchStrings", infer=lambda x, **_: TensorType(BOOL, x.dims), dtypes=(STRING,))
 def match_strings(x: np.ndarray, *, text: bytes, at: Literal["start", "end"]) -> np.ndarray:
     matches = bytes.startswith if at == "start" else bytes.endswith
-    return _array([matches(item, text) for item in x.flat], BOOL, x.shape)
+    return shaped([matches(item, text) for item in x.flat], BOOL, x.shape)
 
 
 @op("CutStrings", infer=lambda x, **_: x.with_shape(x.dims), dtypes=(STRING,))
 def cut_strings(x: np.ndarray, *, length: int, at: Literal["start", "end"]) -> np.ndarray:
     """The first or last `length` bytes."""
     cut = [item[:length] if at == "start" else item[max(len(item) - length, 0) :] for item in x.flat]
-    return _array(cut, STRING, x.shape)
+    return shaped(cut, STRING, x.shape)
 
 
 def _join_type(x: TensorType, *, terminator: bytes) -> TensorType:
@@ -36,4 +38,4 @@ def join_rows(x: np.ndarray, *, terminator: bytes) -> np.ndarray:
     form = b"%s" if x.dtype == STRING else b"%g" if x.dtype.kind == "f" else b"%d"
     if x.dtype.kind in "iu" and x.itemsize == 1:
         x, form = x.astype(np.uint8), b"%c"
-    return _array([b"".join(form % item + terminator for item in row) for row in x.tolist()], STRING, x.shape[:1])
+    return shaped([b"".join(form % item + terminator for item in row) for row in x.tolist()], STRING, x.shape[:1])

@@ -3,6 +3,7 @@
 import math
 
 from .graph import Node
+from .tracing import least
 
 _TRANSFERS = ("Upload", "Download")
 _CACHE_COPIES = ("ExtendCache", "ReadCache", "WriteCache")
@@ -37,6 +38,14 @@ def flops(node: Node) -> int:
             return results * math.prod(node.attrs["kernel"])
         case "QuantizedAveragePool":
             return results * math.prod(node.attrs["kernel"]) if node.attrs["kernel"] else math.prod(shapes[0])
+        case "TreeEnsemble":
+            return shapes[0][0] * steps_per_row(node)
+        case "SquaredDistances":
+            return 3 * results * shapes[0][1]
+        case "CouplePairs":
+            return 10 * results * node.attrs["classes"]
+        case "CountNgrams":
+            return math.prod(shapes[0]) * node.attrs["longest"] * (node.attrs["most_skips"] + 1)
         case "Elementwise":
             return results * len(node.attrs["program"])
         case "SegmentReduce":
@@ -59,10 +68,19 @@ def traffic(node: Node) -> int:
         return 2 * written
     if node.op == "CachedAttention":
         return 2 * written + sum(4 * x.heads * x.features * _positions_cached(node) for x in node.attrs["shelves"])
+    if node.op == "TreeEnsemble":
+        x = node.operands[0].type
+        return written + x.nbytes + least(sum(table.type.nbytes for table in node.operands[1:]), 8 * flops(node))
     if node.op == "SegmentReduce":
         table = node.operands[0].type
         return written + _rows_read(node) * math.prod(table.sizes[1:]) * table.dtype.itemsize
     return written + sum(x.type.nbytes for x in set(node.operands))
+
+
+def steps_per_row(node: Node) -> int:
+    """Of a TreeEnsemble, if its trees were balanced."""
+    nodes, trees = node.operands[1].type.size, node.operands[3].type.size
+    return trees * (nodes // max(trees, 1)).bit_length()
 
 
 def _rows_read(node: Node) -> int:

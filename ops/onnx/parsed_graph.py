@@ -5,18 +5,25 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 
 from ...proto.base.errors import ModelError
 from ...proto.base.wording import check_text, listing, located
 from ..constants import Constant
 from ..ir.graph import Origin
+from ..ir.types import FLOAT32, INT64, STRING
 from ..process.weight_file import Keep, in_memory
-from .schemas import STANDARD_DOMAINS, checked_attributes, find_schema, is_function
+from .schemas import STANDARD_DOMAINS, checked_attributes, find_schema, is_function, ml_schema
 from .table import OPERATORS, Operator
 from .tensors import decode
 
 _ANY_OPSET = 2**30
+_LISTS = {
+    AttributeProto.INTS: ("ints", INT64),
+    AttributeProto.FLOATS: ("floats", FLOAT32),
+    AttributeProto.STRINGS: ("strings", STRING),
+}
 
 
 class Call(NamedTuple):
@@ -111,7 +118,7 @@ class GraphParser(NamedTuple):
         name = node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
         origin = Origin(name, next(filter(None, node.output), node.name), position, net)
         call = Call(name, origin, tuple(node.input), tuple(node.output))
-        entry, schema = OPERATORS.get(name), find_schema(name, self.opset)
+        entry, schema = OPERATORS.get(name), find_schema(name, self.opset) or ml_schema(node)
         with located(str(origin)):
             if schema is None and (entry is None or (find_schema(name, _ANY_OPSET) and not entry.predates_standard)):
                 too_new = f", which opset {self.opset} does not have" if find_schema(name, _ANY_OPSET) else ""
@@ -125,7 +132,10 @@ class GraphParser(NamedTuple):
             return call if call.function else call._replace(unsupported=name)
 
     def _bound(self, call: Call, entry: Operator, attributes: Iterable[AttributeProto], unchecked: bool) -> Call:
-        values = {attribute.name: self._attribute(attribute) for attribute in attributes}
+        values = {
+            a.name: _array(a) if a.type in _LISTS and entry.takes_array(a.name) else self._attribute(a)
+            for a in attributes
+        }
         if entry.refusal and (form := entry.refusal(values | {"outputs": call.outputs})):
             return call._replace(unsupported=f"{call.operator} {form}")
         if unchecked:
@@ -134,6 +144,7 @@ class GraphParser(NamedTuple):
             if form := entry.unknown_form(call.inputs, values):
                 return call._replace(unsupported=f"{call.operator} {form}")
         facts = {"operator": call.operator, "opset": self.opset, "output_count": len(call.outputs)}
+        values = entry.reads(values) if entry.reads else values
         return call._replace(arguments=entry.arguments(facts | {"output_names": call.outputs} | values))
 
     def _attribute(self, attribute: AttributeProto) -> Any:
@@ -150,6 +161,12 @@ class GraphParser(NamedTuple):
 
 def saved_initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
     return {**{x.name: x for x in graph.initializer}, **{x.values.name: x for x in graph.sparse_initializer}}
+
+
+def _array(attribute: AttributeProto) -> np.ndarray:
+    field, dtype = _LISTS[attribute.type]
+    listed = getattr(attribute, field)
+    return np.fromiter(listed, dtype, len(listed)) if dtype == STRING else np.array(listed, dtype)
 
 
 def _text(value: Any) -> Any:

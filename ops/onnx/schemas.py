@@ -29,11 +29,22 @@ def standard_opset(imports: Iterable[OperatorSetIdProto]) -> int | None:
 
 
 @functools.cache
-def find_schema(name: str, opset: int) -> defs.OpSchema | None:
+def find_schema(name: str, opset: int, domain: str = "") -> defs.OpSchema | None:
     try:
-        return defs.get_schema(name, opset)
+        return defs.get_schema(name, opset, domain)
     except (defs.SchemaError, TypeError):  # a damaged file can give a name that is no text, or an opset beyond int32
         return None
+
+
+def ml_schema(node: NodeProto) -> defs.OpSchema | None:
+    """The newest that has the node's attributes. The opsets of ai.onnx.ml differ in nothing else that matters here."""
+    if node.domain != defs.ONNX_ML_DOMAIN:
+        return None
+    opsets = range(defs.onnx_ml_opset_version(), 0, -1)
+    schemas = [schema for opset in opsets if (schema := find_schema(node.op_type, opset, node.domain))]
+    return min(
+        schemas, key=lambda schema: len({a.name for a in node.attribute} - schema.attributes.keys()), default=None
+    )
 
 
 def is_unchanged(name: str, opset: int, other_opset: int) -> bool:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from types import NoneType
 from typing import Any, Literal, TypeVar, Unpack, get_args, get_origin, get_type_hints
 
+import numpy as np
+
 from ...proto.base.errors import ModelError
 from ..ir.graph import Value
 
@@ -16,6 +18,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Refusal = Callable[[Mapping[str, Any]], str | None]
 Lazy = Callable[[], Value]
 """An output that few models read is a function, which is called only if this one does."""
+Reader = Callable[[Mapping[str, Any]], dict[str, Any]]
+NO_LIST = np.empty(0, np.int64)
+"""The default of an attribute that is taken as an array."""
 _FACTS = ("operator", "output_count", "output_names")
 """No attribute may have these names. QLinearSoftmax does have an `opset`, which takes the place of the model's."""
 
@@ -46,6 +51,11 @@ class Operator:
     takes_containers: bool
     predates_standard: bool
     refusal: Refusal | None
+    reads: Reader | None
+
+    def takes_array(self, attribute: str) -> bool:
+        hint = self.hints.get(attribute)
+        return self.reads is not None or np.ndarray in (hint, *get_args(hint))
 
     @property
     def is_partial(self) -> bool:
@@ -96,6 +106,7 @@ def operator(
     takes_containers: bool = False,
     predates_standard: bool = False,
     refusal: Refusal | None = None,
+    reads: Reader | None = None,
 ) -> Callable[[Function], Function]:
     """Register the decorated function, which takes a builder, the inputs, and after `*` the attributes.
 
@@ -108,6 +119,8 @@ def operator(
     takes_containers: the first input may be anything, a sequence or an empty optional too.
     predates_standard: ONNX Runtime runs it in opsets that do not have it yet, so there it counts as a vendor's.
     refusal: says which valid form the attributes and the `outputs` ask for, if it is one that we do not run.
+    reads: makes the keywords from the attributes, once, when the model is loaded. Lists reach it as arrays, as they do
+        any keyword of that type.
     """
 
     def register(function: Function) -> Function:
@@ -121,7 +134,7 @@ def operator(
             keywords |= {name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in shared}
         choices = {name: get_args(hints[name]) for name in keywords if get_origin(hints[name]) is Literal}
         traits = rest is Any, widens, takes_any_dtype, takes_containers, predates_standard
-        entry = Operator(function, inputs, keywords, choices, hints, *traits, refusal)
+        entry = Operator(function, inputs, keywords, choices, hints, *traits, refusal, reads)
         OPERATORS.update(dict.fromkeys(names, entry))
         return function
 

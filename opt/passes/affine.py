@@ -8,6 +8,7 @@ from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Node, Value, constant
 from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
+from ..rewriting.view import View
 from .broadcasting import admits_stretching, aligned_shape
 
 AFFINE_OPS = ("ChannelAffine", "Add", "Sub", "Mul", "Div")
@@ -89,9 +90,24 @@ class Affine(NamedTuple):
         return Affine(self.x, np.broadcast_to(self.scale, channels), np.broadcast_to(self.shift, channels), axis)
 
 
+def _reaches_trees(view: View, value: Value) -> bool:
+    """Other than through a layer, whose rounding no model can rely on."""
+    seen, pending = {value}, [value]
+    while pending:
+        for reader in view.readers(pending.pop()):
+            if reader.op == "TreeEnsemble":
+                return True
+            if reader.definition.kind != "other":
+                pending += set(reader.outputs) - seen
+                seen.update(reader.outputs)
+    return False
+
+
 @rule(affine_step(affine_step(Operand(), "inner"), "outer"))
 def compose_affine_steps(site: Site, outer: Node, inner: Node) -> Outcome:
     """(x * a + b) * c + d == x * (a * c) + (b * c + d)."""
+    if _reaches_trees(site.view, outer.output):
+        return Declined("a tree's threshold may be the very value, so the last bit counts")
     first = Affine.of(inner)
     if isinstance(first, Declined):
         return first

@@ -51,6 +51,7 @@ def _aligned(x: Value | None, axes: Axes) -> Axes:
 
 
 @_rule("BitCast", "CheckFinite", "CutStrings", "HashIds", "MatchStrings")
+@_rule("ChangeCase", "FindWords", "JoinStrings", "MatchPattern", "MurmurHash", "ReadNumbers", "SpellNumbers")
 def _broadcast(node: Node) -> list[Axes]:
     return [_aligned(x, range(node.outputs[0].type.rank)) for x in node.inputs]
 
@@ -113,7 +114,7 @@ def _pool(node: Node) -> list[Axes]:
     return [_all_but(node, range(first, first + _rank(node) - 2))]
 
 
-@_rule("Buckets")
+@_rule("Buckets", "CountNgrams", "CouplePairs", "SquaredDistances", "TreeEnsemble")
 def _first_axis(node: Node) -> list[Axes]:
     return [[0]]
 

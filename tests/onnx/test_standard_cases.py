@@ -24,13 +24,6 @@ REFUSED = {
     "test_image_decoder_decode_pnm_rgb",
     "test_image_decoder_decode_tiff_rgb",
     "test_image_decoder_decode_webp_rgb",
-    "test_tfidfvectorizer_tf_batch_onlybigrams_skip0",
-    "test_tfidfvectorizer_tf_batch_onlybigrams_skip5",
-    "test_tfidfvectorizer_tf_batch_uniandbigrams_skip5",
-    "test_tfidfvectorizer_tf_only_bigrams_skip0",
-    "test_tfidfvectorizer_tf_onlybigrams_levelempty",
-    "test_tfidfvectorizer_tf_onlybigrams_skip5",
-    "test_tfidfvectorizer_tf_uniandbigrams_skip5",
 }
 """The manual lists their forms. Another version of onnx may lack some of these cases."""
 

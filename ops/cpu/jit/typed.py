@@ -1,7 +1,7 @@
 """Vectors of any numeric dtype or bool, and of any width, that compute as numpy does."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -211,6 +211,13 @@ class Elements:
     def load(self, width: int) -> Typed:
         stored = emit().load(self._at(width), align=1)
         return Typed(stored, np.dtype(np.uint8)).to(BOOL) if self.dtype == BOOL else Typed(stored, self.dtype)
+
+    def gathered(self, positions: Sequence[int]) -> Typed:
+        """A load for each, which is as fast as a gather instruction."""
+        lanes = _vector(self.dtype, len(positions))(ir.Undefined)
+        for lane, position in enumerate(positions):
+            lanes = emit().insert_element(lanes, emit().load((self.pointer + position).llvm), I32(lane))
+        return Typed(lanes, self.dtype)
 
     def store(self, x: Typed) -> None:
         emit().store((x.to(np.dtype(np.uint8)) if self.dtype == BOOL else x).llvm, self._at(x.width), align=1)

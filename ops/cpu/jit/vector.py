@@ -56,6 +56,16 @@ def loop(stop: int, start: int = 0, step: int = 1) -> Iterator[int]:
     builder.position_at_end(after)
 
 
+def repeat_while(body: Callable[[], Condition | bool]) -> None:
+    """A run-time loop that runs `body` at least once, and again as long as it gives true."""
+    builder = emit()
+    start, after = (builder.append_basic_block(name) for name in ("again", "after"))
+    builder.branch(start)
+    builder.position_at_end(start)
+    builder.cbranch(as_condition(body()), start, after)
+    builder.position_at_end(after)
+
+
 @contextlib.contextmanager
 def when(condition: Condition | bool) -> Iterator[None]:
     """A run-time `if`."""

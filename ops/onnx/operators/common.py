@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ....proto.base.errors import UnsupportedError
+from ...defs.text import Vocabulary
 from ...ir.builder import Builder
 from ...ir.fragments import END, count_to
 from ...ir.graph import Value, constant
 from ...ir.schema import checked_axis, require, require_dtype
-from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INDICES, INT64, STRING
+from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INDICES, INT64, STRING, TensorType
 from ..tensors import COMPUTABLE, computable
 
 
@@ -34,8 +34,10 @@ def cast(b: Builder, x: Value, to: np.dtype) -> Value:
 def rounded(b: Builder, x: Value, to: np.dtype) -> Value:
     if x.type.dtype == computable(to):
         return x
-    if STRING in (x.type.dtype, to):
-        raise UnsupportedError("recaffe does not cast to or from strings")
+    if x.type.dtype == STRING:
+        return b.fold("ReadNumbers", x, to=to)
+    if to == STRING:
+        return b.fold("SpellNumbers", x if x.type.dtype in COMPUTABLE else rounded(b, x, FLOAT32))
     if x.is_constant and x.type.dtype not in COMPUTABLE:
         return constant(x.array.astype(to), x.name)
     return b.fold("Cast", x, to=to)
@@ -127,6 +129,21 @@ def windows_of(b: Builder, x: Value, axis: int, length: Value, step: Value) -> V
     """With two axes in place of `axis`: the windows that begin `step` apart, and the elements of each."""
     starts = b.add("Range", index(0), b.fold("Add", b.fold("Sub", size(b, x, axis), length), index(1)), step)
     return b.add("Gather", x, b.add("Add", along(b, starts, 0, 2), count_to(b, length)), axis=axis)
+
+
+def positions_among(b: Builder, keys: np.ndarray, x: Value) -> Value:
+    """The last position of each element of `x` in `keys`, or -1."""
+    require(
+        keys.dtype == x.type.dtype or not len(keys), f"{{0}} cannot be looked up among {TensorType.of(keys)}", x.type
+    )
+    if x.type.dtype == STRING:
+        return b.add("FindWords", x, vocabulary=Vocabulary(keys.tolist()))
+    return b.add("Find", like(x, keys), x)
+
+
+def either(*lists: np.ndarray) -> np.ndarray:
+    """The one that a node gives, of attributes for several types."""
+    return next((listed for listed in lists if listed.size), lists[0])
 
 
 def zero(x: Value) -> Value:

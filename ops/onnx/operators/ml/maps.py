@@ -1,0 +1,51 @@
+"""Operators that make one row of a map."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from ....ir.builder import Builder
+from ....ir.graph import Value, constant
+from ....ir.schema import require
+from ....ir.types import FLOAT32, INT64, STRING
+from ...containers import Map
+from ...table import NO_LIST, operator
+from ..common import cut, either, index, like, positions_among, rounded, unsqueeze
+
+
+def _placed(b: Builder, values: Value, places: Value, width: int, filling: object) -> Value:
+    """With one spare place at the end, which is also -1."""
+    return b.add("ScatterElements", b.add("Expand", like(values, filling), index([width + 1])), places, values, axis=0)
+
+
+@operator("ai.onnx.ml.DictVectorizer", takes_containers=True)
+def dict_vectorizer(
+    b: Builder, x: Any, *, int64_vocabulary: np.ndarray = NO_LIST, string_vocabulary: np.ndarray = NO_LIST
+) -> Value:
+    require(isinstance(x, Map), "its input must be a map")
+    vocabulary, zero = either(string_vocabulary, int64_vocabulary), b"" if x.values.type.dtype == STRING else 0
+    row = _placed(b, x.values, positions_among(b, vocabulary, x.keys), len(vocabulary), zero)
+    own_places = b.known(positions_among(b, vocabulary, constant(vocabulary)))  # a word may be listed twice
+    return b.add("Gather", row, constant(own_places[None]))
+
+
+@operator("ai.onnx.ml.CastMap", takes_containers=True)
+def cast_map(
+    b: Builder,
+    x: Any,
+    *,
+    cast_to: Literal["TO_FLOAT", "TO_STRING", "TO_INT64"],
+    map_form: Literal["DENSE", "SPARSE"],
+    max_map: int,
+) -> Value:
+    """DENSE lists the values in the order of their keys. SPARSE puts each at its key, if that is below `max_map`."""
+    require(isinstance(x, Map) and x.keys.type.dtype == INT64, "its input must be a map from int64")
+    to = {"TO_FLOAT": FLOAT32, "TO_STRING": STRING, "TO_INT64": INT64}[cast_to]
+    has_six_decimals = to == STRING != x.values.type.dtype
+    values = b.add("Cast", x.values, to=to) if has_six_decimals else rounded(b, x.values, to)
+    if map_form == "DENSE":
+        return unsqueeze(b, b.add("Gather", values, b.node("Unique", x.keys).outputs[1]), [0])
+    require(max_map > 0, f"max_map must be positive, but it is {max_map}")
+    keys = b.add("Verify", x.keys, b.add("GreaterOrEqual", x.keys, index(0)), fact="a key of its map is negative")
+    row = _placed(b, values, b.add("Min", keys, index(max_map)), max_map, b"0.f" if to == STRING else 0)
+    return unsqueeze(b, cut(b, row, 0, 0, max_map), [0])
