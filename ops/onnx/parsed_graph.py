@@ -19,7 +19,7 @@ from .table import OPERATORS, Operator
 from .tensors import decode
 
 _ANY_OPSET = 2**30
-_LISTS = {
+_LISTS: dict[int, tuple[str, np.dtype]] = {
     AttributeProto.INTS: ("ints", INT64),
     AttributeProto.FLOATS: ("floats", FLOAT32),
     AttributeProto.STRINGS: ("strings", STRING),

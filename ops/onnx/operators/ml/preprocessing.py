@@ -1,6 +1,6 @@
 """Operators that scale, fill in, encode, pick and join features."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -123,7 +123,7 @@ def label_encoder(
     """Opset 1 numbers its `classes_strings`. In later ones, the first of equal keys counts."""
     if classes_strings is not None:
         numbers = np.arange(len(classes_strings), dtype=INT64)
-        defaults = {"default_string": default_string, "default_int64": default_int64}
+        defaults: dict[str, Any] = {"default_string": default_string, "default_int64": default_int64}
         return category_mapper(b, x, cats_strings=classes_strings, cats_int64s=numbers, **defaults)
     keys = either(keys_tensor, keys_floats, keys_int64s, keys_strings).ravel()
     values = either(values_tensor, values_floats, values_int64s, values_strings).ravel()
