@@ -1,7 +1,6 @@
 """Operators that com.microsoft had before the standard did, or that frameworks needed and the standard still lacks."""
 
 import math
-from typing import Literal
 
 from ...defs.movement import PadMode
 from ...ir.builder import Builder
@@ -59,17 +58,6 @@ def unfold(b: Builder, x: Value, *, size: int, dim: int = -1, step: int = 1) -> 
 @operator("com.microsoft.MatMulInteger16")
 def matmul_integer_16(b: Builder, x: Value, y: Value) -> Value:
     return matmul(b, cast(b, x, INT32), cast(b, y, INT32))
-
-
-@operator("com.microsoft.CDist")
-def distances(b: Builder, x: Value, y: Value, *, metric: Literal["sqeuclidean", "euclidean"] = "sqeuclidean") -> Value:
-    """Between each row of `x` and each of `y`. As in ONNX Runtime, by a product, whose rounding may go below 0."""
-    require_rank(x, 2)
-    require_rank(y, 2)
-    rows, columns = (b.add("ReduceSum", b.add("Mul", v, v), axes=(1,), keepdims=False) for v in (x, y))
-    products = b.add("MatMul", x, b.fold("Mul", y, like(y, -2)), transpose_b=True)
-    squares = b.add("Relu", b.add("Add", b.add("Add", products, unsqueeze(b, rows, [1])), columns))
-    return b.add("Sqrt", squares) if metric == "euclidean" else squares
 
 
 @operator("com.microsoft.NGramRepeatBlock")
