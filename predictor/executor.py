@@ -170,9 +170,9 @@ def _check_stacks(plan: Plan, frame: Frame) -> None:
         frame.results, frame.executable.wiring.writings, frame.executable.results, strict=True
     ):
         if writing.mode == APPENDS:
-            (count, *before), row = register.array().shape, frame.memory.shape(port)
+            (count, *before), (added, *row) = register.array().shape, frame.memory.shape(port)
             try:
-                require(count == 0 or tuple(before) == row, "a stacked output changes its shape between iterations")
-                require_room(TensorType(port.dtype, (count + 1, *row)), "a stacked output")
+                require(count == 0 or before == row, "a stacked output changes its shape between iterations")
+                require_room(TensorType(port.dtype, (count + added, *row)), "a stacked output")
             except OpError as error:
                 raise NodeError(error, plan.loop, ()) from None

@@ -25,6 +25,8 @@ class Builder:
         self.origin, self.constants = origin, constants or ConstantCache()
         self.position: tuple[Value, ...] = (_FIRST_CALL,)
         """The number of earlier calls, and the round of each loop that is being built. Seeded draws follow it."""
+        self.repeated: set[Origin | None] = set()
+        """The operators that are lowered once for each rank that the run may give. No pass can fuse these."""
         self._made = 0
 
     def node(self, op: str, *inputs: Value | None, **attrs: Any) -> Node:

@@ -31,7 +31,9 @@ def with_elements(
     def array(x: TensorType, dtype: np.dtype) -> np.ndarray:
         return np.array((None,) * x.size if x.elements is None else x.elements, dtype).reshape(x.sizes)
 
-    if not partial or (op.moves_data and all(_is_among(x, inputs[op.data_inputs]) for x in partial)):
+    steering = list(inputs)
+    del steering[op.data_inputs]
+    if not partial or (op.moves_data and not any(_is_among(x, steering) for x in partial)):
         # Movement does not look at elements, so it can carry the unknown ones along in object arrays.
         results = op.evaluate([x and array(x, STRING if _is_among(x, partial) else x.dtype) for x in inputs], attrs)
     elif is_planning and op.name == "Cast":

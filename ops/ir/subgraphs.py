@@ -21,8 +21,9 @@ def add_if(builder: Builder, condition: Value, then: Branch, otherwise: Branch) 
     """A condition that is already known picks its branch now, so the other need not even fit the inputs."""
     if condition.type.content in ((True,), (False,)):
         return (then if condition.type.content == (True,) else otherwise)()
+    start, origin = len(builder.nodes), builder.origin
     try:
-        branches = {"then": _recorded(builder, [], then), "otherwise": _recorded(builder, [], otherwise)}
+        results = then(), otherwise()
     except NodeError as error:
         if isinstance(error.cause, DTypeError):
             raise
@@ -32,6 +33,20 @@ def add_if(builder: Builder, condition: Value, then: Branch, otherwise: Branch) 
             fact = f"{error.fact}. A branch must fit the inputs unless they rule it out before the model runs"
             raise NodeError(UndeterminedError(fact), error.origin, [condition, *error.inputs]) from None
         return (then if is_taken else otherwise)()
+    builder.origin = origin
+    outputs = close_if(builder, start, condition, *results)
+    del builder.nodes[start:-1]
+    return outputs
+
+
+def close_if(
+    builder: Builder, start: int, condition: Value, then: Sequence[Value], otherwise: Sequence[Value]
+) -> Sequence[Value]:
+    """Add an If whose branches are the nodes from `start` on that these results need. The caller removes those."""
+    branches = {
+        name: Graph((), tuple(results), tuple(ancestry(builder.nodes[start:], results)[0]))
+        for name, results in (("then", then), ("otherwise", otherwise))
+    }
     captured = _captured(list(branches.values()))
     closed = {name: _closed(graph, captured) for name, graph in branches.items()}
     return builder.node("If", condition, *captured, **closed).outputs
@@ -60,14 +75,12 @@ def add_loop(
             error.inputs += initial  # so that the fault can be traced to the model's inputs
             raise
         require(len(graph.outputs) > len(initial), f"the body must give a condition and {len(initial)} carried values")
-        if same := _passed_on(graph):
-            return _loop_without(
-                same, functools.partial(add_loop, builder, limit, condition, peeled=peeled), initial, body
-            )
         widened = [carried_type(type_, y.type) for type_, y in zip(types, graph.outputs[1:], strict=False)]
         if widened == types:
             break
         types = widened
+    if same := _passed_on(graph):  # only now, since the first round's sizes may have decided a branch
+        return _loop_without(same, functools.partial(add_loop, builder, limit, condition, peeled=peeled), initial, body)
     captured = _captured([graph])
     attrs = {"body": _closed(graph, captured), "carried": len(initial)}
     return builder.node("Loop", limit, condition, *initial, *captured, **attrs).outputs

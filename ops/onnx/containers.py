@@ -1,4 +1,4 @@
-"""The values that are no tensors, which exist only while lowering, and their tensors at a model's edge."""
+"""From the tensors at a model's edge to the values that they stand for, and back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..adapters import NO_AXIS, Adapter
+from ...proto.base.errors import UnsupportedError
+from ..adapters import Adapter
 from ..ir.builder import Builder
 from ..ir.graph import Value
-from ..ir.types import FLOAT32, INT64
+from ..ir.types import FLOAT32
 from ..model import Declared
-from .operators.common import cut, index, reshape, vector
+from .dynamic.branching import for_each_case
+from .dynamic.packing import from_table, no_members
+from .dynamic.values import Maybe, TensorSequence, contents
+from .dynamic.varying import Tensor, padded_of, shapes_of
+from .operators.common import index, known_integers
 
 
 @dataclass(frozen=True)
@@ -26,25 +31,30 @@ def from_tensors(b: Builder, adapter: Adapter, tensors: Sequence[Value]) -> Any:
     if adapter.is_optional and not b.known(tensors[-1]):
         return None
     if adapter.form == "sequence":
-        members, end = [], 0
-        for row in b.known(tensors[1]):
-            start, end = end, end + int(np.abs(row).prod())
-            members.append(b.add("Reshape", cut(b, tensors[0], 0, start, end), index(row[row != NO_AXIS].tolist())))
-        return members
+        ranks = known_integers(b, tensors[2])
+        return TensorSequence((from_table(b, tensors[0], tensors[1], ranks),) if ranks else ())
     return Map(*tensors[:2]) if adapter.form == "map" else tensors[0]
 
 
-def to_tensors(b: Builder, adapter: Adapter, value: Any, declared: Declared) -> list[Any]:
-    dtype = declared.dtype or FLOAT32
+def to_tensors(b: Builder, name: str, adapter: Adapter, value: Any, declared: Declared) -> list[Value]:
+    dtype = FLOAT32 if declared.dtype is None else declared.dtype
     if adapter.is_optional:
         if value is None:
-            return [b.constant(np.empty(0, dtype)) for _ in adapter.tensors("")[1:]] + [b.constant(False)]
-        return [*to_tensors(b, Adapter(adapter.form), value, declared), b.constant(True)]
-    if adapter.form == "sequence":
-        ranks = sorted({x.type.rank for x in value})
-        if not value:
-            return [b.constant(np.empty(0, dtype)), b.constant(np.empty((0, 0), INT64)), index([])]
-        rows = [vector(b, *[NO_AXIS] * (ranks[-1] - x.type.rank), b.add("Shape", x)) for x in value]
-        elements = vector(b, *(reshape(b, x, -1) for x in value))
-        return [elements, reshape(b, vector(b, *rows), len(value), ranks[-1]), index(ranks)]
-    return [value.keys, value.values] if adapter.form == "map" else [value]
+            return [*(b.constant(np.empty(0, dtype)) for _ in adapter.tensors(name)[1:]), b.constant(False)]
+        is_there, value = (value.is_there, value.value) if isinstance(value, Maybe) else (b.constant(True), value)
+        return [*to_tensors(b, name, Adapter(adapter.form), value, declared), is_there]
+    value = contents(b, value)
+    if adapter.form == "sequence" and isinstance(value, TensorSequence):
+        whole = value.packed(b) if value.pieces else no_members(dtype, {0: ()})
+        return [whole.elements, whole.table, index(sorted(whole.shapes))]
+    if adapter.form == "map" and isinstance(value, Map):
+        return [value.keys, value.values]
+    if adapter.form in ("tensor", "scores") and isinstance(value, Tensor):
+        return [_in_own_rank(b, value)]
+    raise UnsupportedError(f"the output {name} is not declared as the sequence, map or optional that it is")
+
+
+def _in_own_rank(b: Builder, y: Tensor) -> Value:
+    if len(shapes := shapes_of(y)) == 1:
+        return padded_of(y)
+    return for_each_case(b, y, lambda plain: b.add("AnyRank", plain, rank=max(shapes)))

@@ -9,20 +9,25 @@ from onnx import NodeProto
 
 from ...proto.base.errors import ModelError, UnsupportedError
 from ...proto.base.wording import listing, located
+from ..adapters import Adapter
 from ..ir.builder import Builder
 from ..ir.graph import NodeError, Origin, Value, constant
 from ..ir.schema import OpError, UndeterminedError, require
-from ..ir.types import FLOAT16, FLOAT32, INT64
+from ..ir.types import FLOAT16, FLOAT32, INDICES, INT64, MAX_CONTENT
 from ..model import Declared, Interface, Net, count_call
 from .containers import from_tensors, to_tensors
-from .operators.common import cast, widened
+from .dynamic.branching import Cases
+from .dynamic.values import before_loop, contents
+from .dynamic.varying import Varying
+from .operators.common import cast, known_if_possible, widened
 from .parsed_graph import Call, GraphParser, ParsedGraph
 from .schemas import definition
 from .table import OPERATORS, GraphAttribute, Operator
 from .tensors import computable
 
 NamedValues = Mapping[str, Any]
-"""A Value by name; or a list of them for a sequence, or None for an empty optional."""
+"""A Value by name, or one of the kinds in `dynamic`."""
+_LOOPS = ("Loop", "Scan", "SequenceMap")
 
 
 class OnnxNet(Net):
@@ -34,17 +39,16 @@ class OnnxNet(Net):
         interface, scope = self.interface, dict[str, Any](blobs)
         for name, adapter in interface.input_adapters.items():
             scope[name] = from_tensors(builder, adapter, [blobs[x] for x in adapter.tensors(name)])
-        outputs = dict(zip(self._parsed.outputs, _run(builder, self._parsed, scope, None, []), strict=True))
-        for name, adapter in interface.output_adapters.items():
-            tensors = to_tensors(builder, adapter, outputs.pop(name), interface.declared.get(name, Declared()))
+        outputs = {}
+        for name, value in zip(self._parsed.outputs, _run(builder, self._parsed, scope, None, []), strict=True):
+            adapter = interface.output_adapters.get(name, Adapter("tensor"))
+            tensors = to_tensors(builder, name, adapter, value, interface.declared.get(name, Declared()))
             outputs.update(zip(adapter.tensors(name), tensors, strict=True))
-        if others := [name for name, value in outputs.items() if not isinstance(value, Value)]:
-            raise UnsupportedError(f"the output {listing(others)} is a sequence or an optional, and not a tensor")
         return outputs | state
 
 
 def _run(
-    builder: Builder, parsed: ParsedGraph, outer: NamedValues, origin: Origin | None, inputs: Sequence[Value]
+    builder: Builder, parsed: ParsedGraph, outer: NamedValues, origin: Origin | None, inputs: Sequence[Any]
 ) -> list[Any]:
     """Add a parsed graph's nodes. With an `origin`, they all count as parts of that one operator."""
     require(len(inputs) == len(parsed.inputs), f"its body must take {len(inputs)} inputs, not {len(parsed.inputs)}")
@@ -52,18 +56,51 @@ def _run(
     scope.update(zip(parsed.inputs, inputs, strict=True))
     for call in parsed.calls:
         builder.origin, start = origin or call.origin, len(builder.nodes)
-        operands = [scope[name] if name else None for name in call.inputs]
-        try:
-            with located(str(call.origin)):
-                results = _results(builder, call, operands, scope)
-        except OpError as error:
-            raise NodeError(error, origin or call.origin, [x for x in operands if isinstance(x, Value)]) from None
+        with located(str(call.origin)):
+            results = _in_each_case(builder, call, {name: scope[name] for name in call.reads})
         made = [y for node in builder.nodes[start:] for y in node.outputs]
         for name, value in results.items():
             if origin is None and isinstance(value, Value) and (value in made or not value.name):
                 value.name = name
         scope.update(results)
     return [scope[name] for name in parsed.outputs]
+
+
+def _in_each_case(builder: Builder, call: Call, scope: NamedValues) -> dict[str, Any]:
+    """`scope` holds what the call reads. No operator gets an input whose rank varies."""
+    origin, operands = builder.origin, [scope[name] if name else None for name in call.inputs]
+    try:
+        if not ((entry := OPERATORS.get(call.operator)) and entry.takes_containers):
+            operands = [contents(builder, x) for x in operands]
+            scope = {**scope, **dict(zip(call.inputs, operands, strict=True))}
+        if varying := next((x for x in operands if isinstance(x, Varying)), None):
+            related = {name: x for name, x in scope.items() if isinstance(x, Varying) and x.key is varying.key}
+            names = list(filter(None, call.outputs))
+
+            def case(number: int) -> list[Any]:
+                plain = {name: x.case(builder, number) for name, x in related.items()}
+                return list(map(_in_each_case(builder, call, {**scope, **plain}).__getitem__, names))
+
+            builder.repeated.add(origin)
+            cases = Cases(builder, varying.key, varying.types, case)
+            return dict(zip(names, cases.joined(keeps_numbers_apart=True), strict=True))
+        results = _results(builder, call, operands, scope)
+        if all(map(_is_known, scope.values())):
+            return {name: _computed_now(builder, y) for name, y in results.items()}
+        return results
+    except OpError as error:
+        raise NodeError(error, origin, [x for x in operands if isinstance(x, Value)]) from None
+
+
+def _is_known(x: Any) -> bool:
+    return x is None or (isinstance(x, Value) and (x.is_constant or None not in (x.type.content or [None])))
+
+
+def _computed_now(builder: Builder, y: Any) -> Any:
+    """Types follow the elements of vectors, but exporters also pass pads and shapes through small matrices."""
+    is_small = isinstance(y, Value) and y.type.is_sized and y.type.size <= MAX_CONTENT and y.type.dtype in INDICES
+    array = known_if_possible(builder, y) if is_small and not _is_known(y) else None
+    return y if array is None else constant(array)
 
 
 def _results(builder: Builder, call: Call, operands: list[Any], scope: NamedValues) -> dict[str, Any]:
@@ -84,8 +121,12 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: NamedValu
 def _by_entry(
     builder: Builder, entry: Operator, call: Call, operands: list[Any], scope: NamedValues
 ) -> dict[str, Any] | None:
+    if call.operator in _LOOPS:
+        scope = {name: before_loop(builder, x) for name, x in scope.items()}
     subgraphs = {
-        name: GraphAttribute(functools.partial(_run, builder, body, scope, None), body.input_ranks, body.output_sizes)
+        name: GraphAttribute(
+            functools.partial(_run, builder, body, scope, None), body.input_ranks, body.output_sizes, body.passed_on()
+        )
         for name, body in call.bodies.items()
     }
     widens = entry.widens and operands[0].type.dtype == FLOAT16
@@ -103,7 +144,7 @@ def _by_entry(
 
 def _check_operands(entry: Operator | None, call: Call, operands: list[Any]) -> None:
     for position, (name, operand) in enumerate(zip(call.inputs, operands, strict=True)):
-        if not name or (entry and entry.takes_containers and position == 0):
+        if not name or (entry and entry.takes_containers and (position == 0 or entry.takes_containers == "anywhere")):
             continue
         if not isinstance(operand, Value):
             raise UnsupportedError("recaffe does not run this operator on a sequence or an empty optional")

@@ -82,6 +82,14 @@ class ParsedGraph(NamedTuple):
                 needed.update(call.reads)
         return ParsedGraph.of(self.inputs, outputs, kept[::-1], self.constants)
 
+    def passed_on(self) -> set[tuple[int, int]]:
+        """Each input that is also an output, by the positions of both."""
+        places = {name: at for at, name in enumerate(self.inputs)}
+        for call in self.calls:
+            if call.operator == "Identity" and call.inputs[0] in places:
+                places[call.outputs[0]] = places[call.inputs[0]]
+        return {(places[name], at) for at, name in enumerate(self.outputs) if name in places}
+
     def all_calls(self) -> Iterator[Call]:
         for call in self.calls:
             yield call

@@ -4,7 +4,7 @@ An operator that has no entry still runs if the standard defines it by a functio
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType
 from typing import Any, Literal, TypeVar, Unpack, get_args, get_origin, get_type_hints
@@ -29,11 +29,13 @@ _FACTS = ("operator", "output_count", "output_names")
 class GraphAttribute:
     """What a graph attribute becomes. Calling it adds the graph's nodes for some inputs, and returns its outputs."""
 
-    add_nodes: Callable[[Sequence[Value]], list[Value]]
+    add_nodes: Callable[[Sequence[Any]], list[Any]]
     input_ranks: tuple[int, ...]
     output_sizes: tuple[tuple[int, ...], ...]
+    passed_on: Collection[tuple[int, int]]
+    """Each input that is also an output, by the positions of both."""
 
-    def __call__(self, inputs: Sequence[Value]) -> list[Value]:
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         return self.add_nodes(inputs)
 
 
@@ -48,7 +50,7 @@ class Operator:
     takes_all_attributes: bool
     widens: bool
     takes_any_dtype: bool
-    takes_containers: bool
+    takes_containers: bool | Literal["anywhere"]
     predates_standard: bool
     refusal: Refusal | None
     reads: Reader | None
@@ -103,7 +105,7 @@ def operator(
     *names: str,
     widens: bool = False,
     takes_any_dtype: bool = False,
-    takes_containers: bool = False,
+    takes_containers: bool | Literal["anywhere"] = False,
     predates_standard: bool = False,
     refusal: Refusal | None = None,
     reads: Reader | None = None,
@@ -116,7 +118,7 @@ def operator(
 
     widens: float16 inputs arrive as float32, because it computes constants that float16 would round.
     takes_any_dtype: inputs may be weights of a type that nothing computes with.
-    takes_containers: the first input may be anything, a sequence or an empty optional too.
+    takes_containers: the first input, or an input "anywhere", may also be a sequence, a map or an optional.
     predates_standard: ONNX Runtime runs it in opsets that do not have it yet, so there it counts as a vendor's.
     refusal: says which valid form the attributes and the `outputs` ask for, if it is one that we do not run.
     reads: makes the keywords from the attributes, once, when the model is loaded. Lists reach it as arrays, as they do

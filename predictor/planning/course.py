@@ -1,5 +1,6 @@
 """A graph as one list of nodes, branches and jumps, in which If and Loop have no subgraphs left."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
@@ -30,7 +31,7 @@ class Move(NamedTuple):
 
 
 class Append(NamedTuple):
-    """Add a row to each of a loop's stacked outputs."""
+    """Add rows at the end of a loop's stacked outputs, and of the carried values that a round only extends."""
 
     targets: Sequence[Value]
     sources: Sequence[Value]
@@ -85,7 +86,7 @@ class Course:
             {"If": self._add_if, "Loop": self._add_loop}.get(node.op, self._add_counted)(node)
         return [own.get(y, y) for y in graph.outputs]
 
-    def _add(self, origin: Origin | None, op: str, *inputs: Value, **attrs: str) -> Value:
+    def _add(self, origin: Origin | None, op: str, *inputs: Value, **attrs: object) -> Value:
         self.items.append(node := Node.create(op, inputs, attrs, origin))
         return node.output
 
@@ -118,11 +119,22 @@ class Course:
         self.items.append(RoundBegins())
         both = self._add(origin, "And", self._add(origin, "Less", iteration, limit), goes_on)
         to_end = self._add_jump(both)
-        condition, *results = self._inline(node.attrs["body"], [iteration, *carried, *inputs[count:]])
+        body = node.attrs["body"]
+        condition, *results = self._inline(body, [iteration, *carried, *inputs[count:]])
+        rows = {
+            stack: self._add(origin, "Unsqueeze", y, axes=(0,))
+            for stack, y in zip(stacks, results[count:], strict=True)
+        }
+        replaced = dict(zip(carried, results, strict=False))
+        for x in [carried[at] for at in _only_extended(body, count)]:
+            y = replaced.pop(x)
+            concat = next(item for item in self.items[start:] if y in _writes(item))
+            _, added, *more = _reads(concat)
+            rows[x] = self._add(origin, "Concat", added, *more, axis=0) if more else added
         following = self._add(origin, "Add", iteration, constant(np.array(1, INT64)))
         condition = self._add(origin, "Single", condition, what="the body's condition")
-        self.items.append(Append(stacks, results[count:], origin))
-        self.items.append(Move((iteration, goes_on, *carried), (following, condition, *results[:count])))
+        self.items.append(Append(list(rows), list(rows.values()), origin))
+        self.items.append(Move((iteration, goes_on, *replaced), (following, condition, *replaced.values())))
         self._add_jump(target=start)
         to_end.target = len(self.items)
         self._loops.append(range(start, len(self.items)))
@@ -171,6 +183,23 @@ class Course:
                 if not is_shape and not found.isdisjoint(_writes(item)):
                     found.update(_reads(item))
         return found
+
+
+def _only_extended(body: Graph, count: int) -> list[int]:
+    """The positions of the carried values that a round joins with more rows, and whose join it does not read.
+
+    These grow in place, so a loop takes linear time. The Concat stays to check the shapes, but nothing needs it to run.
+    """
+    concats = {node.output: node for node in body.nodes if node.op == "Concat" and len(node.operands) > 1}
+    readers = Counter([*body.outputs, *(x for node in body.nodes if node.op != "Shape" for x in node.operands)])
+    return [
+        at
+        for at, (x, y) in enumerate(zip(body.inputs[1 : 1 + count], body.outputs[1:], strict=False))
+        if y in concats
+        and readers[y] == 1
+        and concats[y].operands[0] is x
+        and concats[y].attrs["axis"] % x.type.rank == 0
+    ]
 
 
 def _holds_few_integers(x: Value) -> bool:

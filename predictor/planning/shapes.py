@@ -37,6 +37,9 @@ class Sizer:
 
     def add(self, node: Node) -> bool:
         """False if its sizes depend on data."""
+        if node.op == "AnyRank":  # from here on, types are the real ones
+            self.values[node.output] = self.twin(node.operands[0])
+            return True
         twin = _twin(node, [x and self.twin(x) for x in node.inputs])
         if twin is None:
             return False

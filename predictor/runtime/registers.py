@@ -152,13 +152,13 @@ class Register:
     def commit(self, mode: int, shape: tuple[int, ...], nbytes: int, written: np.ndarray) -> None:
         words = self.words
         if self._dtype == STRING and mode == APPENDS:
-            written = np.concatenate([self._strings.reshape(words.item(DIMS), *shape), written[None]])
+            written = np.concatenate([self._strings.reshape(words.item(DIMS), *shape[1:]), written])
         if self._dtype == STRING:
             self._strings = written
         if mode == SWAPS:
             words[[DATA, ROOM, SPARE, SPARE + 1]] = words[[SPARE, SPARE + 1, DATA, ROOM]]
         elif mode == APPENDS:
-            shape, nbytes = (words.item(DIMS) + 1, *shape), words.item(NBYTES) + nbytes
+            shape, nbytes = (words.item(DIMS) + shape[0], *shape[1:]), words.item(NBYTES) + nbytes
         self._describe(shape, nbytes)
 
     def _describe(self, shape: tuple[int, ...], nbytes: int) -> None:

@@ -40,9 +40,16 @@ class Assumptions(NamedTuple):
         return cls(dtypes, frozenset(sized), emptiness)
 
 
+class Lowered(NamedTuple):
+    graph: Graph
+    assumed: Assumptions
+    repeated: int
+    """How many operators are in it once for each rank that a run may give."""
+
+
 def lower(
     net: Net, weights: Weights, feeds: Feeds, assumed: Assumptions, cache: ConstantCache | None
-) -> Graph | Assumptions:
+) -> Lowered | Assumptions:
     """The graph, or else the assumptions under which to try again."""
     builder = Builder(constants=cache)
     inputs = {name: _input(net, name, array, assumed) for name, array in feeds.items()}
@@ -56,6 +63,7 @@ def lower(
             return _knowing_more(error, fed, feeds, assumed)
         if not isinstance(error.cause, DTypeError) or not fed:
             is_callers = any(name in assumed.elements or not net.interface.fixes(name) for name in fed)
+            is_callers |= bool(net.interface.input_adapters)  # an empty sequence or optional leaves no trace
             raise error.blamed_on(InputError if is_callers else ModelError) from None
         wanted, is_fixed = _wanted_dtypes(error, builder, inputs, constants)
         if any(net.interface.declared.get(name, Declared()).dtype is not None for name in wanted or fed):
@@ -73,7 +81,8 @@ def lower(
     if assumed.undecided:
         raise assumed.undecided
     names = (*net.interface.outputs, *net.interface.state)
-    return builder.graph(list(inputs.values()), [results[name] for name in names])
+    graph = builder.graph(list(inputs.values()), [results[name] for name in names])
+    return Lowered(graph, assumed, len(builder.repeated))
 
 
 def _default_dtype(net: Net, name: str, array: np.ndarray, default: Constant | None) -> np.dtype:

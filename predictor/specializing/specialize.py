@@ -10,10 +10,10 @@ from ...ops.constants import ConstantCache
 from ...ops.ir.graph import Graph
 from ...ops.ir.sizes import Size, Symbol
 from ...ops.ir.types import quantization_of
-from ...ops.model import Net
+from ...ops.model import CALL_COUNT, Net
 from ...ops.process.postponing import postpone_if_hurried
 from .declarations import check_declared_shapes
-from .lowering import Assumptions, Feeds, Weights, lower
+from .lowering import Assumptions, Feeds, Lowered, Weights, lower
 
 __all__ = ["Axis", "Feeds", "Guards", "Specialized", "Weights", "open_axes", "specialize"]
 
@@ -54,6 +54,7 @@ def specialize(
     *,
     sized: Collection[str] = (),
     guards_emptiness: bool = True,
+    may_repeat: int = 0,
     rewrite: Callable[[Graph], Graph] | None = None,
     cache: ConstantCache | None = None,
 ) -> Specialized:
@@ -62,17 +63,38 @@ def specialize(
     The result follows from the call alone, and never from the calls before.
 
     guards_emptiness: shape rules may rely on an axis not being empty, where it is not in this call.
+    may_repeat: how many operators may be left to ranks that vary, even if assuming more would settle those.
     """
     check_declared_shapes(net.interface, feeds)
     postpone_if_hurried()
-    outcome: Graph | Assumptions = Assumptions.first(net, weights, feeds, sized, guards_emptiness)
-    while isinstance(outcome, Assumptions):
-        assumed, outcome = outcome, lower(net, weights, feeds, outcome, cache)
-    graph = rewrite(outcome) if rewrite else outcome
+
+    def lowered(outcome: Lowered | Assumptions) -> Lowered:
+        while isinstance(outcome, Assumptions):
+            outcome = lower(net, weights, feeds, outcome, cache)
+        return outcome
+
+    first = lowered(Assumptions.first(net, weights, feeds, sized, guards_emptiness))
+    graph, assumed, _ = _with_ranks_settled(first, lowered, feeds, may_repeat)
+    graph = rewrite(graph) if rewrite else graph
     is_empty = {axis: bool(symbol.is_empty) for symbol, axis in open_axes(graph, feeds).items() if symbol.needs_guard}
     sizes = {name: feeds[name].shape for name in assumed.sizes}
     elements = {name: feeds[name].tobytes() for name in assumed.elements}
     return Specialized(graph, Guards(_kinds(feeds), sizes, elements, is_empty))
+
+
+def _with_ranks_settled(
+    best: Lowered, lowered: Callable[[Assumptions], Lowered], feeds: Feeds, may_repeat: int
+) -> Lowered:
+    """Assume the feeds' sizes, and then the value of each switch, where that leaves fewer operators repeated."""
+    switches = [name for name, x in feeds.items() if x.size == 1 and x.dtype.kind in "biu" and name != CALL_COUNT]
+    for name in None, *switches:
+        if best.repeated <= may_repeat:
+            break
+        old = best.assumed
+        more = old._replace(elements=old.elements | {name}) if name else old._replace(sizes=frozenset(feeds))
+        if more != old and (other := lowered(more)).repeated < best.repeated:
+            best = other
+    return best
 
 
 def open_axes(graph: Graph, names: Iterable[str]) -> dict[Symbol, Axis]:

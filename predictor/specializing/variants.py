@@ -16,6 +16,8 @@ from .specialize import Feeds, Specialized, Weights, specialize
 
 GRAPHS_KEPT = 32
 SHAPES_KEPT = 64
+MAY_REPEAT = 12
+"""A few operators that cannot be fused cost less than a graph for each size."""
 
 
 class Variants:
@@ -50,7 +52,7 @@ class Variants:
                 return wide
             return optimize(wide, self._level, disabled=self._disabled, constants=cache, observer=observer)
 
-        return specialize(self._net, self.weights, feeds, rewrite=rewrite, cache=self._cache)
+        return specialize(self._net, self.weights, feeds, may_repeat=MAY_REPEAT, rewrite=rewrite, cache=self._cache)
 
     def _find(self, feeds: Feeds) -> Specialized | None:
         return next((variant for variant in self._known if variant.guards.hold(feeds)), None)

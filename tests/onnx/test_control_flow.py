@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from recaffe.predictor import InputError, UnsupportedError, load
+from recaffe.predictor import InputError, load
 
 
 def test_if_on_data_reads_values_and_weights_from_around_it(model, agrees, noise):
@@ -117,12 +117,18 @@ def test_a_loop_of_no_rounds_stacks_the_shape_that_its_body_declares(model, agre
     agrees(model(graph, yes=True), *({"n": np.array(n), "x": noise(2, 3)} for n in (0, 2)))
 
 
-def test_a_carried_value_that_changes_its_rank_is_refused(model, noise):
-    graph = """g (int64 n, float[2] x) => (y) {
-        y = Loop<body = b (int64 i, bool on, v) => (bool more, w) {
-            more = Identity(on)
-            w = Unsqueeze(v, first)
-        }>(n, yes, x)
-    }"""
-    with pytest.raises(UnsupportedError, match=r"must keep its rank, but a round turns float32\[2\] into"):
-        load(model(graph, yes=True, first=[0]))([np.array(2), noise(2)])
+def test_a_value_that_only_the_first_round_passes_on_is_still_carried(model, agrees, noise):
+    graph = """g (float[1] x) => (float[K] all, float[1] y) {
+        all, y = Loop(three, yes, x, x) <body = b (int64 i, bool on, float[K] seen, float[1] v)
+                                             => (bool more, float[L] longer, float[1] w) {
+            more = Identity(on)  longer = Concat<axis=0>(seen, x)  count = Size(seen)  later = Greater(count, one)
+            w = If(later) <then_branch = p () => (float[1] t) { t = Add(v, x) },
+                           else_branch = q () => (float[1] e) { e = Identity(v) }> }> }"""
+    agrees(model(graph, three=np.int64(3), one=np.int64(1), yes=True), {"x": noise(1)})
+
+
+def test_the_scan_of_opset_8_stops_at_the_length_of_each_item(model, agrees, noise):
+    graph = """g (int64[2] lengths, float[2,3] start, float[2,4,3] x) => (float[2,3] last, float[2,4,3] y) {
+        last, y = Scan(lengths, start, x) <num_scan_inputs=1, directions=[1],
+            body = b (float[3] s, float[3] row) => (float[3] t, float[3] o) { t = Add(s, row)  o = Neg(t) }> }"""
+    agrees(model(graph, opset=8), {"lengths": np.array([4, 2]), "start": noise(2, 3), "x": noise(2, 4, 3)})

@@ -157,8 +157,8 @@ def is_placed(stage: LoadedStage) -> bool:
         memory, kept = y.register + (SPARE if y.mode == SWAPS else DATA), y.register[NBYTES] if y.mode == APPENDS else 0
         if memory[ROOM] < kept + value_of(stage, y.nbytes):
             return False
-        for axis in range(y.rank if y.mode == APPENDS and y.register[DIMS] else 0):
-            if y.register[DIMS + 1 + axis] != value_of(stage, y.shape[axis]):
+        for axis in range(1, y.rank if y.mode == APPENDS and y.register[DIMS] else 0):
+            if y.register[DIMS + axis] != value_of(stage, y.shape[axis]):
                 return False
         move_home(stage, 2 + stage.input_count + index, memory[DATA] + kept)
     if not stage.state[PATCHED]:
@@ -177,16 +177,15 @@ def commit(stage: LoadedStage) -> None:
             target[at] = source[at]
     for index in range(stage.result_count):
         y = stage.results[index]
-        words, nbytes, first = y.register, value_of(stage, y.nbytes), 0
+        words, nbytes, rows = y.register, value_of(stage, y.nbytes), 0
         if y.mode == SWAPS:
             for at in range(2):
                 words[DATA + at], words[SPARE + at] = words[SPARE + at], words[DATA + at]
         elif y.mode == APPENDS:
-            words[DIMS] += 1
-            nbytes, first = words[NBYTES] + nbytes, 1
-        words[NBYTES], words[RANK] = nbytes, first + y.rank
+            nbytes, rows = words[NBYTES] + nbytes, words[DIMS]
+        words[NBYTES], words[RANK] = nbytes, y.rank
         for axis in range(y.rank):
-            words[DIMS + first + axis] = value_of(stage, y.shape[axis])
+            words[DIMS + axis] = value_of(stage, y.shape[axis]) + (0 if axis else rows)
 
 
 @kernel

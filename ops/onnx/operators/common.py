@@ -1,6 +1,6 @@
 """Small pieces of graph that many operators need."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ...defs.text import Vocabulary
 from ...ir.builder import Builder
 from ...ir.fragments import END, count_to
-from ...ir.graph import Value, constant
+from ...ir.graph import NodeError, Value, constant
 from ...ir.schema import checked_axis, require, require_dtype
 from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INDICES, INT64, STRING, TensorType
 from ..tensors import COMPUTABLE, computable
@@ -58,6 +58,14 @@ def known_integers(b: Builder, x: Value) -> tuple[int, ...]:
     return tuple(b.known(x).ravel().tolist())
 
 
+def known_if_possible(b: Builder, x: Value) -> np.ndarray | None:
+    """The elements of `x`, if they follow from what is known already."""
+    try:
+        return b.known(x)
+    except NodeError:
+        return None
+
+
 def known_number(b: Builder, x: Value) -> Any:
     array = b.known(x)
     require(array.size == 1, "{0} must be a single number", x.type)
@@ -84,6 +92,13 @@ def vector(b: Builder, *parts: int | Value) -> Value:
 
 def reshape(b: Builder, x: Value, *sizes: int | Value) -> Value:
     return b.fold("Reshape", x, vector(b, *sizes))
+
+
+def with_sizes(b: Builder, x: Value, shape: Sequence[int | None]) -> Value:
+    """Tells the type of `x` sizes that it has lost on its way."""
+    if x.type.rank == len(shape) and all(new in (None, old) for new, old in zip(shape, x.type.shape, strict=True)):
+        return x
+    return b.add("ExpectShape", x, index(-1 if size is None else size for size in shape), reason="here")
 
 
 def unsqueeze(b: Builder, x: Value, axes: Iterable[int]) -> Value:

@@ -1,42 +1,47 @@
 """If, Loop and Scan."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ....proto.base.errors import UnsupportedError
 from ...ir.builder import Builder
 from ...ir.fragments import END
 from ...ir.graph import Value
-from ...ir.schema import require
+from ...ir.schema import require, require_dtype
 from ...ir.sizes import Dim, Size, stretching
-from ...ir.subgraphs import add_if, add_loop
+from ...ir.types import BOOL
+from ..dynamic.branching import Cases, for_each_case
+from ..dynamic.looping import repeated
 from ..table import GraphAttribute, operator
-from .common import flip, index, move_axis, scalar, size, unsqueeze, vector
-
-
-def _tensors(values: Sequence[Any]) -> Sequence[Value]:
-    if not all(isinstance(value, Value) for value in values):
-        raise UnsupportedError("recaffe passes only tensors through control flow, and not sequences or optionals")
-    return values
+from .common import cut, flip, index, known_if_possible, move_axis, scalar, size, unsqueeze, vector
 
 
 @operator("If")
-def if_(b: Builder, condition: Value, *, then_branch: GraphAttribute, else_branch: GraphAttribute) -> tuple[Value, ...]:
-    return tuple(add_if(b, condition, lambda: _tensors(then_branch([])), lambda: _tensors(else_branch([]))))
+def if_(b: Builder, condition: Value, *, then_branch: GraphAttribute, else_branch: GraphAttribute) -> tuple[Any, ...]:
+    """A condition that is already known picks its branch now, so the other need not even fit the inputs."""
+    require_dtype((BOOL,), condition.type)
+    if condition.type.content in ((True,), (False,)):
+        return tuple((then_branch if condition.type.content == (True,) else else_branch)([]))
+    cases = Cases(b, condition, (1, 0), lambda holds: (then_branch if holds else else_branch)([]))
+    if not cases.are_alike and (known := known_if_possible(b, condition)) is not None:
+        return tuple(cases.taken(int(known.all())))
+    return tuple(cases.joined())
 
 
-@operator("Loop")
-def loop(b: Builder, *inputs: Value | None, body: GraphAttribute) -> tuple[Value, ...]:
-    limit, condition, *initial = inputs
-    start = scalar(b, condition) if condition else b.constant(True)
+@operator("Loop", takes_containers="anywhere")
+def loop(b: Builder, *inputs: Any, body: GraphAttribute) -> tuple[Any, ...]:
+    limit, condition, *initial = (*inputs, None, None)[: max(len(inputs), 2)]
+    require(all(isinstance(x, Value | None) for x in (limit, condition)), "its first two inputs must be tensors")
+    start, count = scalar(b, condition) if condition else b.constant(True), len(initial)
 
-    def step(iteration: Value, carried: Sequence[Value]) -> Sequence[Value]:
+    def step(iteration: Value, carried: Sequence[Any]) -> Sequence[Any]:
         counters = zip((iteration, b.constant(True)), body.input_ranks, strict=False)  # it runs only while that is true
-        return _tensors(body([*(unsqueeze(b, x, range(min(rank, 1))) for x, rank in counters), *carried]))
+        return body([*(unsqueeze(b, x, range(min(rank, 1))) for x, rank in counters), *carried])
 
-    results, count = add_loop(b, limit or index(END), start, _tensors(initial), step), len(initial)
+    unchanged = [at for at in range(count) if (2 + at, 1 + at) in body.passed_on]
+    results = repeated(b, limit or index(END), start, initial, step, unchanged)
     stacks = zip(results[count:], body.output_sizes[1 + count :], strict=True)
-    return *results[:count], *(_even_if_empty(b, y, declared) for y, declared in stacks)
+    return *results[:count], *(_even_if_empty(b, y, declared) if isinstance(y, Value) else y for y, declared in stacks)
 
 
 def _even_if_empty(b: Builder, stack: Value, row: Sequence[int | Value]) -> Value:
@@ -62,9 +67,9 @@ def scanned(
         steps = b.add("Expect", steps, vector(b, *same), fact="the scanned inputs differ in length")
 
     def step(iteration: Value, states: Sequence[Value]) -> Sequence[Value]:
-        return [b.constant(True), *_tensors(body([*states, *(b.add("Gather", x, iteration) for x in sequences)]))]
+        return [b.constant(True), *body([*states, *(b.add("Gather", x, iteration) for x in sequences)])]
 
-    return add_loop(b, steps, b.constant(True), initial, step)
+    return repeated(b, steps, b.constant(True), initial, step)
 
 
 @operator("Scan")
@@ -81,10 +86,11 @@ def scan(
     scan_output_directions: tuple[int, ...] = (),
 ) -> tuple[Value, ...]:
     if opset < 9:  # every input has a batch axis first, and an input of lengths comes before them
-        if inputs[0] is not None:
-            raise UnsupportedError("recaffe does not run the Scan of opset 8 with sequence lengths")
         options: dict[str, Any] = {"num_scan_inputs": num_scan_inputs, "scan_input_directions": directions}
-        return tuple(scanned(b, [], inputs[1:], lambda one: list(scan(b, *one, body=body, opset=9, **options))))
+        one = functools.partial(scan, b, body=body, opset=9, **options)
+        if inputs[0] is None:
+            return tuple(scanned(b, [], inputs[1:], lambda item: list(one(*item))))
+        return tuple(scanned(b, [], inputs, lambda item: _up_to_length(b, one, len(item) - 1 - num_scan_inputs, *item)))
     states = len(inputs) - num_scan_inputs
     require(0 <= states < len(inputs), f"num_scan_inputs is {num_scan_inputs}, but there are {len(inputs)} inputs")
     sequences = [
@@ -101,16 +107,37 @@ def scan(
     sources = {
         dim: (x, axis)
         for x, inner in zip([*inputs[:states], *sequences], seen, strict=False)
+        if isinstance(inner, Value)
         for axis, dim in enumerate(inner.type.dims, x.type.rank - inner.type.rank)
     }
     stacked = []
     rows = zip(results[states:], seen[len(inputs) + states :], body.output_sizes[states:], strict=True)
     for n, (y, row, declared) in enumerate(rows):
-        stated = declared if len(declared) == row.type.rank else [0] * row.type.rank
-        sizes = [_first_size(b, dim, sources) or own for dim, own in zip(row.type.dims, stated, strict=True)]
-        y = _directed(b, _even_if_empty(b, y, sizes), _nth(scan_output_directions, n))
-        stacked.append(move_axis(b, y, 0, _nth(scan_output_axes, n)))
+        if isinstance(row, Value):
+            stated = declared if len(declared) == row.type.rank else [0] * row.type.rank
+            sizes = [_first_size(b, dim, sources) or own for dim, own in zip(row.type.dims, stated, strict=True)]
+            y = _even_if_empty(b, y, sizes)
+        arrange = functools.partial(_arranged, b, _nth(scan_output_axes, n), _nth(scan_output_directions, n))
+        stacked.append(for_each_case(b, y, arrange))
     return *results[:states], *stacked
+
+
+def _arranged(b: Builder, axis: int, backwards: int, stack: Value) -> Value:
+    return move_axis(b, _directed(b, stack, backwards), 0, axis)
+
+
+def _up_to_length(
+    b: Builder, run: Callable[..., Sequence[Value]], states: int, length: Value, *inputs: Value
+) -> list[Value]:
+    """One item of a batch, whose stacked rows are zeros beyond its length."""
+    missing = b.add("Sub", size(b, inputs[-1], 0), length)
+    fits = b.add("And", b.add("Less", index(0), length), b.add("Less", index(-1), missing))
+    length = b.add("Expect", length, fits, fact="a length must be from 1 to that of the scanned inputs")
+    results = run(*inputs[:states], *(cut(b, x, 0, 0, length) for x in inputs[states:]))
+    padded = [
+        b.add("Pad", y, vector(b, *[0] * y.type.rank, missing, *[0] * (y.type.rank - 1))) for y in results[states:]
+    ]
+    return [*results[:states], *padded]
 
 
 def _first_size(b: Builder, dim: Dim, sources: Mapping[Dim, tuple[Value, int]]) -> Value | None:

@@ -7,6 +7,8 @@ from ...ir.fragments import END, require_rank
 from ...ir.graph import Value, constant
 from ...ir.schema import require
 from ...ir.types import FLOAT32, FLOAT64, INDICES, INT64, STRING
+from ..dynamic.branching import for_each_length
+from ..dynamic.varying import Tensor
 from ..table import operator
 from ..tensors import computable, dtype_of
 from .common import cast, cut, index, like, positions, scalar, size, unsqueeze, vector, widened
@@ -35,10 +37,10 @@ def constant_(
 
 
 @operator("ConstantOfShape")
-def constant_of_shape(b: Builder, shape: Value, *, value: np.ndarray | None = None) -> Value:
+def constant_of_shape(b: Builder, shape: Value, *, value: np.ndarray | None = None) -> Tensor:
     fill = b.constant(np.float32(0) if value is None else value)
     computable(fill.type.dtype)
-    return b.add("Expand", scalar(b, fill), shape)
+    return for_each_length(b, shape, lambda sizes: b.add("Expand", scalar(b, fill), sizes))
 
 
 @operator("Range", widens=True)

@@ -1,5 +1,6 @@
 """Shapes, and operators that rearrange elements in a way that shapes fix."""
 
+import functools
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,8 @@ from ...ir.fragments import END, require_rank
 from ...ir.graph import Value
 from ...ir.schema import checked_axes, require
 from ...ir.types import INT64
+from ..dynamic.branching import either, for_each_case, for_each_length
+from ..dynamic.varying import Tensor
 from ..table import operator
 from .common import cast, cut, index, known_integers, known_number, reshape, size, vector, zero
 
@@ -31,8 +34,8 @@ def element_count(b: Builder, x: Value) -> Value:
 
 
 @operator("Reshape")
-def reshape_(b: Builder, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
-    return b.add("Reshape", x, shape, zero_copies=not allowzero)
+def reshape_(b: Builder, x: Value, shape: Value, *, allowzero: int = 0) -> Tensor:
+    return for_each_length(b, shape, lambda sizes: b.add("Reshape", x, sizes, zero_copies=not allowzero))
 
 
 @operator("Flatten")
@@ -44,9 +47,18 @@ def flatten(b: Builder, x: Value, *, axis: int) -> Value:
 
 
 @operator("Squeeze")
-def squeeze(b: Builder, x: Value, axes: Value | None = None) -> Value:
-    chosen = known_integers(b, axes) if axes else ()
-    return b.add("Squeeze", x, axes=chosen or tuple(axis for axis in range(x.type.rank) if b.size(x, axis) == 1))
+def squeeze(b: Builder, x: Value, axes: Value | None = None) -> Tensor:
+    if chosen := known_integers(b, axes) if axes else ():
+        return b.add("Squeeze", x, axes=chosen)
+    kept = b.add("Squeeze", x, axes=tuple(axis for axis, length in enumerate(x.type.shape) if length == 1))
+    y: Tensor = kept
+    for axis in reversed([axis for axis, length in enumerate(kept.type.shape) if length is None]):
+        y = for_each_case(b, y, functools.partial(_without_if_single, b, axis))
+    return y
+
+
+def _without_if_single(b: Builder, axis: int, x: Value) -> Tensor:
+    return either(b, b.add("Equal", size(b, x, axis), index(1)), lambda: b.add("Squeeze", x, axes=(axis,)), lambda: x)
 
 
 @operator("Unsqueeze")
@@ -77,18 +89,14 @@ def split_(
     return b.node("Split", x, *([split] if split else []), axis=axis, count=output_count).outputs
 
 
-@operator("Slice")
-def slice_(
-    b: Builder, x: Value, starts: Value, ends: Value, axes: Value | None = None, steps: Value | None = None
-) -> Value:
-    require_rank(starts, 1)
-    chosen = known_integers(b, axes) if axes else tuple(range(b.size(starts, 0)))
-    return b.add("Slice", x, starts, ends, axes=chosen, steps=known_integers(b, steps) if steps else (1,) * len(chosen))
+@operator("Expand")
+def expand(b: Builder, x: Value, sizes: Value) -> Tensor:
+    return for_each_length(b, sizes, functools.partial(b.add, "Expand", x))
 
 
-@operator("Expand", "Tile")
-def repeat(b: Builder, x: Value, sizes: Value, *, operator: str) -> Value:
-    return b.add(operator, x, sizes)
+@operator("Tile")
+def tile(b: Builder, x: Value, sizes: Value) -> Value:
+    return b.add("Tile", x, sizes)
 
 
 @operator("Pad")

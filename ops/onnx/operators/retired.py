@@ -6,7 +6,7 @@ from ...ir.graph import Value
 from ...ir.schema import require
 from ..table import operator
 from .common import cut, index, like, size, vector
-from .movement import slice_
+from .slicing import slice_
 from .windows import Numbers
 
 
