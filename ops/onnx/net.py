@@ -39,7 +39,7 @@ class OnnxNet(Net):
         interface, scope = self.interface, dict[str, Any](blobs)
         for name, adapter in interface.input_adapters.items():
             scope[name] = from_tensors(builder, adapter, [blobs[x] for x in adapter.tensors(name)])
-        outputs = {}
+        outputs: dict[str, Value] = {}
         for name, value in zip(self._parsed.outputs, _run(builder, self._parsed, scope, None, []), strict=True):
             adapter = interface.output_adapters.get(name, Adapter("tensor"))
             tensors = to_tensors(builder, name, adapter, value, interface.declared.get(name, Declared()))

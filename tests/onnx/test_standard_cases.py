@@ -29,7 +29,21 @@ REFUSED = {
 
 
 def is_plain(value):
+    if value is None or isinstance(value, list):
+        return all(map(is_plain, value or ()))
     return isinstance(value, np.ndarray | np.generic) and value.dtype.isbuiltin == 1 and value.dtype.kind in "biuf"
+
+
+def paired(results, outputs):
+    """The arrays of both, with those in sequences and optionals."""
+    for got, want in zip(results, outputs, strict=True):
+        if isinstance(want, list):
+            assert isinstance(got, list)
+            yield from paired(got, want)
+        elif want is None:
+            assert got is None
+        else:
+            yield got, np.asarray(want)
 
 
 def test_every_case_on_numbers_is_right_or_named_as_refused():
@@ -46,7 +60,7 @@ def test_every_case_on_numbers_is_right_or_named_as_refused():
         except UnsupportedError:
             refused.add(case.name)
             continue
-        for got, want in zip(results, map(np.asarray, outputs), strict=True):
+        for got, want in paired(results, outputs):
             rtol, atol = (4e-3, 2e-3) if want.dtype == np.float16 else (1e-3, 1e-5)
             peak = np.abs(want[np.isfinite(want)]).max(initial=1) if want.dtype.kind == "f" else 0
             np.testing.assert_allclose(
