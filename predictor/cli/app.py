@@ -22,12 +22,13 @@ from .pack import pack
 from .profile import profile
 from .report import report
 from .run import run
+from .serve import serve
 from .terms import worded
 from .trace import trace
 from .warm import warm
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in run, inspect, report, compare, trace, profile, bench, warm, export:
+for command in run, inspect, report, compare, trace, profile, bench, warm, export, serve:
     app.command(no_args_is_help=True)(with_groups(command))
 app.command(no_args_is_help=True, cls=BatchCommand)(with_groups(batch))
 app.command(no_args_is_help=True)(chat)

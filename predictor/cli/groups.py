@@ -21,10 +21,8 @@ from .console import plain, stderr
 from .inputs import Given, InputFile, read_inputs
 
 
-@dataclass(frozen=True)
-class ModelOptions:
-    model: options.Model
-    predict_net: options.PredictNet = None
+@dataclass(frozen=True, kw_only=True)
+class RuntimeOptions:
     level: options.Level = 2
     device: options.Device = "auto"
     threads: options.Threads = None
@@ -43,6 +41,12 @@ class ModelOptions:
             "input_shapes": dict.fromkeys(self.any_shape or ()),
             "disabled_passes": self.disabled_passes or [],
         }
+
+
+@dataclass(frozen=True)
+class ModelOptions(RuntimeOptions):
+    model: options.Model
+    predict_net: options.PredictNet = None
 
     def config(self) -> PredictorConfig:
         return make_predictor_config(self.model, self.predict_net, **self.keywords())
