@@ -50,10 +50,22 @@ def require_host(device_type: str) -> None:
 
 
 class OrtDevice:
+    """It also serves for the native class of this name. Every number that describes the host is 0."""
+
+    def __init__(self, device_type: int = 0, *memory_and_ids: int) -> None:
+        if device_type:
+            raise refusal(f"memory on a device of type {device_type}")
+
     @classmethod
     def make(cls, ort_device_name: str, device_id: int, vendor_id: int = -1) -> Self:
         require_host(ort_device_name)
         return cls()
+
+    @staticmethod
+    def cpu() -> int:
+        return 0
+
+    default_memory = cpu
 
     def device_id(self) -> int:
         return 0

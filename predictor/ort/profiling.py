@@ -4,6 +4,7 @@ import json
 import os
 import threading
 import time
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ class Profiler:
         self.start_ns = time.time_ns()
         self._path = f"{prefix}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{self.start_ns // 10**6 % 1000:03}.json"
         self._events: list[dict[str, Any]] = []
+        self._write = weakref.finalize(self, _write, Path(self._path).absolute(), self._events)  # if nobody ends it
 
     def call(self, predictor: Predictor, feeds: Mapping[str, Any]) -> dict[str, Any]:
         start = time.time_ns()
@@ -27,7 +29,7 @@ class Profiler:
         return dict(zip(predictor.output_names, results, strict=True))
 
     def write(self) -> str:
-        Path(self._path).write_text("[\n" + ",\n".join(map(json.dumps, self._events)) + "\n]\n")
+        self._write()
         return self._path
 
     def _time_step(self, step: Step, run: Run, storage: Storage) -> None:
@@ -39,3 +41,7 @@ class Profiler:
         times = {"ts": (start - self.start_ns) // 1000, "dur": (time.time_ns() - start) // 1000}
         place = {"pid": os.getpid(), "tid": threading.get_native_id()}
         self._events.append({"cat": category, "name": name, "ph": "X", "args": facts} | times | place)
+
+
+def _write(path: Path, events: list[dict[str, Any]]) -> None:
+    path.write_text("[\n" + ",\n".join(map(json.dumps, events)) + "\n]\n")

@@ -11,7 +11,7 @@ from ...proto.base.errors import RecaffeError, UnsupportedError
 from ..predictor import Predictor
 from . import errors
 from .binding import IOBinding
-from .description import ModelMetadata, NodeArg, model_metadata
+from .description import ModelMetadata, NodeArg, model_metadata, node_args
 from .devices import CPU_PROVIDER, OrtEpDevice, OrtMemoryInfo, Providers, warn_of_absent
 from .errors import also, invalid, refusal
 from .opening import InferredOutputs, opened, with_open_shapes
@@ -49,14 +49,8 @@ class InferenceSession:
 
         self._predictor, heading = opened(source, options)
         self._ports = ports = Ports(self._predictor.config.net.interface, heading)
-        sizes, inferred = dict(options._axis_sizes), InferredOutputs(source)
-        inputs = {name: NodeArg(name, x, sizes, heading.empty_axes.get(name, ())) for name, x in ports.inputs.items()}
-        self._overridable_initializers = [inputs.pop(name) for name in heading.overridable]
-        self._inputs_meta = list(inputs.values())
-        self._outputs_meta = [
-            NodeArg(name, ports.outputs[name], sizes, heading.empty_axes.get(name, ()), inferred)
-            for name in heading.outputs
-        ]
+        ends = node_args(ports, heading, options._axis_sizes, InferredOutputs(source))
+        self._inputs_meta, self._overridable_initializers, self._outputs_meta = ends
         self._model_meta = model_metadata(heading)
         self._with_open_scalars: Predictor | None = None
         self._profiler = None
@@ -132,7 +126,7 @@ class InferenceSession:
             except Exception:
                 traceback.print_exc()
 
-        queue_of(self).submit(call)
+        queue_of(self._predictor).submit(call)
 
     def run_with_ort_values(
         self, output_names: Names, input_dict_ort_values: Mapping[str, OrtValue], run_options: RunOptions | None = None

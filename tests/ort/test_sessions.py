@@ -147,11 +147,14 @@ def test_a_profile_has_each_step_of_each_call():
     assert file.startswith("mine_")
     assert [event["name"] for event in json.loads(Path(file).read_text())] == ["y_kernel_time", "model_run"] * 2
     assert session.end_profiling() == ""
+    answer(ABS, ort.SessionOptions(enable_profiling=True, profile_file_prefix="unended"))
+    assert len(json.loads(next(Path().glob("unended_*")).read_text())) == 2
 
 
 def test_vectors_of_values_are_run_and_copied():
     feeds, fetches, target = ort.OrtValueVector(), ort.OrtValueVector(), np.zeros_like(X)
+    host = ort.OrtDevice(ort.OrtDevice.cpu(), ort.OrtDevice.default_memory(), 0)
     feeds.push_back(ort.OrtValue.ortvalue_from_numpy(X))
-    ort.InferenceSession(ABS).run_with_ortvaluevector(None, ["x"], feeds, ["y"], fetches, [])
+    ort.InferenceSession(ABS).run_with_ortvaluevector(None, ["x"], feeds, ["y"], fetches, [host])
     ort.copy_tensors(fetches, [ort.OrtValue.ortvalue_from_numpy(target)])
     assert target.tolist() == [[1, 2]]
