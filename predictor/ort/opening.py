@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ...ops.model import Declared, Heading
+from ...ops.process.interrupts import uninterrupted
 from ...proto.base.errors import InputError, ModelError, RecaffeError, UnsupportedError
 from ..predictor import Predictor, load
 from . import errors
@@ -51,7 +52,8 @@ def _edited(source: str | bytes, options: SessionOptions) -> str | bytes:
     has_weights = options._initializers or options._data_files or (folder and isinstance(source, bytes))
     if not has_weights and settings.seed is None:
         return source
-    from . import model_file
+    with uninterrupted():
+        from . import model_file
 
     model = model_file.parsed(source)
     is_seeded = settings.seed is not None and model_file.seed_random_operators(model, settings.seed)
@@ -64,7 +66,8 @@ def _edited(source: str | bytes, options: SessionOptions) -> str | bytes:
 
 
 def _save(source: str | bytes, path: Path) -> None:
-    from . import model_file
+    with uninterrupted():
+        from . import model_file
 
     try:
         model_file.save(source, path)
@@ -78,7 +81,8 @@ def _their_classes(error: RecaffeError, source: str | bytes) -> tuple[type[Excep
     if not isinstance(error, ModelError):
         return (errors.Fail,)
     try:
-        from . import model_file
+        with uninterrupted():
+            from . import model_file
 
         model_file.parsed(source)
     except (ModelError, ImportError):
@@ -96,7 +100,8 @@ class InferredOutputs:
 
     def __call__(self) -> Mapping[str, Declared]:
         if self._outputs is None:
-            from . import model_file
+            with uninterrupted():
+                from . import model_file
 
             is_same = self._file_stamp() == self._stamp
             self._outputs = model_file.inferred_outputs(model_file.parsed(self._source)) if is_same else {}
