@@ -14,7 +14,7 @@ from ..constants import Constant
 from ..ir.graph import Origin
 from ..ir.types import FLOAT32, INT64, STRING
 from ..process.weight_file import Keep, in_memory
-from .schemas import STANDARD_DOMAINS, checked_attributes, find_schema, is_function, ml_schema
+from .schemas import STANDARD_DOMAINS, as_standard, checked_attributes, find_schema, is_function, ml_schema
 from .table import OPERATORS, Operator
 from .tensors import decode
 
@@ -135,6 +135,8 @@ class GraphParser(NamedTuple):
             is_defined = schema is not None and (entry is None or entry.is_partial) and is_function(schema)
             if is_defined and all(a.type != a.GRAPH for a in attributes):
                 call = call._replace(function=(node.SerializeToString(), self.opset))
+            elif schema is None and entry and entry.is_partial:
+                call = call._replace(function=as_standard(node))
             if entry is not None:
                 return self._bound(call, entry, attributes, schema is None)
             return call if call.function else call._replace(unsupported=name)

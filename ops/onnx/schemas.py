@@ -78,6 +78,15 @@ def checked_attributes(node: NodeProto, schema: defs.OpSchema) -> list[Attribute
     return [*given.values(), *(a.default_value for a in known.values() if a.name not in given and a.default_value.type)]
 
 
+def as_standard(node: NodeProto) -> tuple[bytes, int]:
+    """A vendor's node as the standard's newest operator of its name, without the attributes that this lacks."""
+    schema = defs.get_schema(node.op_type)
+    attributes = [a for a in node.attribute if a.name in schema.attributes]
+    adopted = NodeProto(op_type=node.op_type, input=node.input, output=node.output, attribute=attributes)
+    checked_attributes(adopted, schema)
+    return adopted.SerializeToString(), schema.since_version
+
+
 def definition(node: NodeProto, opset: int, types: Sequence[TensorType | None]) -> tuple[GraphProto, int] | None:
     """The standard's own definition of `node`, on the node's names, and its opset. None if it has none for `types`."""
     schema: defs.OpSchema = defs.get_schema(node.op_type, opset)

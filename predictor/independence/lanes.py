@@ -92,7 +92,7 @@ def _reduction(node: Node) -> list[Axes]:
     return [axes if node.attrs["keepdims"] else [None if axis is None else kept.index(axis) for axis in axes]]
 
 
-@_rule("Det")
+@_rule("Det", "Inverse")
 def _det(node: Node) -> list[Axes]:
     return [_all_but(node, [-2, -1])]
 

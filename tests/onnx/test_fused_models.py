@@ -230,3 +230,58 @@ def test_integer_layers_with_their_channels_last(model, agrees, noise):
 def test_what_is_left_out_on_purpose_says_so(model, call, remedy):
     with pytest.raises(UnsupportedError, match=f"(?s){call}: 1 use.*on purpose.*{remedy}"):
         load(model(f"g (float[2] x) => (float[] y) {{ y = {call}(x) }}"))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "width"),
+    [
+        ('k=2, activation_type="gelu"', 6),
+        ('k=1, activation_type="silu", normalize_routing_weights=1', 6),
+        ('k=3, activation_type="swiglu", swiglu_fusion=1, swiglu_limit=2.0, activation_beta=1.0', 12),
+    ],
+)
+def test_a_mixture_of_experts(single, agrees, noise, attributes, width):
+    weights = {"w1": noise(4, width, 8), "b1": noise(4, width), "w2": noise(4, 8, 6), "b2": noise(4, 8)}
+    net, feeds = single(f"MoE<{attributes}>", "float[] y", weights, x=noise(2, 3, 8), logits=noise(6, 4), **weights)
+    agrees(net, feeds, {"x": noise(1, 1, 8), "logits": noise(1, 4)})
+
+
+@pytest.mark.parametrize(("bits", "block"), [(4, 0), (8, 0), (4, 16)])
+def test_a_mixture_of_quantized_experts(single, agrees, noise, bits, block):
+    def codes(*shape):
+        return np.random.default_rng(shape).integers(0, 256, shape, np.uint8)
+
+    weights = {}
+    for n, rows in (1, 64), (2, 32):
+        scales = noise(3, rows, 2) if block else noise(3, rows)
+        weights |= {f"w{n}": codes(3, rows, 4 * bits), f"s{n}": scales / 2**bits, f"b{n}": noise(3, rows)}
+    weights |= dict.fromkeys(["w3", "s3", "b3"]) | ({"z1": codes(3, 64, 1), "z2": codes(3, 32, 1)} if block else {})
+    sizes = f"expert_weight_bits={bits}" + f", block_size={block}" * bool(block)
+    call = f'QMoE<k=2, activation_type="swiglu", swiglu_fusion=1, activation_alpha=1.7, {sizes}>'
+    agrees(*single(call, "float[] y", weights, x=noise(5, 32), logits=noise(5, 3), **weights))
+
+
+@pytest.mark.parametrize("rule", ["linear", "gated_delta"])
+def test_linear_attention(single, agrees, noise, rule):
+    inputs = {"q": noise(2, 3, 16), "k": noise(2, 3, 8) / 2, "v": noise(2, 3, 6), "state": noise(2, 2, 4, 3)}
+    inputs |= {"decay": -np.abs(noise(2, 3, 2)), "beta": noise(2, 3, 2)} if rule == "gated_delta" else {}
+    call = f'LinearAttention<q_num_heads=4, kv_num_heads=2, update_rule="{rule}", state_window=0>'
+    agrees(*single(call, "float[] y, float[] present", **inputs))
+
+
+def test_the_layers_around_linear_attention(single, agrees, noise):
+    x, two = noise(2, 3, 8), "float[] y, float[] z"
+    call = 'CausalConvWithState<activation="silu", ndim=1>'
+    agrees(*single(call, two, "wb", x=x, w=noise(3, 1, 4), b=noise(3), state=noise(2, 3, 3)))
+    agrees(*single("LinearAttentionGate", two, "bs", x=x, b=noise(8), s=noise(8), rates=noise(2, 3, 8)))
+    agrees(*single("GatedRMSNorm", "float[] y", "s", x=x, s=noise(4), gates=noise(2, 3, 8)))
+    agrees(*single("GatedAdd", "float[] y", x=x, other=noise(2, 3, 8), gates=noise(2, 3, 1)))
+    agrees(*single("ScaledSiLU<alpha=0.5>", "float[] y", x=x))
+
+
+@pytest.mark.parametrize("attributes", ["mrope_layout=0", "mrope_layout=1, interleaved=1"])
+def test_rotation_by_time_row_and_column(single, agrees, noise, attributes):
+    inputs = {"x": noise(2, 3, 28), "places": np.arange(18).reshape(3, 2, 3) % 7, "c": noise(7, 7), "s": noise(7, 7)}
+    agrees(
+        *single(f"MRotaryEmbedding<mrope_section=[4, 2, 1], num_heads=2, {attributes}>", "float[] y", "cs", **inputs)
+    )

@@ -50,6 +50,7 @@ def test_a_crop_beyond_the_image_is_an_error(model, noise):
         'Pad<mode="reflect">(x, pads)',
         "ExpandDims(x, axis)",
         "Trilu(x)",
+        "Inverse(squares)",
         "GatherND(x, pairs)",
         "GridSample(image, grid)",
         "TransposeMatMul<transB=1>(x, x)",
@@ -78,7 +79,7 @@ def test_vendor_operators(model, agrees, noise, call):
     }
     weights |= {"codes": np.arange(1, 250, 12, np.uint8), "peaks": noise(3), "images": np.int32([1, 0, 1])}
     weights |= {"boxes": np.float32([[0, 0, 1, 1], [0.9, 0.2, 0.1, 0.7], [-0.3, 0.4, 0.8, 1.4]])}
-    weights |= {"crop": np.int32([3, 5]), "line": np.int32([1, 4])}
+    weights |= {"squares": noise(2, 3, 3), "crop": np.int32([3, 5]), "line": np.int32([1, 4])}
     agrees(model(f"g (float[N,6] x) => (float[] y) {{ y = com.microsoft.{call} }}", **weights), {"x": noise(5, 6)})
 
 

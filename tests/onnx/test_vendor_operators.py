@@ -62,6 +62,8 @@ def test_attributes_may_be_written_out_at_their_defaults():
             values = {a.name: onnx.helper.get_attribute_value(a) for a in defaults if a.type}
             values = {key: value.decode() if isinstance(value, bytes) else value for key, value in values.items()}
             inputs = ["x" if x.option.name != "Optional" else "" for x in schema.inputs]
+            while inputs[-1:] == [""]:
+                inputs.pop()
             assert OPERATORS[name].unknown_form(inputs, values) is None, name
             checked.add(name)
     assert checked >= {name for name in OPERATORS if "." in name}

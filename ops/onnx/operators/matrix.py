@@ -39,6 +39,6 @@ def _times(b: Builder, x: Value, factor: float) -> Value:
     return cast(b, b.fold("Mul", wide, like(wide, factor)), x.type.dtype)
 
 
-@operator("Det")
-def det(b: Builder, x: Value) -> Value:
-    return b.add("Det", x)
+@operator("Det", "com.microsoft.Inverse")
+def of_square_matrices(b: Builder, x: Value, *, operator: str) -> Value:
+    return b.add(operator.rpartition(".")[2], x)

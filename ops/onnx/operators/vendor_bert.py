@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ....proto.base.errors import UnsupportedError
 from ...ir.builder import Builder
 from ...ir.fragments import count_to, require_rank
 from ...ir.graph import Value
 from ...ir.schema import OpError, require
 from ...ir.types import FLOAT32, INDICES, INT32, INT64
+from ..left_out import NO_SEARCH
 from ..table import Lazy, operator
 from .attention import parted, reach_of
 from .common import cast, cut, index, like, reshape, scalar, size, unsqueeze, vector, widened
@@ -215,7 +217,7 @@ def multi_head_attention(
     past_k: Value | None = None,
     past_v: Value | None = None,
     past_length: Value | None = None,
-    cache_indirection: None = None,
+    cache_indirection: Value | None = None,
     *,
     num_heads: int,
     unidirectional: Literal[0, 1] = 0,
@@ -224,6 +226,8 @@ def multi_head_attention(
 ) -> tuple[Value, Lazy, Lazy, Lazy]:
     """With `past_length`, the past has room to spare, and the present is as long. Also gives the masked scores."""
     require(bool(past_k) == bool(past_v), "it needs both past keys and past values, or neither")
+    if past_k and cache_indirection:
+        raise UnsupportedError("recaffe does not read a past through cache_indirection, as beam searches do", NO_SEARCH)
     q, keys, values = _projections(b, q, k, v, bias)
     scale, count, total = _scale(b, q, num_heads, scale), size(b, q, 1), size(b, keys, -2)
     slots, presents = count_to(b, count), [x if x.type.rank == 4 else parted(b, x, num_heads) for x in (keys, values)]
@@ -261,7 +265,7 @@ def decoder_attention(
     past_v: Value | None = None,
     past_length: Value | None = None,
     beam_width: Value | None = None,
-    cache_indirection: None = None,
+    cache_indirection: Value | None = None,
     bias: Value | None = None,
     *,
     num_heads: int,
@@ -270,5 +274,5 @@ def decoder_attention(
     past_present_share_buffer: int = 0,
     output_qk: int = 0,
 ) -> tuple[Value, Lazy, Lazy, Lazy]:
-    inputs = q, k, v, bias, mask, attention_bias, past_k, past_v, past_length
+    inputs = q, k, v, bias, mask, attention_bias, past_k, past_v, past_length, cache_indirection
     return multi_head_attention(b, *inputs, num_heads=num_heads, scale=scale, mask_filter_value=mask_filter_value)
