@@ -20,6 +20,7 @@ from .dynamic.branching import Cases
 from .dynamic.values import before_loop, contents
 from .dynamic.varying import Varying
 from .operators.common import cast, known_if_possible, widened
+from .operators.narrow_floats import as_float32
 from .parsed_graph import Call, GraphParser, ParsedGraph
 from .schemas import definition
 from .table import OPERATORS, GraphAttribute, Operator
@@ -107,6 +108,8 @@ def _results(builder: Builder, call: Call, operands: list[Any], scope: NamedValu
     if call.unsupported:
         raise UnsupportedError(f"recaffe does not run {call.unsupported}")
     entry = OPERATORS.get(call.operator)
+    if not (entry and entry.takes_any_dtype):
+        operands = [as_float32(builder, x) if isinstance(x, Value) else x for x in operands]
     _check_operands(entry, call, operands)
     if entry and (values := _by_entry(builder, entry, call, operands, scope)) is not None:
         return values

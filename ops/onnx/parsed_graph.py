@@ -146,7 +146,7 @@ class GraphParser(NamedTuple):
             a.name: _array(a) if a.type in _LISTS and entry.takes_array(a.name) else self._attribute(a)
             for a in attributes
         }
-        if entry.refusal and (form := entry.refusal(values | {"outputs": call.outputs})):
+        if entry.refusal and (form := entry.refusal(values)):
             return call._replace(unsupported=f"{call.operator} {form}")
         if unchecked:
             while call.inputs[-1:] == ("",):

@@ -120,7 +120,7 @@ def operator(
     takes_any_dtype: inputs may be weights of a type that nothing computes with.
     takes_containers: the first input, or an input "anywhere", may also be a sequence, a map or an optional.
     predates_standard: ONNX Runtime runs it in opsets that do not have it yet, so there it counts as a vendor's.
-    refusal: says which valid form the attributes and the `outputs` ask for, if it is one that we do not run.
+    refusal: says which valid form the attributes ask for, if it is one that we do not run.
     reads: makes the keywords from the attributes, once, when the model is loaded. Lists reach it as arrays, as they do
         any keyword of that type.
     """

@@ -179,3 +179,10 @@ def test_the_exported_angle_of_a_spectrum_is_that_of_numpy_and_pytorch(model, no
     want = np.angle(np.fft.rfft(x.reshape(1, 8, length)))
     assert (want[..., 0] > 3).any()
     np.testing.assert_allclose(load(net, device="reference")(x)[0], want, atol=1e-3)
+
+
+def test_a_stretch_in_bfloat16_is_computed_in_float32(model, noise):
+    graph = "g (float[N,4] x) => (float[] y) { h = Cast<to=16>(x) p = MatMul(h, w) y = Cast<to=1>(p) }"
+    x, w = noise(3, 4), noise(4, 2).astype(ml_dtypes.bfloat16)
+    want = x.astype(w.dtype).astype(np.float32) @ w.astype(np.float32)
+    np.testing.assert_allclose(load(model(graph, w=w), device="reference")(x)[0], want, atol=1e-6)

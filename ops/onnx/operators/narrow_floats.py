@@ -8,6 +8,7 @@ import numpy as np
 from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.types import FLOAT32, INT32
+from ..tensors import COMPUTABLE
 from .common import cast, like
 
 _EXPONENT_BITS = 0x7F800000
@@ -15,7 +16,14 @@ _EXPONENT_BITS = 0x7F800000
 
 def is_narrow_float(dtype: np.dtype) -> bool:
     """Not e8m0, which has no zero and a rounding of its own."""
-    return dtype.name.startswith(("bfloat16", "float8_e4", "float8_e5", "float6_", "float4_"))
+    return dtype not in COMPUTABLE and dtype.name.startswith(
+        ("bfloat16", "float8_e4", "float8_e5", "float6_", "float4_")
+    )
+
+
+def as_float32(b: Builder, x: Value) -> Value:
+    """A weight of such a type, for an operator that computes with it. Anything else stays as it is."""
+    return cast(b, x, FLOAT32) if x.is_constant and is_narrow_float(x.type.dtype) else x
 
 
 def narrowed(b: Builder, x: Value, to: np.dtype, saturate: bool = True) -> Value:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from ...ir.builder import Builder
 from ...ir.fragments import require_rank
 from ...ir.graph import Value
 from ...ir.schema import OpError, require
 from ..table import operator
-from .common import cut, index, like, reshape, size, squeeze, unsqueeze, vector, zeros
+from .common import cut, index, like, size, squeeze, transpose, vector, zeros
 from .vendor_blocks import matmul_n_bits
 
 Layer = Callable[[Value, int], Value]
@@ -60,15 +60,15 @@ def _mixed(b: Builder, x: Value, logits: Value, experts: int, first: Layer, seco
     is_normalized = mixing.get("normalize_routing_weights")
     best, choices = b.node("TopK", logits if is_normalized else b.add("Softmax", logits), index([k]), axis=1).outputs
     shares = b.add("Softmax", best) if is_normalized else best
-    choices, results = b.add("MergeAxes", choices, start=0, stop=2), []
-    picks = [squeeze(b, b.add("NonZero", b.add("Equal", choices, index(expert))), [0]) for expert in range(experts)]
-    for expert, own in enumerate(picks):
-        rows = b.add("Gather", tokens, b.add("Div", own, index(k)))
-        results.append(second(_activated(b, first(rows, expert), mixing), expert))
-    order, outputs = b.add("Concat", *picks, axis=0), b.add("Concat", *results, axis=0)
-    by_choice = b.add("ScatterND", zeros(b, x, size(b, choices, 0), size(b, x, -1)), unsqueeze(b, order, [1]), outputs)
-    terms = b.add("Mul", reshape(b, by_choice, size(b, tokens, 0), k, size(b, x, -1)), unsqueeze(b, shares, [2]))
-    return b.add("Reshape", b.add("ReduceSum", terms, axes=(1,)), b.add("Shape", x))
+    choices, shares = (b.add("MergeAxes", each, start=0, stop=2) for each in (choices, shares))
+    total = zeros(b, x, b.add("Shape", tokens))
+    # One at a time, or each set of experts that no token chose would need a plan of its own.
+    for expert in range(experts):
+        picks = transpose(b, b.add("NonZero", b.add("Equal", choices, index(expert))), (1, 0))
+        rows = b.add("Div", picks, index(k))
+        y = second(_activated(b, first(b.add("GatherND", tokens, rows), expert), mixing), expert)
+        total = b.add("ScatterND", total, rows, b.add("Mul", y, b.add("Gather", shares, picks)), reduction="add")
+    return b.add("Reshape", total, b.add("Shape", x))
 
 
 @operator("com.microsoft.MoE", widens=True)
@@ -131,11 +131,10 @@ def quantized_mixture(
         block = block_size if block_size and scales.type.rank == 3 else depth
 
         def apply(rows: Value, at: int) -> Value:
-            parts = _of_expert(b, w, at), _of_expert(b, scales, at), zero_points and _of_expert(b, zero_points, at)
-            own_bias, sizes = bias and _of_expert(b, bias, at), {"K": depth, "N": b.size(w, 1), "block_size": block}
-            return matmul_n_bits(
-                b, rows, *parts, None, own_bias, bits=expert_weight_bits, accuracy_level=accuracy_level, **sizes
-            )
+            codes, steps = _of_expert(b, w, at), _of_expert(b, scales, at)
+            offsets, shift = (x and _of_expert(b, x, at) for x in (zero_points, bias))
+            layout: dict[str, Any] = {"K": depth, "N": b.size(w, 1), "block_size": block, "bits": expert_weight_bits}
+            return matmul_n_bits(b, rows, codes, steps, offsets, None, shift, accuracy_level=accuracy_level, **layout)
 
         return apply
 
