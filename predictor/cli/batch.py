@@ -1,5 +1,8 @@
 """`recaffe batch`: score a data set."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +14,7 @@ from ...proto.base.errors import InputError, UnsupportedError
 from . import console, options
 from .groups import ModelOptions, PictureOptions
 from .progress import compile_progress
+from .run import Labels
 from .tables import print_json
 from .terms import worded
 
@@ -20,21 +24,53 @@ if TYPE_CHECKING:
 _SKIPS_SHOWN = 10
 
 Data = Annotated[
-    Path, typer.Option("--input", "-i", metavar="DATA", help="Pictures, .npy or Parquet: a file, or a folder of them.")
+    Path,
+    typer.Option(
+        "--input", "-i", metavar="DATA", help="Pictures, .npy, Parquet, CSV or JSON Lines: a file, or a folder of them."
+    ),
 ]
-Folder = Annotated[
-    Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder for the results, in Parquet.")
+Destination = Annotated[
+    Path,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A new .parquet, .csv, .tsv or .jsonl file, or a folder for Parquet files.",
+    ),
 ]
-BatchSize = Annotated[int, typer.Option(min=1, metavar="N", help="Rows in one call of the model.")]
+BatchSize = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Rows in one call. By default, as many as suit the model.")
+]
 Columns = Annotated[
     list[str] | None,
     typer.Option(
         "--column",
         metavar="INPUT=COLUMN",
-        help="The Parquet column for an input of another name. Several, with commas, lie side by side.",
+        help="The column for an input of another name. Several, as a,b,c or a..c, lie side by side.",
     ),
 ]
-Key = Annotated[str | None, typer.Option(metavar="COLUMN", help="A Parquet column to carry over to the results.")]
+Keys = Annotated[
+    list[str] | None,
+    typer.Option("--key", metavar="COLUMN", help="A column to carry over to the results. May be repeated."),
+]
+Missing = Annotated[
+    float | None,
+    typer.Option(metavar="NUMBER", help="What an empty cell stands for, such as nan. Else its row is skipped."),
+]
+Top = Annotated[
+    int | None, typer.Option(min=1, metavar="K", help="Give a classifier's best classes in place of all its scores.")
+]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="That of text files, such as cp1252. By default Unicode.")
+]
+Separator = Annotated[
+    str | None,
+    typer.Option(metavar="CHARACTER", help="What lies between a CSV file's cells. By default as in its header."),
+]
+HeaderLine = Annotated[
+    int | None, typer.Option(min=0, metavar="LINE", help="The line that names a CSV file's columns, or 0 for none.")
+]
+DecimalComma = Annotated[bool, typer.Option("--decimal-comma", help="Numbers are written as 1,5.")]
 Ray = Annotated[
     str | None,
     typer.Option(
@@ -56,18 +92,30 @@ def batch(
     model: ModelOptions,
     pictures: PictureOptions,
     data: Data,
-    folder: Folder,
-    batch_size: BatchSize = 32,
+    output: Destination,
+    batch_size: BatchSize = None,
     columns: Columns = None,
-    key: Key = None,
+    keys: Keys = None,
+    missing: Missing = None,
+    labels_file: Labels = None,
+    top: Top = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header: HeaderLine = None,
+    decimal_comma: DecimalComma = False,
     ray: Ray = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score a data set in batches. A row that cannot be read is reported, and the rest are scored."""
+    """Score a data set. Rows that cannot be read are listed. The same command resumes a job that was cut short."""
     try:
-        from ..tools.batch.job import SKIPPED_FILE, score
+        from ..tools.batch import TextFormat, score
+        from ..tools.batch.output import output_at
+        from ..tools.classes import read_labels
     except ModuleNotFoundError as error:
         raise UnsupportedError(f"batch jobs need {error.name}", 'Run: pip install "recaffe[batch]"') from None
+    separator = "\t" if separator in (r"\t", "tab") else separator
+    text = TextFormat(encoding=encoding, separator=separator, header=header, decimal_comma=decimal_comma)
+    labels = read_labels(labels_file) if labels_file else None
     bar = progress.Progress(
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -87,26 +135,46 @@ def batch(
         skips_seen += len(state.part.skipped)
         bar.update(task, completed=state.done, total=state.total)
 
-    with bar, compile_progress():
+    with _ending_on_sigterm(), bar, compile_progress():
         config = model.config()
         outcome = score(
             config,
             data,
-            folder,
+            output,
             batch_size=batch_size,
             pictures=pictures.format(),
             columns=dict(_parse_column(spec, config.net.interface.inputs) for spec in columns or ()),
-            key=key,
+            text=text,
+            key=keys,
+            missing=missing,
+            labels=labels,
+            top=top,
             ray=ray,
             on_progress=show,
+            on_note=lambda note: console.stderr.print(console.notice("note", note)),
         )
     if as_json:
         print_json(outcome)
     else:
-        skipped = f" Skipped {outcome.skipped:,}, which {folder / SKIPPED_FILE} lists." if outcome.skipped else ""
-        console.stdout.print(console.plain(f"Scored {outcome.scored:,} rows into {folder}.{skipped}"))
+        skipped = f" Skipped {outcome.skipped:,}, which {output_at(output).skips} lists." if outcome.skipped else ""
+        console.stdout.print(console.plain(f"Scored {outcome.scored:,} rows into {output}.{skipped}"))
     if outcome.skipped:
         raise typer.Exit(console.FOUND_FAULTS)
+
+
+@contextmanager
+def _ending_on_sigterm() -> Iterator[None]:
+    """By an exception, so that drafts are removed. A second signal ends the process at once."""
+
+    def end(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        raise SystemExit(128 + number)
+
+    before = signal.signal(signal.SIGTERM, end)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _parse_column(spec: str, inputs: tuple[str, ...]) -> tuple[str, list[str]]:

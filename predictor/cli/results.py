@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...ops.ir.types import quantization_of
-from .classes import are_probabilities, best_classes
+from ..tools.classes import are_probabilities, best_classes
 from .console import plain, stdout
 
 _ITEMS_SHOWN = 8

@@ -13,7 +13,7 @@ from ...proto.base.destinations import FileKind, check_destination, marked_by
 from ...proto.base.errors import InputError
 from .. import Predictor
 from ..adapting import adapted_outputs
-from .classes import class_scores, read_labels
+from ..tools.classes import class_scores, read_labels
 from .groups import InputOptions, ModelOptions
 from .outputs import save_outputs
 from .progress import compile_progress

@@ -22,11 +22,14 @@ _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 @contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """A path in a folder of its own, which takes the place and the permissions of `path` if the block succeeds."""
+def drafted(path: Path, within: Path | None = None) -> Iterator[Path]:
+    """A path in a folder of its own, which takes the place and the permissions of `path` if the block succeeds.
+
+    within: where that folder is made, if not beside `path`. It must be on the same file system.
+    """
     with writing(path):
         target = Path(os.path.realpath(path))  # write through a link, not over it
-        with _scratch_folder(target.parent) as scratch:
+        with _scratch_folder(within or target.parent) as scratch:
             draft = scratch / target.name
             yield draft
             with draft.open("r+b") as file:
@@ -65,6 +68,10 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         kind = DeviceError if error.errno in _FAULTS_OF_THE_DISK else InputError
         raise kind(f"{path} cannot be written: {error.strerror or error}") from None
+
+
+def is_draft(path: Path) -> bool:
+    return path.name.startswith(_PREFIX)
 
 
 def remove_drafts(folder: Path) -> None:

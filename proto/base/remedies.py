@@ -69,6 +69,17 @@ class ChooseColumns(Remedy):
 
 
 @dataclass(frozen=True)
+class GiveOption(Remedy):
+    option: str
+    value: str | float
+    """True for a flag."""
+    condition: str
+
+    def __str__(self) -> str:
+        return f"Set {self.option}={self.value!r} {self.condition}."
+
+
+@dataclass(frozen=True)
 class Convert(Remedy):
     dtype: str
     """numpy's name, or "string"."""

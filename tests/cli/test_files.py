@@ -7,9 +7,9 @@ from systems import needs_named_pipes
 
 from recaffe.ops.model import Interface
 from recaffe.predictor import InputError
-from recaffe.predictor.cli.classes import class_scores, read_labels
 from recaffe.predictor.cli.inputs import InputFile, read_inputs
 from recaffe.predictor.cli.outputs import save_outputs
+from recaffe.predictor.tools.classes import class_scores, read_labels
 from recaffe.predictor.tools.pictures import PictureFormat
 
 

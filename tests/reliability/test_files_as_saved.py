@@ -14,8 +14,8 @@ from PIL import ExifTags, Image, ImageOps
 
 from recaffe.ops.model import Interface
 from recaffe.predictor import InputError, load
-from recaffe.predictor.cli.classes import read_labels
 from recaffe.predictor.cli.inputs import InputFile, read_inputs
+from recaffe.predictor.tools.classes import read_labels
 from recaffe.predictor.tools.pictures import PictureFormat
 
 X = np.arange(6, dtype="f4").reshape(2, 3)

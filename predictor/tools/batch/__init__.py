@@ -1,6 +1,8 @@
-"""Score a whole data set, in this process or on Ray. Importing this needs pyarrow."""
+"""Score a whole data set, in this process or on Ray. Importing this needs pyarrow and filelock."""
 
-from .job import Outcome, Progress, score
+from .job import Progress, score
+from .output import Outcome
 from .rows import Skipped
+from .text_format import TextFormat
 
-__all__ = ["Outcome", "Progress", "Skipped", "score"]
+__all__ = ["Outcome", "Progress", "Skipped", "TextFormat", "score"]

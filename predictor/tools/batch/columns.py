@@ -10,6 +10,10 @@ from ....proto.base.errors import InputError
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
+def is_scalar(kind: pa.DataType) -> bool:
+    return not (pa.types.is_nested(kind) or isinstance(kind, pa.FixedShapeTensorType))
+
+
 def to_tensor(column: pa.Array) -> np.ndarray:
     """Each level of lists becomes an axis."""
     if column.null_count:
@@ -32,10 +36,15 @@ def to_tensor(column: pa.Array) -> np.ndarray:
     return column.to_numpy(zero_copy_only=False)
 
 
-def to_column(tensor: np.ndarray) -> pa.Array:
+def to_column(tensor: np.ndarray, is_text: bool = False) -> pa.Array:
     """Each axis after the first becomes a level of lists."""
     elements = np.asarray(tensor).reshape(-1)
     column = pa.array(elements, pa.binary() if tensor.dtype == object else None)
+    if is_text:
+        try:
+            column = column.cast(pa.string())
+        except pa.ArrowInvalid:
+            raise InputError("its result is not UTF-8 text") from None
     for axis in reversed(range(1, tensor.ndim)):
         offsets = np.arange(math.prod(tensor.shape[:axis]) + 1) * tensor.shape[axis]
         column = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), column)

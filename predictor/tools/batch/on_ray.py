@@ -17,8 +17,9 @@ import numpy as np
 from ....proto.base.errors import DeviceError, InputError, RecaffeError, UnsupportedError
 from ... import extend
 from ...config import PredictorConfig
-from .rows import Chunk, Reading
-from .scorer import ResultColumns, ScoredChunk, Scorer
+from .parts import Part
+from .rows import Chunk
+from .scorer import ScoredChunk, Scorer, Scoring
 
 _CONNECT_SECONDS = 10
 
@@ -29,44 +30,39 @@ class _Actor:
 
         for file in extensions:
             extend.load_extension(file)
-        config, reading, self._layout, self._folder = ray.get(job)
+        config, self._scoring = ray.get(job)
         threads = int(ray.get_runtime_context().get_assigned_resources()["CPU"])  # type: ignore[no-untyped-call]
-        self._scorer = Scorer(replace(config, threads=threads), reading)
+        self._scorer = Scorer(replace(config, threads=threads))
 
     def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, list[bytes]]:
         return {"result": [pickle.dumps(self._result(*pickle.loads(task))) for task in batch["item"]]}
 
-    def _result(self, number: int, chunk: Chunk) -> ScoredChunk | RecaffeError:
-        if not self._folder.is_dir():
+    def _result(self, part: Part, chunk: Chunk) -> ScoredChunk | RecaffeError:
+        if not part.folder.is_dir():
             return InputError(
-                f"a Ray worker does not see {self._folder}", "All nodes must share the data and the output."
+                f"a Ray worker does not see {part.folder}", "All nodes must share the data and the output."
             )
         try:
-            return self._scorer.write_part(number, chunk, self._layout, self._folder)
+            return self._scorer.write_part(part, chunk, self._scoring)
         except RecaffeError as error:  # raised here, it would reach the user inside Ray's tracebacks
             return error
 
 
 def write_parts(
-    address: str,
-    config: PredictorConfig,
-    reading: Reading,
-    chunks: Sequence[Chunk],
-    layout: ResultColumns,
-    folder: Path,
+    address: str, config: PredictorConfig, scoring: Scoring, work: Mapping[Part, Chunk]
 ) -> Generator[ScoredChunk, None, None]:
     """Each actor gets `config.threads` CPUs, by default one. Ray replaces one that dies and repeats its chunk."""
     with connected(address) as ray:
         threads, cpus = config.threads or 1, int(ray.cluster_resources().get("CPU", 0))
         if threads > cpus:
             raise DeviceError(f"each actor needs {threads} CPUs, and the Ray cluster has {cpus}", "Use fewer threads.")
-        tasks = ray.data.from_items([pickle.dumps(task) for task in enumerate(chunks)], override_num_blocks=len(chunks))
+        tasks = ray.data.from_items([pickle.dumps(task) for task in work.items()], override_num_blocks=len(work))
         tasks.context.enable_progress_bars = False
         results = tasks.map_batches(
             _Actor,
-            fn_constructor_args=(ray.put((config, reading, layout, folder)), extend.loaded_files),
+            fn_constructor_args=(ray.put((config, scoring)), extend.loaded_files),
             batch_size=1,
-            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(cpus // threads, len(chunks))),
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(cpus // threads, len(work))),
             num_cpus=threads,
         )
         for row in results.iter_rows():

@@ -1,9 +1,9 @@
-"""What passes between a data set and the scorer: batches of rows, and the rows that were skipped."""
+"""What passes between a data set and the scorer: chunks, their rows, and the rows that were skipped."""
 
 import tokenize
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -11,8 +11,12 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from ....ops.model import Declared
 from ....proto.base.errors import InputError
 from ..pictures import PictureFormat
+from .cursor import Cursor
+from .files import File
+from .text_format import TextFormat
 
-CHUNK_ROWS = 4096
+READ_BYTES = 2**25
+"""About as much as is read before it is scored."""
 DAMAGE = (OSError, ValueError, EOFError, SyntaxError, tokenize.TokenError, pa.ArrowException)
 """What numpy and Arrow raise for a file that they cannot read."""
 
@@ -20,11 +24,15 @@ DAMAGE = (OSError, ValueError, EOFError, SyntaxError, tokenize.TokenError, pa.Ar
 class Reading(NamedTuple):
     """How stored rows become a model's inputs."""
 
-    inputs: Mapping[str, Declared | None]
-    batch_size: int
+    inputs: Mapping[str, Declared]
     pictures: PictureFormat
+    text: TextFormat
     columns: Mapping[str, Sequence[str]]
-    key: str | None
+    keys: Sequence[str]
+    missing: float | None
+    """What an empty cell stands for. Without it, the row is skipped."""
+    batch_size: int = 1
+    """Rows are handed over in multiples of this, where that is easy."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class Skipped:
 @dataclass(frozen=True)
 class Rows:
     keys: pa.Table
-    """The columns `file` and `row`, and the user's key."""
+    """The columns `file` and `row`, and the user's keys."""
     arrays: dict[str, np.ndarray]
 
     def __len__(self) -> int:
@@ -51,23 +59,39 @@ class Rows:
     def __getitem__(self, rows: slice) -> "Rows":
         return Rows(self.keys[rows], {name: array[rows] for name, array in self.arrays.items()})
 
-    def singles(self) -> Iterator["Rows"]:
-        return (self[index : index + 1] for index in range(len(self)))
+    @property
+    def elements_of_one(self) -> int:
+        return max(sum(array[:1].size for array in self.arrays.values()), 1)
+
+    def batches(self, size: int) -> Iterator["Rows"]:
+        return (self[start : start + size] for start in range(0, len(self), size))
 
     def skipped(self, error: InputError) -> Skipped:
         return Skipped(self.keys["file"][0].as_py(), self.keys["row"][0].as_py(), InputError.like(error))
 
 
 class Chunk(Protocol):
+    """It only says where its rows are, so any worker can read it, and read it again."""
+
+    @property
+    def files(self) -> Sequence[File]: ...
+
     def __len__(self) -> int: ...
 
-    def read(self, reading: Reading) -> Iterator[Rows | Skipped]:
-        """Each row once: in a batch, or as the reason why it cannot be read."""
+    def __getitem__(self, rows: slice) -> Self: ...
+
+    def read(self, reading: Reading, cursor: Cursor) -> Iterator[Rows | Skipped]:
+        """Each row once: among others of its shape, or as the reason why it cannot be read."""
 
 
-def row_keys(files: Sequence[str], rows: Sequence[int]) -> pa.Table:
-    return pa.table({"file": pa.array(files, pa.string()), "row": pa.array(rows, pa.int64())})
+def cut(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+    return (chunk[start : start + size] for chunk in chunks for start in range(0, len(chunk), size))
 
 
-def free_name(name: str, table: pa.Table) -> str:
-    return free_name(f"{name}_", table) if name in table.column_names else name
+def row_keys(files: str | Sequence[str], rows: np.ndarray) -> pa.Table:
+    names = pa.repeat(files, len(rows)) if isinstance(files, str) else pa.array(files, pa.string())
+    return pa.table({"file": names, "row": pa.array(rows, pa.int64())})
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    return free_name(f"{name}_", taken) if name in taken else name

@@ -1,34 +1,37 @@
-"""Turn a chunk into its file of results."""
+"""Turn a chunk into its part of the results."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
-import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from ....proto.base.drafts import drafted
 from ....proto.base.errors import InputError
 from ....proto.base.remedies import OpenShape
 from ...config import PredictorConfig
 from ...independence import Doubt, Prover, fixed_batch_size
 from ...predictor import Predictor
-from .columns import to_column
-from .rows import Chunk, Reading, Rows, Skipped, free_name
+from .cursor import Cursor
+from .parts import Part, row_groups
+from .results import ResultColumns
+from .rows import DAMAGE, Chunk, Reading, Rows, Skipped
 
-_ROW_GROUP_BYTES = 2**23
 
+class Scoring(NamedTuple):
+    """What every worker must do alike."""
 
-class ResultColumns(NamedTuple):
-    """The columns of the results. They are found out once, so that all files have one schema."""
+    reading: Reading
+    columns: ResultColumns
+    most_elements: int | None
+    """Of a batch's inputs, where its size was chosen for the first row: longer rows go in smaller batches."""
 
-    row_outputs: frozenset[str]
-    """The outputs whose first axis is the row. Of another, such as a list of boxes, each row gets the whole."""
-    schema: pa.Schema
+    def batch_size(self, rows: Rows) -> int:
+        size = self.reading.batch_size
+        while size > 1 and self.most_elements and size * rows.elements_of_one > self.most_elements:
+            size //= 2
+        return size
 
 
 class ScoredChunk(NamedTuple):
@@ -49,40 +52,49 @@ class _Notes:
 
 
 class Scorer:
-    def __init__(self, config: PredictorConfig, reading: Reading) -> None:
-        self.config, self.reading, self.fixed_size = config, reading, fixed_batch_size(config.net.interface)
+    def __init__(self, config: PredictorConfig) -> None:
+        self.config, self.fixed_size = config, fixed_batch_size(config.net.interface)
         self._predictor = Predictor(config)
         self._prover = Prover(self._predictor)
+        self._cursor = Cursor()
 
-    def write_part(self, number: int, chunk: Chunk, layout: ResultColumns, folder: Path) -> ScoredChunk:
-        """The file appears whole, under the chunk's number, so doing this again after a crash doubles nothing."""
-        scored, writer, notes = 0, None, _Notes()
-        with ExitStack() as stack:
-            for table in _joined(self._tables(chunk, layout, notes)):
-                if writer is None:
-                    draft = stack.enter_context(drafted(folder / f"part-{number:06}.parquet"))
-                    writer = stack.enter_context(pq.ParquetWriter(draft, table.schema))
+    def close(self) -> None:
+        self._cursor.close()
+
+    def write_part(self, part: Part, chunk: Chunk, scoring: Scoring) -> ScoredChunk:
+        scored, notes = 0, _Notes()
+        with part.writing(scoring.columns.schema, notes.skipped) as writer:
+            for table in row_groups(self._tables(chunk, scoring, notes)):
                 writer.write_table(table)
                 scored += table.num_rows
-        return ScoredChunk(number, scored, notes.skipped, os.getpid(), notes.one_at_a_time)
+        return ScoredChunk(part.number, scored, notes.skipped, os.getpid(), notes.one_at_a_time)
 
-    def _tables(self, chunk: Chunk, layout: ResultColumns, notes: _Notes) -> Iterator[pa.Table]:
-        for item in chunk.read(self.reading):
+    def _tables(self, chunk: Chunk, scoring: Scoring, notes: _Notes) -> Iterator[pa.Table]:
+        for item in self._read(chunk, scoring.reading):
             if isinstance(item, Skipped):
                 notes.skipped.append(item)
             else:
-                yield from self._scored(item, layout, notes)
+                for rows in item.batches(scoring.batch_size(item)):
+                    yield from self._scored(rows, scoring.columns, notes)
 
-    def _scored(self, rows: Rows, layout: ResultColumns, notes: _Notes) -> Iterator[pa.Table]:
+    def _read(self, chunk: Chunk, reading: Reading) -> Iterator[Rows | Skipped]:
+        """A file that has changed or gone stops the job, since its rows would pass for the ones that were begun."""
+        try:
+            yield from chunk.read(reading, self._cursor)
+        except DAMAGE as error:
+            raise InputError(f"{chunk.files[0].path} can no longer be read: {error}") from None
+        finally:
+            for file in chunk.files:
+                file.require_unchanged()
+
+    def _scored(self, rows: Rows, columns: ResultColumns, notes: _Notes) -> Iterator[pa.Table]:
         """Halves are proved anew, since a proof holds for one size of batch."""
         table, doubt = None, None
         try:
             doubt = self.doubt(rows)
             if doubt is None or len(rows) == 1:
-                table = with_outputs(rows, self.call(rows.arrays), layout.row_outputs)
-                _check_types(table, layout.schema)
+                table = columns.table(rows, self.call(rows.arrays))
         except InputError as error:
-            table = None
             if len(rows) == 1:
                 notes.skipped.append(rows.skipped(error))
                 return
@@ -90,10 +102,10 @@ class Scorer:
             yield table
         elif doubt is None or doubt.is_about_values:
             for half in rows[: len(rows) // 2], rows[len(rows) // 2 :]:
-                yield from self._scored(half, layout, notes)
+                yield from self._scored(half, columns, notes)
         else:
-            for row in rows.singles():
-                for table in self._scored(row, layout, notes):  # rows that are refused alone say nothing of the model
+            for row in rows.batches(1):
+                for table in self._scored(row, columns, notes):  # rows that are refused alone say nothing of the model
                     notes.one_at_a_time = notes.one_at_a_time or doubt.reason
                     yield table
 
@@ -117,38 +129,6 @@ class Scorer:
 
     def mixing_error(self, reason: str) -> InputError:
         fact = f"the model takes {self.fixed_size} rows at once, and does not keep their results apart: {reason}"
-        return InputError(fact, "It may declare more rows than it needs.", OpenShape(next(iter(self.reading.inputs))))
-
-
-def with_outputs(rows: Rows, outputs: Mapping[str, np.ndarray], row_outputs: Collection[str]) -> pa.Table:
-    """The rows' keys, and a column for each output."""
-    table = rows.keys
-    for name, y in outputs.items():
-        if name in row_outputs and y.shape[:1] != (len(rows),):
-            raise InputError(f"output '{name}' has the shape {list(y.shape)}, and not one result for each row")
-        whole = y[None] if len(rows) == 1 else y[:, None]  # several rows are proved to lie along the first axis
-        table = table.append_column(free_name(name, table), to_column(y if name in row_outputs else whole))
-    return table
-
-
-def _check_types(table: pa.Table, schema: pa.Schema) -> None:
-    """A reader casts all files to the types of the first, which fails or changes values."""
-    for own, first in zip(table.schema, schema, strict=True):
-        if own.type != first.type:
-            raise InputError(
-                f"its result '{own.name}' is {own.type}, but that of the first row is {first.type}",
-                "Save all the data with one type and number of axes.",
-            )
-
-
-def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Batches joined into row groups of a useful size."""
-    waiting, nbytes = [], 0
-    for table in tables:
-        waiting.append(table)
-        nbytes += table.get_total_buffer_size() + 2**12  # small tables take more memory than their buffers
-        if nbytes >= _ROW_GROUP_BYTES:
-            yield pa.concat_tables(waiting)
-            waiting, nbytes = [], 0
-    if waiting:
-        yield pa.concat_tables(waiting)
+        return InputError(
+            fact, "It may declare more rows than it needs.", OpenShape(self.config.net.interface.inputs[0])
+        )

@@ -1,0 +1,197 @@
+"""A CSV file as a table. Its cells are read as text, so no type is guessed from its first rows."""
+
+import csv
+import itertools
+import re
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow.compute as pc  # type: ignore[import-untyped]
+import pyarrow.csv as arrow_csv  # type: ignore[import-untyped]
+
+from ....ops.ir.types import STRING
+from ....proto.base.errors import InputError
+from ....proto.base.remedies import GiveOption
+from ....proto.base.wording import listing
+from .cells import GIVE_DECIMAL_COMMA, WITH_DECIMAL_COMMA
+from .choosing import Choice, ColumnError, Header, choose_columns
+from .cursor import Stretch
+from .files import File
+from .rows import Reading
+from .tables import TableRows
+from .text_format import TextFormat, open_text, wrong_encoding
+
+_SEPARATORS = ",;\t|"
+_BLOCK_BYTES = 2**21
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+_GIVE_HEADER = GiveOption("header", 3, "if line 3, say, names the columns below a title")
+_GIVE_SEPARATOR = GiveOption("separator", ";", "if that, say, lies between the cells")
+
+
+@dataclass(frozen=True)
+class _Records:
+    path: Path
+    encoding: str
+    separator: str
+    is_spaced: bool
+    """A space follows each separator."""
+    lines_above: int
+    width: int
+    places: Mapping[str, int]
+    """Of the columns that are wanted."""
+
+    def entry_before(self, row: int) -> int:
+        return 0
+
+    def stretches(self, entry: int) -> Generator[Stretch, None, None]:
+        rows = range(0)
+        for batch in self.batches():
+            rows = range(rows.stop, rows.stop + len(batch))
+            cells = [batch[place] for place in self.places.values()]
+            cells = [pc.utf8_ltrim(column, " ") for column in cells] if self.is_spaced else cells
+            yield Stretch(rows, pa.record_batch(cells, names=list(self.places)))
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """All columns, without the empty rows."""
+        options = (
+            arrow_csv.ReadOptions(
+                use_threads=False,
+                block_size=_BLOCK_BYTES,
+                skip_rows=self.lines_above,
+                column_names=list(map(str, range(self.width))),
+                encoding=self.encoding.removesuffix("-sig"),
+            ),
+            arrow_csv.ParseOptions(
+                self.separator,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "skip" if _is_empty(row.text.split(self.separator)) else "error",
+            ),
+            arrow_csv.ConvertOptions(default_column_type=pa.string()),
+        )
+        with arrow_csv.open_csv(pa.input_stream(self.path), *options) as reader:
+            yield from filter(len, map(_without_empty_rows, reader))
+
+    def check_lines(self) -> None:
+        """Arrow does not number lines, and lets a quote that is never closed swallow the rows after it."""
+        with open_text(self.path, self.encoding) as text:
+            lines = itertools.islice(text, self.lines_above, None)
+            records, line = csv.reader(lines, delimiter=self.separator, strict=True), self.lines_above + 1
+            limit = csv.field_size_limit(_BLOCK_BYTES)
+            try:
+                for cells in records:
+                    if len(cells) != self.width and not _is_empty(cells):
+                        fact = f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)} ({listing(map(repr, cells), 4)}), but the table has {self.width}"
+                        raise InputError(fact, *[_GIVE_HEADER, _GIVE_SEPARATOR] * (line < self.lines_above + 10))
+                    line = self.lines_above + records.line_num + 1
+            except csv.Error as error:
+                raise InputError(f"line {line} has a quote that is not closed at its cell's end: {error}") from None
+            finally:
+                csv.field_size_limit(limit)
+
+
+def csv_rows(file: File, reading: Reading) -> list[TableRows]:
+    """This reads the whole file, so that its faults are known before any row is scored."""
+    encoding = reading.text.encoding_of(file.path)
+    try:
+        records, names = _read_header(file.path, encoding, reading.text)
+        if records is None:
+            return []
+        try:
+            return _counted(file, records, names, reading)
+        except pa.ArrowInvalid:
+            records.check_lines()
+            raise
+    except UnicodeError:
+        raise wrong_encoding(encoding) from None
+
+
+def _counted(file: File, records: _Records, names: Sequence[str], reading: Reading) -> list[TableRows]:
+    batches = records.batches()
+    if (first := next(batches, None)) is None:
+        return []
+    # pandas and R leave the column of the rows' numbers without a name, and spreadsheets add empty ones.
+    places = [at for at, name in enumerate(names) if name or (at and not _is_empty(first[at].unique().to_pylist()))]
+    may_lack_header = reading.text.header is None
+    header = Header(pa.schema((names[at], pa.string()) for at in places), remedies=[_GIVE_HEADER] * may_lack_header)
+    if may_lack_header:
+        _check_names(header, reading)
+    choice = choose_columns(header, reading)
+    wanted, place_of = choice.columns, {names[at]: at for at in places}
+    records = replace(records, places={name: place_of[name] for name in wanted})
+    _check_decimals(first, records, choice, reading)
+    count, spans_lines = 0, False
+    for batch in itertools.chain([first], batches):
+        count += len(batch)
+        spans_lines = spans_lines or any(map(_has_line_break, batch.columns))
+    if spans_lines:
+        records.check_lines()
+    return [TableRows(file, records, range(count), choice, frozenset(wanted))]
+
+
+def _read_header(path: Path, encoding: str, form: TextFormat) -> tuple[_Records | None, list[str]]:
+    """None for a file without rows."""
+    with open_text(path, encoding) as text:
+        lines = itertools.islice(enumerate(text), max((form.header or 0) - 1, 0), None)
+        above, line = next(((at, line) for at, line in lines if line.strip(f'{_SEPARATORS}" \r\n')), (0, ""))
+        if not line:
+            return None, []
+        separator, is_spaced = _dialect(line, form.separator or ("\t" if ".tsv" in path.suffixes else _SEPARATORS))
+        records = csv.reader(itertools.chain([line], text), delimiter=separator, skipinitialspace=is_spaced)
+        names = [name.strip() for name in next(records)]
+        if form.header == 0:
+            names = [str(number + 1) for number in range(len(names))]
+        elif not any(map(str.strip, text)):
+            return None, []
+        else:
+            above += records.line_num
+    return _Records(path, encoding, separator, is_spaced, above, len(names), {}), names
+
+
+def _dialect(header: str, separators: str) -> tuple[str, bool]:
+    try:
+        dialect = csv.Sniffer().sniff(header, separators)
+    except csv.Error:  # a single column
+        return separators[0], False
+    return dialect.delimiter, dialect.skipinitialspace
+
+
+def _check_names(header: Header, reading: Reading) -> None:
+    """Unless some name is known to be one, a file without a header would lose its first row."""
+    names = header.schema.names
+    known = {*reading.inputs, *reading.keys, *itertools.chain(*reading.columns.values())}
+    if any(map(_NUMBER.fullmatch, names)) and all(map(_NUMBER.fullmatch, known.intersection(names))):
+        raise ColumnError(
+            f"its first line holds numbers ({listing(names, 4)}), where the columns' names are expected",
+            GiveOption("header", 0, "if it is a row of data"),
+            GiveOption("header", 1, "if these are the names"),
+        )
+
+
+def _check_decimals(first: pa.RecordBatch, records: _Records, choice: Choice, reading: Reading) -> None:
+    """In a file with decimal commas, even a cell that can be read, such as 1.234, may mean something else."""
+    for name, columns in choice.inputs.items():
+        for column in columns if reading.inputs[name].dtype != STRING and not reading.text.decimal_comma else ():
+            cells = first[records.places[column]]
+            if found := cells.filter(pc.match_substring_regex(cells, WITH_DECIMAL_COMMA))[:1].to_pylist():
+                fact = f"column {column!r} has numbers with commas, such as {found[0]!r}"
+                raise InputError(fact, GIVE_DECIMAL_COMMA, "Commas between thousands must be taken out.")
+
+
+def _is_empty(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    is_filled = pa.repeat(False, len(batch))
+    for column in batch.columns:
+        is_filled = pc.or_(is_filled, pc.not_equal(pc.utf8_trim_whitespace(column), ""))
+        if not is_filled.false_count:
+            return batch
+    return batch.filter(is_filled)
+
+
+def _has_line_break(column: pa.Array) -> bool:
+    text = column.buffers()[2].to_pybytes()
+    return b"\n" in text or b"\r" in text

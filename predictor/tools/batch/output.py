@@ -1,0 +1,251 @@
+"""A job's output, from the claim on it to the last file. A job may be killed between any two steps here.
+
+Parts gather in a work folder, beside a record of the job. A folder of results is its own work folder, so it may be all
+that a cluster's nodes share. One file of results is joined in a folder beside it, and moved into place.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from ....proto.base.cache import read_entry, write_entry
+from ....proto.base.drafts import drafted, is_draft, remove_drafts, writing
+from ....proto.base.errors import InputError
+from ....proto.base.wording import listing
+from .files import digest_of
+from .identity import Identity
+from .joining import Join, joiner
+from .parts import RESULTS_PATTERN, SKIPS_PATTERN, Part
+
+_RECORD, _LOCK, _UNFINISHED, _SUCCESS = "_job.json", "_lock", "_UNFINISHED", "_SUCCESS"
+_OBSTACLE = "UNFINISHED.parquet"
+"""Readers of Parquet pass over names that begin with an underscore. This one they try first, and fail."""
+_EXPLANATION = "This job has not finished. Run the same `recaffe batch` command again to resume it.\n"
+
+
+@dataclass
+class Outcome:
+    scored: int = 0
+    skipped: int = 0
+
+
+@dataclass
+class _Record:
+    job: Identity
+    outcome: Outcome | None = None
+    result: str | None = None
+    """The digest of the one file of results."""
+
+    def encoded(self) -> bytes:
+        return json.dumps(asdict(self), indent=1).encode()
+
+    @classmethod
+    def decoded(cls, content: bytes | None) -> "_Record | None":
+        try:
+            fields: dict[str, Any] = json.loads(content or b"")
+            return cls(dict(fields["job"]), fields["outcome"] and Outcome(**fields["outcome"]), fields["result"])
+        except (ValueError, LookupError, TypeError):
+            return None
+
+
+class Output(ABC):
+    def __init__(self, path: Path, folder: Path, skips: Path) -> None:
+        self.path, self.folder, self.skips = path, folder, skips
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.path, self.folder, self.skips
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Of jobs that run at once, only one gets the output. The system frees the lock of one that is killed."""
+        with writing(self.path):
+            self._check_folder()
+            is_at_rest = self._finished() is not None and self._is_tidy()
+        if is_at_rest:
+            yield
+            return
+        with writing(self.path):
+            is_new = not self.folder.exists()
+            (self.folder / _LOCK).mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.folder / _LOCK / "lock", blocking=False)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise InputError(f"another job is writing {self.path}", "Wait for it, or stop it.") from None
+        is_over = False
+        try:
+            with writing(self.path):
+                remove_drafts(self.folder)
+                if self._finished() is None:
+                    (self.folder / _OBSTACLE).write_text(_EXPLANATION)
+                    (self.folder / _UNFINISHED).touch()
+            yield
+        finally:
+            try:
+                with writing(self.path):
+                    is_over = self._tidy()
+            finally:
+                lock.release()
+            if is_over:
+                shutil.rmtree(self.folder / _LOCK, ignore_errors=True)
+                with contextlib.suppress(OSError):  # it holds the results
+                    if is_new or self.folder != self.path:
+                        self.folder.rmdir()
+
+    def begin(self, job: Identity) -> Outcome | None:
+        """The outcome, if this job has finished before."""
+        with writing(self.path):
+            finished = self._finished()
+            earlier = finished or (self._record() if self._has_parts() else None)
+            if earlier is None:
+                self._remove(SKIPS_PATTERN)
+                self._write(_Record(job))
+            elif changed := [name for name in job if job[name] != earlier.job.get(name)]:
+                state = "finished" if finished else "unfinished"
+                raise InputError(
+                    f"{self.path if finished else self.folder} holds another job's {state} results. "
+                    f"What differs: {listing(changed[:1] if 'version' in changed[0] else changed)}",
+                    "Choose another output, or remove this one to start afresh.",
+                )
+        return finished and finished.outcome
+
+    def finish(self, job: Identity, parts: Sequence[Part], outcome: Outcome) -> None:
+        with writing(self.path):
+            self._publish(_Record(job, outcome), parts)
+
+    def _check_folder(self) -> None:
+        if not self.folder.exists() or self._record():
+            return
+        marks = (_LOCK, _OBSTACLE, _UNFINISHED)
+        if not self.folder.is_dir() or any(x.name not in marks and not is_draft(x) for x in self.folder.iterdir()):
+            raise InputError(f"{self.folder} exists and is not an empty folder", "Results go into a new or empty one.")
+
+    def _tidy(self) -> bool:
+        """False if there is something to resume."""
+        remove_drafts(self.folder)
+        if self._is_published():
+            self._wind_up()
+        elif self._has_parts():
+            return False
+        else:
+            self._remove(SKIPS_PATTERN, _RECORD, _UNFINISHED, _OBSTACLE)
+        return True
+
+    def _is_published(self) -> bool:
+        try:
+            return self._finished() is not None
+        except InputError:  # somebody else's file has taken the place
+            return False
+
+    def _has_parts(self) -> bool:
+        return any(self.folder.glob(RESULTS_PATTERN))
+
+    def _record(self) -> _Record | None:
+        path = self.folder / _RECORD
+        return _Record.decoded(path.read_bytes()) if path.is_file() else None
+
+    def _write(self, record: _Record) -> None:
+        with drafted(self.folder / _RECORD) as draft:
+            draft.write_bytes(record.encoded())
+
+    def _remove(self, *patterns: str) -> None:
+        for pattern in patterns:
+            for path in list(self.folder.glob(pattern)):
+                path.unlink()
+
+    def _join_skips(self, parts: Sequence[Part]) -> None:
+        if not any(part.skips.exists() for part in parts):
+            self.skips.unlink(missing_ok=True)  # that of a result which has been removed
+            return
+        with drafted(self.skips, within=self.folder) as draft, draft.open("wb") as log:
+            log.writelines(part.skip_lines() for part in parts)
+
+    @abstractmethod
+    def _finished(self) -> _Record | None:
+        """The record of the job whose results are in place."""
+
+    @abstractmethod
+    def _is_tidy(self) -> bool:
+        """Whether a finished job has left nothing to clear away."""
+
+    @abstractmethod
+    def _publish(self, record: _Record, parts: Sequence[Part]) -> None:
+        """Its last step makes the job a finished one."""
+
+    @abstractmethod
+    def _wind_up(self) -> None:
+        """Clear away what a finished job no longer needs."""
+
+
+class _Folder(Output):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, path, path / "_skipped.jsonl")
+
+    def _finished(self) -> _Record | None:
+        record = self._record()
+        return record if record and record.outcome else None
+
+    def _is_tidy(self) -> bool:
+        return not (self.folder / _LOCK).exists() and not (self.folder / _UNFINISHED).exists()
+
+    def _publish(self, record: _Record, parts: Sequence[Part]) -> None:
+        self._join_skips(parts)
+        self._write(record)
+
+    def _wind_up(self) -> None:
+        self._remove(SKIPS_PATTERN, _OBSTACLE)
+        if (self.folder / _UNFINISHED).exists():
+            (self.folder / _UNFINISHED).replace(self.folder / _SUCCESS)
+
+
+class _File(Output):
+    """A CSV file has no room for a record. So that goes to the cache, and without it the file is just not replaced."""
+
+    def __init__(self, path: Path, name: str, join: Join) -> None:
+        super().__init__(path, Path(f"{path}.unfinished"), Path(f"{path}.skipped.jsonl"))
+        self._name, self._join = name, join
+
+    def _finished(self) -> _Record | None:
+        if not self.path.exists() or (self.path.is_file() and not self.path.stat().st_size):
+            return None
+        digest = digest_of(self.path) if self.path.is_file() else None
+        for record in self._record(), _Record.decoded(read_entry(self._entry())):
+            if record and digest and record.result == digest:
+                return record
+        raise InputError(f"{self.path} exists, and is not replaced", "Choose another name, or remove it.")
+
+    def _is_tidy(self) -> bool:
+        return not self.folder.exists()
+
+    def _publish(self, record: _Record, parts: Sequence[Part]) -> None:
+        self._finished()  # a file may have come to be there while the job ran, or while the parts are joined
+        with drafted(self.path, within=self.folder) as draft:
+            self._join(parts, named := draft.with_name(self._name))
+            named.replace(draft)
+            self._finished()
+            record.result = digest_of(draft)
+            self._join_skips(parts)
+            self._write(record)
+            write_entry(self._entry(), record.encoded())
+
+    def _wind_up(self) -> None:
+        self._remove(RESULTS_PATTERN, SKIPS_PATTERN, _RECORD, _UNFINISHED, _OBSTACLE)
+
+    def _entry(self) -> str:
+        return f"jobs/{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:32]}.json"
+
+
+def output_at(path: Path) -> Output:
+    """A file or a folder, by its name."""
+    join, real = joiner(path), Path(os.path.realpath(path))
+    return _Folder(real) if join is None else _File(real, path.name, join)

@@ -1,0 +1,169 @@
+"""The rows of a table, be it Parquet, CSV or JSON Lines, as a model's inputs."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa  # type: ignore[import-untyped]
+
+from ....ops.ir.types import FLOAT32, STRING
+from ....ops.model import Declared
+from ....proto.base.errors import InputError
+from ....proto.base.remedies import GiveOption
+from ....proto.base.wording import listing
+from .cells import as_dtype, is_text, parse_numbers
+from .choosing import Choice, row_shape
+from .columns import is_scalar, to_tensor
+from .cursor import Cursor, Stream, Stretch
+from .files import File
+from .rows import READ_BYTES, Chunk, Reading, Rows, Skipped, free_name, row_keys
+
+
+@dataclass(frozen=True)
+class TableRows:
+    file: File
+    stream: Stream
+    rows: range
+    choice: Choice
+    untyped: frozenset[str] = frozenset()
+    """The columns whose numbers have no dtype of their own, as those in a text file."""
+
+    @property
+    def files(self) -> Sequence[File]:
+        return [self.file]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+    def read(self, reading: Reading, cursor: Cursor) -> Iterator[Rows | Skipped]:
+        waiting, nbytes = [], 0
+        for stretch in cursor.read(self.stream, self.rows):
+            if isinstance(stretch.content, InputError):
+                yield from (Skipped(self.file.name, row, stretch.content) for row in stretch.rows)
+                continue
+            waiting.append(stretch)
+            if (nbytes := nbytes + stretch.content.nbytes) >= READ_BYTES:
+                yield from self._parsed(waiting, reading)
+                waiting, nbytes = [], 0
+        if waiting:
+            yield from self._parsed(waiting, reading)
+
+    def _parsed(self, stretches: Sequence[Stretch], reading: Reading) -> Iterator[Rows | Skipped]:
+        """Rows with a faulty cell are taken out first, so that the others stay together."""
+        batch = pa.concat_batches([stretch.content for stretch in stretches])
+        rows = np.concatenate([np.arange(stretch.rows.start, stretch.rows.stop) for stretch in stretches])
+        faults: dict[int, InputError] = {}
+        inputs = {}
+        for name, columns in self.choice.inputs.items():
+            cells = [_cells(batch, column, self._dtype(name, reading), reading, faults) for column in columns]
+            inputs[name] = pa.record_batch(cells, names=list(columns))
+        keys = row_keys(self.file.name, rows)
+        for key in self.choice.keys:
+            keys = keys.append_column(free_name(key.name, keys.column_names), batch[key.name])
+        if faults:
+            yield from (Skipped(self.file.name, int(rows[place]), faults[place]) for place in sorted(faults))
+            sound = np.delete(np.arange(len(rows)), list(faults))
+            keys, inputs = keys.take(sound), {name: cells.take(sound) for name, cells in inputs.items()}
+        if len(keys):
+            yield from self._alike(keys, inputs, reading)
+
+    def _alike(
+        self, keys: pa.Table, inputs: Mapping[str, pa.RecordBatch], reading: Reading
+    ) -> Iterator[Rows | Skipped]:
+        """Halves until the rows have one shape, or the one at fault is alone."""
+        try:
+            arrays = {
+                name: _input_from(name, cells, reading.inputs[name], self._dtype(name, reading))
+                for name, cells in inputs.items()
+            }
+            types = [*keys.schema.types[:2], *(key.type for key in self.choice.keys)]
+            rows = Rows(keys.cast(pa.schema(zip(keys.column_names, types, strict=True))), arrays)
+        except (InputError, pa.ArrowInvalid) as error:
+            if len(keys) == 1:
+                yield Rows(keys, {}).skipped(error if isinstance(error, InputError) else InputError(str(error)))
+                return
+        else:
+            yield rows
+            return
+        for half in slice(len(keys) // 2), slice(len(keys) // 2, None):
+            yield from self._alike(keys[half], {name: cells[half] for name, cells in inputs.items()}, reading)
+
+    def _dtype(self, name: str, reading: Reading) -> np.dtype | None:
+        """None leaves the columns as they are stored."""
+        dtype = reading.inputs[name].dtype
+        return FLOAT32 if dtype is None and self.untyped.issuperset(self.choice.inputs[name]) else dtype
+
+
+def _cells(
+    batch: pa.RecordBatch, column: str, dtype: np.dtype | None, reading: Reading, faults: dict[int, InputError]
+) -> pa.Array:
+    """A column, with numbers for text where the input takes those. Adds the faults of its cells, by their places."""
+    cells, own = batch[column], dict[int, InputError]()
+    if isinstance(cells, pa.DictionaryArray):
+        cells = cells.dictionary_decode()
+    if dtype is not None and dtype != STRING and is_text(cells.type):
+        cells, own = parse_numbers(cells, dtype, reading.text.decimal_comma)
+    takes_number = dtype != STRING and is_scalar(cells.type) and not is_text(cells.type)
+    if cells.null_count and takes_number and reading.missing is not None:
+        cells = _filled(cells, reading.missing)
+    elif cells.null_count:
+        remedy = GiveOption("missing", math.nan, "if the model takes that for a missing value")
+        empty = InputError("a value is null or empty", *[remedy] * takes_number)
+        own = dict.fromkeys(np.flatnonzero(cells.is_null()).tolist(), empty) | own
+    placed = {error: error.amended(within=[f"column '{column}'"]) for error in set(own.values())}
+    faults.update({place: placed[error] for place, error in own.items() if place not in faults})
+    return cells
+
+
+def _filled(cells: pa.Array, value: float) -> pa.Array:
+    if pa.types.is_floating(cells.type) or (cells.type == pa.int64() and abs(value) < 2**63 and value == int(value)):
+        return cells.fill_null(pa.scalar(value).cast(cells.type))
+    return cells.cast(pa.float64(), safe=False).fill_null(value)
+
+
+def _input_from(name: str, cells: pa.RecordBatch, declared: Declared, dtype: np.dtype | None) -> np.ndarray:
+    """Several columns lie side by side, as features."""
+    tensors = []
+    for column, values in zip(cells.column_names, cells.columns, strict=True):
+        try:
+            tensors.append(as_dtype(name, to_tensor(values), dtype))
+        except InputError as error:
+            raise error.amended(within=[f"column '{column}'"]) from None
+    texts = [column for column, x in zip(cells.column_names, tensors, strict=True) if x.dtype == STRING]
+    if 0 < len(texts) < len(tensors):
+        raise InputError(f"column '{texts[0]}' holds text, so it cannot lie beside numbers")
+    if len(tensors) == 1 and (tensors[0].ndim > 1 or len(declared.shape or ()) < 2):
+        return tensors[0]
+    features, shape = np.concatenate([x.reshape(len(cells), -1) for x in tensors], axis=1), row_shape(declared)
+    return features.reshape(len(cells), *shape) if shape and math.prod(shape) == features.shape[1] else features
+
+
+def harmonized(chunks: Sequence[Chunk]) -> list[Chunk]:
+    """The files are one table: features keep the order that they first had, and a key gets a type for all its values."""
+    tables = [chunk for chunk in chunks if isinstance(chunk, TableRows)]
+    keys = [_common_key(fields, tables) for fields in zip(*(table.choice.keys for table in tables), strict=True)]
+    orders: dict[frozenset[str], Mapping[str, Sequence[str]]] = {}
+
+    def fitted(table: TableRows) -> TableRows:
+        inputs = table.choice.inputs
+        inputs = orders.setdefault(frozenset(table.choice.columns), inputs)
+        return replace(table, choice=table.choice._replace(inputs=inputs, keys=keys))
+
+    return [fitted(chunk) if isinstance(chunk, TableRows) else chunk for chunk in chunks]
+
+
+def _common_key(fields: Sequence[pa.Field], tables: Sequence[TableRows]) -> pa.Field:
+    files = {key: table.file for key, table in zip(fields, tables, strict=True)}
+    if len(files) == 1:
+        return fields[0]
+    decoded = [key.with_type(key.type.value_type) if pa.types.is_dictionary(key.type) else key for key in files]
+    try:
+        return pa.unify_schemas([pa.schema([key]) for key in decoded], promote_options="permissive").field(0)
+    except pa.ArrowException:
+        types = listing(f"{key.type} in {file.name}" for key, file in files.items())
+        raise InputError(f"the key '{decoded[0].name}' is {types}", "Save it with one type.") from None
