@@ -52,9 +52,3 @@ def check_destination(path: Path, kind: FileKind, inputs: Iterable[Path] = (), *
         else:
             return
     raise InputError(f"{path} {reason}, so it is not replaced", "Choose another name.")
-
-
-def check_destination_folder(folder: Path) -> None:
-    with writing(folder):
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"{folder} exists and is not an empty folder", "Results go into a new or empty one.")

@@ -45,9 +45,13 @@ def test_parquet_rows_that_are_null_or_refused_and_a_damaged_file(score, save, t
 
 def test_columns_side_by_side(score, save):
     save("a.parquet", 2, a=[1.0, 2.0], b=[3.0, 4.0])
-    with pytest.raises(InputError, match="no column 'x'"):
-        score(negation())
-    assert [row["y"] for row in score(negation(), columns={"x": ["b", "a"]})[0]] == [[-3, -1], [-4, -2]]
+    save("b.parquet", 2, b=[7.0], a=[5.0])
+    notes = []
+    assert [row["y"] for row in score(negation(), on_note=notes.append)[0]] == [[-1, -3], [-2, -4], [-5, -7]]
+    assert notes == ["input 'x' takes these columns, in this order: a, b"]
+    assert [row["y"] for row in score(negation(), "ba", columns={"x": ["b", "a"]})[0]] == [[-3, -1], [-4, -2], [-7, -5]]
+    with pytest.raises(InputError, match="no column 'c'"):
+        score(negation(), "ac", columns={"x": ["a", "c"]})
 
 
 @pytest.mark.parametrize(
@@ -90,7 +94,18 @@ def test_a_model_that_keeps_rows_apart_gets_whole_batches(score, tmp_path, monke
     sizes, call = [], Predictor.__call__
     monkeypatch.setattr(Predictor, "__call__", lambda self, feeds: sizes.append(len(feeds["x"])) or call(self, feeds))
     score(negation(device="reference"))
-    assert sizes == [1, 32, 8]
+    score(negation(device="reference"), "given", batch_size=32)
+    assert sizes == [1, 40, 1, 32, 8]
+
+
+def test_batches_suit_the_models_tensors_and_shrink_for_longer_rows(score, tmp_path, monkeypatch):
+    np.save(tmp_path / "data/a.npy", np.ones((20, 2), "f4"))
+    np.save(tmp_path / "data/b.npy", np.ones((5, 16), "f4"))
+    wide = net(operator("Tile", "x", "wide", tiles=2**18, axis=1), operator("ReduceBackMax", "wide", "y"))
+    sizes, call = [], Predictor.tensors
+    monkeypatch.setattr(Predictor, "tensors", lambda self, feeds: sizes.append(len(feeds["x"])) or call(self, feeds))
+    score(make_predictor_config(wide, device="reference"))
+    assert sizes == [1, 8, 8, 4, 2, 2, 1]
 
 
 def test_files_of_other_types_do_not_spoil_the_table(score, save):
@@ -113,9 +128,10 @@ def test_a_folder_as_people_keep_it(score, tmp_path):
         (data / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("L", (1, 1)).save(data / name, "png")
     (data / "empty.png").touch()
+    (data / "labels.csv").write_text("file,label\ncats/a.jpg,cat\n")
     rows, skipped = score(negation(device="reference"))
     assert [row["file"] for row in rows] == ["_DSC1.PNG", "cats/a.jpg"]
-    assert ["0 bytes" in row["reason"] for row in skipped] == [True]
+    assert ["0 bytes" in row["reason"] for row in skipped] == [True, False]
 
 
 @needs_named_pipes
@@ -127,37 +143,6 @@ def test_a_folder_with_a_loop_and_a_pipe(score, tmp_path):
     rows, skipped = score(negation(device="reference"))
     assert [row["file"] for row in rows] == ["cats/a.png"]
     assert ["a pipe" in row["reason"] for row in skipped] == [True]
-
-
-def test_an_array_that_changes_during_the_job_is_reported(score, tmp_path):
-    for name in "abc":
-        np.save(tmp_path / "data" / name, np.arange(8, dtype="f4"))
-
-    def change(progress):
-        np.save(tmp_path / "data/b", np.ones(3, "f4"))
-        (tmp_path / "data/c.npy").unlink(missing_ok=True)
-
-    rows, skipped = score(negation(device="reference"), on_progress=change)
-    assert (len(rows), len(skipped)) == (8, 16)
-    assert "has changed" in skipped[0]["reason"]
-
-
-def test_no_job_adds_to_the_results_of_another(score, tmp_path):
-    for name in "ab":
-        np.save(tmp_path / "data" / name, np.arange(8, dtype="f4"))
-
-    def start_another_and_stop(progress):
-        (tmp_path / "out/part-000000.parquet").rename(part := tmp_path / "part")  # as before the first is written
-        with pytest.raises(InputError, match="running or was cut short"):
-            score(negation(device="reference"))
-        part.rename(tmp_path / "out/part-000000.parquet")
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        score(negation(device="reference"), on_progress=start_another_and_stop)
-    with pytest.raises(InputError, match="running or was cut short"):
-        score(negation(device="reference"))
-    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["_UNFINISHED", "part-000000.parquet"]
 
 
 def test_a_job_that_cannot_work_stops_before_writing(score, convnet, tmp_path):

@@ -82,7 +82,8 @@ class _Records:
             try:
                 for cells in records:
                     if len(cells) != self.width and not _is_empty(cells):
-                        fact = f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)} ({listing(map(repr, cells), 4)}), but the table has {self.width}"
+                        found = f"{len(cells)} cell{'s' * (len(cells) != 1)} ({listing(map(repr, cells), 4)})"
+                        fact = f"line {line} has {found}, but the table has {self.width}"
                         raise InputError(fact, *[_GIVE_HEADER, _GIVE_SEPARATOR] * (line < self.lines_above + 10))
                     line = self.lines_above + records.line_num + 1
             except csv.Error as error:

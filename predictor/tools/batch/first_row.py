@@ -105,7 +105,7 @@ def find_columns(scorer: Scorer, first: FirstRow, labels: Sequence[str] | None, 
 def _class_scores(
     outputs: Mapping[str, np.ndarray], labels: Sequence[str] | None, named: Mapping[str, object]
 ) -> dict[str, np.ndarray]:
-    """Of outputs with one score for each class and row. Beside a label, as scikit-learn gives it, any scores will do."""
+    """The outputs with one score for each class. A label beside them, as scikit-learn gives it, does not count."""
     floats = {name: y for name, y in outputs.items() if y.dtype.kind == "f" and (name in named or not named)}
     found = class_scores(outputs, labels) if labels else class_scores(floats, None)
     if ranked := {name: scores for name, scores in found.items() if len(scores) == 1}:

@@ -24,7 +24,7 @@ from ....proto.base.wording import listing
 from .files import digest_of
 from .identity import Identity
 from .joining import Join, joiner
-from .parts import RESULTS_PATTERN, SKIPS_PATTERN, Part
+from .parts import RESULTS_PATTERN, SKIPS_PATTERN, Part, rows_in
 
 _RECORD, _LOCK, _UNFINISHED, _SUCCESS = "_job.json", "_lock", "_UNFINISHED", "_SUCCESS"
 _OBSTACLE = "UNFINISHED.parquet"
@@ -190,6 +190,12 @@ class Output(ABC):
 class _Folder(Output):
     def __init__(self, path: Path) -> None:
         super().__init__(path, path, path / "_skipped.jsonl")
+
+    def begin(self, job: Identity) -> Outcome | None:
+        outcome = super().begin(job)
+        if outcome and outcome.scored != sum(rows_in(x) or 0 for x in self.folder.glob(RESULTS_PATTERN)):
+            raise InputError(f"this job had finished, but {self.path} has lost results since", "Remove it.")
+        return outcome
 
     def _finished(self) -> _Record | None:
         record = self._record()

@@ -1,4 +1,4 @@
-"""The files of one chunk in a job's folder. Each appears whole and has a fixed name, so writing it again is harmless."""
+"""The files of one chunk. Each appears whole and has a fixed name, so writing it again is harmless."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,15 +45,20 @@ class Part(NamedTuple):
 
     def counts(self, rows: int) -> tuple[int, int] | None:
         """How many of its `rows` were scored and skipped, or None unless the files account for them all."""
-        try:
-            counts = pq.read_metadata(self.results).num_rows, self.skip_lines().count(b"\n")
-        except DAMAGE:
-            return None
-        return counts if sum(counts) == rows else None
+        scored, skipped = rows_in(self.results), self.skip_lines().count(b"\n")
+        return (scored, skipped) if scored == rows - skipped else None
 
     def tables(self) -> Iterator[pa.Table]:
         with pq.ParquetFile(self.results) as stored:
             yield from (stored.read_row_group(group, use_threads=False) for group in range(stored.num_row_groups))
+
+
+def rows_in(results: Path) -> int | None:
+    """None for a file that is missing or damaged."""
+    try:
+        return pq.read_metadata(results).num_rows
+    except DAMAGE:
+        return None
 
 
 def row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

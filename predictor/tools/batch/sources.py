@@ -133,7 +133,7 @@ def find_sources(files: Sequence[File], reading: Reading) -> list[Chunk]:
 
 
 def _holds_text(file: File) -> bool:
-    """Some formats of pictures are text too, and so is the error page that a download may leave in a picture's place."""
+    """Some formats of pictures are text too, and so is an error page that a download left in a picture's place."""
     from PIL import Image
 
     suffix = file.path.suffix.lower()

@@ -144,7 +144,7 @@ def _input_from(name: str, cells: pa.RecordBatch, declared: Declared, dtype: np.
 
 
 def harmonized(chunks: Sequence[Chunk]) -> list[Chunk]:
-    """The files are one table: features keep the order that they first had, and a key gets a type for all its values."""
+    """The files are one table: features keep their first order, and a key gets a type for all its values."""
     tables = [chunk for chunk in chunks if isinstance(chunk, TableRows)]
     keys = [_common_key(fields, tables) for fields in zip(*(table.choice.keys for table in tables), strict=True)]
     orders: dict[frozenset[str], Mapping[str, Sequence[str]]] = {}
