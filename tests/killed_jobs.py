@@ -59,7 +59,7 @@ def check_readers(path, whole):
     """A reader fails or gets all rows. In the job's first moment, it finds not even a column."""
     for read in pq.read_table, pd.read_parquet:
         with contextlib.suppress(pa.ArrowInvalid, OSError):
-            assert read(path).shape in (whole, (0, 0)), (path, os.listdir(path))
+            assert read(path).shape in (whole, (0, 0)), (path, list(path.iterdir()))
 
 
 def main(folder, name, number, stride):
@@ -73,7 +73,7 @@ def main(folder, name, number, stride):
     job = ["batch", f"{folder}/net.pb", "--device", "reference", "-i", f"{folder}/data", "-o", f"{results}/{name}"]
     assert run(job) == 3
     expected = contents(results)
-    for killed, step in enumerate(itertools.count(0, stride)):
+    for killed, step in enumerate(range(0, 1000, stride)):
         shutil.rmtree(results)
         shutil.rmtree(folder / "cache/jobs", ignore_errors=True)
         if (status := run(job, step, number)) == 3:
@@ -88,6 +88,7 @@ def main(folder, name, number, stride):
         assert run(job, step // 2, number) in (3, 128 + number), step  # a job that resumes may be killed as well
         assert run(job) == 3, step
         assert contents(results) == expected, (step, list(left), list(contents(results)))
+    raise AssertionError("the job never ends")
 
 
 if __name__ == "__main__":

@@ -91,8 +91,8 @@ def test_rows_are_kept_apart_though_a_relu_hides_the_first_ones(score, tmp_path)
 @pytest.mark.parametrize("x", [np.ones((40, 2), "f4"), np.arange(80, dtype="i4").reshape(40, 2)])
 def test_a_model_that_keeps_rows_apart_gets_whole_batches(score, tmp_path, monkeypatch, x):
     np.save(tmp_path / "data/x.npy", x)
-    sizes, call = [], Predictor.__call__
-    monkeypatch.setattr(Predictor, "__call__", lambda self, feeds: sizes.append(len(feeds["x"])) or call(self, feeds))
+    sizes, call = [], Predictor.tensors
+    monkeypatch.setattr(Predictor, "tensors", lambda self, feeds: sizes.append(len(feeds["x"])) or call(self, feeds))
     score(negation(device="reference"))
     score(negation(device="reference"), "given", batch_size=32)
     assert sizes == [1, 40, 1, 32, 8]

@@ -28,14 +28,14 @@ def job(score, tmp_path, monkeypatch):
     def run(config, x=None, **options):
         if x is not None:
             np.save(tmp_path / "data/x.npy", x)
-        sizes, reasons, call = [], set(), Predictor.__call__
+        sizes, reasons, call = [], set(), Predictor.tensors
 
         def counted(self, feeds):
             sizes.append(len(next(iter(feeds.values()))))
             return call(self, feeds)
 
         with monkeypatch.context() as patch:
-            patch.setattr(Predictor, "__call__", counted)
+            patch.setattr(Predictor, "tensors", counted)
             rows, _ = score(config, on_progress=lambda state: reasons.add(state.part.one_at_a_time), **options)
         return [row["y"] for row in rows], sizes[1:], " ".join(filter(None, reasons))
 

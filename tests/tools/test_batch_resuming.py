@@ -19,7 +19,7 @@ OUTPUTS = ["out", "out.csv"]
 
 
 def scaling(factor=2, kind="Mul"):
-    weights = init_net(w=np.float32([factor]), unused=np.float32([0]))
+    weights = init_net(w=np.float32([factor]))
     return make_predictor_config(weights, net(operator(kind, ["x", "w"], "y", broadcast=1)), device="reference")
 
 
@@ -86,14 +86,15 @@ def test_only_what_is_left_is_scored_though_threads_and_places_differ(job, begun
 def test_a_model_is_known_by_its_content_in_any_process(need, tmp_path):
     need("pyarrow")
     onnx = need("onnx")
-    graph = """(float[n,2] x) => (float[n,2] y) { y = If(yes) <
-        then_branch = a () => (float[n,2] p) { p = Add(x, w) }, else_branch = b () => (float[n,2] q) { q = Neg(x) }> }"""
+    graph = """(float[n,2] x) => (float[n,2] y) { y = If(yes) <then_branch = a () => (float[n,2] p) { p = Add(x, w) },
+        else_branch = b () => (float[n,2] q) { q = Neg(x) }> }"""
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
     weights = {"w": noise(2), "yes": np.array(True)}
     model.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())
     np.save(tmp_path / "x.npy", noise(3, 2))
+    for name in "a.onnx", "copy.onnx":
+        onnx.save(model, tmp_path / name)
     for seed, name in enumerate(["a.onnx", "a.onnx", "copy.onnx"]):
-        onnx.save(model, tmp_path / name) if not (tmp_path / name).exists() else None
         command = [sys.executable, "-m", "recaffe.predictor.cli", "batch", name, "-i", "x.npy", "-o", "out"]
         environment = os.environ | {"PYTHONHASHSEED": str(seed)}
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
@@ -140,7 +141,10 @@ def test_readers_refuse_an_unfinished_folder_and_a_damaged_part_is_made_again(jo
             read(tmp_path / "out")
     (tmp_path / "out/part-000000.parquet").write_bytes(b"PAR1")
     assert job("out") == [0, 1, 2]
-    assert [x.name for x in sorted((tmp_path / "out").glob("[!p]*"))] in (["_SUCCESS", "_job.json"], ["_job.json", "_SUCCESS"])
+    assert [x.name for x in sorted((tmp_path / "out").glob("[!p]*"))] in (
+        ["_SUCCESS", "_job.json"],
+        ["_job.json", "_SUCCESS"],
+    )
     (tmp_path / "out/part-000001.parquet").unlink()
     with pytest.raises(InputError, match="has lost results"):
         job("out")

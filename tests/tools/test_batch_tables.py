@@ -62,7 +62,10 @@ TWINS = {
     "empty_rows.csv": ("\n,,,\nid,a,b,\n007,1,2.5,\n\n  \n,,,\n008,-3,4,\n,,,\n", ""),
     "pandas.csv": (",id,a,b\n0,007,1,2.5\n1,008,-3,4\n", ""),
     "title.csv": (f"Report\n\n{CLEAN}", "--header 3"),
-    "notes.csv": ('id,a,b,"two\nlines"\n007,1,2.5,"é\n"\n008,-3,4,\n'.encode("cp1252"), "--encoding cp1252 --column a..b"),
+    "notes.csv": (
+        'id,a,b,"two\nlines"\n007,1,2.5,"é\n"\n008,-3,4,\n'.encode("cp1252"),
+        "--encoding cp1252 --column a..b",
+    ),
     "clean.jsonl": (JSON, ""),
     "powershell.json": (JSON.replace("\n", "\r\n").encode("utf-16"), ""),
 }

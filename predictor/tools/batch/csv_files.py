@@ -64,7 +64,7 @@ class _Records:
                 encoding=self.encoding.removesuffix("-sig"),
             ),
             arrow_csv.ParseOptions(
-                self.separator,
+                delimiter=self.separator,
                 newlines_in_values=True,
                 invalid_row_handler=lambda row: "skip" if _is_empty(row.text.split(self.separator)) else "error",
             ),

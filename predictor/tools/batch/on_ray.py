@@ -17,6 +17,7 @@ import numpy as np
 from ....proto.base.errors import DeviceError, InputError, RecaffeError, UnsupportedError
 from ... import extend
 from ...config import PredictorConfig
+from .output import RECORD_FILE
 from .parts import Part
 from .rows import Chunk
 from .scorer import ScoredChunk, Scorer, Scoring
@@ -28,6 +29,9 @@ class _Actor:
     def __init__(self, job: Any, extensions: Sequence[Path]) -> None:
         import ray
 
+        self._refusal = _unseen(extensions)
+        if self._refusal:
+            return
         for file in extensions:
             extend.load_extension(file)
         config, self._scoring = ray.get(job)
@@ -38,14 +42,22 @@ class _Actor:
         return {"result": [pickle.dumps(self._result(*pickle.loads(task))) for task in batch["item"]]}
 
     def _result(self, part: Part, chunk: Chunk) -> ScoredChunk | RecaffeError:
-        if not part.folder.is_dir():
-            return InputError(
-                f"a Ray worker does not see {part.folder}", "All nodes must share the data and the output."
-            )
+        if unseen := self._refusal or _unseen([part.folder / RECORD_FILE, *(file.path for file in chunk.files[:1])]):
+            return unseen
         try:
             return self._scorer.write_part(part, chunk, self._scoring)
         except RecaffeError as error:  # raised here, it would reach the user inside Ray's tracebacks
             return error
+
+
+def _unseen(paths: Sequence[Path]) -> InputError | None:
+    import ray
+
+    for path in paths:
+        if not path.exists():
+            fact = f"the Ray node {ray.util.get_node_ip_address()} does not see {path}"
+            return InputError(fact, "All nodes must have the data, the output and any extension under the same paths.")
+    return None
 
 
 def write_parts(

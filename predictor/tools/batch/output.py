@@ -26,7 +26,7 @@ from .identity import Identity
 from .joining import Join, joiner
 from .parts import RESULTS_PATTERN, SKIPS_PATTERN, Part, rows_in
 
-_RECORD, _LOCK, _UNFINISHED, _SUCCESS = "_job.json", "_lock", "_UNFINISHED", "_SUCCESS"
+RECORD_FILE, _LOCK, _UNFINISHED, _SUCCESS = "_job.json", "_lock", "_UNFINISHED", "_SUCCESS"
 _OBSTACLE = "UNFINISHED.parquet"
 """Readers of Parquet pass over names that begin with an underscore. This one they try first, and fail."""
 _EXPLANATION = "This job has not finished. Run the same `recaffe batch` command again to resume it.\n"
@@ -138,7 +138,7 @@ class Output(ABC):
         elif self._has_parts():
             return False
         else:
-            self._remove(SKIPS_PATTERN, _RECORD, _UNFINISHED, _OBSTACLE)
+            self._remove(SKIPS_PATTERN, RECORD_FILE, _UNFINISHED, _OBSTACLE)
         return True
 
     def _is_published(self) -> bool:
@@ -151,11 +151,11 @@ class Output(ABC):
         return any(self.folder.glob(RESULTS_PATTERN))
 
     def _record(self) -> _Record | None:
-        path = self.folder / _RECORD
+        path = self.folder / RECORD_FILE
         return _Record.decoded(path.read_bytes()) if path.is_file() else None
 
     def _write(self, record: _Record) -> None:
-        with drafted(self.folder / _RECORD) as draft:
+        with drafted(self.folder / RECORD_FILE) as draft:
             draft.write_bytes(record.encoded())
 
     def _remove(self, *patterns: str) -> None:
@@ -245,7 +245,7 @@ class _File(Output):
             write_entry(self._entry(), record.encoded())
 
     def _wind_up(self) -> None:
-        self._remove(RESULTS_PATTERN, SKIPS_PATTERN, _RECORD, _UNFINISHED, _OBSTACLE)
+        self._remove(RESULTS_PATTERN, SKIPS_PATTERN, RECORD_FILE, _UNFINISHED, _OBSTACLE)
 
     def _entry(self) -> str:
         return f"jobs/{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:32]}.json"
