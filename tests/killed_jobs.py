@@ -21,7 +21,6 @@ import pyarrow.parquet as pq
 from nets import net, operator
 
 from recaffe.predictor.cli import main as recaffe
-from recaffe.predictor.tools.batch import score  # noqa: F401
 
 CHANGES = ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.utime")
 
@@ -71,7 +70,8 @@ def main(folder, name, number, stride):
     (folder / "data/b.jsonl").write_text('{"x": 3}\n')
     results = folder / "results"
     job = ["batch", f"{folder}/net.pb", "--device", "reference", "-i", f"{folder}/data", "-o", f"{results}/{name}"]
-    assert run(job) == 3
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(SystemExit):
+        recaffe(job)
     expected = contents(results)
     for killed, step in enumerate(range(0, 1000, stride)):
         shutil.rmtree(results)

@@ -37,7 +37,9 @@ from recaffe.predictor import extend
 def dawdle(x):
     if "NODE" in os.environ and x[0] % 1000 == 50:
         pathlib.Path(__file__).with_name(f"busy-{os.environ['NODE']}").touch()
-        time.sleep(2)
+        time.sleep(1)
+    if "NODE" in os.environ and x[0] == 28003 and pathlib.Path(__file__).with_name("crash").exists():
+        os._exit(1)
     return -x
 """
 
@@ -115,6 +117,13 @@ def conclude(title: str, job: subprocess.Popen, output: str, words: Sequence[str
     print(f"{title}: the same files as without Ray", flush=True)
 
 
+def conclude_refused(title: str, job: subprocess.Popen, cause: str) -> None:
+    status, said = job.wait(PATIENCE), Path("said.txt").read_text()
+    if status != 1 or cause not in said or "Traceback" in said:
+        sys.exit(f"{title}: FAILED with status {status}\n{said}")
+    print(f"{title}: stops with the cause", flush=True)
+
+
 def check(folder: Path) -> None:
     write_job(folder)
     if start_job("local", on_ray=False).wait() != 3 or len(pq.read_table("local")) != 30 * 99 + 2 * 4200:
@@ -133,11 +142,12 @@ def check(folder: Path) -> None:
     conclude("the command is killed, and run again", start_job("command"), "command", ["resuming"])
 
     subprocess.run([*there, "mount", "-t", "tmpfs", "empty", folder / "data"], check=True)
-    status, said = start_job("unshared").wait(PATIENCE), Path("said.txt").read_text()
-    if status != 1 or f"the Ray node {SECOND} does not see" not in said or "Traceback" in said:
-        sys.exit(f"a node does not see the data: FAILED with status {status}\n{said}")
-    print("a node does not see the data: refused", flush=True)
+    conclude_refused("a node does not see the data", start_job("unshared"), f"the Ray node {SECOND} does not see")
     subprocess.run([*there, "umount", folder / "data"], check=True)
+
+    Path("crash").touch()
+    conclude_refused("a chunk kills every worker", start_job("unshared"), "Ray has given up")
+    Path("crash").unlink()
 
     await_second_node(job := start_job("node"))
     os.kill(node, signal.SIGKILL)

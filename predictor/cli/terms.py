@@ -31,8 +31,8 @@ def _remedy(remedy: remedies.Remedy) -> str:
             words = f"Give {listing(f'-i {shlex.quote(name)}=FILE' for name in names)}."
         case remedies.ChooseColumns():
             words = "Choose an input's with --column INPUT=COLUMN."
-        case remedies.GiveOption(option, value, condition):
-            given = "" if value is True else f" {shlex.quote(str(value))}"
+        case remedies.GiveOption(option, condition, value):
+            given = "" if value is None or value is True else f" {shlex.quote(str(value))}"
             words = f"Give --{option.replace('_', '-')}{given} {condition}."
         case remedies.Convert("string"):
             words = "Save it as strings."

@@ -71,12 +71,12 @@ class ChooseColumns(Remedy):
 @dataclass(frozen=True)
 class GiveOption(Remedy):
     option: str
-    value: str | float
-    """True for a flag."""
     condition: str
+    value: str | float | None = None
+    """True for a flag, and None if only the user knows it."""
 
     def __str__(self) -> str:
-        return f"Set {self.option}={self.value!r} {self.condition}."
+        return f"Set {self.option}{'' if self.value is None else f'={self.value!r}'} {self.condition}."
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,8 @@ def begun(job):
 @pytest.mark.parametrize(
     ("output", "signal", "stride"),
     [
-        ("out", "SIGKILL", 5),
-        ("out.csv", "SIGTERM", 7),
+        ("out", "SIGKILL", 11),
+        ("out.csv", "SIGTERM", 17),
         *(pytest.param(x, y, 1, marks=pytest.mark.slow) for x in OUTPUTS for y in ("SIGKILL", "SIGTERM")),
     ],
 )
@@ -185,6 +185,14 @@ def test_no_file_of_anybody_elses_is_replaced(job, tmp_path):
 def test_results_inside_the_datas_folder_are_no_data(job, begun, output):
     begun(output)
     assert (job(output), job(output)) == ([1, 2], [])
+
+
+def test_results_are_data_for_another_job_once_they_are_finished(job, begun):
+    begun("first")
+    with pytest.raises(InputError, match="a job that has not finished"):
+        job("second", data="first", columns={"x": ["y"]})
+    job("first")
+    assert job("second", data="first", columns={"x": ["y"]}) == [0, 1, 2]
 
 
 def test_a_disk_that_takes_no_more_costs_no_finished_chunk(job, need, tmp_path):

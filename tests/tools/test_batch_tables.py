@@ -82,10 +82,10 @@ def test_a_file_gives_the_result_of_its_clean_twin(batch, name):
     [
         ("a;b\n1.234;2\n1;2,5\n", "such as '2,5'. Give --decimal-comma"),
         ("a,b\n1,2\n\n1,5,2,5\n", "line 4 has 4 cells"),
-        ("Report\na,b\n1,2\n", "Give --header 3"),
-        ("Report,\na,b\n1,2\n", "Give --header 3"),
+        ("Report\na,b\n1,2\n", "Give --header with"),
+        ("Report,\na,b\n1,2\n", "Give --header with"),
         ("1,2\n3,4\n", "Give --header 0"),
-        ("id,a,b\n1,2,3\n", "takes 2 values a row, but the columns for it are 3: 'id', 'a', 'b'. Give --key id"),
+        ("id,a,b\n1,2,3\n", "takes 2 values a row, but the columns for it are 3: 'id', 'a', 'b'. Give --key"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
         ('a,b\n1,2\n3,"4\n5,6\n', "line 3 has a quote that is not closed"),
         ("a,é\n1,2\n".encode("cp1252"), "not UTF-8 text. Give --encoding"),
@@ -153,7 +153,7 @@ def test_a_net_without_types_gets_those_that_it_asks_for(batch, need):
     Path("lookup").write_bytes(net(operator("Gather", ["w", "x"], "y")).SerializeToString())
     integers = need("pandas").DataFrame({"a": [1], "b": [2]}).to_parquet()
     assert batch(integers, model="init dense", name="in.parquet")[1][0]["y"] == [21]
-    assert batch("x\n0\n", model="init lookup")[1][0]["y"] == [1, 10]
+    assert batch("x\n0\n", model="init lookup --outputs y")[1][0]["y"] == [1, 10]
 
 
 def test_text_goes_in_and_stays_text_in_csv(batch):

@@ -12,7 +12,7 @@ from ....proto.base.remedies import GiveOption
 from ...arrays import converted
 
 WITH_DECIMAL_COMMA = r"^\s*[-+]?[\d.]*\d,\d+([eE][-+]?\d+)?\s*$"
-GIVE_DECIMAL_COMMA = GiveOption("decimal_comma", True, "if commas stand for decimal points")
+GIVE_DECIMAL_COMMA = GiveOption("decimal_comma", "if commas stand for decimal points", True)
 
 _NOTHING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null"]
 _TRUTHS = {"true": "1", "false": "0"}

@@ -82,7 +82,7 @@ def _check_features(header: Header, columns: Sequence[str], name: str, declared:
         raise ColumnError(fact, ChooseColumns(), *header.remedies)
     if are_scalar and shape is not None and len(columns) != (width := math.prod(shape)):
         fact = f"input {name!r} takes {width:,} value{'s' * (width != 1)} a row, but the columns for it are "
-        keys = [GiveOption("key", columns[0], "if that is no feature, and so on")] * (len(columns) > width)
+        keys = [GiveOption("key", "for each column that is no feature")] * (len(columns) > width)
         raise ColumnError(
             f"{fact}{len(columns):,}: {listing(map(repr, columns))}.", *keys, ChooseColumns(), *header.remedies
         )

@@ -26,8 +26,8 @@ from .text_format import TextFormat, open_text, wrong_encoding
 _SEPARATORS = ",;\t|"
 _BLOCK_BYTES = 2**21
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
-_GIVE_HEADER = GiveOption("header", 3, "if line 3, say, names the columns below a title")
-_GIVE_SEPARATOR = GiveOption("separator", ";", "if that, say, lies between the cells")
+_GIVE_HEADER = GiveOption("header", "with the line that names the columns, if a title lies above it")
+_GIVE_SEPARATOR = GiveOption("separator", "if the cells were not told apart")
 
 
 @dataclass(frozen=True)
@@ -165,8 +165,8 @@ def _check_names(header: Header, reading: Reading) -> None:
     if any(map(_NUMBER.fullmatch, names)) and all(map(_NUMBER.fullmatch, known.intersection(names))):
         raise ColumnError(
             f"its first line holds numbers ({listing(names, 4)}), where the columns' names are expected",
-            GiveOption("header", 0, "if it is a row of data"),
-            GiveOption("header", 1, "if these are the names"),
+            GiveOption("header", "if it is a row of data", 0),
+            GiveOption("header", "if these are the names", 1),
         )
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....proto.base.errors import InputError
+from .names import RECORD, SKIPPED, SUCCESS, UNFINISHED
 
-# What file managers, Spark and Dask put beside the data. Not all of "_*", since cameras name photographs "_DSC0001".
-_NO_DATA = ("Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata", "_temporary")
+# What file managers, Spark, Dask and we put beside the data. Not all of "_*": cameras name photographs "_DSC0001".
+_NO_DATA = ("Thumbs.db", "desktop.ini", "_metadata", "_common_metadata", "_temporary", SUCCESS, RECORD, SKIPPED)
 _READERS, _FILES_AT_ONCE = 8, 1024
 
 
@@ -79,6 +80,8 @@ def _walk(data: Path, without: Collection[Path]) -> Iterator[Path]:
         raise InputError(f"{error.strerror}", place=str(error.filename))
 
     for folder, subfolders, names in os.walk(data, onerror=refuse, followlinks=True):
+        if UNFINISHED in names:
+            raise InputError(f"{folder} holds the results of a job that has not finished", "Finish it, or move it.")
         real = Path(folder).resolve()
         left_out = {*_NO_DATA, *(path.name for path in without if path.parent == real)}
         subfolders[:] = [name for name in _data_among(subfolders, left_out) if not _leads_back(Path(folder, name))]

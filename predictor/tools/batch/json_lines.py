@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.json as arrow_json  # type: ignore[import-untyped]
 
+from ....ops.ir.types import STRING
 from ....proto.base.errors import InputError
 from .choosing import Header, choose_columns
 from .cursor import Stretch
@@ -63,7 +65,8 @@ def json_rows(file: File, reading: Reading) -> list[TableRows]:
     encoding = reading.text.encoding_of(file.path)
     try:
         blocks = _blocks(file.path, encoding)
-        first = next(blocks)
+        if (first := next(blocks, None)) is None:
+            return []
         count = len(first) + sum(map(len, blocks))
     except UnicodeError:
         raise wrong_encoding(encoding) from None
@@ -72,15 +75,12 @@ def json_rows(file: File, reading: Reading) -> list[TableRows]:
     names = dict.fromkeys(itertools.chain(max(objects, key=len), *objects))  # a row may leave out a field
     schema = pa.schema((name, _type_of([each.get(name) for each in objects])) for name in names)
     choice = choose_columns(Header(schema), reading)
-    # A column of whole numbers may turn to fractions at any line, unless they are ids or indices.
-    exact = {key.name for key in choice.keys}
-    for name, columns in choice.inputs.items():
-        dtype = reading.inputs[name].dtype
-        exact.update(columns if dtype is not None and dtype.kind in "iu" else ())
-    fields = [schema.field(name) for name in choice.columns]
-    read = pa.schema(field if field.name in exact else field.with_type(_widened(field.type)) for field in fields)
-    untyped = frozenset(field.name for field in fields if _elements(field.type) != pa.string())
-    return [TableRows(file, _Lines(file.path, encoding, read), range(count), choice, untyped)]
+    dtypes = {column: reading.inputs[name].dtype for name, columns in choice.inputs.items() for column in columns}
+    keys = [key.with_type(_with_elements(key.type, pa.null(), pa.string())) for key in choice.keys]
+    kinds = {name: _input_type(schema.field(name).type, dtype) for name, dtype in dtypes.items()}
+    lines = _Lines(file.path, encoding, pa.schema({key.name: key.type for key in keys} | kinds))
+    untyped = frozenset(name for name, kind in kinds.items() if _elements(kind) == pa.float64())
+    return [TableRows(file, lines, range(count), choice._replace(keys=keys), untyped)]
 
 
 def _blocks(path: Path, encoding: str) -> Iterator[list[str]]:
@@ -103,20 +103,24 @@ def _type_of(values: Sequence[Any]) -> pa.DataType:
     kinds = []
     for value in values:
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
-            if _elements(kind := pa.scalar(value).type) != pa.null():
-                kinds.append(kind)
-    if not kinds:
-        return pa.list_(pa.float64()) if [] in values else pa.string()
-    widened = list(map(_widened, kinds))
-    usual = max(dict.fromkeys(widened), key=widened.count)
-    return usual if usual in kinds else kinds[widened.index(usual)]
+            kinds.append(pa.scalar(value).type)
+    kinds = [kind for kind in kinds if _elements(kind) != pa.null()] or [kind for kind in kinds if kind != pa.null()]
+    widened = [_with_elements(kind, pa.int64(), pa.float64()) for kind in kinds]
+    usual = max(dict.fromkeys(widened), key=widened.count, default=pa.null())
+    return usual if usual in kinds or not kinds else kinds[widened.index(usual)]
+
+
+def _input_type(kind: pa.DataType, dtype: np.dtype | None) -> pa.DataType:
+    """Whole numbers may turn to fractions at any line, unless the input takes integers. Nulls may turn to anything."""
+    kind = _with_elements(kind, pa.null(), pa.string() if dtype == STRING else pa.int64())
+    return kind if dtype is not None and dtype.kind in "iu" else _with_elements(kind, pa.int64(), pa.float64())
 
 
 def _elements(kind: pa.DataType) -> pa.DataType:
     return _elements(kind.value_type) if pa.types.is_list(kind) else kind
 
 
-def _widened(kind: pa.DataType) -> pa.DataType:
+def _with_elements(kind: pa.DataType, old: pa.DataType, new: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind):
-        return pa.list_(_widened(kind.value_type))
-    return pa.float64() if kind == pa.int64() else kind
+        return pa.list_(_with_elements(kind.value_type, old, new))
+    return new if kind == old else kind

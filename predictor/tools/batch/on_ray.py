@@ -1,5 +1,6 @@
 """The same job on Ray Data. Its rows are chunks: actors read the data and write the results themselves."""
 
+import functools
 import logging
 import os
 import pickle
@@ -17,47 +18,48 @@ import numpy as np
 from ....proto.base.errors import DeviceError, InputError, RecaffeError, UnsupportedError
 from ... import extend
 from ...config import PredictorConfig
-from .output import RECORD_FILE
+from .names import RECORD
 from .parts import Part
 from .rows import Chunk
 from .scorer import ScoredChunk, Scorer, Scoring
 
 _CONNECT_SECONDS = 10
+_REPEATS = 4
+"""Left to itself, Ray would repeat for ever a chunk that kills its worker, as by needing too much memory."""
 
 
 class _Actor:
     def __init__(self, job: Any, extensions: Sequence[Path]) -> None:
-        import ray
-
-        self._refusal = _unseen(extensions)
-        if self._refusal:
-            return
-        for file in extensions:
-            extend.load_extension(file)
-        config, self._scoring = ray.get(job)
-        threads = int(ray.get_runtime_context().get_assigned_resources()["CPU"])  # type: ignore[no-untyped-call]
-        self._scorer = Scorer(replace(config, threads=threads))
+        self._job, self._extensions = job, extensions
 
     def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, list[bytes]]:
         return {"result": [pickle.dumps(self._result(*pickle.loads(task))) for task in batch["item"]]}
 
     def _result(self, part: Part, chunk: Chunk) -> ScoredChunk | RecaffeError:
-        if unseen := self._refusal or _unseen([part.folder / RECORD_FILE, *(file.path for file in chunk.files[:1])]):
-            return unseen
         try:
-            return self._scorer.write_part(part, chunk, self._scoring)
+            _require_shared([part.folder / RECORD, *self._extensions, *(file.path for file in chunk.files[:1])])
+            scorer, scoring = self._loaded
+            return scorer.write_part(part, chunk, scoring)
         except RecaffeError as error:  # raised here, it would reach the user inside Ray's tracebacks
             return error
 
+    @functools.cached_property
+    def _loaded(self) -> tuple[Scorer, Scoring]:
+        import ray
 
-def _unseen(paths: Sequence[Path]) -> InputError | None:
+        for file in self._extensions:
+            extend.load_extension(file)
+        config, scoring = ray.get(self._job)
+        threads = int(ray.get_runtime_context().get_assigned_resources()["CPU"])  # type: ignore[no-untyped-call]
+        return Scorer(replace(config, threads=threads)), scoring
+
+
+def _require_shared(paths: Sequence[Path]) -> None:
     import ray
 
-    for path in paths:
-        if not path.exists():
-            fact = f"the Ray node {ray.util.get_node_ip_address()} does not see {path}"
-            return InputError(fact, "All nodes must have the data, the output and any extension under the same paths.")
-    return None
+    if unseen := [path for path in paths if not path.exists()]:
+        fact = f"the Ray node {ray.util.get_node_ip_address()} does not see {unseen[0]}"
+        raise InputError(fact, "All nodes must have the data, the output and any extension under the same paths.")
 
 
 def write_parts(
@@ -65,22 +67,28 @@ def write_parts(
 ) -> Generator[ScoredChunk, None, None]:
     """Each actor gets `config.threads` CPUs, by default one. Ray replaces one that dies and repeats its chunk."""
     with connected(address) as ray:
-        threads, cpus = config.threads or 1, int(ray.cluster_resources().get("CPU", 0))
-        if threads > cpus:
-            raise DeviceError(f"each actor needs {threads} CPUs, and the Ray cluster has {cpus}", "Use fewer threads.")
+        threads = config.threads or 1
+        cpus = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        if not (actors := sum(count // threads for count in cpus)):
+            fact = f"each actor needs {threads} CPUs, and the Ray cluster's largest node has {max(cpus)}"
+            raise DeviceError(fact, "Use fewer threads.")
         tasks = ray.data.from_items([pickle.dumps(task) for task in work.items()], override_num_blocks=len(work))
         tasks.context.enable_progress_bars = False
         results = tasks.map_batches(
             _Actor,
             fn_constructor_args=(ray.put((config, scoring)), extend.loaded_files),
             batch_size=1,
-            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(cpus // threads, len(work))),
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(actors, len(work))),
             num_cpus=threads,
+            max_task_retries=_REPEATS,
         )
-        for row in results.iter_rows():
-            if isinstance(result := pickle.loads(row["result"]), RecaffeError):
-                raise result
-            yield result
+        try:
+            for row in results.iter_rows():
+                if isinstance(result := pickle.loads(row["result"]), RecaffeError):
+                    raise result
+                yield result
+        except ray.exceptions.RayError as error:
+            raise DeviceError(f"Ray has given up: {error}".strip(), "Run the same job again to resume it.") from None
 
 
 @contextmanager
@@ -94,7 +102,7 @@ def connected(address: str) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
-    logging.getLogger("ray.data").setLevel(logging.WARNING)
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # it logs each error that it raises, with a traceback
     try:
         with _on_loopback() if address == "local" else _joined(address):
             yield ray

@@ -24,11 +24,9 @@ from ....proto.base.wording import listing
 from .files import digest_of
 from .identity import Identity
 from .joining import Join, joiner
-from .parts import RESULTS_PATTERN, SKIPS_PATTERN, Part, rows_in
+from .names import LOCK, OBSTACLE, RECORD, RESULTS_PATTERN, SKIPPED, SKIPS_PATTERN, SUCCESS, UNFINISHED
+from .parts import Part, rows_in
 
-RECORD_FILE, _LOCK, _UNFINISHED, _SUCCESS = "_job.json", "_lock", "_UNFINISHED", "_SUCCESS"
-_OBSTACLE = "UNFINISHED.parquet"
-"""Readers of Parquet pass over names that begin with an underscore. This one they try first, and fail."""
 _EXPLANATION = "This job has not finished. Run the same `recaffe batch` command again to resume it.\n"
 
 
@@ -76,8 +74,8 @@ class Output(ABC):
             return
         with writing(self.path):
             is_new = not self.folder.exists()
-            (self.folder / _LOCK).mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.folder / _LOCK / "lock", blocking=False)
+            (self.folder / LOCK).mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.folder / LOCK / "lock", blocking=False)
             try:
                 lock.acquire()
             except filelock.Timeout:
@@ -87,8 +85,8 @@ class Output(ABC):
             with writing(self.path):
                 remove_drafts(self.folder)
                 if self._finished() is None:
-                    (self.folder / _OBSTACLE).write_text(_EXPLANATION)
-                    (self.folder / _UNFINISHED).touch()
+                    (self.folder / OBSTACLE).write_text(_EXPLANATION)
+                    (self.folder / UNFINISHED).touch()
             yield
         finally:
             try:
@@ -97,7 +95,7 @@ class Output(ABC):
             finally:
                 lock.release()
             if is_over:
-                shutil.rmtree(self.folder / _LOCK, ignore_errors=True)
+                shutil.rmtree(self.folder / LOCK, ignore_errors=True)
                 with contextlib.suppress(OSError):  # it holds the results
                     if is_new or self.folder != self.path:
                         self.folder.rmdir()
@@ -126,7 +124,7 @@ class Output(ABC):
     def _check_folder(self) -> None:
         if not self.folder.exists() or self._record():
             return
-        marks = (_LOCK, _OBSTACLE, _UNFINISHED)
+        marks = (LOCK, OBSTACLE, UNFINISHED)
         if not self.folder.is_dir() or any(x.name not in marks and not is_draft(x) for x in self.folder.iterdir()):
             raise InputError(f"{self.folder} exists and is not an empty folder", "Results go into a new or empty one.")
 
@@ -138,7 +136,7 @@ class Output(ABC):
         elif self._has_parts():
             return False
         else:
-            self._remove(SKIPS_PATTERN, RECORD_FILE, _UNFINISHED, _OBSTACLE)
+            self._remove(SKIPS_PATTERN, RECORD, UNFINISHED, OBSTACLE)
         return True
 
     def _is_published(self) -> bool:
@@ -151,11 +149,11 @@ class Output(ABC):
         return any(self.folder.glob(RESULTS_PATTERN))
 
     def _record(self) -> _Record | None:
-        path = self.folder / RECORD_FILE
+        path = self.folder / RECORD
         return _Record.decoded(path.read_bytes()) if path.is_file() else None
 
     def _write(self, record: _Record) -> None:
-        with drafted(self.folder / RECORD_FILE) as draft:
+        with drafted(self.folder / RECORD) as draft:
             draft.write_bytes(record.encoded())
 
     def _remove(self, *patterns: str) -> None:
@@ -189,7 +187,7 @@ class Output(ABC):
 
 class _Folder(Output):
     def __init__(self, path: Path) -> None:
-        super().__init__(path, path, path / "_skipped.jsonl")
+        super().__init__(path, path, path / SKIPPED)
 
     def begin(self, job: Identity) -> Outcome | None:
         outcome = super().begin(job)
@@ -202,16 +200,16 @@ class _Folder(Output):
         return record if record and record.outcome else None
 
     def _is_tidy(self) -> bool:
-        return not (self.folder / _LOCK).exists() and not (self.folder / _UNFINISHED).exists()
+        return not (self.folder / LOCK).exists() and not (self.folder / UNFINISHED).exists()
 
     def _publish(self, record: _Record, parts: Sequence[Part]) -> None:
         self._join_skips(parts)
         self._write(record)
 
     def _wind_up(self) -> None:
-        self._remove(SKIPS_PATTERN, _OBSTACLE)
-        if (self.folder / _UNFINISHED).exists():
-            (self.folder / _UNFINISHED).replace(self.folder / _SUCCESS)
+        self._remove(SKIPS_PATTERN, OBSTACLE)
+        if (self.folder / UNFINISHED).exists():
+            (self.folder / UNFINISHED).replace(self.folder / SUCCESS)
 
 
 class _File(Output):
@@ -245,7 +243,7 @@ class _File(Output):
             write_entry(self._entry(), record.encoded())
 
     def _wind_up(self) -> None:
-        self._remove(RESULTS_PATTERN, SKIPS_PATTERN, RECORD_FILE, _UNFINISHED, _OBSTACLE)
+        self._remove(RESULTS_PATTERN, SKIPS_PATTERN, RECORD, UNFINISHED, OBSTACLE)
 
     def _entry(self) -> str:
         return f"jobs/{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:32]}.json"

@@ -10,9 +10,9 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from ....proto.base.drafts import drafted
+from .names import RESULTS_PATTERN, SKIPS_PATTERN
 from .rows import DAMAGE, Skipped
 
-RESULTS_PATTERN, SKIPS_PATTERN = "part-*.parquet", "_skipped-*.jsonl"
 _ROW_GROUP_BYTES = 2**23
 
 

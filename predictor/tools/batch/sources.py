@@ -22,7 +22,8 @@ from .rows import DAMAGE, READ_BYTES, Chunk, Reading, Rows, Skipped, row_keys
 from .tables import harmonized
 from .text_format import first_bytes
 
-_TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json"}
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", *_JSON_SUFFIXES)
 _JSON = re.compile(r"\s*(\{|\[\s*[\[{])")
 
 
@@ -141,9 +142,9 @@ def _holds_text(file: File) -> bool:
 
 
 def _text_rows(file: File, reading: Reading) -> Sequence[Chunk]:
-    rows_of = json_rows if _JSON.match(decode_text(first_bytes(file.path)).replace("\0", "")) else csv_rows
+    is_json = file.path.suffix.lower() in _JSON_SUFFIXES or _JSON.match(decode_text(first_bytes(file.path)))
     try:
-        return rows_of(file, reading)
+        return (json_rows if is_json else csv_rows)(file, reading)
     except InputError as error:
         return [_Unreadable(Skipped(file.name, None, InputError.like(error)))]
 

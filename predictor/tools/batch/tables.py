@@ -1,5 +1,6 @@
 """The rows of a table, be it Parquet, CSV or JSON Lines, as a model's inputs."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -108,12 +109,11 @@ def _cells(
         cells = cells.dictionary_decode()
     if dtype is not None and dtype != STRING and is_text(cells.type):
         cells, own = parse_numbers(cells, dtype, reading.text.decimal_comma)
-    takes_number = dtype != STRING and is_scalar(cells.type) and not is_text(cells.type)
-    if cells.null_count and takes_number and reading.missing is not None:
+    if cells.null_count and is_scalar(cells.type) and reading.missing is not None:
         cells = _filled(cells, reading.missing)
     elif cells.null_count:
-        remedy = GiveOption("missing", math.nan, "if the model takes that for a missing value")
-        empty = InputError("a value is null or empty", *[remedy] * takes_number)
+        remedy = GiveOption("missing", "if the model takes that for a missing value", math.nan)
+        empty = InputError("a value is null or empty", *[remedy] * is_scalar(cells.type))
         own = dict.fromkeys(np.flatnonzero(cells.is_null()).tolist(), empty) | own
     placed = {error: error.amended(within=[f"column '{column}'"]) for error in set(own.values())}
     faults.update({place: placed[error] for place, error in own.items() if place not in faults})
@@ -121,9 +121,15 @@ def _cells(
 
 
 def _filled(cells: pa.Array, value: float) -> pa.Array:
-    if pa.types.is_floating(cells.type) or (cells.type == pa.int64() and abs(value) < 2**63 and value == int(value)):
-        return cells.fill_null(pa.scalar(value).cast(cells.type))
-    return cells.cast(pa.float64(), safe=False).fill_null(value)
+    """Text gets what it has in an empty cell of a CSV file. A column of dates or the like is refused later."""
+    kind = cells.type
+    if is_text(kind):
+        return cells.cast(pa.string()).fill_null("")
+    if kind in (pa.float32(), pa.float64()) or (kind == pa.int64() and abs(value) < 2**63 and value == int(value)):
+        return cells.fill_null(pa.scalar(value).cast(kind))
+    with contextlib.suppress(pa.ArrowException):
+        return cells.cast(pa.float64(), safe=False).fill_null(value)
+    return cells
 
 
 def _input_from(name: str, cells: pa.RecordBatch, declared: Declared, dtype: np.dtype | None) -> np.ndarray:

@@ -49,4 +49,4 @@ def open_text(path: Path, encoding: str) -> TextIO:
 
 def wrong_encoding(encoding: str) -> InputError:
     name = encoding.removesuffix("-sig").upper()
-    return InputError(f"it is not {name} text", GiveOption("encoding", "cp1252", "if Excel or Windows saved it"))
+    return InputError(f"it is not {name} text", GiveOption("encoding", "if Excel or Windows saved it", "cp1252"))
