@@ -46,9 +46,9 @@ def are_probabilities(scores: np.ndarray) -> bool:
     return bool((scores >= 0).all() and np.allclose(scores.sum(axis=1, dtype=np.float64), 1, atol=1e-2))
 
 
-def best_classes(scores: np.ndarray, count: int) -> list[int]:
-    """The highest scores' classes, best first. Ties keep their order and NaN comes last."""
-    return np.argsort(-scores, kind="stable")[:count].tolist()
+def best_classes(scores: np.ndarray, count: int) -> np.ndarray:
+    """The highest scores' classes along the last axis, best first. Ties keep their order and NaN comes last."""
+    return np.argsort(-scores, kind="stable")[..., :count]
 
 
 def _has_class_axis(array: np.ndarray) -> bool:

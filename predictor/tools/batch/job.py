@@ -67,7 +67,12 @@ def score(
     inputs = {name: config.declared.get(name, Declared()) for name in names}
     keys = list(dict.fromkeys([key] if isinstance(key, str) else key or ()))
     reading = Reading(inputs, pictures or PictureFormat(), text or TextFormat(), columns, keys, missing)
-    options = {"batch_size": batch_size, "column": sorted(columns.items()), "key": keys, "missing": missing}
+    options: dict[str, object] = {
+        "batch_size": batch_size,
+        "column": sorted(columns.items()),
+        "key": keys,
+        "missing": missing,
+    }
     options |= {"labels": labels and list(labels), "top": top, **asdict(reading.pictures), **asdict(reading.text)}
     data, destination = Path(data).absolute(), output_at(Path(output).absolute())
     if data.is_file() and data.resolve() in destination.paths:

@@ -72,7 +72,8 @@ def json_rows(file: File, reading: Reading) -> list[TableRows]:
         raise wrong_encoding(encoding) from None
     if not (objects := list(_objects(first[:1000]))):
         raise InputError("it is not JSON Lines, which has one whole object on each line", "Save it in that form.")
-    names = dict.fromkeys(itertools.chain(max(objects, key=len), *objects))  # a row may leave out a field
+    fullest = max(objects, key=len)  # a row may leave out a field
+    names = dict.fromkeys(itertools.chain(fullest, *objects))
     schema = pa.schema((name, _type_of([each.get(name) for each in objects])) for name in names)
     choice = choose_columns(Header(schema), reading)
     dtypes = {column: reading.inputs[name].dtype for name, columns in choice.inputs.items() for column in columns}

@@ -58,7 +58,8 @@ def _require_shared(paths: Sequence[Path]) -> None:
     import ray
 
     if unseen := [path for path in paths if not path.exists()]:
-        fact = f"the Ray node {ray.util.get_node_ip_address()} does not see {unseen[0]}"
+        node = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+        fact = f"the Ray node {node} does not see {unseen[0]}"
         raise InputError(fact, "All nodes must have the data, the output and any extension under the same paths.")
 
 

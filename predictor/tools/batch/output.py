@@ -115,7 +115,7 @@ class Output(ABC):
                     f"What differs: {listing(changed[:1] if 'version' in changed[0] else changed)}",
                     "Choose another output, or remove this one to start afresh.",
                 )
-        return finished and finished.outcome
+        return finished.outcome if finished else None
 
     def finish(self, job: Identity, parts: Sequence[Part], outcome: Outcome) -> None:
         with writing(self.path):

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 from ....proto.base.errors import InputError
+from ..classes import best_classes
 from .columns import to_column
 from .rows import Rows, free_name
 
@@ -40,28 +41,29 @@ class ResultColumns(NamedTuple):
         return table
 
     def _columns(self, name: str, y: np.ndarray) -> Iterator[tuple[str, pa.Array]]:
-        labels = self.labels.get(name)
-        if labels is None and name not in self.ranked:
+        if name in self.ranked:
+            prefix = f"{name}_" if len(self.ranked) > 1 else ""
+            best = _best_classes(self._scores(name, y), self.labels.get(name), self.top)
+            yield from ((prefix + heading, column) for heading, column in best)
+        elif name in self.labels:
+            fields = list(map(str, self.labels[name].to_pylist()))
+            yield name, pa.StructArray.from_arrays(list(map(pa.array, self._scores(name, y).T)), fields)
+        else:
             yield name, to_column(y, name in self.text_outputs)
-            return
-        scores = y.reshape(len(y), -1)
-        if scores.shape[1] < self.top * (name in self.ranked) or (
-            labels is not None and scores.shape[1] != len(labels)
-        ):
-            raise InputError(f"output '{name}' has {scores.shape[1]} classes, unlike that of the first row")
-        if name not in self.ranked:
-            yield name, pa.StructArray.from_arrays(list(map(pa.array, scores.T)), list(map(str, labels.to_pylist())))
-            return
-        prefix = f"{name}_" if len(self.ranked) > 1 else ""
-        for rank, classes in enumerate(np.argsort(-scores, kind="stable")[:, : self.top].T, 1):
-            suffix, best = f"_{rank}" if rank > 1 else "", scores[np.arange(len(y)), classes]
-            chosen = pa.array(classes, mask=np.isnan(best))  # NaN is no reason to name a class
-            yield (
-                (f"{prefix}class{suffix}", chosen)
-                if labels is None
-                else (f"{prefix}label{suffix}", labels.take(chosen))
-            )
-            yield f"{prefix}score{suffix}", pa.array(best)
+
+    def _scores(self, name: str, y: np.ndarray) -> np.ndarray:
+        count = y[0].size
+        if count != len(self.labels[name]) if name in self.labels else count < self.top:
+            raise InputError(f"output '{name}' has {count} classes, unlike that of the first row")
+        return y.reshape(len(y), count)
+
+
+def _best_classes(scores: np.ndarray, labels: pa.Array | None, top: int) -> Iterator[tuple[str, pa.Array]]:
+    for rank, classes in enumerate(best_classes(scores, top).T, 1):
+        suffix, best = f"_{rank}" if rank > 1 else "", scores[np.arange(len(scores)), classes]
+        chosen = pa.array(classes, mask=np.isnan(best))  # NaN is no reason to name a class
+        yield (f"class{suffix}", chosen) if labels is None else (f"label{suffix}", labels.take(chosen))
+        yield f"score{suffix}", pa.array(best)
 
 
 def _check_types(table: pa.Table, schema: pa.Schema) -> None:
