@@ -5,6 +5,7 @@ import logging
 import os
 import pickle
 import socket
+import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -75,14 +76,16 @@ def write_parts(
             raise DeviceError(fact, "Use fewer threads.")
         tasks = ray.data.from_items([pickle.dumps(task) for task in work.items()], override_num_blocks=len(work))
         tasks.context.enable_progress_bars = False
-        results = tasks.map_batches(
-            _Actor,
-            fn_constructor_args=(ray.put((config, scoring)), extend.loaded_files),
-            batch_size=1,
-            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(actors, len(work))),
-            num_cpus=threads,
-            max_task_retries=_REPEATS,
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "`ray_remote_args`")  # Ray has no other way to limit the repeats
+            results = tasks.map_batches(
+                _Actor,
+                fn_constructor_args=(ray.put((config, scoring)), extend.loaded_files),
+                batch_size=1,
+                compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(actors, len(work))),
+                num_cpus=threads,
+                max_task_retries=_REPEATS,
+            )
         try:
             for row in results.iter_rows():
                 if isinstance(result := pickle.loads(row["result"]), RecaffeError):
