@@ -13,8 +13,8 @@ import typer
 
 from ...proto.base.errors import InputError, UnsupportedError
 from ...proto.text import decode_text
+from ..tools.classes import read_labels
 from . import console
-from .classes import read_labels
 from .groups import ExampleOptions, RuntimeOptions
 
 if TYPE_CHECKING:
