@@ -1,6 +1,7 @@
 """One served model, from a request's headers to its response."""
 
 import asyncio
+import gc
 import math
 import time
 from collections.abc import Sequence
@@ -80,6 +81,7 @@ class Endpoint:
         if not self.tally.queued and time.monotonic() > self._idle_since + self._limits.shrink_after:
             self._idle_since = math.inf
             Predictor(self._predictor.config).close()  # the arenas go, and the plans stay with the one that is open
+            gc.collect()  # the frames of an earlier error may hold one in a cycle
 
     def _first_feeds(self) -> dict[str, np.ndarray]:
         config, given = self._predictor.config, self._example

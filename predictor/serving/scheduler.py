@@ -21,7 +21,7 @@ from ...ops.process.cancelling import CallCancelledError, cancelled_when
 from ...ops.process.locks import Lock
 from ...ops.process.postponing import PostponedError, hurried
 from ...proto.base.errors import TooLargeError
-from ...proto.base.limits import bytes_capped
+from ...proto.base.limits import ARENA_BYTES, TENSOR_BYTES, capped
 from ..bounded_cache import BoundedCache
 from ..cores import usable_cores
 from ..independence import Doubt
@@ -36,7 +36,7 @@ from .settings import Limits
 HISTORIES_KEPT = 1024
 BRIEF_SECONDS = 200e-6
 LONG_SECONDS = 0.25
-"""The most that the members of a batch may take one by one, and that a runner makes others wait."""
+"""The most that the members of a batch may take one by one."""
 STALL_SECONDS = 0.02
 """A call that was taken for brief and lasts this long has a cost that depends on its data."""
 DIAGNOSIS_SECONDS = 1
@@ -70,9 +70,12 @@ class Scheduler:
     def __init__(self, predictor: Predictor, limits: Limits, count_call: Callable[[int], None]) -> None:
         """`count_call` is told how many requests each call answers."""
         self._limits, self._count_call, self._batcher = limits, count_call, Batcher(predictor)
+        # The limit on single tensors also meets what is derived from weights, such as several widened and joined.
+        derived = 16 * max((weight.size for weight in predictor.config.workspace.values()), default=0)
+        self._caps = {ARENA_BYTES: limits.max_memory, TENSOR_BYTES: max(limits.max_memory, derived)}
         self._histories: BoundedCache[_History] = BoundedCache(HISTORIES_KEPT, Lock())
-        self._runners = Crew(max(usable_cores() // predictor.config.thread_count, 1), LONG_SECONDS, _alike, self._run)
-        self._planners = Crew(1, 2 * DIAGNOSIS_SECONDS, _most_promising, self._prepare)
+        self._runners = Crew(max(usable_cores() // predictor.config.thread_count, 1), _patience, _alike, self._run)
+        self._planners = Crew(1, lambda _: 2 * DIAGNOSIS_SECONDS, _most_promising, self._prepare)
         self._is_rehearsing, self._rehearsal_seconds = False, 0.0
         self._latest_start = self._latest_stall = self._latest_result = -math.inf
         with self._bounded(lambda: time.perf_counter() > self._latest_start + STALL_SECONDS), hurried():
@@ -109,7 +112,7 @@ class Scheduler:
 
     @contextlib.contextmanager
     def _bounded(self, is_unwanted: Callable[[], bool]) -> Iterator[None]:
-        with cancelled_when(is_unwanted), bytes_capped(self._limits.max_memory, "the server's max_memory"):
+        with cancelled_when(is_unwanted), capped(self._caps, "the server's max_memory"):
             yield
 
     def _run_at_once(self, session: Session, feeds: Tensors, history: _History) -> Tensors | None:
@@ -211,6 +214,12 @@ class Scheduler:
         _deliver(calls, [result])
         if (call.rehearsed or isinstance(result, Exception)) and self._latest_result > start - 1:
             time.sleep(min(REST_RATIO * (time.perf_counter() - start), DIAGNOSIS_SECONDS))
+
+
+def _patience(call: _Call) -> float:
+    """A call that starts beside it gets no help from the kernels' workers, so a usual one is better waited for."""
+    seconds = call.history.seconds
+    return LONG_SECONDS + 3 * (seconds if math.isfinite(seconds) else LONG_SECONDS)
 
 
 def _alike(waiting: Collection[_Call]) -> list[_Call]:

@@ -22,6 +22,7 @@ KEEP_ALIVE_SECONDS = 75
 """Longer than the minute after which load balancers drop a connection, so that they never use one that is closing."""
 SWITCH_SECONDS = 2e-4
 """The event loop lets go of the GIL several times a request. By default, a planner would then keep it for 5 ms."""
+_OFFER = b"\r\nUpgrade: h2c"
 
 
 class _WaryConnection(HttpToolsProtocol):
@@ -35,6 +36,9 @@ class _WaryConnection(HttpToolsProtocol):
         super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
+        # Java's client offers HTTP/2 unasked, and the parser would then take the body for that protocol's.
+        if (self.cycle is None or not self.cycle.more_body) and data.find(_OFFER, 0, data.find(b"\r\n\r\n")) > 0:
+            data = data.replace(_OFFER, b"\r\nIgnored: h2c", 1)
         self._head_bytes += len(data)
         super().data_received(data)
         if self._head_bytes > HEAD_BYTES:

@@ -3,13 +3,13 @@
 import contextlib
 import contextvars
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .errors import InputError, ModelError, TooLargeError
 from .resources import usable_memory
 
-_cap: contextvars.ContextVar[tuple[int, str] | None] = contextvars.ContextVar("cap", default=None)
+_caps: contextvars.ContextVar[tuple[Mapping["Limit", int], str] | None] = contextvars.ContextVar("caps", default=None)
 
 
 class Limit(NamedTuple):
@@ -29,8 +29,8 @@ class Limit(NamedTuple):
     def refusal(self, amount: int) -> str | None:
         """The end of a sentence such as "it takes...", if `amount` is too much."""
         value, setting = self.value, self.variable
-        if self.unit == "bytes" and (cap := _cap.get()) and cap[0] < value:
-            value, setting = cap
+        if (caps := _caps.get()) and caps[0].get(self, value) < value:
+            value, setting = caps[0][self], caps[1]
         if amount <= value:
             return None
         return f"{self._shown(int(amount))}; the limit is {self._shown(value)} ({setting} changes it)"
@@ -55,13 +55,13 @@ MAX_RANK = 32
 
 
 @contextlib.contextmanager
-def bytes_capped(amount: int, setting: str) -> Iterator[None]:
-    """Lower the limits in bytes for this thread's calls within the block. A refusal names the `setting`."""
-    token = _cap.set((amount, setting))
+def capped(amounts: Mapping[Limit, int], setting: str) -> Iterator[None]:
+    """Lower some limits for this thread's calls within the block. A refusal names the `setting`."""
+    token = _caps.set((amounts, setting))
     try:
         yield
     finally:
-        _cap.reset(token)
+        _caps.reset(token)
 
 
 def require_arena(nbytes: int, what: str = "model's tensors together take") -> None:

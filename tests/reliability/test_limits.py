@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, parser
 from recaffe.predictor import DeviceError, InputError, ModelError, RecaffeError, load
 from recaffe.predictor.instruments import Instruments, instrumented
 from recaffe.predictor.runtime import Frame
-from recaffe.proto.base.limits import ARENA_BYTES, TENSOR_BYTES, bytes_capped
+from recaffe.proto.base.limits import ARENA_BYTES, TENSOR_BYTES, capped
 from recaffe.proto.base.resources import usable_memory
 
 IMAGE, WEIGHT, MILLION = np.ones((1, 1, 2, 2), "f4"), np.ones((1, 1, 2, 2), "f4"), 2**20
@@ -184,6 +184,6 @@ def test_a_cap_holds_for_plans_that_were_made_without_it():
     predictor = load(net(operator("Relu", "x", "y"), outputs="y"), device="reference")
     x = np.ones(1000, np.float32)
     predictor(x)
-    with bytes_capped(3000, "the cap"), pytest.raises(DeviceError, match=r"3,000 bytes \(the cap changes it"):
+    with capped({ARENA_BYTES: 3000}, "the cap"), pytest.raises(DeviceError, match=r"3,000 bytes \(the cap changes it"):
         predictor(x)
     assert predictor(x)[0].sum() == 1000

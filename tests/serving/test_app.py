@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from nets import init_net, net, operator
 from servers import answer_of, eventually, first_output, message
 
-from recaffe.predictor import InputError, Session, UnsupportedError
+from recaffe.predictor import InputError, Session, UnsupportedError, load
 from recaffe.predictor.runtime import Arena
 from recaffe.predictor.specializing import diagnosis
 
@@ -177,6 +178,29 @@ def test_large_bodies_share_a_budget_that_small_ones_need_not(serve):
         eventually(is_refused)
         assert client.infer("double", message(x=ROW))[0] == 200
     eventually(lambda: client.infer("double", large)[0] == 200)
+
+
+def test_max_memory_does_not_count_weights(serving, own_server):
+    weights = init_net(w=np.ones((300, 300), np.float32))
+    steps = net(operator("Transpose", "w", "t"), operator("MatMul", ["x", "t"], "y"))
+    app = serving.make_app({"m": load(weights, steps, device="reference")}, limits=serving.Limits(max_memory=10**5))
+    client = own_server(app)
+    assert first_output(client.infer("m", message(x=np.ones((1, 300), np.float32)))[1]).min() == 300
+    assert "max_memory" in client.infer("m", message(x=np.ones((100, 300), np.float32)))[1]["error"]
+
+
+def test_a_client_that_does_not_read_holds_its_large_answer_only_until_the_timeout(serving, own_server, predictor):
+    models = {"table": predictor("table", outputs=["t"]), "double": predictor("double")}
+    client = own_server(serving.make_app(models, limits=serving.Limits(max_body=2**17, timeout=1)))
+    large = message(x=np.zeros((1, 20_000), np.float32))
+    with contextlib.ExitStack() as stack:
+
+        def is_refused():
+            stack.callback(client.start("table", message({"binary_data_output": True}, x=np.ones(3000))).close)
+            return client.infer("double", large)[0] == 503
+
+        eventually(is_refused)
+        eventually(lambda: client.infer("double", large)[0] == 200)
 
 
 def test_hosts_and_origins_can_be_allowed(serve):

@@ -116,6 +116,10 @@ def test_a_web_page_cannot_use_a_loopback_server(server, headers, status):
     assert server.infer("double", tensor(), headers)[0] == status
 
 
+def test_an_offer_of_http2_is_ignored(server):
+    assert server.infer("double", tensor(), {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"})[0] == 200
+
+
 def test_endless_headers_end_the_connection(server):
     with server.socket() as connection, contextlib.suppress(ConnectionError):
         connection.sendall(b"GET /v2 HTTP/1.1\r\nLong: " + b"a" * 2**20)
