@@ -43,6 +43,7 @@ PIPELINE: list[Stage | Added] = [
     Stage(1, "shapes", "simplify_shapes"),
     Stage(2, "needed_sizes", "tie_sizes"),
     Stage(1, "transposes", "merge_transposes"),
+    Stage(1, "text", "count_tokens_at_once"),
     Stage(1, "redundancy", "share_common_subexpressions"),
     # These come once no Shape reads a dequantized value, and before any pass that would change a quantizer's patterns.
     Stage(1, "dequantizing", "delay_dequantizing"),

@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..ir.schema import OpError, op, require
-from ..ir.types import BOOL, FLOAT32, INT64, NUMBERS, STRING, TensorType
+from ..ir.schema import OpError, op
+from ..ir.types import BOOL, INT64, NUMBERS, STRING, TensorType
 from .byte_strings import shaped
 from .elementwise import broadcast_shape
 
@@ -40,6 +40,10 @@ class Vocabulary:
         self.positions = dict(zip(words, range(len(words)), strict=True))
         self._name = f"{len(words)} words ({hashlib.sha256(repr(words).encode()).hexdigest()[:32]})"
 
+    def find(self, words: Iterable[bytes]) -> np.ndarray:
+        """-1 for one that is not there."""
+        return np.fromiter(map(self.positions.get, words, repeat(-1)), INT64)
+
     def __repr__(self) -> str:
         return self._name
 
@@ -52,8 +56,7 @@ class Vocabulary:
 
 @op("FindWords", infer=lambda x, **_: TensorType(INT64, x.dims), dtypes=(STRING,))
 def find_words(x: np.ndarray, *, vocabulary: Vocabulary) -> np.ndarray:
-    """-1 for one that is not there."""
-    return shaped(map(vocabulary.positions.get, x.ravel().tolist(), repeat(-1)), INT64, x.shape)
+    return vocabulary.find(x.ravel().tolist()).reshape(x.shape)
 
 
 @op("ChangeCase", infer=lambda x, **_: x.with_shape(x.dims), dtypes=(STRING,))
@@ -146,6 +149,10 @@ def _separated(item: bytes, separators: Sequence[Pattern], shortest: int) -> lis
     return list(map(encoded, pieces))
 
 
+def tokens_of(x: np.ndarray, token: Pattern, separators: Sequence[Pattern], shortest: int) -> list[list[bytes]]:
+    return list(_matching(x.flat, token, shortest) if token else (_separated(s, separators, shortest) for s in x.flat))
+
+
 @op("Tokenize", infer=_pieces_type, dtypes=(STRING,))
 def tokenize(
     x: np.ndarray, *, token: Pattern, separators: tuple[Pattern, ...], shortest: int, marks: bool, padding: bytes
@@ -154,7 +161,7 @@ def tokenize(
 
     With `marks`, the characters 2 and 3 enclose each string's tokens, unless no string has any.
     """
-    rows = list(_matching(x.flat, token, shortest) if token else (_separated(s, separators, shortest) for s in x.flat))
+    rows = tokens_of(x, token, separators, shortest)
     return _padded([[b"\2", *row, b"\3"] for row in rows] if marks and any(rows) else rows, padding, x.shape)
 
 
@@ -198,35 +205,3 @@ def murmur_hash(x: np.ndarray, *, seed: int) -> np.ndarray:
     """MurmurHash3 in 32 bits, of each string or of each number's bytes."""
     items = x.flat if x.dtype == STRING else (number.tobytes() for number in x.flat)
     return shaped(map(_murmur, items, repeat(seed % 2**32)), UINT32, x.shape)
-
-
-def _counts_type(ids: TensorType, *_: TensorType, width: int, **__: Any) -> TensorType:
-    require(ids.rank == 2, "{0} must be a matrix", ids)
-    return TensorType(FLOAT32, (ids.dims[0], width))
-
-
-@op("CountNgrams", infer=_counts_type, dtypes=(INT64,))
-def count_ngrams(
-    ids: np.ndarray, steps: np.ndarray, columns: np.ndarray, *, words: int, longest: int, most_skips: int, width: int
-) -> np.ndarray:
-    """How often each n-gram occurs in each row, with up to `most_skips` words left out between any two, evenly.
-
-    An id is below `words`, or -1 for an unknown word. Prefixes of n-grams are numbered from 1. For each, the rising
-    `steps` hold the number of the one before times `words` plus its last id, and `columns` where it counts, or -1.
-    """
-    rows, length = ids.shape
-    counts = np.zeros(rows * width, FLOAT32)
-    for distance in range(1, 1 + (min(most_skips + 1, length) if longest > 1 else 1)):
-        row, at = np.nonzero(ids >= 0)
-        prefixes = np.zeros_like(at)
-        for size in range(min(longest, length) if len(steps) else 0):
-            last = ids[row, at]
-            wanted = prefixes * words + last
-            found = np.searchsorted(steps, wanted).clip(max=len(steps) - 1)
-            is_known = (steps[found] == wanted) & (last >= 0)
-            if size or distance == 1:
-                counted = is_known & (columns[found] >= 0)
-                np.add.at(counts, row[counted] * width + columns[found[counted]], np.float32(1))
-            goes_on = is_known & (at + distance < length)
-            row, at, prefixes = row[goes_on], at[goes_on] + distance, found[goes_on] + 1
-    return counts.reshape(rows, width)

@@ -114,7 +114,7 @@ def _pool(node: Node) -> list[Axes]:
     return [_all_but(node, range(first, first + _rank(node) - 2))]
 
 
-@_rule("Buckets", "CountNgrams", "CouplePairs", "SquaredDistances", "TreeEnsemble")
+@_rule("Buckets", "CountNgrams", "CountTokens", "CouplePairs", "SquaredDistances", "TreeEnsemble")
 def _first_axis(node: Node) -> list[Axes]:
     return [[0]]
 

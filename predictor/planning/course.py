@@ -12,6 +12,7 @@ from ...ops.ir.graph import Graph, Node, Origin, Value, constant
 from ...ops.ir.types import BOOL, FLOAT32, INT64, TensorType
 from ..runtime import RegisterMap
 from .counting import counted
+from .labels import without_labels
 from .placement import stores_of
 
 
@@ -50,6 +51,7 @@ class Course:
 
     def __init__(self, graph: Graph) -> None:
         self.items: list[Item] = []
+        graph, labels = without_labels(graph)
         self.outputs = graph.outputs
         self._loops: list[range] = []
         self._inline(graph, None)
@@ -70,6 +72,7 @@ class Course:
             [(x.type.dtype, x.type.quantization) for x in self.registers],
             len(self.items),
             {self.registers[x] for x in stores_of(item for item in self.items if isinstance(item, Node))},
+            labels,
         )
 
     def is_live(self, value: Value, position: int) -> bool:

@@ -24,6 +24,8 @@ class RegisterMap:
     """The position after the last stage. The first is at 0."""
     stores: Collection[int] = ()
     """The inputs that steps write to. They are used where they lie, however small they are."""
+    labels: Sequence[tuple[int, np.ndarray]] = ()
+    """Outputs whose registers hold positions among some strings, which the caller gets instead."""
 
 
 class Reading(NamedTuple):

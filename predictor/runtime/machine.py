@@ -39,6 +39,7 @@ class Machine:
         fed = [(at, x) for at, x in enumerate(register_map.inputs) if x is not None]
         self._inputs = [(at, self.register(x)) for at, x in fed if x not in register_map.stores]
         self._stores = [(at, x) for at, x in fed if x in register_map.stores]
+        self._labels = register_map.labels
         self._leasing: list[Register] = []
         self._outputs: list[tuple[Any, bool]] = []
         """A register or a constant, and whether it must be copied."""
@@ -82,6 +83,8 @@ class Machine:
         arrays = []
         for source, is_shared in self._outputs:
             arrays.append(source.copy() if is_shared else source.take(self._leasing))
+        for at, labels in self._labels:
+            arrays[at] = labels[arrays[at]]
         return arrays
 
     def end_call(self) -> None:

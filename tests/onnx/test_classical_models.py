@@ -6,6 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 from single_nodes import check_node, single_node, strings
 
 from recaffe.predictor import InputError, ModelError, load
+from recaffe.predictor.independence import Prover
 
 ML = "ai.onnx.ml."
 BOTH = "reference", "cpu"
@@ -159,3 +160,38 @@ def test_inconsistent_attributes_are_named(operator, attributes, message):
         size.dim_value = 1
     with pytest.raises(ModelError, match=message):
         load(model, device="reference")([floats([0])])
+
+
+def test_models_in_doubles_need_no_numpy(model, agrees, noise):
+    shapes = {"mean": [5], "scale": [5], "w": [5, 19], "bias": [19], "v": [19, 1]}
+    network = model(
+        """net (double[n, 5] x) => (double[n, 1] y, double[n, 5] scaled) {
+            centred = Sub(x, mean)  scaled = Mul(centred, scale)
+            sums = MatMul(scaled, w)  moved = Add(sums, bias)  hidden = Relu(moved)  y = MatMul(hidden, v) }""",
+        **{name: noise(*shape).astype(np.float64) for name, shape in shapes.items()},
+    )
+    calls = [{"x": noise(rows, 5).astype(np.float64)} for rows in (1, 7)]
+    assert agrees(network, *calls, atol=1e-12).startswith("ChannelAffine Dense")
+    assert {step.backend.id for step in load(network, device="cpu").plan(calls[0]).steps} == {"cpu"}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_names_of_classes_take_no_step(noise, classes):
+    x, count = noise(9, 4), 1 if classes == 2 else classes
+    options = {"coefficients": noise(4 * count), "intercepts": noise(count), "classlabels_strings": list("abc"[:classes])}
+    check_node(ML + "LinearClassifier", x, outputs=2, devices=BOTH, **options)
+    plan = load(single_node(ML + "LinearClassifier", x, outputs=2, **options), device="cpu").plan([x])
+    assert {step.backend.id for step in plan.steps} == {"cpu"}
+
+
+def test_a_class_without_a_name_is_an_error(model):
+    namer = model("net (float[n, 3] x) => (string[n] y) { at = ArgMax<axis=1, keepdims=0>(x)  y = Gather(names, at) }", names=strings("a", "b"))
+    with pytest.raises(InputError, match="index 2 is out of range"):
+        load(namer, device="reference")([floats([0, 1, 2])])
+
+
+def test_rows_of_a_support_vector_machine_may_share_a_call(noise):
+    weights = {"support_vectors": noise(12), "coefficients": noise(6), "vectors_per_class": [1, 1, 1]}
+    weights |= {"rho": noise(3), "prob_a": noise(3), "prob_b": noise(3), "classlabels_strings": list("abc")}
+    machine = single_node(ML + "SVMClassifier", noise(5, 4), outputs=2, kernel_type="RBF", **weights)
+    assert Prover(load(machine)).doubt({"x0": noise(5, 4)}) is None

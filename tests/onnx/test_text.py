@@ -6,6 +6,7 @@ from onnx import TensorProto
 from single_nodes import check_node, single_node, strings
 
 from recaffe.predictor import InputError, ModelError, UnsupportedError, load
+from recaffe.predictor.independence import Prover
 
 TEXTS = strings("", " ", "It's a  cat, 3 Dogs. ", "naïve ΟΔΟΣ_9\vß", "a\nb\n", "ab", "aab{,2}", "x-]y.z", "cat")
 PATTERNS = [
@@ -112,3 +113,16 @@ def test_ngrams(mode, shortest, longest, skips):
     for ids in x, x[0].astype(np.int32), x[:, :1], x[:, :0]:
         check_node("TfIdfVectorizer", ids, pool_int64s=pool, **options)
     check_node("TfIdfVectorizer", x.astype(str).astype(object), pool_strings=list(map(str, pool)), **options)
+
+
+@pytest.mark.parametrize(("padding", "is_joined"), [("#", True), ("a", False)])
+def test_texts_are_counted_without_padding_unless_that_is_a_word(model, agrees, padding, is_joined):
+    counter = model(
+        f"""net (string[n] texts) => (float[n, 3] counts) {{
+            tokens = com.microsoft.Tokenizer<mark=0, mincharnum=1, pad_value="{padding}", tokenexp="[a-z]+">(texts)
+            counts = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=2, max_skip_count=1,
+                ngram_counts=[0, 2], ngram_indexes=[0, 1, 2], pool_strings=["a", "b", "b", "a"]>(tokens) }}"""
+    )
+    feeds = {"texts": strings("a b", "a", "", "b é c a b", "c a")}
+    assert (agrees(counter, {"texts": strings("")}, feeds) == "CountTokens") == is_joined
+    assert (Prover(load(counter)).doubt(feeds) is None) == is_joined

@@ -7,7 +7,8 @@ import pytest
 from onnx import helper, numpy_helper
 from single_nodes import check_node, on_runtime, single_node
 
-from recaffe.predictor import InputError, ModelError, load
+from recaffe.predictor import InputError, ModelError, UnsupportedError, load
+from recaffe.predictor.independence import Prover
 
 REGRESSOR, CLASSIFIER, ENSEMBLE = (f"ai.onnx.ml.TreeEnsemble{kind}" for kind in ("Regressor", "Classifier", ""))
 MODES = [f"BRANCH_{test}" for test in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
@@ -239,3 +240,10 @@ def test_too_few_features_are_the_fault_of_whoever_chose_their_number():
     model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 4
     with pytest.raises(ModelError, match="its trees read feature 4"):
         load(model)({"x0": x})
+
+
+def test_rows_may_share_a_call_and_export_names_what_it_cannot_write(tmp_path):
+    predictor, feeds = load(single_node(REGRESSOR, rows(1), **STUMP)), {"x0": rows(6)}
+    assert Prover(predictor).doubt(feeds) is None
+    with pytest.raises(UnsupportedError, match="TreeEnsemble"):
+        predictor.export_onnx(tmp_path / "trees.onnx", feeds)

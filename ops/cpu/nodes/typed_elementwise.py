@@ -43,6 +43,19 @@ def typed_elementwise(node: Node) -> Accepted | Declined:
     return _mapping(node, node.op)
 
 
+@answers("ChannelAffine", dtypes=(FLOAT64,))
+def channel_affine(node: Node) -> Accepted:
+    trailing_axes = node.output.type.rank - 1 - node.attrs["axis"] % node.output.type.rank
+
+    def build(work: Work) -> None:
+        (x, *vectors), y = map(work.operand, node.operands), work.operand(node.output)
+        for op, source, vector in zip(("Mul", "Add"), (x, y), vectors, strict=True):
+            column = WordView.dense(vector.data, (vector.size, *[1] * trailing_axes))
+            launch_map(work, op, [source, column], y, [FLOAT64] * 3)
+
+    return Accepted(build, in_place=node.operands[:1], pitched=everything(node))
+
+
 @answers("Mod", dtypes=INTEGERS)
 def mod(node: Node) -> Accepted | Declined:
     return _mapping(node, "TruncatedMod" if node.attrs["truncated"] else "Mod")

@@ -1,4 +1,4 @@
-"""Linear models and support vector machines, which compute in float32 whatever their input."""
+"""Linear models and support vector machines, which take any input as float32."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from ....ir.builder import Builder
 from ....ir.fragments import require_rank
 from ....ir.graph import Value, constant
 from ....ir.schema import require
-from ....ir.types import FLOAT32, INT32
+from ....ir.types import FLOAT32, FLOAT64, INT32
 from ...table import NO_LIST, operator
 from ..common import cast, cut, either, like, transpose
 from .scores import Transform, best_label, both_classes, label_by_sign, rows_of, transformed
@@ -134,7 +134,9 @@ def svm_classifier(
     weights = _matrix(coefficients[: (classes - 1) * len(vectors)], classes - 1, "coefficients")
     require(weights.shape[1] == len(vectors), f"there are too few coefficients for {len(vectors)} support vectors")
     similarities = _similarities(b, x, vectors, kernel_type, kernel_params)
-    decisions = _decisions(b, similarities, weights, vectors_per_class, rho[:pairs])
+    # Large coefficients cancel, so this one sum is in doubles.
+    wide = cast(b, similarities, FLOAT64), weights.astype(FLOAT64), vectors_per_class, rho[:pairs].astype(FLOAT64)
+    decisions = cast(b, _decisions(b, *wide), FLOAT32)
     label = best_label(b, labels, _wins(b, decisions, classes))
     if len(prob_a):
         require(len(prob_a) == len(prob_b) >= pairs, f"prob_a and prob_b must have an entry for each of {pairs} pairs")

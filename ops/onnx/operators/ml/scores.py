@@ -45,8 +45,7 @@ def both_classes(b: Builder, score: Value, transform: Transform, is_probability:
 
 def best_label(b: Builder, labels: np.ndarray, scores: Value) -> Value:
     require(len(labels) >= b.size(scores, 1), f"there are {len(labels)} labels for {b.size(scores, 1)} classes")
-    best = b.add("ArgMax", scores, axis=1, keepdims=False)
-    return best if np.array_equal(labels, np.arange(len(labels))) else b.add("Gather", constant(labels), best)
+    return _labels_at(b, labels, b.add("ArgMax", scores, axis=1, keepdims=False))
 
 
 def label_by_sign(b: Builder, labels: np.ndarray, score: Value, threshold: float = 0) -> Value:
@@ -54,7 +53,11 @@ def label_by_sign(b: Builder, labels: np.ndarray, score: Value, threshold: float
     if len(labels) != 2:
         labels = np.array([b"0", b"1"], STRING) if labels.dtype == STRING else np.arange(2, dtype=INT64)
     is_second = squeeze(b, b.add("Greater", score, like(score, threshold)), [1])
-    return b.add("Where", is_second, constant(labels[1:]), constant(labels[:1]))
+    return _labels_at(b, labels, cast(b, is_second, INT64))
+
+
+def _labels_at(b: Builder, labels: np.ndarray, positions: Value) -> Value:
+    return positions if np.array_equal(labels, np.arange(len(labels))) else b.add("Gather", constant(labels), positions)
 
 
 def _softmax_of_nonzero(b: Builder, x: Value) -> Value:
