@@ -16,7 +16,7 @@ VALUES = ROWS[:, 0] + np.sin(ROWS[:, 1]) + 2 * (ROWS[:, 5] % 3) + RANDOM.random(
 CLASSES = np.digitize(VALUES, np.quantile(VALUES, [0.3, 0.6]))
 NAMES = np.array(["low", "mid", "high"])[CLASSES]
 WITH_GAPS = np.where(RANDOM.random(ROWS.shape) < 0.1, np.nan, ROWS)
-WORDS = "The quick brown fox jumps over 42 lazy dogs, and then it sleeps.".split()
+WORDS = ["The", "quick", "brown", "fox", "jumps", "over", "42", "lazy", "dogs,", "and", "then", "it", "sleeps."]
 TEXTS = np.array([" ".join(RANDOM.choice(WORDS[4 * c :], RANDOM.integers(12))) for c in CLASSES], object)
 
 
@@ -65,8 +65,9 @@ def assert_agrees(estimator, converted, rows, feeds=None):
     ],
 )
 def test_classifiers(name, options, labels):
-    estimator = sk(name, **options).fit(ROWS[:300], labels[:300].astype(int) if labels.dtype == bool else labels[:300])
-    assert_agrees(estimator, made("skl2onnx.to_onnx", estimator, ROWS[:1]), ROWS[300:])
+    estimator, rows = sk(name, **options), (ROWS - ROWS.mean(0)) / ROWS.std(0)
+    estimator.fit(rows[:300], labels[:300].astype(int) if labels.dtype == bool else labels[:300])
+    assert_agrees(estimator, made("skl2onnx.to_onnx", estimator, rows[:1]), rows[300:])
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,10 @@ def test_a_table_of_mixed_columns():
     steps = sk("compose.make_column_transformer", *parts), sk("linear_model.LogisticRegression", max_iter=2000)
     pipeline = sk("pipeline.make_pipeline", *steps).fit(table[:-1], NAMES[:-1])
     kinds = {"f": "Float", "i": "Int64", "O": "String"}
-    types = [(name, made(f"skl2onnx.common.data_types.{kinds[x.dtype.kind]}TensorType", [None, 1])) for name, x in columns.items()]
+    types = [
+        (name, made(f"skl2onnx.common.data_types.{kinds[x.dtype.kind]}TensorType", [None, 1]))
+        for name, x in columns.items()
+    ]
     converted = made("skl2onnx.to_onnx", pipeline, initial_types=types)
     assert_agrees(pipeline, converted, table, {name: x[:, None] for name, x in columns.items()})
 

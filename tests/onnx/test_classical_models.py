@@ -178,14 +178,21 @@ def test_models_in_doubles_need_no_numpy(model, agrees, noise):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_names_of_classes_take_no_step(noise, classes):
     x, count = noise(9, 4), 1 if classes == 2 else classes
-    options = {"coefficients": noise(4 * count), "intercepts": noise(count), "classlabels_strings": list("abc"[:classes])}
+    options = {
+        "coefficients": noise(4 * count),
+        "intercepts": noise(count),
+        "classlabels_strings": list("abc"[:classes]),
+    }
     check_node(ML + "LinearClassifier", x, outputs=2, devices=BOTH, **options)
     plan = load(single_node(ML + "LinearClassifier", x, outputs=2, **options), device="cpu").plan([x])
     assert {step.backend.id for step in plan.steps} == {"cpu"}
 
 
 def test_a_class_without_a_name_is_an_error(model):
-    namer = model("net (float[n, 3] x) => (string[n] y) { at = ArgMax<axis=1, keepdims=0>(x)  y = Gather(names, at) }", names=strings("a", "b"))
+    namer = model(
+        "net (float[n, 3] x) => (string[n] y) { at = ArgMax<axis=1, keepdims=0>(x)  y = Gather(names, at) }",
+        names=strings("a", "b"),
+    )
     with pytest.raises(InputError, match="index 2 is out of range"):
         load(namer, device="reference")([floats([0, 1, 2])])
 
