@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,7 @@ HEAD, SECOND, PORT = "192.0.2.1", "192.0.2.2", 6379
 # When the first process of a PID namespace ends, the kernel ends all others in it.
 OWN_MACHINE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 RAY_START = [sys.executable, "-m", "ray.scripts.scripts", "start", "--num-cpus=1", "--object-store-memory=100000000"]
+RECAFFE = [sys.executable, "-m", "recaffe.predictor.cli"]
 PATIENCE = 600
 EXTENSION = """
 import os, pathlib, time
@@ -52,32 +53,57 @@ def wait_for(what: str, condition: Callable[[], object], job: subprocess.Popen |
         time.sleep(0.05)
 
 
-def processes_of(node: int) -> Iterator[tuple[int, bytes]]:
-    network = Path(f"/proc/{node}/ns/net").readlink()
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (process / "ns/net").readlink() == network:
-                yield int(process.name), (process / "cmdline").read_bytes()
+class Node:
+    """A machine with a network, processes and a folder for Ray of its own. It shares all other files."""
 
+    def __init__(self, address: str) -> None:
+        self.address, self._holder = address, subprocess.Popen([*OWN_MACHINE, "sleep", "infinity"])
+        children = Path(f"/proc/{self._holder.pid}/task/{self._holder.pid}/children")
+        wait_for("a node's namespaces", lambda: children.read_text() and self._is_asleep(int(children.read_text())))
+        self.first = int(children.read_text())
+        self.there = ["nsenter", f"--target={self.first}", "--net", "--pid", "--mount", f"--wd={Path.cwd()}"]
 
-def start_cluster(folder: Path) -> tuple[int, list[str]]:
-    """The first process of the second node, and the words that run a command there."""
-    holder = subprocess.Popen([*OWN_MACHINE, "sleep", "infinity"])
-    children = Path(f"/proc/{holder.pid}/task/{holder.pid}/children")
-    wait_for("the second node's namespaces", children.read_text, holder)
-    node = int(children.read_text())
-    there = ["nsenter", f"--target={node}", "--net", "--pid", "--mount", f"--wd={folder}"]
-    subprocess.run(["ip", "link", "add", "cable", "type", "veth", "peer", "cable", "netns", str(node)], check=True)
-    for place, address in ([], HEAD), (there, SECOND):
-        for command in f"address add {address}/30 dev cable", "link set cable up", "link set lo up":
-            subprocess.run([*place, "ip", *command.split()], check=True)
-        if len(subprocess.check_output([*place, "ip", "route"]).splitlines()) != 1:
+    @staticmethod
+    def _is_asleep(process: int) -> bool:
+        return Path(f"/proc/{process}/comm").read_text() == "sleep\n"
+
+    def run(self, *command: str | Path) -> bytes:
+        with tempfile.TemporaryFile() as said:  # Ray's daemons would keep a pipe open
+            subprocess.run([*self.there, *command], env=os.environ | {"NODE": self.address}, stdout=said, check=True)
+            said.seek(0)
+            return said.read()
+
+    def start_ray(self, *role: str) -> None:
+        for command in f"address add {self.address}/30 dev cable", "link set cable up", "link set lo up":
+            self.run("ip", *command.split())
+        if len(self.run("ip", "route").splitlines()) != 1:
             sys.exit("a node has a route besides the cable")
-    head = ["--head", f"--port={PORT}", "--include-dashboard=false", f"--temp-dir={folder}/ray"]
-    for place, address, role in ([], HEAD, head), (there, SECOND, [f"--address={HEAD}:{PORT}"]):
-        command = [*place, *RAY_START, f"--node-ip-address={address}", *role]
-        subprocess.run(command, env=os.environ | {"NODE": address}, stdout=subprocess.DEVNULL, check=True)
-    return node, there
+        self.run("mount", "-t", "tmpfs", "own", Path("ray").absolute())
+        self.run(*RAY_START, f"--node-ip-address={self.address}", *role)
+
+    def kill(self, title: bytes) -> None:
+        """The one process here whose command begins so."""
+        network, found = Path(f"/proc/{self.first}/ns/net").readlink(), []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (process / "ns/net").readlink() == network and (process / "cmdline").read_bytes().startswith(title):
+                    found.append(int(process.name))
+        (only,) = found
+        os.kill(only, signal.SIGKILL)
+
+    def crash(self) -> None:
+        self._holder.kill()
+
+
+def start_cluster() -> tuple[Node, Node]:
+    Path("ray").mkdir(exist_ok=True)
+    head, second = Node(HEAD), Node(SECOND)
+    subprocess.run(
+        f"ip link add cable netns {head.first} type veth peer cable netns {second.first}".split(), check=True
+    )
+    head.start_ray("--head", f"--port={PORT}", "--include-dashboard=false")
+    second.start_ray(f"--address={HEAD}:{PORT}")
+    return head, second
 
 
 def write_job(folder: Path) -> None:
@@ -93,13 +119,14 @@ def write_job(folder: Path) -> None:
     pyarrow.csv.write_csv(long, folder / "data/long.csv")
 
 
-def start_job(output: str, on_ray: bool = True) -> subprocess.Popen:
+def start_job(output: str, head: Node | None) -> subprocess.Popen:
     for mark in Path().glob("busy-*"):
         mark.unlink()
-    recaffe = [sys.executable, "-m", "recaffe.predictor.cli", "--extension", "dawdle.py"]
-    job = ["batch", "net.pb", "--device", "reference", "-i", "data", "-o", output]
+    job = [*RECAFFE, "--extension", "dawdle.py", "batch", "net.pb", "--device", "reference", "-i", "data", "-o", output]
     with Path("said.txt").open("w") as said:
-        return subprocess.Popen([*recaffe, *job, *["--ray", f"{HEAD}:{PORT}"] * on_ray], stdout=said, stderr=said)
+        return subprocess.Popen(
+            [*head.there, *job, "--ray", f"{HEAD}:{PORT}"] if head else job, stdout=said, stderr=said
+        )
 
 
 def await_second_node(job: subprocess.Popen) -> None:
@@ -126,31 +153,30 @@ def conclude_refused(title: str, job: subprocess.Popen, cause: str) -> None:
 
 def check(folder: Path) -> None:
     write_job(folder)
-    if start_job("local", on_ray=False).wait() != 3 or len(pq.read_table("local")) != 30 * 99 + 2 * 4200:
+    if start_job("local", None).wait() != 3 or len(pq.read_table("local")) != 30 * 99 + 2 * 4200:
         sys.exit(Path("said.txt").read_text())
-    node, there = start_cluster(folder)
+    head, second = start_cluster()
 
-    await_second_node(job := start_job("worker"))
-    (worker,) = (number for number, title in processes_of(node) if title.startswith(b"ray::MapWorker"))
-    os.kill(worker, signal.SIGKILL)
+    await_second_node(job := start_job("worker", head))
+    second.kill(b"ray::MapWorker")
     conclude("a worker is killed", job, "worker")
 
-    await_second_node(job := start_job("command"))
+    await_second_node(job := start_job("command", head))
     wait_for("a part", lambda: any(Path("command").glob("part-*")), job)
-    job.kill()
+    head.kill("\0".join(RECAFFE).encode())
     job.wait()
-    conclude("the command is killed, and run again", start_job("command"), "command", ["resuming"])
+    conclude("the command is killed, and run again", start_job("command", head), "command", ["resuming"])
 
-    subprocess.run([*there, "mount", "-t", "tmpfs", "empty", folder / "data"], check=True)
-    conclude_refused("a node does not see the data", start_job("unshared"), f"the Ray node {SECOND} does not see")
-    subprocess.run([*there, "umount", folder / "data"], check=True)
+    second.run("mount", "-t", "tmpfs", "empty", folder / "data")
+    conclude_refused("a node does not see the data", start_job("unshared", head), f"the Ray node {SECOND} does not see")
+    second.run("umount", folder / "data")
 
     Path("crash").touch()
-    conclude_refused("a chunk kills every worker", start_job("unshared"), "Ray has given up")
+    conclude_refused("a chunk kills every worker", start_job("unshared", head), "Ray has given up")
     Path("crash").unlink()
 
-    await_second_node(job := start_job("node"))
-    os.kill(node, signal.SIGKILL)
+    await_second_node(job := start_job("node", head))
+    second.crash()
     conclude("a node is killed", job, "node")
 
 

@@ -141,12 +141,9 @@ def test_readers_refuse_an_unfinished_folder_and_a_damaged_part_is_made_again(jo
             read(tmp_path / "out")
     (tmp_path / "out/part-000000.parquet").write_bytes(b"PAR1")
     assert job("out") == [0, 1, 2]
-    assert [x.name for x in sorted((tmp_path / "out").glob("[!p]*"))] in (
-        ["_SUCCESS", "_job.json"],
-        ["_job.json", "_SUCCESS"],
-    )
+    assert [x.name for x in (tmp_path / "out").glob("[!p]*")] == ["_SUCCESS"]  # polars reads any file that has bytes
     (tmp_path / "out/part-000001.parquet").unlink()
-    with pytest.raises(InputError, match="has lost results"):
+    with pytest.raises(InputError, match="is not replaced"):
         job("out")
 
 

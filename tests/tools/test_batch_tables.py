@@ -60,6 +60,7 @@ TWINS = {
     "quoted.csv": ('"id","a","b"\n"007","1","2,5"\n"008","-3","4"', "--decimal-comma"),
     "spaced.dat": ("a , id , b\n1, 007, 2.5 \n-3.0, 008, 4e0\n", ""),
     "empty_rows.csv": ("\n,,,\nid,a,b,\n007,1,2.5,\n\n  \n,,,\n008,-3,4,\n,,,\n", ""),
+    "capitals.csv": (CLEAN.upper().replace("A,", "(A),"), "--column a,b"),
     "pandas.csv": (",id,a,b\n0,007,1,2.5\n1,008,-3,4\n", ""),
     "title.csv": (f"Report\n\n{CLEAN}", "--header 3"),
     "notes.csv": (

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -43,14 +44,14 @@ def choose_columns(header: Header, reading: Reading) -> Choice:
     """An input comes from the columns chosen for it, else from that of its name, else from all that are no key."""
     schema, stored = header.schema, header.schema.names
     inputs = {name: _expanded(reading.columns.get(name, [name]), stored) for name in reading.inputs}
-    counts, wanted = Counter(stored), [*reading.keys]
+    keys, counts = [_as_stored(key, stored) for key in reading.keys], Counter(stored)
     name, declared = next(iter(reading.inputs.items()))
     is_assumed = len(inputs) == 1 and not reading.columns and not _holds_input(schema, name, declared)
     if is_assumed:
-        inputs = {name: [column for column in stored if column not in reading.keys and column not in header.aside]}
-    wanted += itertools.chain(*inputs.values())
+        inputs = {name: [column for column in stored if column not in keys and column not in header.aside]}
+    wanted = [*keys, *itertools.chain(*inputs.values())]
     if missing := [column for column in wanted if column not in counts]:
-        remedies = [] if set(missing) <= set(reading.keys) else [ChooseColumns()]
+        remedies = [] if set(missing) <= set(keys) else [ChooseColumns()]
         fact = f"it has no column {listing(map(repr, missing))}. Its columns are: {listing(map(repr, stored))}."
         raise ColumnError(fact, *remedies, *header.remedies)
     if "" in wanted and len(wanted) > 1:
@@ -59,7 +60,7 @@ def choose_columns(header: Header, reading: Reading) -> Choice:
         raise ColumnError(f"it has more than one column named {doubled[0]!r}", "Rename all but one.", *header.remedies)
     if is_assumed:
         _check_features(header, inputs[name], name, declared)
-    return Choice(inputs, [schema.field(key) for key in reading.keys], is_assumed)
+    return Choice(inputs, [schema.field(key) for key in keys], is_assumed)
 
 
 def row_shape(declared: Declared) -> tuple[int, ...] | None:
@@ -88,11 +89,27 @@ def _check_features(header: Header, columns: Sequence[str], name: str, declared:
         )
 
 
+def _as_stored(name: str, stored: Sequence[str]) -> str:
+    """Converters spell "Length (cm)" as "Length__cm_", so case and punctuation count only to tell columns apart."""
+    if name in stored:
+        return name
+    alike = [column for column in stored if _letters(column) == _letters(name) != ""]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _letters(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
 def _expanded(chosen: Sequence[str], stored: Sequence[str]) -> list[str]:
     """FIRST..LAST stands for these two and the columns between them."""
     columns: list[str] = []
     for name in chosen:
         first, dots, last = name.partition("..")
         is_span = dots and name not in stored and first in stored and last in stored[stored.index(first) :]
-        columns += stored[stored.index(first) : stored.index(last, stored.index(first)) + 1] if is_span else [name]
+        columns += (
+            stored[stored.index(first) : stored.index(last, stored.index(first)) + 1]
+            if is_span
+            else [_as_stored(name, stored)]
+        )
     return columns

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....proto.base.errors import InputError
-from .names import RECORD, SKIPPED, SUCCESS, UNFINISHED
+from .names import SKIPPED, SUCCESS, UNFINISHED
 
 # What file managers, Spark, Dask and we put beside the data. Not all of "_*": cameras name photographs "_DSC0001".
-_NO_DATA = ("Thumbs.db", "desktop.ini", "_metadata", "_common_metadata", "_temporary", SUCCESS, RECORD, SKIPPED)
+_NO_DATA = ("Thumbs.db", "desktop.ini", "_metadata", "_common_metadata", "_temporary", SUCCESS, SKIPPED)
 _READERS, _FILES_AT_ONCE = 8, 1024
 
 

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-from ....ops.model import Declared, full_name
-from ....proto.base.errors import DeviceError, InputError
+from ....ops.model import Declared, Interface, full_name
+from ....proto.base.errors import DeviceError, InputError, UnsupportedError
 from ....proto.base.wording import listing
 from ...config import PredictorConfig
 from ..pictures import PictureFormat
@@ -63,7 +63,7 @@ def score(
     """
     names = config.net.interface.input_names
     columns = {full_name(name, names): list(chosen) for name, chosen in (columns or {}).items()}
-    _check_arguments(names, columns, batch_size=batch_size, top=top)
+    _check_arguments(config.net.interface, columns, batch_size=batch_size, top=top)
     inputs = {name: config.declared.get(name, Declared()) for name in names}
     keys = list(dict.fromkeys([key] if isinstance(key, str) else key or ()))
     reading = Reading(inputs, pictures or PictureFormat(), text or TextFormat(), columns, keys, missing)
@@ -108,8 +108,11 @@ def score(
     return outcome
 
 
-def _check_arguments(inputs: Sequence[str], columns: Iterable[str], **counts: int | None) -> None:
-    if not inputs:
+def _check_arguments(interface: Interface, columns: Iterable[str], **counts: int | None) -> None:
+    for name, adapter in interface.input_adapters.items():
+        if adapter.form != "tensor":
+            raise UnsupportedError(f"input {name!r} is a {adapter.form}, and a batch job feeds only tensors.")
+    if not (inputs := interface.input_names):
         raise InputError("the model has no inputs, so there is nothing to feed the rows to.")
     if unknown := [name for name in columns if name not in inputs]:
         raise InputError(f"the model has no input named {unknown[0]!r}. Its inputs are: {listing(inputs)}.")

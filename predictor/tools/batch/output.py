@@ -2,6 +2,9 @@
 
 Parts gather in a work folder, beside a record of the job. A folder of results is its own work folder, so it may be all
 that a cluster's nodes share. One file of results is joined in a folder beside it, and moved into place.
+
+A finished job keeps its record in the cache, since some readers take every file in a folder for data. Where that is
+lost, the results count as another job's.
 """
 
 import contextlib
@@ -21,11 +24,10 @@ from ....proto.base.cache import read_entry, write_entry
 from ....proto.base.drafts import drafted, is_draft, remove_drafts, writing
 from ....proto.base.errors import InputError
 from ....proto.base.wording import listing
-from .files import digest_of
 from .identity import Identity
 from .joining import Join, joiner
 from .names import LOCK, OBSTACLE, RECORD, RESULTS_PATTERN, SKIPPED, SKIPS_PATTERN, SUCCESS, UNFINISHED
-from .parts import Part, rows_in
+from .parts import Part
 
 _EXPLANATION = "This job has not finished. Run the same `recaffe batch` command again to resume it.\n"
 
@@ -41,7 +43,7 @@ class _Record:
     job: Identity
     outcome: Outcome | None = None
     result: str | None = None
-    """The digest of the one file of results."""
+    """The stamp of the files of results."""
 
     def encoded(self) -> bytes:
         return json.dumps(asdict(self), indent=1).encode()
@@ -58,6 +60,7 @@ class _Record:
 class Output(ABC):
     def __init__(self, path: Path, folder: Path, skips: Path) -> None:
         self.path, self.folder, self.skips = path, folder, skips
+        self._entry = f"jobs/{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}.json"
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -67,8 +70,10 @@ class Output(ABC):
     def claimed(self) -> Iterator[None]:
         """Of jobs that run at once, only one gets the output. The system frees the lock of one that is killed."""
         with writing(self.path):
-            self._check_folder()
-            is_at_rest = self._finished() is not None and self._is_tidy()
+            is_finished = self._finished() is not None
+            is_at_rest = is_finished and not (self.folder / LOCK if self.folder == self.path else self.folder).exists()
+            if not (is_finished and self.folder == self.path):
+                self._check_folder()
         if is_at_rest:
             yield
             return
@@ -105,7 +110,7 @@ class Output(ABC):
         with writing(self.path):
             finished = self._finished()
             earlier = finished or (self._record() if self._has_parts() else None)
-            if earlier is None:
+            if earlier is None:  # no row has been scored, so any job may take over
                 self._remove(SKIPS_PATTERN)
                 self._write(_Record(job))
             elif changed := [name for name in job if job[name] != earlier.job.get(name)]:
@@ -119,7 +124,17 @@ class Output(ABC):
 
     def finish(self, job: Identity, parts: Sequence[Part], outcome: Outcome) -> None:
         with writing(self.path):
-            self._publish(_Record(job, outcome), parts)
+            self._publish(job, parts, outcome)
+
+    def _finished(self) -> _Record | None:
+        """The record of the job whose results are in place. Anything else in that place is refused."""
+        stamp = _stamp(self._results())
+        for record in self._record(), _Record.decoded(read_entry(self._entry)):
+            if record and record.result == stamp:
+                return record
+        if self._is_taken():
+            raise InputError(f"{self.path} exists, and is not replaced", "Choose another name, or remove it.")
+        return None
 
     def _check_folder(self) -> None:
         if not self.folder.exists() or self._record():
@@ -161,92 +176,77 @@ class Output(ABC):
             for path in list(self.folder.glob(pattern)):
                 path.unlink()
 
-    def _join_skips(self, parts: Sequence[Part]) -> None:
-        if not any(part.skips.exists() for part in parts):
+    def _seal(self, record: _Record, parts: Sequence[Part]) -> None:
+        """List the skipped rows, and note the outcome."""
+        if any(part.skips.exists() for part in parts):
+            with drafted(self.skips, within=self.folder) as draft, draft.open("wb") as log:
+                log.writelines(part.skip_lines() for part in parts)
+        else:
             self.skips.unlink(missing_ok=True)  # that of a result which has been removed
-            return
-        with drafted(self.skips, within=self.folder) as draft, draft.open("wb") as log:
-            log.writelines(part.skip_lines() for part in parts)
+        self._write(record)
+        write_entry(self._entry, record.encoded())
 
     @abstractmethod
-    def _finished(self) -> _Record | None:
-        """The record of the job whose results are in place."""
+    def _results(self) -> list[Path]:
+        """The files that lie where the results belong."""
 
     @abstractmethod
-    def _is_tidy(self) -> bool:
-        """Whether a finished job has left nothing to clear away."""
+    def _is_taken(self) -> bool:
+        """Whether something finished lies there, whoever has made it."""
 
     @abstractmethod
-    def _publish(self, record: _Record, parts: Sequence[Part]) -> None:
+    def _publish(self, job: Identity, parts: Sequence[Part], outcome: Outcome) -> None:
         """Its last step makes the job a finished one."""
 
     @abstractmethod
     def _wind_up(self) -> None:
-        """Clear away what a finished job no longer needs."""
+        """Clear away what a finished job no longer needs, and its record last."""
 
 
 class _Folder(Output):
     def __init__(self, path: Path) -> None:
         super().__init__(path, path, path / SKIPPED)
 
-    def begin(self, job: Identity) -> Outcome | None:
-        outcome = super().begin(job)
-        if outcome and outcome.scored != sum(rows_in(x) or 0 for x in self.folder.glob(RESULTS_PATTERN)):
-            raise InputError(f"this job had finished, but {self.path} has lost results since", "Remove it.")
-        return outcome
+    def _results(self) -> list[Path]:
+        return sorted(self.folder.glob(RESULTS_PATTERN))
 
-    def _finished(self) -> _Record | None:
-        record = self._record()
-        return record if record and record.outcome else None
+    def _is_taken(self) -> bool:
+        return (self.folder / SUCCESS).exists()
 
-    def _is_tidy(self) -> bool:
-        return not (self.folder / LOCK).exists() and not (self.folder / UNFINISHED).exists()
-
-    def _publish(self, record: _Record, parts: Sequence[Part]) -> None:
-        self._join_skips(parts)
-        self._write(record)
+    def _publish(self, job: Identity, parts: Sequence[Part], outcome: Outcome) -> None:
+        self._seal(_Record(job, outcome, _stamp(self._results())), parts)
 
     def _wind_up(self) -> None:
         self._remove(SKIPS_PATTERN, OBSTACLE)
         if (self.folder / UNFINISHED).exists():
             (self.folder / UNFINISHED).replace(self.folder / SUCCESS)
+        self._remove(RECORD)
 
 
 class _File(Output):
-    """A CSV file has no room for a record. So that goes to the cache, and without it the file is just not replaced."""
-
     def __init__(self, path: Path, name: str, join: Join) -> None:
         super().__init__(path, Path(f"{path}.unfinished"), Path(f"{path}.skipped.jsonl"))
         self._name, self._join = name, join
 
-    def _finished(self) -> _Record | None:
-        if not self.path.exists() or (self.path.is_file() and not self.path.stat().st_size):
-            return None
-        digest = digest_of(self.path) if self.path.is_file() else None
-        for record in self._record(), _Record.decoded(read_entry(self._entry())):
-            if record and digest and record.result == digest:
-                return record
-        raise InputError(f"{self.path} exists, and is not replaced", "Choose another name, or remove it.")
+    def _results(self) -> list[Path]:
+        return [self.path] if self.path.is_file() else []
 
-    def _is_tidy(self) -> bool:
-        return not self.folder.exists()
+    def _is_taken(self) -> bool:
+        return self.path.exists() and not (self.path.is_file() and self.path.stat().st_size == 0)
 
-    def _publish(self, record: _Record, parts: Sequence[Part]) -> None:
-        self._finished()  # a file may have come to be there while the job ran, or while the parts are joined
+    def _publish(self, job: Identity, parts: Sequence[Part], outcome: Outcome) -> None:
         with drafted(self.path, within=self.folder) as draft:
             self._join(parts, named := draft.with_name(self._name))
             named.replace(draft)
-            self._finished()
-            record.result = digest_of(draft)
-            self._join_skips(parts)
-            self._write(record)
-            write_entry(self._entry(), record.encoded())
+            self._finished()  # refuses a file that has come to be there while the job ran
+            self._seal(_Record(job, outcome, _stamp([draft])), parts)
 
     def _wind_up(self) -> None:
-        self._remove(RESULTS_PATTERN, SKIPS_PATTERN, RECORD, UNFINISHED, OBSTACLE)
+        self._remove(RESULTS_PATTERN, SKIPS_PATTERN, UNFINISHED, OBSTACLE, RECORD)
 
-    def _entry(self) -> str:
-        return f"jobs/{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:32]}.json"
+
+def _stamp(results: Sequence[Path]) -> str:
+    return hashlib.sha256(repr([(x.st_size, x.st_mtime_ns) for x in map(Path.stat, results)]).encode()).hexdigest()
 
 
 def output_at(path: Path) -> Output:

@@ -45,20 +45,15 @@ class Part(NamedTuple):
 
     def counts(self, rows: int) -> tuple[int, int] | None:
         """How many of its `rows` were scored and skipped, or None unless the files account for them all."""
-        scored, skipped = rows_in(self.results), self.skip_lines().count(b"\n")
-        return (scored, skipped) if scored == rows - skipped else None
+        try:
+            counts = pq.read_metadata(self.results).num_rows, self.skip_lines().count(b"\n")
+        except DAMAGE:
+            return None
+        return counts if sum(counts) == rows else None
 
     def tables(self) -> Iterator[pa.Table]:
         with pq.ParquetFile(self.results) as stored:
             yield from (stored.read_row_group(group, use_threads=False) for group in range(stored.num_row_groups))
-
-
-def rows_in(results: Path) -> int | None:
-    """None for a file that is missing or damaged."""
-    try:
-        return pq.read_metadata(results).num_rows
-    except DAMAGE:
-        return None
 
 
 def row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -104,7 +104,7 @@ def _rows_at_once(row: np.ndarray, reading: Reading) -> int:
 
 def find_sources(files: Sequence[File], reading: Reading) -> list[Chunk]:
     """A file's kind is told by its content. Text comes last, since notes and labels often lie beside other data."""
-    chunks, texts, pictures = list[Chunk](), list[Chunk](), list[File]()
+    chunks, texts, pictures = list[Chunk](), list[File](), list[File]()
     for file in files:
         try:
             if file.fault:
@@ -116,7 +116,7 @@ def find_sources(files: Sequence[File], reading: Reading) -> list[Chunk]:
             elif magic.startswith(NPZ_MAGIC):
                 raise ValueError("it is a zip or .npz archive or a workbook. Unpack it, or save it as CSV")
             elif magic != NPY_MAGIC and _holds_text(file):
-                texts += _text_rows(file, reading)
+                texts.append(file)
             elif len(reading.inputs) > 1 or reading.keys or reading.columns:
                 need = "several inputs need" if len(reading.inputs) > 1 else "--key and --column need"
                 raise ValueError(f"it is no Parquet, CSV or JSON Lines file, which {need}")
@@ -126,11 +126,20 @@ def find_sources(files: Sequence[File], reading: Reading) -> list[Chunk]:
                 pictures.append(file)
         except ColumnError as error:
             raise error.amended(within=[str(file.path)]) from None
-        except (*DAMAGE, csv.Error) as error:
-            chunks.append(_Unreadable(Skipped(file.name, None, InputError(f"the file cannot be read: {error}"))))
-    if not pictures and not all(isinstance(chunk, _Unreadable) for chunk in chunks + texts):
+        except DAMAGE as error:
+            chunks.append(_unreadable(file, error))
+    chunks += [_Pictures(pictures)] if pictures else []
+    for file in texts:
+        is_note = len(pictures) > len(texts)
+        chunks += [_unreadable(file, InputError("it is text among pictures"))] if is_note else _text_rows(file, reading)
+    if not pictures and not all(isinstance(chunk, _Unreadable) for chunk in chunks):
         reading.pictures.require_default()
-    return harmonized([*chunks, _Pictures(pictures), *texts])
+    return harmonized(chunks)
+
+
+def _unreadable(file: File, error: Exception) -> _Unreadable:
+    fault = InputError.like(error) if isinstance(error, InputError) else InputError(f"the file cannot be read: {error}")
+    return _Unreadable(Skipped(file.name, None, fault))
 
 
 def _holds_text(file: File) -> bool:
@@ -142,11 +151,12 @@ def _holds_text(file: File) -> bool:
 
 
 def _text_rows(file: File, reading: Reading) -> Sequence[Chunk]:
-    is_json = file.path.suffix.lower() in _JSON_SUFFIXES or _JSON.match(decode_text(first_bytes(file.path)))
+    """Unlike a Parquet file, one whose columns do not fit stops no job: it may be no data at all."""
     try:
+        is_json = file.path.suffix.lower() in _JSON_SUFFIXES or _JSON.match(decode_text(first_bytes(file.path)))
         return (json_rows if is_json else csv_rows)(file, reading)
-    except InputError as error:
-        return [_Unreadable(Skipped(file.name, None, InputError.like(error)))]
+    except (*DAMAGE, csv.Error, InputError) as error:
+        return [_unreadable(file, error)]
 
 
 def _array_rows(file: File) -> Chunk:

@@ -1,6 +1,7 @@
 """The rows of a table, be it Parquet, CSV or JSON Lines, as a model's inputs."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -64,12 +65,15 @@ class TableRows:
             cells = [_cells(batch, column, self._dtype(name, reading), reading, faults) for column in columns]
             inputs[name] = pa.record_batch(cells, names=list(columns))
         keys = row_keys(self.file.name, rows)
-        for key in self.choice.keys:
-            keys = keys.append_column(free_name(key.name, keys.column_names), batch[key.name])
+        for heading, key in zip(reading.keys, self.choice.keys, strict=True):
+            keys = keys.append_column(free_name(heading, keys.column_names), batch[key.name])
         if faults:
             yield from (Skipped(self.file.name, int(rows[place]), faults[place]) for place in sorted(faults))
-            sound = np.delete(np.arange(len(rows)), list(faults))
-            keys, inputs = keys.take(sound), {name: cells.take(sound) for name, cells in inputs.items()}
+            # Slices, since Arrow cannot filter every type.
+            edges = itertools.pairwise([-1, *sorted(faults), len(rows)])
+            sound = [slice(before + 1, after) for before, after in edges if after > before + 1] or [slice(0)]
+            keys = pa.concat_tables(keys[run] for run in sound).combine_chunks()
+            inputs = {name: pa.concat_batches([cells[run] for run in sound]) for name, cells in inputs.items()}
         if len(keys):
             yield from self._alike(keys, inputs, reading)
 
@@ -152,24 +156,24 @@ def _input_from(name: str, cells: pa.RecordBatch, declared: Declared, dtype: np.
 def harmonized(chunks: Sequence[Chunk]) -> list[Chunk]:
     """The files are one table: features keep their first order, and a key gets a type for all its values."""
     tables = [chunk for chunk in chunks if isinstance(chunk, TableRows)]
-    keys = [_common_key(fields, tables) for fields in zip(*(table.choice.keys for table in tables), strict=True)]
+    types = [_common_type(fields, tables) for fields in zip(*(table.choice.keys for table in tables), strict=True)]
     orders: dict[frozenset[str], Mapping[str, Sequence[str]]] = {}
 
     def fitted(table: TableRows) -> TableRows:
-        inputs = table.choice.inputs
-        inputs = orders.setdefault(frozenset(table.choice.columns), inputs)
+        inputs = orders.setdefault(frozenset(table.choice.columns), table.choice.inputs)
+        keys = [key.with_type(kind) for key, kind in zip(table.choice.keys, types, strict=True)]
         return replace(table, choice=table.choice._replace(inputs=inputs, keys=keys))
 
     return [fitted(chunk) if isinstance(chunk, TableRows) else chunk for chunk in chunks]
 
 
-def _common_key(fields: Sequence[pa.Field], tables: Sequence[TableRows]) -> pa.Field:
-    files = {key: table.file for key, table in zip(fields, tables, strict=True)}
+def _common_type(keys: Sequence[pa.Field], tables: Sequence[TableRows]) -> pa.DataType:
+    files = {key.type: table.file for key, table in zip(keys, tables, strict=True)}
     if len(files) == 1:
-        return fields[0]
-    decoded = [key.with_type(key.type.value_type) if pa.types.is_dictionary(key.type) else key for key in files]
+        return keys[0].type
+    schemas = [pa.schema({"key": kind.value_type if pa.types.is_dictionary(kind) else kind}) for kind in files]
     try:
-        return pa.unify_schemas([pa.schema([key]) for key in decoded], promote_options="permissive").field(0)
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
-        types = listing(f"{key.type} in {file.name}" for key, file in files.items())
-        raise InputError(f"the key '{decoded[0].name}' is {types}", "Save it with one type.") from None
+        types = listing(f"{kind} in {file.name}" for kind, file in files.items())
+        raise InputError(f"the key '{keys[0].name}' is {types}", "Save it with one type.") from None
