@@ -61,7 +61,7 @@ class Node:
         children = Path(f"/proc/{self._holder.pid}/task/{self._holder.pid}/children")
         wait_for("a node's namespaces", lambda: children.read_text() and self._is_asleep(int(children.read_text())))
         self.first = int(children.read_text())
-        self.there = ["nsenter", f"--target={self.first}", "--net", "--pid", "--mount", f"--wd={Path.cwd()}"]
+        self.there = ["nsenter", f"--target={self.first}", "--net", "--pid", "--mount", f"--wdns={Path.cwd()}"]
 
     @staticmethod
     def _is_asleep(process: int) -> bool:

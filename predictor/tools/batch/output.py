@@ -61,6 +61,7 @@ class Output(ABC):
     def __init__(self, path: Path, folder: Path, skips: Path) -> None:
         self.path, self.folder, self.skips = path, folder, skips
         self._entry = f"jobs/{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}.json"
+        self._has_published = False
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -70,10 +71,7 @@ class Output(ABC):
     def claimed(self) -> Iterator[None]:
         """Of jobs that run at once, only one gets the output. The system frees the lock of one that is killed."""
         with writing(self.path):
-            is_finished = self._finished() is not None
-            is_at_rest = is_finished and not (self.folder / LOCK if self.folder == self.path else self.folder).exists()
-            if not (is_finished and self.folder == self.path):
-                self._check_folder()
+            is_at_rest = self._is_at_rest()
         if is_at_rest:
             yield
             return
@@ -117,7 +115,7 @@ class Output(ABC):
                 state = "finished" if finished else "unfinished"
                 raise InputError(
                     f"{self.path if finished else self.folder} holds another job's {state} results. "
-                    f"What differs: {listing(changed[:1] if 'version' in changed[0] else changed)}",
+                    f"What differs: {listing(changed)}",
                     "Choose another output, or remove this one to start afresh.",
                 )
         return finished.outcome if finished else None
@@ -125,6 +123,7 @@ class Output(ABC):
     def finish(self, job: Identity, parts: Sequence[Part], outcome: Outcome) -> None:
         with writing(self.path):
             self._publish(job, parts, outcome)
+        self._has_published = True
 
     def _finished(self) -> _Record | None:
         """The record of the job whose results are in place. Anything else in that place is refused."""
@@ -135,6 +134,14 @@ class Output(ABC):
         if self._is_taken():
             raise InputError(f"{self.path} exists, and is not replaced", "Choose another name, or remove it.")
         return None
+
+    def _is_at_rest(self) -> bool:
+        """Whether a job has finished and left nothing to clear away. Refuses what is not a job's to write in."""
+        is_finished = self._finished() is not None
+        if is_finished and self.folder == self.path:
+            return not (self.folder / LOCK).exists()
+        self._check_folder()
+        return is_finished and not self.folder.exists()
 
     def _check_folder(self) -> None:
         if not self.folder.exists() or self._record():
@@ -156,7 +163,7 @@ class Output(ABC):
 
     def _is_published(self) -> bool:
         try:
-            return self._finished() is not None
+            return self._has_published or self._finished() is not None
         except InputError:  # somebody else's file has taken the place
             return False
 
