@@ -153,7 +153,8 @@ class Output(ABC):
     def _tidy(self) -> bool:
         """False if there is something to resume."""
         remove_drafts(self.folder)
-        if self._is_published():
+        if record := self._published():
+            write_entry(self._entry, record.encoded())
             self._wind_up()
         elif self._has_parts():
             return False
@@ -161,11 +162,11 @@ class Output(ABC):
             self._remove(SKIPS_PATTERN, RECORD, UNFINISHED, OBSTACLE)
         return True
 
-    def _is_published(self) -> bool:
+    def _published(self) -> _Record | None:
         try:
-            return self._has_published or self._finished() is not None
+            return self._record() if self._has_published else self._finished()
         except InputError:  # somebody else's file has taken the place
-            return False
+            return None
 
     def _has_parts(self) -> bool:
         return any(self.folder.glob(RESULTS_PATTERN))
@@ -191,7 +192,6 @@ class Output(ABC):
         else:
             self.skips.unlink(missing_ok=True)  # that of a result which has been removed
         self._write(record)
-        write_entry(self._entry, record.encoded())
 
     @abstractmethod
     def _results(self) -> list[Path]:
