@@ -15,6 +15,7 @@ def sizes_by_head(x: TensorType, heads: int | None) -> tuple[Dim, ...]:
     if x.rank == 4:
         require(may_equal(x.dims[1], heads), f"{{0}} must have {heads} heads", x)
         return x.dims[0], heads or x.dims[1], *x.dims[2:]
+    require((heads or 0) >= 0, f"there cannot be {heads} heads")
     require(
         x.rank == 3 and heads, "{0} must be [batch, position, heads * features] or [batch, head, position, feature]", x
     )

@@ -246,6 +246,15 @@ def test_a_mixture_of_experts(single, agrees, noise, attributes, width):
     agrees(net, feeds, {"x": noise(1, 1, 8), "logits": noise(1, 4)})
 
 
+def test_the_experts_that_are_chosen_make_no_new_plans(single, noise):
+    weights = {"w1": noise(8, 2, 4), "b1": None, "w2": noise(8, 4, 2)}
+    net, feeds = single("MoE<k=3>", "float[] y", weights, x=noise(1, 4), logits=noise(1, 8), **weights)
+    predictor = load(net, device="reference")
+    for _ in range(60):
+        predictor(feeds | {"logits": noise(1, 8)})
+    assert predictor.plans_made <= 2 * 8 + 2
+
+
 @pytest.mark.parametrize(("bits", "block"), [(4, 0), (8, 0), (4, 16)])
 def test_a_mixture_of_quantized_experts(single, agrees, noise, bits, block):
     def codes(*shape):

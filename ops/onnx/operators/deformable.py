@@ -45,13 +45,13 @@ def deform_conv(
     """Each tap of each window is sampled, and becomes a channel of a pointwise convolution."""
     check_kernel(w, kernel_shape)
     require_rank(w, x.type.rank)
+    require(group >= 1, f"group must be at least 1, not {group}")
     window, rank = window_of(x, **attributes), x.type.rank - 2
     kernel = [b.size(w, axis) for axis in range(2, x.type.rank)]
     window.check(x.type, kernel)
     batch, channels, taps = size(b, x, 0), b.size(w, 1) * group, checked_count(math.prod(kernel))
-    require(
-        offset_group >= 1 and channels % offset_group == 0, f"{channels} channels do not form {offset_group} groups"
-    )
+    is_even = offset_group >= 1 and channels % offset_group == 0
+    require(is_even, f"{channels} channels do not form {offset_group} groups")
     extents, images = cut(b, b.add("Shape", x), 0, 2, x.type.rank), b.fold("Mul", batch, index(offset_group))
     x = b.add("ExpectShape", x, vector(b, -1, channels, extents), reason="for these weights")
 

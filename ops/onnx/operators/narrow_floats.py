@@ -12,13 +12,12 @@ from ..tensors import COMPUTABLE
 from .common import cast, like
 
 _EXPONENT_BITS = 0x7F800000
+_FAMILIES = "bfloat16", "float8_e4", "float8_e5", "float6_", "float4_"
 
 
 def is_narrow_float(dtype: np.dtype) -> bool:
     """Not e8m0, which has no zero and a rounding of its own."""
-    return dtype not in COMPUTABLE and dtype.name.startswith(
-        ("bfloat16", "float8_e4", "float8_e5", "float6_", "float4_")
-    )
+    return dtype not in COMPUTABLE and dtype.name.startswith(_FAMILIES)
 
 
 def as_float32(b: Builder, x: Value) -> Value:
@@ -38,6 +37,5 @@ def narrowed(b: Builder, x: Value, to: np.dtype, saturate: bool = True) -> Value
         return y
     if saturate or math.isfinite(overflow):
         return b.fold("Clip", y, low=-largest, high=largest)
-    return b.fold(
-        "Where", b.fold("Greater", b.fold("Abs", y), like(x, largest)), b.fold("Mul", y, like(x, overflow)), y
-    )
+    is_beyond = b.fold("Greater", b.fold("Abs", y), like(x, largest))
+    return b.fold("Where", is_beyond, b.fold("Mul", y, like(x, overflow)), y)

@@ -9,18 +9,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ...ir.types import INT32
 from ..table import operator
-from .common import (
-    cast,
-    cut,
-    index,
-    known_integers,
-    like,
-    move_axis,
-    reshape,
-    size,
-    unsqueeze,
-    windows_of,
-)
+from .common import cast, cut, index, known_integers, like, move_axis, reshape, size, unsqueeze, windows_of
 from .fills import range_
 from .matrix import matmul
 from .movement import pad

@@ -43,9 +43,8 @@ def embed_and_normalize(
 
     total = b.add("Add", real(0, token_table, tokens), real(1, position_table, count_to(b, size(b, tokens, 1))))
     total = b.add("Add", total, real(2, segment_table, segments)) if segments else total
-    return layer_norm(b, total, real(3, scale), real(4, shift), epsilon=epsilon)[0], lambda: token_counts(
-        b, tokens, mask
-    )
+    y, *_ = layer_norm(b, total, real(3, scale), real(4, shift), epsilon=epsilon)
+    return y, lambda: token_counts(b, tokens, mask)
 
 
 @operator("com.microsoft.QAttention")
