@@ -57,7 +57,7 @@ def test_attributes_may_be_written_out_at_their_defaults():
     checked = set()
     for schema in get_all_operator_schema():
         name = f"{schema.domain}.{schema.name}".removeprefix(".")
-        if name in OPERATORS and not onnx.defs.has(name):
+        if name in OPERATORS and not onnx.defs.has(schema.name, schema.domain):
             defaults = (onnx.AttributeProto.FromString(a._default_value) for a in schema.attributes.values())  # noqa: SLF001
             values = {a.name: onnx.helper.get_attribute_value(a) for a in defaults if a.type}
             values = {key: value.decode() if isinstance(value, bytes) else value for key, value in values.items()}
@@ -66,7 +66,7 @@ def test_attributes_may_be_written_out_at_their_defaults():
                 inputs.pop()
             assert OPERATORS[name].unknown_form(inputs, values) is None, name
             checked.add(name)
-    assert checked >= {name for name in OPERATORS if "." in name}
+    assert checked >= {name for name in OPERATORS if name.startswith("com.")}
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
