@@ -43,6 +43,16 @@ def test_parquet_rows_that_are_null_or_refused_and_a_damaged_file(score, save, t
     assert [(row["file"], row["row"]) for row in skipped] == [("a.parquet", 1), ("a.parquet", 4), ("b.parquet", None)]
 
 
+def test_a_damaged_row_group_costs_only_its_rows(score, save, pq, tmp_path):
+    save("a.parquet", 2, x=np.arange(6, dtype="f4"))
+    start = pq.read_metadata(file := tmp_path / "data/a.parquet").row_group(1).column(0).data_page_offset
+    with file.open("r+b") as stream:
+        stream.seek(start)
+        stream.write(b"\xff" * 8)
+    rows, skipped = score(negation(device="reference"))
+    assert ([row["y"] for row in rows], [row["row"] for row in skipped]) == ([0, -1, -4, -5], [2, 3])
+
+
 def test_columns_side_by_side(score, save):
     save("a.parquet", 2, a=[1.0, 2.0], b=[3.0, 4.0])
     save("b.parquet", 2, b=[7.0], a=[5.0])

@@ -163,6 +163,8 @@ def test_text_goes_in_and_stays_text_in_csv(batch):
     expected = [("007", "-30", "'=1+1"), ("-5", "-40", 'a,"b"'), ("'@x", "-50", "")]
     assert (status, [(row["id"], row["y"], row["z"]) for row in rows]) == (0, expected)
     assert '"007"' in Path("out.csv").read_text()
+    nulls = as_json_lines({"town": None, "age": None}, {"town": "Bern", "age": 1})
+    assert [(row["y"], row["z"]) for row in batch(nulls, "--missing 7", "mixed")[1]] == [([-7], [""]), ([-1], ["Bern"])]
     assert [row["z"] for row in batch(content, model="mixed")[1]] == [["=1+1"], ['a,"b"'], [""]]
 
 

@@ -128,7 +128,7 @@ def _counted(file: File, records: _Records, names: Sequence[str], reading: Readi
         spans_lines = spans_lines or any(map(_has_line_break, batch.columns))
     if spans_lines:
         records.check_lines()
-    return [TableRows(file, records, range(count), choice, frozenset(wanted))]
+    return [TableRows(file, range(count), records, choice, frozenset(wanted))]
 
 
 def _read_header(path: Path, encoding: str, form: TextFormat) -> tuple[_Records | None, list[str]]:

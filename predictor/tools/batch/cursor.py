@@ -47,12 +47,11 @@ class Cursor:
             if self._latest is not None and rows.start in self._latest.rows:
                 yield (stretch := self._latest.within(rows))
                 rows = rows[len(stretch.rows) :]
-            elif (following := next(self._rest, None)) is None:
-                self.close()
-                yield Stretch(rows, InputError("the file ends before this row"))
-                return
-            else:
-                self._latest = following
+                continue
+            self._latest = None  # if reading fails, the next chunk opens the stream anew
+            self._latest = next(self._rest, None)
+            if self._latest is None:
+                raise EOFError(f"it ends before row {rows.start}")
 
     def close(self) -> None:
         if self._rest is not None:

@@ -51,9 +51,8 @@ def find_first_row(scorer: Scorer, sources: Sequence[Chunk], reading: Reading) -
             unreadable = unreadable or item
             continue
         try:
-            return FirstRow(
-                reading, item, scorer.call(item.arrays), *as_written(scorer.config, scorer.padded(item.arrays))
-            )
+            outputs = scorer.call(item.arrays)
+            return FirstRow(reading, item, outputs, *as_written(scorer.config, scorer.padded(item.arrays)))
         except InputError as error:
             if not refused and (better := _with_asked_dtype(reading, error)):
                 return find_first_row(scorer, sources, better)
@@ -61,9 +60,8 @@ def find_first_row(scorer: Scorer, sources: Sequence[Chunk], reading: Reading) -
         if (tried := tried + 1) >= _ROWS_TRIED:
             break
     if fault := refused or unreadable:
-        raise fault.error.amended(
-            within=[*["no row that was tried can be scored"] * (fault.row is not None), fault.file]
-        )
+        verdict = [] if fault.row is None else ["no row that was tried can be scored"]
+        raise fault.error.amended(within=[*verdict, fault.file])
     raise InputError("the data set has no rows.")
 
 

@@ -81,7 +81,7 @@ def json_rows(file: File, reading: Reading) -> list[TableRows]:
     kinds = {name: _input_type(schema.field(name).type, dtype) for name, dtype in dtypes.items()}
     lines = _Lines(file.path, encoding, pa.schema({key.name: key.type for key in keys} | kinds))
     untyped = frozenset(name for name, kind in kinds.items() if _elements(kind) == pa.float64())
-    return [TableRows(file, lines, range(count), choice._replace(keys=keys), untyped)]
+    return [TableRows(file, range(count), lines, choice._replace(keys=keys), untyped)]
 
 
 def _blocks(path: Path, encoding: str) -> Iterator[list[str]]:

@@ -38,7 +38,11 @@ class _RowGroups:
                     for batch in stored.iter_batches(size, [group], self.columns, use_threads=False):
                         yield Stretch(left[: len(batch)], batch)
                         left = left[len(batch) :]
+                    if left:
+                        raise EOFError("it has fewer rows than it declares")
                 except DAMAGE as error:
+                    if isinstance(error, OSError) and error.errno:  # the system's fault, which may pass
+                        raise
                     yield Stretch(left, InputError(f"its row group is damaged: {error}"))
 
 
@@ -58,4 +62,4 @@ def parquet_rows(file: File, reading: Reading) -> list[TableRows]:
     choice = choose_columns(Header(schema, aside), reading)
     counts = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
     bounds = tuple(itertools.accumulate(counts, initial=0))
-    return [TableRows(file, _RowGroups(file.path, bounds, choice.columns), range(bounds[-1]), choice)]
+    return [TableRows(file, range(bounds[-1]), _RowGroups(file.path, bounds, choice.columns), choice)]

@@ -2,7 +2,7 @@
 
 import tokenize
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -82,6 +82,24 @@ class Chunk(Protocol):
 
     def read(self, reading: Reading, cursor: Cursor) -> Iterator[Rows | Skipped]:
         """Each row once: among others of its shape, or as the reason why it cannot be read."""
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """A chunk within one file, but for how it is read."""
+
+    file: File
+    rows: range
+
+    @property
+    def files(self) -> Sequence[File]:
+        return [self.file]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, rows=self.rows[rows])
 
 
 def cut(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:

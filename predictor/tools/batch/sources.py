@@ -18,7 +18,7 @@ from .cursor import Cursor
 from .files import File
 from .json_lines import json_rows
 from .parquet import PARQUET_MAGIC, parquet_rows
-from .rows import DAMAGE, READ_BYTES, Chunk, Reading, Rows, Skipped, row_keys
+from .rows import DAMAGE, READ_BYTES, Chunk, FileRows, Reading, Rows, Skipped, row_keys
 from .tables import harmonized
 from .text_format import first_bytes
 
@@ -74,21 +74,7 @@ class _Pictures:
             yield gathered()
 
 
-@dataclass(frozen=True)
-class _ArrayRows:
-    file: File
-    rows: range
-
-    @property
-    def files(self) -> Sequence[File]:
-        return [self.file]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, rows: slice) -> Self:
-        return replace(self, rows=self.rows[rows])
-
+class _ArrayRows(FileRows):
     def read(self, reading: Reading, cursor: Cursor) -> Iterator[Rows | Skipped]:
         (input_name,) = reading.inputs
         step = _rows_at_once(map_array(self.file.path)[:1], reading)

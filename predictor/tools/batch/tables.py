@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -19,28 +18,15 @@ from .cells import as_dtype, is_text, parse_numbers
 from .choosing import Choice, row_shape
 from .columns import is_scalar, to_tensor
 from .cursor import Cursor, Stream, Stretch
-from .files import File
-from .rows import READ_BYTES, Chunk, Reading, Rows, Skipped, free_name, row_keys
+from .rows import READ_BYTES, Chunk, FileRows, Reading, Rows, Skipped, free_name, row_keys
 
 
 @dataclass(frozen=True)
-class TableRows:
-    file: File
+class TableRows(FileRows):
     stream: Stream
-    rows: range
     choice: Choice
     untyped: frozenset[str] = frozenset()
     """The columns whose numbers have no dtype of their own, as those in a text file."""
-
-    @property
-    def files(self) -> Sequence[File]:
-        return [self.file]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, rows: slice) -> Self:
-        return replace(self, rows=self.rows[rows])
 
     def read(self, reading: Reading, cursor: Cursor) -> Iterator[Rows | Skipped]:
         waiting, nbytes = [], 0
