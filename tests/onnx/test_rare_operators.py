@@ -37,6 +37,11 @@ def test_operators_from_before_the_standard(model, agrees, noise, call):
     agrees(net, {"x": noise(2, 3, 5, 4)})
 
 
+def test_the_old_layer_norm_gives_the_dtype_of_its_scale(model, agrees, noise):
+    net = model("g (float16[N,4] x) => (float[] y) { y = LayerNormalization(x, v) }", 12, v=noise(4))
+    agrees(net, {"x": noise(3, 4).astype(np.float16)}, atol=4e-3)
+
+
 def test_a_crop_beyond_the_image_is_an_error(model, noise):
     net = model("g (float[N,3,H,W] x) => (float[] y) { y = Crop<border=[1, 2, 0, 0], scale=[4, 3]>(x) }", 8)
     with pytest.raises(RecaffeError, match="too small for this border"):

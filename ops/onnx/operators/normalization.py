@@ -137,10 +137,12 @@ def layer_norm(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
+    opset: int = 17,
     **_: Any,
 ) -> tuple[Value, Lazy, Lazy]:
-    """Before opset 17, ONNX Runtime passes over any other attribute, and files with misspelt ones exist."""
-    y = cast(b, _standardized(b, widened(b, x), scale, bias, axis, epsilon=epsilon), x.type.dtype)
+    """Before opset 17 it is ONNX Runtime's, which gives the scale's dtype and passes over any other attribute."""
+    dtype = scale.type.dtype if opset < 17 else x.type.dtype
+    y = cast(b, _standardized(b, widened(b, x), scale, bias, axis, epsilon=epsilon), dtype)
     return y, *statistics(b, x, axis, epsilon, centered=True, stash_type=stash_type)
 
 
