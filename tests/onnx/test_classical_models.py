@@ -28,6 +28,10 @@ def test_linear_models(noise, rows, labels, transform):
     check_node(ML + "LinearRegressor", noise(9, 4), targets=rows, **weights)
 
 
+def test_spare_coefficients_are_left_out(noise):
+    check_node(ML + "LinearRegressor", noise(1, 1), is_row=True, targets=2, coefficients=noise(6))
+
+
 @pytest.mark.parametrize("kernel", ["LINEAR", "POLY", "RBF", "SIGMOID"])
 @pytest.mark.parametrize("counts", [[3, 2], [2, 0, 4, 3]])
 def test_support_vector_machines(noise, counts, kernel):
@@ -147,7 +151,7 @@ def test_maps_become_rows(operator, given, attributes, expected):
 @pytest.mark.parametrize(
     ("operator", "attributes", "message"),
     [
-        ("LinearRegressor", {"coefficients": [1.0] * 5, "targets": 2}, "the 5 coefficients do not make 2 rows"),
+        ("LinearRegressor", {"coefficients": [1.0] * 2, "targets": 3}, "the 2 coefficients do not make 3 rows"),
         ("SVMRegressor", {"coefficients": [1.0], "rho": [0.0], "n_supports": 3}, "support_vectors do not make 3 rows"),
         ("LabelEncoder", {"keys_floats": [1.0, 2.0], "values_int64s": [1]}, "2 keys, but 1 values"),
         ("Normalizer", {"norm": "L3"}, "norm must be one of"),

@@ -24,7 +24,8 @@ def _matrix(listed: np.ndarray, rows: int, name: str) -> np.ndarray:
 
 
 def _linear(b: Builder, x: Value, coefficients: np.ndarray, count: int, intercepts: np.ndarray = NO_LIST) -> Value:
-    weights = constant(_matrix(coefficients, count, "coefficients"))
+    """Coefficients beyond those that a known number of features needs are left out, as in ONNX Runtime's own example."""
+    weights = constant(_matrix(coefficients[: count * (x.type.shape[1] or len(coefficients))], count, "coefficients"))
     return b.add("Dense", x, weights, *([constant(intercepts)] if len(intercepts) == count else []))
 
 
