@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ops.ir.declined import Declined
-from ...ops.ir.graph import Node, Value, constant
+from ...ops.ir.graph import Graph, Node, Value, constant
+from ..rewriting.context import Context
 from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
-from ..rewriting.view import View
 from .broadcasting import admits_stretching, aligned_shape
 
 AFFINE_OPS = ("ChannelAffine", "Add", "Sub", "Mul", "Div")
@@ -90,24 +90,29 @@ class Affine(NamedTuple):
         return Affine(self.x, np.broadcast_to(self.scale, channels), np.broadcast_to(self.shift, channels), axis)
 
 
-def _reaches_trees(view: View, value: Value) -> bool:
-    """Other than through a layer, whose rounding no model can rely on."""
-    seen, pending = {value}, [value]
-    while pending:
-        for reader in view.readers(pending.pop()):
-            if reader.op == "TreeEnsemble":
-                return True
-            if reader.definition.kind != "other":
-                pending += set(reader.outputs) - seen
-                seen.update(reader.outputs)
-    return False
+def merge_affine_steps(graph: Graph, context: Context) -> Graph:
+    exact = _before_trees(graph)
+
+    @rule(affine_step(affine_step(Operand(), "inner"), "outer"))
+    def compose_affine_steps(site: Site, outer: Node, inner: Node) -> Outcome:
+        if outer.output in exact:
+            return Declined("a tree's threshold may be the very value, so the last bit counts")
+        return _composed(site, outer, inner)
+
+    return Rules(compose_affine_steps)(graph, context)
 
 
-@rule(affine_step(affine_step(Operand(), "inner"), "outer"))
-def compose_affine_steps(site: Site, outer: Node, inner: Node) -> Outcome:
+def _before_trees(graph: Graph) -> set[Value]:
+    """What reaches a tree other than through a layer, whose rounding no model can rely on."""
+    found: set[Value] = set()
+    for node in reversed(graph.nodes):
+        if node.op == "TreeEnsemble" or (node.definition.kind != "other" and not found.isdisjoint(node.outputs)):
+            found.update(node.operands)
+    return found
+
+
+def _composed(site: Site, outer: Node, inner: Node) -> Outcome:
     """(x * a + b) * c + d == x * (a * c) + (b * c + d)."""
-    if _reaches_trees(site.view, outer.output):
-        return Declined("a tree's threshold may be the very value, so the last bit counts")
     first = Affine.of(inner)
     if isinstance(first, Declined):
         return first
@@ -134,6 +139,3 @@ def compose_affine_steps(site: Site, outer: Node, inner: Node) -> Outcome:
     site.origin = inner.origin
     scale, shift = (constant(vector.astype(dtype)) for vector in (merged.scale, merged.shift))
     return site.add("ChannelAffine", merged.x, scale, shift, axis=merged.axis)
-
-
-merge_affine_steps = Rules(compose_affine_steps)

@@ -160,8 +160,6 @@ def test_maps_become_rows(operator, given, attributes, expected):
 )
 def test_inconsistent_attributes_are_named(operator, attributes, message):
     model = single_node(ML + operator, floats([0]), **attributes)
-    for size in model.graph.input[0].type.tensor_type.shape.dim:
-        size.dim_value = 1
     with pytest.raises(ModelError, match=message):
         load(model, device="reference")([floats([0])])
 

@@ -77,6 +77,10 @@ def test_aggregates(aggregate, targets_of):
     check_node(REGRESSOR, rows(40), devices=BOTH, **options, **forest("target", targets_of(9)))
 
 
+def test_a_target_without_weights_gets_no_base_value():
+    check_node(REGRESSOR, rows(9), n_targets=2, base_values=[0.5, 2.0], **forest("target", every(1)))
+
+
 @pytest.mark.parametrize("transform", ["SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"])
 @pytest.mark.parametrize("targets", [1, 4])
 def test_transforms(transform, targets):
@@ -150,12 +154,12 @@ def test_sets_of_opset_5(dtype):
 
 @pytest.mark.parametrize("targets_of", [one_of(3), every(3)])
 def test_the_bits_depend_on_neither_threads_nor_batch_and_one_plan_serves_all(targets_of):
-    x = rows(600)
-    model = single_node(REGRESSOR, x, n_targets=3, **forest("target", targets_of, trees=601, depth=2))
+    x = rows(300)
+    model = single_node(REGRESSOR, x, n_targets=3, **forest("target", targets_of, trees=2501, depth=2))
     expected = load(model, device="reference")({"x0": x})["y0"]
     for threads in 1, 3:
         predictor = load(model, device="cpu", threads=threads)
-        for count in 7, 1, 15, 16, 257, 600:
+        for count in 7, 1, 15, 16, 257, 300:
             np.testing.assert_array_equal(predictor({"x0": x[:count]})["y0"], expected[:count])
         assert predictor.plans_made == 1
 

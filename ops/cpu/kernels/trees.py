@@ -100,10 +100,9 @@ def walk_group(trees: Trees, group: int, keys: Floats, slot: int, leaves: Ints) 
 
 @intrinsic
 def clear_sums(trees: Trees, sums: Floats, count: int) -> None:
+    nothing = Typed.full(NOTHING[trees.combination], np.dtype(trees.dtype), SUM_LANES)
     for at in loop(count, 0, SUM_LANES):
-        (Elements(sums, trees.dtype) + at).store(
-            Typed.full(NOTHING[trees.combination], np.dtype(trees.dtype), SUM_LANES)
-        )
+        (Elements(sums, trees.dtype) + at).store(nothing)
 
 
 @intrinsic

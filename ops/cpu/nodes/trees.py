@@ -90,9 +90,23 @@ def tree_ensemble(node: Node) -> Accepted | Declined:
         cycles = CYCLES_PER_STEP * steps_per_row(node)
         per_task, tasks = work.split(rows, cycles + trees.columns)
         whole = Walks(
-            trees, x.data, x.strides[0], y, rows, per_task, tile, groups, groups, 1, 1, 1, NOWHERE,
-            sums_pitch, sums_at, keys_at,
-        )  # fmt: skip
+            trees=trees,
+            x=x.data,
+            x_pitch=x.strides[0],
+            y=y,
+            rows=rows,
+            rows_per_task=per_task,
+            tile=tile,
+            groups=groups,
+            groups_per_task=groups,
+            parts=1,
+            walks=1,
+            scores=1,
+            leaves=NOWHERE,
+            sums_pitch=sums_pitch,
+            sums_at=sums_at,
+            keys_at=keys_at,
+        )
         scratch = keys_at + tile * key_words
         groups_per_task, parts = work.split(groups, rows * most(cycles // groups, 1))
         shares_trees = (rows < FEW_ROWS) * (parts > tasks)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ....proto.base.errors import ModelError
 from ...defs.text import Vocabulary
 from ...ir.builder import Builder
 from ...ir.fragments import END, count_to
@@ -154,6 +155,12 @@ def positions_among(b: Builder, keys: np.ndarray, x: Value) -> Value:
     if x.type.dtype == STRING:
         return b.add("FindWords", x, vocabulary=Vocabulary(keys.tolist()))
     return b.add("Find", like(x, keys), x)
+
+
+def require_of_model(condition: object, fact: str) -> None:
+    """For a rule about attributes, which no other input would meet."""
+    if not condition:
+        raise ModelError(fact)
 
 
 def either(*lists: np.ndarray) -> np.ndarray:

@@ -8,11 +8,11 @@ from ...defs.text import encoded
 from ...ir.builder import Builder
 from ...ir.fragments import require_rank
 from ...ir.graph import Value, constant
-from ...ir.schema import checked_count, require, require_dtype
+from ...ir.schema import checked_count, require_dtype
 from ...ir.types import INDICES, INT32, INT64, STRING
 from ..re2 import translated
 from ..table import NO_LIST, operator
-from .common import cast, either, index, like, positions_among, squeeze, unsqueeze
+from .common import cast, either, index, like, positions_among, require_of_model, squeeze, unsqueeze
 
 
 @operator("StringConcat")
@@ -67,8 +67,8 @@ def tokenizer(
     tokenexp: str = "",
 ) -> Value:
     """A single empty separator, or the expression ".", makes a token of each character."""
-    require(separators or tokenexp, "it needs separators or a tokenexp")
-    require(mincharnum > 0, f"mincharnum must be positive, but it is {mincharnum}")
+    require_of_model(separators or tokenexp, "it needs separators or a tokenexp")
+    require_of_model(mincharnum > 0, f"mincharnum must be positive, but it is {mincharnum}")
     if separators == ("",) or (not separators and tokenexp == "."):
         separators, tokenexp = (), "(?s)."
     patterns = {"token": () if separators else translated(tokenexp), "separators": tuple(map(translated, separators))}
@@ -102,10 +102,10 @@ def tf_idf_vectorizer(
         either(pool_strings, pool_int64s),
         range(min_gram_length, min(max_gram_length, len(ngram_counts)) + 1),
     )
-    require(
+    require_of_model(
         min_gram_length > 0 and lengths and max_skip_count >= 0, "its lengths of n-grams and skips are out of range"
     )
-    require(len(ngram_indexes) and ngram_indexes.min() >= 0, "ngram_indexes must hold columns")
+    require_of_model(len(ngram_indexes) and ngram_indexes.min() >= 0, "ngram_indexes must hold columns")
     words, width = np.array(list(dict.fromkeys(pool.tolist())), pool.dtype), int(ngram_indexes.max()) + 1
     grams = _ngrams(b.known(positions_among(b, words, constant(pool))), ngram_counts, ngram_indexes)
     table = _prefixes([grams[length - 1] for length in lengths], len(words))
@@ -115,7 +115,9 @@ def tf_idf_vectorizer(
     if mode == "IDF":
         y = b.add("Min", y, like(y, 1))
     if mode != "TF" and len(weights):
-        require(len(weights) == len(ngram_indexes), f"it has {len(weights)} weights for {len(ngram_indexes)} n-grams")
+        require_of_model(
+            len(weights) == len(ngram_indexes), f"it has {len(weights)} weights for {len(ngram_indexes)} n-grams"
+        )
         by_column = np.zeros(checked_count(width), weights.dtype)
         by_column[ngram_indexes] = weights
         y = b.add("Mul", y, constant(by_column))
@@ -128,7 +130,7 @@ def _ngrams(pool: np.ndarray, starts: np.ndarray, columns: np.ndarray) -> list[t
     for length, (start, stop) in enumerate(zip(starts.tolist(), [*starts[1:].tolist(), len(pool)], strict=True), 1):
         count, rest = divmod(stop - start, length)
         fits = 0 <= start <= stop <= len(pool) and not rest and count <= len(columns)
-        require(fits, f"its pool, ngram_counts and ngram_indexes disagree about the {length}-grams")
+        require_of_model(fits, f"its pool, ngram_counts and ngram_indexes disagree about the {length}-grams")
         found.append((pool[start:stop].reshape(count, length), columns[:count]))
         columns = columns[count:]
     return found

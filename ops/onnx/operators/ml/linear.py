@@ -7,10 +7,9 @@ import numpy as np
 from ....ir.builder import Builder
 from ....ir.fragments import require_rank
 from ....ir.graph import Value, constant
-from ....ir.schema import require
 from ....ir.types import FLOAT32, FLOAT64, INT32
 from ...table import NO_LIST, operator
-from ..common import cast, cut, either, like, transpose
+from ..common import cast, cut, either, like, require_of_model, transpose
 from .scores import Transform, best_label, both_classes, label_by_sign, rows_of, transformed
 
 Kernel = Literal["LINEAR", "POLY", "RBF", "SIGMOID"]
@@ -19,12 +18,12 @@ _LEAST_CHANCE = 1e-7
 
 def _matrix(listed: np.ndarray, rows: int, name: str) -> np.ndarray:
     fits = 0 < rows <= len(listed) and len(listed) % rows == 0
-    require(fits, f"the {len(listed)} {name} do not make {rows} rows")
+    require_of_model(fits, f"the {len(listed)} {name} do not make {rows} rows")
     return listed.reshape(rows, -1)
 
 
 def _linear(b: Builder, x: Value, coefficients: np.ndarray, count: int, intercepts: np.ndarray = NO_LIST) -> Value:
-    """Coefficients beyond those that a known number of features needs are left out, as in ONNX Runtime's own example."""
+    """If the number of features is known, spare coefficients are left out. ONNX Runtime's own example has some."""
     weights = constant(_matrix(coefficients[: count * (x.type.shape[1] or len(coefficients))], count, "coefficients"))
     return b.add("Dense", x, weights, *([constant(intercepts)] if len(intercepts) == count else []))
 
@@ -64,7 +63,7 @@ def linear_classifier(
 
 def _similarities(b: Builder, x: Value, vectors: np.ndarray, kernel: Kernel, parameters: np.ndarray) -> Value:
     """Of each row to each support vector."""
-    require(len(parameters) in (0, 3), f"kernel_params must hold three numbers, not {len(parameters)}")
+    require_of_model(len(parameters) in (0, 3), f"kernel_params must hold three numbers, not {len(parameters)}")
     gamma, offset, degree = parameters.tolist() or (0, 0, 0)
     if kernel == "RBF":
         distances = b.add("SquaredDistances", x, transpose(b, constant(vectors), (1, 0)))
@@ -127,20 +126,20 @@ def svm_classifier(
         return label, transformed(b, scores, post_transform)
 
     fits = len(vectors_per_class) == classes > 1 and vectors_per_class.min() >= 0
-    require(
-        fits, f"vectors_per_class must hold a count for each of {classes} classes, of which there must be two or more"
-    )
-    require(len(rho) >= pairs, f"rho has {len(rho)} entries for {pairs} pairs of classes")
+    require_of_model(fits, f"vectors_per_class must hold a count for each of {classes} classes, and for at least two")
+    require_of_model(len(rho) >= pairs, f"rho has {len(rho)} entries for {pairs} pairs of classes")
     vectors = _matrix(support_vectors, sum(vectors_per_class.tolist()), "support_vectors")
     weights = _matrix(coefficients[: (classes - 1) * len(vectors)], classes - 1, "coefficients")
-    require(weights.shape[1] == len(vectors), f"there are too few coefficients for {len(vectors)} support vectors")
+    require_of_model(
+        weights.shape[1] == len(vectors), f"there are too few coefficients for {len(vectors)} support vectors"
+    )
     similarities = _similarities(b, x, vectors, kernel_type, kernel_params)
     # Large coefficients cancel, so this one sum is in doubles.
     wide = cast(b, similarities, FLOAT64), weights.astype(FLOAT64), vectors_per_class, rho[:pairs].astype(FLOAT64)
     decisions = cast(b, _decisions(b, *wide), FLOAT32)
     label = best_label(b, labels, _wins(b, decisions, classes))
     if len(prob_a):
-        require(len(prob_a) == len(prob_b) >= pairs, f"prob_a and prob_b must have an entry for each of {pairs} pairs")
+        require_of_model(len(prob_a) == len(prob_b) >= pairs, f"prob_a and prob_b must have {pairs} entries each")
         odds = b.add("Sub", b.add("Mul", decisions, constant(-prob_a[:pairs])), constant(prob_b[:pairs]))
         chances = b.add("Clip", b.add("Sigmoid", odds), low=_LEAST_CHANCE, high=1 - _LEAST_CHANCE)
         return label, transformed(b, b.add("CouplePairs", chances, classes=classes), post_transform)

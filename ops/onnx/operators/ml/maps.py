@@ -6,11 +6,10 @@ import numpy as np
 
 from ....ir.builder import Builder
 from ....ir.graph import Value, constant
-from ....ir.schema import require
 from ....ir.types import FLOAT32, INT64, STRING
 from ...containers import Map
 from ...table import NO_LIST, operator
-from ..common import cut, either, index, like, positions_among, rounded, unsqueeze
+from ..common import cut, either, index, like, positions_among, require_of_model, rounded, unsqueeze
 
 
 def _placed(b: Builder, values: Value, places: Value, width: int, filling: object) -> Value:
@@ -22,7 +21,7 @@ def _placed(b: Builder, values: Value, places: Value, width: int, filling: objec
 def dict_vectorizer(
     b: Builder, x: Any, *, int64_vocabulary: np.ndarray = NO_LIST, string_vocabulary: np.ndarray = NO_LIST
 ) -> Value:
-    require(isinstance(x, Map), "its input must be a map")
+    require_of_model(isinstance(x, Map), "its input must be a map")
     vocabulary, zero = either(string_vocabulary, int64_vocabulary), b"" if x.values.type.dtype == STRING else 0
     row = _placed(b, x.values, positions_among(b, vocabulary, x.keys), len(vocabulary), zero)
     own_places = b.known(positions_among(b, vocabulary, constant(vocabulary)))  # a word may be listed twice
@@ -39,13 +38,13 @@ def cast_map(
     max_map: int,
 ) -> Value:
     """DENSE lists the values in the order of their keys. SPARSE puts each at its key, if that is below `max_map`."""
-    require(isinstance(x, Map) and x.keys.type.dtype == INT64, "its input must be a map from int64")
+    require_of_model(isinstance(x, Map) and x.keys.type.dtype == INT64, "its input must be a map from int64")
     to = {"TO_FLOAT": FLOAT32, "TO_STRING": STRING, "TO_INT64": INT64}[cast_to]
     has_six_decimals = to == STRING != x.values.type.dtype
     values = b.add("Cast", x.values, to=to) if has_six_decimals else rounded(b, x.values, to)
     if map_form == "DENSE":
         return unsqueeze(b, b.add("Gather", values, b.node("Unique", x.keys).outputs[1]), [0])
-    require(max_map > 0, f"max_map must be positive, but it is {max_map}")
+    require_of_model(max_map > 0, f"max_map must be positive, but it is {max_map}")
     keys = b.add("Verify", x.keys, b.add("GreaterOrEqual", x.keys, index(0)), fact="a key of its map is negative")
     row = _placed(b, values, b.add("Min", keys, index(max_map)), max_map, b"0.f" if to == STRING else 0)
     return unsqueeze(b, cut(b, row, 0, 0, max_map), [0])

@@ -11,7 +11,7 @@ from ....ir.graph import Value, constant
 from ....ir.schema import require, require_dtype
 from ....ir.types import FLOAT32, FLOAT64, INT64, NUMBERS, STRING
 from ...table import NO_LIST, operator
-from ..common import cast, cut, either, like, positions_among, size, unsqueeze, zeros
+from ..common import cast, cut, either, like, positions_among, require_of_model, size, unsqueeze, zeros
 
 
 def _as_floats(b: Builder, x: Value) -> Value:
@@ -75,7 +75,7 @@ def one_hot_encoder(
     b: Builder, x: Value, *, cats_int64s: np.ndarray = NO_LIST, cats_strings: np.ndarray = NO_LIST, zeros: int
 ) -> Value:
     categories = either(cats_int64s, cats_strings)
-    require(len(categories), "it has no categories")
+    require_of_model(len(categories), "it has no categories")
     found = positions_among(b, categories, x if x.type.dtype == STRING else cast(b, x, INT64))
     if not zeros:
         fact = "its input holds a category that it does not know"
@@ -85,7 +85,7 @@ def one_hot_encoder(
 
 def _mapped(b: Builder, x: Value, keys: np.ndarray, values: np.ndarray, default: object) -> Value:
     """Of equal keys, the last counts. NaN is a key like any other."""
-    require(len(keys) == len(values), f"it has {len(keys)} keys, but {len(values)} values")
+    require_of_model(len(keys) == len(values), f"it has {len(keys)} keys, but {len(values)} values")
     found = positions_among(b, keys, x)
     if keys.dtype.kind == "f" and np.isnan(keys).any():
         found = b.add("Where", b.add("Equal", x, x), found, like(found, np.flatnonzero(np.isnan(keys))[-1]))
@@ -129,7 +129,7 @@ def label_encoder(
     values = either(values_tensor, values_floats, values_int64s, values_strings).ravel()
     default = {"f": default_float, "O": encoded(default_string)}.get(values.dtype.kind, default_int64)
     if default_tensor.size:
-        require(default_tensor.dtype == values.dtype, "default_tensor must have the type of the values")
+        require_of_model(default_tensor.dtype == values.dtype, "default_tensor must have the type of the values")
         default = default_tensor.flat[0]
     return _mapped(b, x, keys[::-1].copy(), values[::-1], default)
 
@@ -148,7 +148,7 @@ def array_feature_extractor(b: Builder, x: Value, indices: Value) -> Value:
 def feature_vectorizer(b: Builder, *inputs: Value, inputdimensions: np.ndarray) -> Value:
     """Each input's rows are cut to their width, or filled up with zeros."""
     fits = len(inputdimensions) == len(inputs) and inputdimensions.min() >= 0
-    require(fits, f"inputdimensions must hold a width for each of {len(inputs)} inputs")
+    require_of_model(fits, f"inputdimensions must hold a width for each of {len(inputs)} inputs")
     parts = []
     for x, width in zip(inputs, inputdimensions.tolist(), strict=True):
         x = cast(b, _as_floats(b, x), FLOAT32)

@@ -8,9 +8,9 @@ import numpy as np
 from ....ir.builder import Builder
 from ....ir.fragments import require_rank
 from ....ir.graph import Value, constant
-from ....ir.schema import require, require_dtype
+from ....ir.schema import require_dtype
 from ....ir.types import FLOAT32, INT64, NUMBERS, STRING
-from ..common import cast, like, squeeze, unsqueeze
+from ..common import cast, like, require_of_model, squeeze, unsqueeze
 
 Transform = Literal["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 
@@ -44,7 +44,9 @@ def both_classes(b: Builder, score: Value, transform: Transform, is_probability:
 
 
 def best_label(b: Builder, labels: np.ndarray, scores: Value) -> Value:
-    require(len(labels) >= b.size(scores, 1), f"there are {len(labels)} labels for {b.size(scores, 1)} classes")
+    require_of_model(
+        len(labels) >= b.size(scores, 1), f"there are {len(labels)} labels for {b.size(scores, 1)} classes"
+    )
     return _labels_at(b, labels, b.add("ArgMax", scores, axis=1, keepdims=False))
 
 

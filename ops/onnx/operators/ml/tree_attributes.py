@@ -93,9 +93,17 @@ def _sets(listed: np.ndarray, owners: np.ndarray) -> Sets:
 
 
 def _regression(table: Table, votes: Votes, leaf_count: int, target_count: int, given: Attributes) -> dict[str, Any]:
+    """Base values count only if there is one for each target, and only for a target that some leaf weighs."""
+    forest, base = (
+        _forest(table, votes, leaf_count, target_count, given["aggregate_function"]),
+        _numbers(given, "base_values"),
+    )
+    is_complete = len(base) == target_count
     return {
-        "forest": _forest(table, votes, leaf_count, target_count, given["aggregate_function"]),
-        "base_values": _numbers(given, "base_values"),
+        "forest": forest,
+        "base_values": np.where(np.bincount(votes.targets, minlength=target_count), base, 0)
+        if is_complete
+        else base[:0],
         "aggregate_function": given["aggregate_function"],
         "post_transform": given["post_transform"],
     }

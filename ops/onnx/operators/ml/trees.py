@@ -7,10 +7,9 @@ import numpy as np
 from .....proto.base.errors import ModelError
 from ....ir.builder import Builder
 from ....ir.graph import Value, constant
-from ....ir.schema import require
 from ....ir.types import FLOAT32, FLOAT64, STRING
 from ...table import operator
-from ..common import cast, cut, like, squeeze
+from ..common import cast, cut, like, require_of_model, squeeze
 from .scores import Transform, best_label, both_classes, label_by_sign, rows_of, transformed
 from .tree_attributes import Forest, read_classifier, read_ensemble, read_regressor
 
@@ -52,7 +51,7 @@ def regressor(
         y = b.add("Where", is_unvoted, like(y, 0), b.add("Neg", y) if aggregate_function == "MIN" else y)
     if aggregate_function == "AVERAGE":
         y = b.add("Div", y, like(y, len(forest.table.roots)))
-    y = _plus(b, y, base_values) if len(base_values) == forest.target_count else y
+    y = _plus(b, y, base_values)
     if operator.endswith("Regressor"):
         return transformed(b, cast(b, y, FLOAT32), post_transform)
     return cast(b, transformed(b, y, post_transform), x.type.dtype)
@@ -73,7 +72,9 @@ def classifier(
 ) -> tuple[Value, Value]:
     """`voted` marks the classes that have any weight. If only some rows meet one, `voters` counts them."""
     classes, scores = len(labels), _scores(b, x, forest)
-    require(len(base_values) <= max(classes, 2), f"there are {len(base_values)} base values for {classes} classes")
+    require_of_model(
+        len(base_values) <= max(classes, 2), f"there are {len(base_values)} base values for {classes} classes"
+    )
     is_voted = b.add("Greater", _scores(b, x, voters), like(scores, 0)) if voters else constant(voted[None])
     if classes == 1:
         scores = _plus(b, scores, base_values[-1:])
