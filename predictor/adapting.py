@@ -86,7 +86,7 @@ def _packed(name: str, given: Any, dtype: np.dtype | None) -> list[np.ndarray]:
         raise InputError(f"input '{name}' is a sequence, so it must be a list of arrays, not a {type(given).__name__}.")
     arrays = [_typed(name, x, dtype) for x in given]
     ranks = sorted({x.ndim for x in arrays})
-    width = max(ranks, default=0)
+    width = max([1, *ranks])
     shapes = np.array([(NO_AXIS,) * (width - x.ndim) + x.shape for x in arrays], INT64).reshape(len(arrays), width)
     elements = np.concatenate([x.reshape(-1) for x in arrays]) if arrays else np.empty(0, dtype or FLOAT32)
     return [elements, shapes, np.array(ranks, INT64)]

@@ -131,8 +131,10 @@ def _shape_operand(sizes: Sequence[int]) -> Value:
 
 def _has_indices_to_check(node: Node) -> bool:
     """Constant integers beside data that is not empty only say how to cut all of that away."""
+    if node.op == "Concat" or node.definition.kind == "elementwise":
+        return False
     integers = [x for x in node.operands[1:] if x.type.dtype in INDICES and x.type.size]
-    return node.op != "Concat" and any(not (x.is_constant and node.operands[0].type.size) for x in integers)
+    return any(not (x.is_constant and node.operands[0].type.size) for x in integers)
 
 
 def _settled(node: Node) -> Iterator[Node]:

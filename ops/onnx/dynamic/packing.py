@@ -1,7 +1,7 @@
 """Runs: stretches of a sequence whose number of members is not known while lowering."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -89,13 +89,18 @@ def dtype_in(piece: Piece) -> np.dtype:
     return padded_of(piece.example if isinstance(piece, Computed) else piece).type.dtype
 
 
+def width_for(ranks: Iterable[int]) -> int:
+    """Of a table. One without columns would be empty, and an empty tensor needs a plan for each of its shapes."""
+    return max(1, *ranks)
+
+
 def no_members(dtype: np.dtype, shapes: Shapes) -> Packed:
-    table = Builder.constant(np.empty((0, max(shapes)), INT64))
+    table = Builder.constant(np.empty((0, width_for(shapes)), INT64))
     return Packed(Builder.constant(np.empty(0, dtype)), table, index([]), shapes)
 
 
 def from_table(b: Builder, elements: Value, table: Value, ranks: Sequence[int]) -> Packed:
-    table = with_sizes(b, table, (None, max(ranks)))
+    table = with_sizes(b, table, (None, width_for(ranks)))
     counts = b.add("ReduceProd", b.add("Abs", table), axes=(1,), keepdims=False)
     return Packed(elements, table, b.add("Accumulate", counts, axis=0), {rank: (None,) * rank for rank in ranks})
 
@@ -115,9 +120,9 @@ def pack(b: Builder, pieces: Sequence[Piece], shapes: Shapes | None = None) -> P
 
 
 def _packed(b: Builder, piece: Piece, shapes: Shapes) -> Packed:
-    width = max(shapes)
+    width = width_for(shapes)
     if isinstance(piece, Packed):
-        added = width - max(piece.shapes)
+        added = width - width_for(piece.shapes)
         table = b.add("Pad", piece.table, index([0, added, 0, 0]), value=NO_AXIS) if added else piece.table
         return replace(piece, table=table, shapes=shapes)
     if isinstance(piece, Computed):

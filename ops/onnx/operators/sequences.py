@@ -13,7 +13,7 @@ from ...ir.schema import checked_axis, require, require_dtype
 from ...ir.types import INDICES, INT64
 from ..dynamic.branching import either, for_each_case
 from ..dynamic.looping import repeated
-from ..dynamic.packing import Computed, Packed, Piece, Run, pack
+from ..dynamic.packing import Computed, Packed, Piece, Run, pack, width_for
 from ..dynamic.values import Maybe, TensorSequence, before_loop, contents
 from ..dynamic.varying import Tensor
 from ..table import GraphAttribute, operator
@@ -26,6 +26,7 @@ from .common import (
     reshape,
     scalar,
     size,
+    squeeze,
     unsqueeze,
     vector,
     with_sizes,
@@ -123,19 +124,21 @@ def erase(b: Builder, sequence: Any, position: Value | None = None) -> TensorSeq
 
 @operator("SplitToSequence")
 def split_to_sequence(b: Builder, x: Value, split: Value | None = None, *, axis: int, keepdims: int) -> TensorSequence:
+    """The standard ignores `keepdims` beside a `split`. But PyTorch's `unbind` has a split of 1, and needs it."""
     axis = checked_axis(axis, x.type)
-    whole, lengths = x.type.shape[axis], split
+    whole, lengths, keeps_axis = x.type.shape[axis], split, True
     if lengths is None or lengths.type.rank == 0:
         part = _index(b, split or index(1))
+        keeps_axis = bool(keepdims) or (part.is_constant and part.type.content != (1,))
         if whole is None or not part.is_constant:
-            return _equal_parts(b, x, axis, part, bool(split or keepdims))
+            return _equal_parts(b, x, axis, part, keeps_axis)
         require((step := part.array.item()) >= 1, f"split must be at least 1, not {step}")
         OPERATOR_COUNT.check(whole // step, "its sequence expands to")
         lengths = index(min(step, whole - start) for start in range(0, whole, step))
     if (count := lengths.type.shape[0]) is None:
         return _parts_of_lengths(b, x, axis, cast(b, lengths, INT64))
     parts = b.node("Split", x, lengths, axis=axis, count=count).outputs if count else ()
-    return TensorSequence(tuple(y if split or keepdims else b.add("Squeeze", y, axes=(axis,)) for y in parts))
+    return TensorSequence(tuple(y if keeps_axis else b.add("Squeeze", y, axes=(axis,)) for y in parts))
 
 
 def _computed(b: Builder, count: Value, member: Any) -> TensorSequence:
@@ -147,7 +150,7 @@ def _equal_parts(b: Builder, x: Value, axis: int, part: Value, keeps_axis: bool)
         if part.type.content == (1,):
             return b.add("Gather", x, vector(b, position) if keeps_axis else position, axis=axis)
         start = b.add("Mul", position, part)
-        return cut(b, x, axis, start, b.add("Add", start, part))
+        return squeeze(b, cut(b, x, axis, start, b.add("Add", start, part)), [] if keeps_axis else [axis])
 
     step = b.add("Expect", part, b.add("Less", index(0), part), fact="split must be at least 1")
     return _computed(b, b.add("Div", b.add("Add", size(b, x, axis), b.add("Sub", step, index(1))), step), member)
@@ -180,7 +183,7 @@ def concat_from_sequence(b: Builder, sequence: Any, *, axis: int, new_axis: int)
 
 def _shared_sizes(b: Builder, whole: Packed, first: Value, rank: int, free_axis: int | None = None) -> list[Value]:
     """Those of the first member, which all must have."""
-    row, width = b.add("Gather", whole.table, first), max(whole.shapes)
+    row, width = b.add("Gather", whole.table, first), width_for(whole.shapes)
     is_free = b.constant([column - width + rank == free_axis for column in range(width)], bool)
     agree = b.add("Or", b.add("Equal", whole.table, row), b.add("And", is_free, b.add("Less", index(-1), whole.table)))
     row = b.add("Verify", row, agree, fact="the members of the sequence do not fit each other")
