@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..ops.adapters import NO_AXIS, Adapter
-from ..ops.ir.types import FLOAT32, INT64, STRING
+from ..ops.ir.types import FLOAT32, INT64, STRING, blank
 from ..ops.model import Declared, Interface
 from ..proto.base.errors import InputError
 from .arrays import as_tensor, converted, same_kind
 from .feeds import given_names, require_fed
 
-_FEW_ROWS = 8
 
 
 def plain_inputs(interface: Interface, given: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -56,7 +55,7 @@ def adapted_outputs(interface: Interface, tensors: list[np.ndarray]) -> list[Any
 def _to_tensors(name: str, adapter: Adapter, given: Any, declared: Sequence[Declared]) -> list[Any]:
     if adapter.is_optional:
         if given is None:
-            return [np.zeros([size or 0 for size in x.sizes or ()], x.dtype) for x in declared]
+            return [blank(x.sizes or (), x.dtype) for x in declared]
         return [*_to_tensors(name, Adapter(adapter.form), given, declared), np.array(True)]
     if adapter.form == "sequence":
         return _packed(name, given, declared[0].dtype)
@@ -105,12 +104,14 @@ def _from_tensors(adapter: Adapter, first: np.ndarray, *others: np.ndarray) -> A
 
 
 def _labelled(scores: np.ndarray, labels: Sequence[int | str]) -> list[dict[int | str, float]]:
-    if len(scores) <= _FEW_ROWS:
-        return [dict(zip(labels, row, strict=True)) for row in scores.tolist()]
-    # A column at a time is twice as fast, since no dict grows and no Python code runs for a row.
-    rows = list(map(dict.copy, repeat(dict.fromkeys(labels, 0.0), len(scores))))
-    for label, column in zip(labels, scores.T.tolist(), strict=True):
-        deque(map(setitem, rows, repeat(label), column), maxlen=0)
+    """The keys come sorted, as ONNX Runtime has them."""
+    rows = list(map(dict.copy, repeat(dict.fromkeys(sorted(labels), 0.0), len(scores))))
+    if len(rows) <= len(labels):
+        for row, numbers in zip(rows, scores.tolist(), strict=True):
+            row.update(zip(labels, numbers, strict=True))
+    else:  # twice as fast for many rows, since no Python code runs for any
+        for label, column in zip(labels, scores.T.tolist(), strict=True):
+            deque(map(setitem, rows, repeat(label), column), maxlen=0)
     return rows
 
 

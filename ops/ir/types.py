@@ -109,6 +109,11 @@ def _shown(sizes: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple([None if type(size) is Size else size for size in sizes])
 
 
+def blank(shape: Iterable[int | None], dtype: np.dtype | None) -> np.ndarray:
+    """Zeros or empty strings, in the place of a tensor that nothing reads. Open sizes become 0."""
+    return np.full([size or 0 for size in shape], b"" if dtype == STRING else 0, dtype)
+
+
 def quantization_of(array: np.ndarray) -> Quantization | None:
     """The scale and zero point that travel with a quantized blob."""
     scale = getattr(array, "scale", None)

@@ -128,7 +128,7 @@ def _by_entry(
         scope = {name: before_loop(builder, x) for name, x in scope.items()}
     subgraphs = {
         name: GraphAttribute(
-            functools.partial(_run, builder, body, scope, None), body.input_ranks, body.output_sizes, body.passed_on()
+            functools.partial(_run, builder, body, scope, None), body.input_ranks, body.output_sizes, body.output_dtypes, body.passed_on()
         )
         for name, body in call.bodies.items()
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 
 from ...proto.base.errors import ModelError
@@ -16,7 +17,7 @@ from ..ir.types import FLOAT32, INT64, STRING
 from ..process.weight_file import Keep, in_memory
 from .schemas import STANDARD_DOMAINS, as_standard, checked_attributes, find_schema, is_function, ml_schema
 from .table import OPERATORS, Operator
-from .tensors import decode
+from .tensors import decode, dtype_of
 
 _ANY_OPSET = 2**30
 _LISTS: dict[int, tuple[str, np.dtype]] = {
@@ -61,6 +62,8 @@ class ParsedGraph(NamedTuple):
     """As a subgraph declares them, with 0 where it does not."""
     output_sizes: tuple[tuple[int, ...], ...] = ()
     """As a subgraph declares them, with 0 for an open one."""
+    output_dtypes: tuple[np.dtype, ...] = ()
+    """As a subgraph declares them, with float32 where it does not."""
 
     @classmethod
     def of(
@@ -109,7 +112,8 @@ class GraphParser(NamedTuple):
         parsed = ParsedGraph.of(inputs, outputs, self.calls(graph, {*inputs, *constants}), constants).cut_to(outputs)
         ranks = tuple(len(x.type.tensor_type.shape.dim) for x in declared)
         sizes = tuple(tuple(max(d.dim_value, 0) for d in y.type.tensor_type.shape.dim) for y in graph.output)
-        return parsed._replace(input_ranks=ranks, output_sizes=sizes)
+        dtypes = tuple(dtype_of(y.type.tensor_type.elem_type or TensorProto.FLOAT) for y in graph.output)
+        return parsed._replace(input_ranks=ranks, output_sizes=sizes, output_dtypes=dtypes)
 
     def initializers(self, graph: GraphProto) -> dict[str, Constant]:
         tensors = saved_initializers(graph).items()

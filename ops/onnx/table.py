@@ -11,6 +11,8 @@ from typing import Any, Literal, TypeVar, Unpack, get_args, get_origin, get_type
 
 import numpy as np
 
+import numpy as np
+
 from ...proto.base.errors import ModelError
 from ..ir.graph import Value
 
@@ -32,6 +34,7 @@ class GraphAttribute:
     add_nodes: Callable[[Sequence[Any]], list[Any]]
     input_ranks: tuple[int, ...]
     output_sizes: tuple[tuple[int, ...], ...]
+    output_dtypes: tuple[np.dtype, ...]
     passed_on: Collection[tuple[int, int]]
     """Each input that is also an output, by the positions of both."""
 

@@ -27,6 +27,7 @@ def test_zip_map_gives_a_dict_for_each_row(noise, rows, labels):
     keys = [7, -1, 3] if labels else ["cat", "dog", "é"]
     expected = [dict(zip(keys, row, strict=True)) for row in scores.tolist()]
     assert predictor({"x": x})["y"] == predictor(x)[1] == predictor.start(x).result()[1] == expected
+    assert all(list(row) == sorted(keys) for row in predictor(x)[1])
     assert predictor.config.declared["y"].type_text == f"seq(map({labels.get('keys', 'string')},tensor(float)))"
     with pytest.raises(InputError, match="a score for each label"):
         predictor(noise(2, 4))

@@ -120,6 +120,14 @@ def test_one_graph_splits_every_size_and_reads_every_position(model, noise):
         predictor([noise(3, 2), np.array([1, 1]), np.array(0)])
 
 
+def test_a_loop_over_the_members_of_an_input_that_may_have_none(model, agrees, noise):
+    graph = """g (seq(float[?]) s) => (int64[N] sizes) {
+        n = SequenceLength(s)
+        sizes = Loop(n, yes) <body = b (int64 i, bool c) => (bool more, int64 size) {
+            more = Identity(c)  member = SequenceAt(s, i)  size = Size(member) }> }"""
+    agrees(model(graph, yes=True), {"s": []}, {"s": [noise(3), noise(0), noise(1)]})
+
+
 def test_a_branch_decides_whether_an_optional_is_empty(model):
     graph = """g (float[N] x, bool wanted, bool forced) => (optional(float[N]) maybe, float[N] y) {
         maybe = If(wanted) <then_branch = a () => (optional(float[N]) t) { minus = Neg(x)  t = Optional(minus) },

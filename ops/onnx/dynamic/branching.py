@@ -12,10 +12,7 @@ from ...ir.types import TensorType
 from ..operators.common import index, size, with_sizes
 from .forms import ByCase, Form, flattened, form_of
 from .values import checked
-from .varying import Varying, is_case
-
-MOST_COMPUTED_AXES = 8
-"""For a tensor whose shape is a vector of any length."""
+from .varying import RANK_SPREAD, Varying, is_case
 
 Build = Callable[[int], Sequence[Any]]
 """Adds the nodes of one case, and gives its results."""
@@ -115,9 +112,9 @@ def for_each_length(b: Builder, shape: Value, apply: Callable[[Value], Value]) -
         return apply(shape)
 
     def of_length(length: int) -> list[Value]:
-        require(length <= MOST_COMPUTED_AXES, f"a shape of computed length may have {MOST_COMPUTED_AXES} sizes at most")
+        require(length <= RANK_SPREAD, f"a shape of computed length may have {RANK_SPREAD} sizes at most")
         b.repeated.add(b.origin)
         return [apply(with_sizes(b, shape, (length,)))]
 
-    length = b.add("Min", size(b, shape, 0), index(MOST_COMPUTED_AXES + 1))
-    return Cases(b, length, reversed(range(MOST_COMPUTED_AXES + 2)), of_length).joined()[0]
+    length = b.add("Min", size(b, shape, 0), index(RANK_SPREAD + 1))
+    return Cases(b, length, reversed(range(RANK_SPREAD + 2)), of_length).joined()[0]

@@ -11,7 +11,7 @@ import numpy as np
 from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import require
-from ...ir.types import TensorType
+from ...ir.types import TensorType, blank
 from .packing import Packed, Piece, Run, dtype_in, no_members, pack, shapes_in
 from .values import Maybe, TensorSequence
 from .varying import Shapes, Tensor, Varying, by_rank, padded_to, rank_of
@@ -137,8 +137,7 @@ class _Optional(Form):
         if value is not None:
             return [b.constant(True), *self.contents.tensors(b, value)]
         types = [x.type for x in self.contents.tensors(b, self.example)]
-        blanks = [b.constant(np.zeros([size or 0 for size in type_.shape], type_.dtype)) for type_ in types]
-        return [b.constant(False), *blanks]
+        return [b.constant(False), *(b.constant(blank(type_.shape, type_.dtype)) for type_ in types)]
 
     def rebuilt(self, tensors: Iterator[Value]) -> Maybe:
         return Maybe(next(tensors), self.contents.rebuilt(tensors))

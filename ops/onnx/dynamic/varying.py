@@ -12,6 +12,9 @@ from ...ir.schema import require
 from ...ir.types import BOOL, TensorType
 from ..operators.common import index, scalar, squeeze, unsqueeze, with_sizes
 
+RANK_SPREAD = 8
+"""Keeps the cases few where a loop adds an axis in each round, or a shape may have any length."""
+
 Shape: TypeAlias = tuple[int | None, ...]
 Shapes: TypeAlias = Mapping[int, Shape]
 """What is known of a shape, for each rank that it may have."""
@@ -29,7 +32,8 @@ class Varying:
     def case(self, b: Builder, number: int) -> Value:
         """For nodes that run only in that case."""
         require(number in self.types, "no rank of its input fits")
-        type_ = self.types[number]
+        type_, lowest = self.types[number], min(each.rank for each in self.types.values())
+        require(type_.rank <= lowest + RANK_SPREAD, f"a rank may vary by {RANK_SPREAD} at most")
         if type_.content is not None and None not in type_.content:
             return b.constant(np.array(type_.content, type_.dtype).reshape(type_.sizes))
         return with_sizes(b, padded_to(b, self, type_.rank), type_.shape)

@@ -6,10 +6,10 @@ from typing import Any
 
 from ...ir.builder import Builder
 from ...ir.fragments import END
-from ...ir.graph import Value
+from ...ir.graph import NodeError, Value
 from ...ir.schema import require, require_dtype
 from ...ir.sizes import Dim, Size, stretching
-from ...ir.types import BOOL
+from ...ir.types import BOOL, blank
 from ..dynamic.branching import Cases, for_each_case
 from ..dynamic.looping import repeated
 from ..table import GraphAttribute, operator
@@ -39,7 +39,14 @@ def loop(b: Builder, *inputs: Any, body: GraphAttribute) -> tuple[Any, ...]:
         return body([*(unsqueeze(b, x, range(min(rank, 1))) for x, rank in counters), *carried])
 
     unchanged = [at for at in range(count) if (2 + at, 1 + at) in body.passed_on]
-    results = repeated(b, limit or index(END), start, initial, step, unchanged)
+    limit = limit or index(END)
+    try:
+        results = repeated(b, limit, start, initial, step, unchanged)
+    except NodeError:  # as when it reads the members of an empty sequence
+        if not any((known := known_if_possible(b, x)) is not None and (known <= 0).all() for x in (limit, start)):
+            raise
+        rows = [*zip(body.output_sizes, body.output_dtypes, strict=True)][1 + count :]
+        return *initial, *(b.constant(blank((0, *sizes), dtype)) for sizes, dtype in rows)
     stacks = zip(results[count:], body.output_sizes[1 + count :], strict=True)
     return *results[:count], *(_even_if_empty(b, y, declared) if isinstance(y, Value) else y for y, declared in stacks)
 
