@@ -17,7 +17,6 @@ from .arrays import as_tensor, converted, same_kind
 from .feeds import given_names, require_fed
 
 
-
 def plain_inputs(interface: Interface, given: Mapping[str, Any]) -> Mapping[str, Any]:
     """The call with tensors in place of its containers. A call that has those tensors already stays as it is."""
     if not interface.input_adapters:

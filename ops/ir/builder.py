@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ...proto.base.limits import OPERATOR_COUNT
 from .. import defs  # noqa: F401  (registers the ops)
 from ..constants import ConstantCache
-from .graph import Graph, Node, NodeError, Origin, Value, ancestry, constant
+from .graph import Graph, Node, NodeError, Origin, Value, constant
 from .schema import OpError, UndeterminedError
 from .types import FLOAT32, INT64
 
@@ -75,26 +75,28 @@ class Builder:
 
     def known(self, value: Value) -> np.ndarray:
         """Elements that lowering cannot do without. If they are unknown, it starts again with short inputs fixed."""
+        needed, nodes = {value} if not value.is_known else set(), []
+        for node in reversed(self.nodes):  # nothing is computed unless all of it can be
+            if not needed:
+                break
+            if not needed.isdisjoint(node.outputs) and node.definition.is_deterministic and not node.subgraphs:
+                needed.difference_update(node.outputs)
+                needed.update(x for x in node.operands if not x.is_known)
+                nodes.append(node)
+        if needed:
+            raise self._undetermined("the elements of {0} must be known before the model runs", value)
         arrays: dict[Value, np.ndarray] = {}
 
-        def lookup(x: Value) -> np.ndarray | None:
-            if not x.is_constant and x.type.content is not None and None not in x.type.content:
-                return np.array(x.type.content, x.type.dtype).reshape(x.type.sizes)
-            return arrays.get(x, x.data)
+        def lookup(x: Value) -> np.ndarray:
+            if x.is_constant or x in arrays:
+                return x.array if x.is_constant else arrays[x]
+            return np.array(x.type.content, x.type.dtype).reshape(x.type.sizes)
 
-        if lookup(value) is None:
-            for node in ancestry(self.nodes, [value])[0]:
-                if node.definition.is_deterministic and not node.subgraphs:
-                    inputs = [x and lookup(x) for x in node.inputs]
-                    if sum(array is not None for array in inputs) == len(node.operands):
-                        # Made again, because the shape rule has not seen these sizes and elements.
-                        fixed = [None if x is None else constant(x) for x in inputs]
-                        results = Node.create(node.op, fixed, node.attrs, node.origin).evaluate()
-                        arrays.update(zip(node.outputs, results, strict=True))
-        array = lookup(value)
-        if array is None:
-            raise self._undetermined("the elements of {0} must be known before the model runs", value)
-        return array
+        for node in reversed(nodes):
+            # Made again, because the shape rule has not seen these sizes and elements.
+            twin = Node.create(node.op, [x and constant(lookup(x)) for x in node.inputs], node.attrs, node.origin)
+            arrays.update(zip(node.outputs, twin.evaluate(), strict=True))
+        return lookup(value)
 
     def graph(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Graph:
         return Graph(tuple(inputs), tuple(outputs), tuple(self.nodes)).pruned()

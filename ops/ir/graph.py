@@ -34,6 +34,11 @@ class Value:
         return self.constant is not None
 
     @property
+    def is_known(self) -> bool:
+        """Whether it is a constant, or its type tells all its elements."""
+        return self.is_constant or (self.type.content is not None and None not in self.type.content)
+
+    @property
     def has_traced_elements(self) -> bool:
         """Such a constant is one only within a call. To read its `array` pins them, so read `type.elements`."""
         return any(map(is_traced, self.type.elements or ()))

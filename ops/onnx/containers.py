@@ -1,5 +1,6 @@
 """From the tensors at a model's edge to the values that they stand for, and back."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...proto.base.errors import UnsupportedError
-from ..adapters import Adapter
+from ..adapters import NO_AXIS, Adapter
 from ..ir.builder import Builder
 from ..ir.graph import Value
 from ..ir.types import FLOAT32
@@ -16,7 +17,7 @@ from .dynamic.branching import for_each_case
 from .dynamic.packing import from_table, no_members
 from .dynamic.values import Maybe, TensorSequence, contents
 from .dynamic.varying import Tensor, padded_of, shapes_of
-from .operators.common import index, known_integers
+from .operators.common import cut, index, known_integers, reshape
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,20 @@ def from_tensors(b: Builder, adapter: Adapter, tensors: Sequence[Value]) -> Any:
     if adapter.is_optional and not b.known(tensors[-1]):
         return None
     if adapter.form == "sequence":
-        ranks = known_integers(b, tensors[2])
-        return TensorSequence((from_table(b, tensors[0], tensors[1], ranks),) if ranks else ())
+        return _sequence(b, *tensors[:3])
     return Map(*tensors[:2]) if adapter.form == "map" else tensors[0]
+
+
+def _sequence(b: Builder, elements: Value, table: Value, ranks: Value) -> TensorSequence:
+    """The table is a constant only if an operator cannot do without the sizes of a member."""
+    if known_integers(b, ranks) and not table.is_constant:
+        return TensorSequence((from_table(b, elements, table, known_integers(b, ranks)),))
+    members, end = [], 0
+    for row in table.array.tolist() if table.is_constant else ():
+        shape = [size for size in row if size != NO_AXIS]
+        start, end = end, end + math.prod(shape)
+        members.append(reshape(b, cut(b, elements, 0, start, end), *shape))
+    return TensorSequence(tuple(members))
 
 
 def to_tensors(b: Builder, name: str, adapter: Adapter, value: Any, declared: Declared) -> list[Value]:

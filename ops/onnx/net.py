@@ -73,34 +73,34 @@ def _in_each_case(builder: Builder, call: Call, scope: NamedValues) -> dict[str,
     try:
         if not ((entry := OPERATORS.get(call.operator)) and entry.takes_containers):
             operands = [contents(builder, x) for x in operands]
-            scope = {**scope, **dict(zip(call.inputs, operands, strict=True))}
+            scope = {**scope, **{name: x for name, x in zip(call.inputs, operands, strict=True) if name}}
         if varying := next((x for x in operands if isinstance(x, Varying)), None):
             related = {name: x for name, x in scope.items() if isinstance(x, Varying) and x.key is varying.key}
             names = list(filter(None, call.outputs))
 
             def case(number: int) -> list[Any]:
                 plain = {name: x.case(builder, number) for name, x in related.items()}
-                return list(map(_in_each_case(builder, call, {**scope, **plain}).__getitem__, names))
+                try:
+                    results = _in_each_case(builder, call, {**scope, **plain})
+                except ModelError as error:  # the standard's own checks, of a rank that no run may give
+                    raise OpError(error.fact) from None
+                return [results[name] for name in names]
 
             builder.repeated.add(origin)
             cases = Cases(builder, varying.key, varying.types, case)
             return dict(zip(names, cases.joined(keeps_numbers_apart=True), strict=True))
         results = _results(builder, call, operands, scope)
-        if all(map(_is_known, scope.values())):
+        if all(isinstance(x, Value) and x.is_known for x in scope.values()):
             return {name: _computed_now(builder, y) for name, y in results.items()}
         return results
     except OpError as error:
         raise NodeError(error, origin, [x for x in operands if isinstance(x, Value)]) from None
 
 
-def _is_known(x: Any) -> bool:
-    return x is None or (isinstance(x, Value) and (x.is_constant or None not in (x.type.content or [None])))
-
-
 def _computed_now(builder: Builder, y: Any) -> Any:
     """Types follow the elements of vectors, but exporters also pass pads and shapes through small matrices."""
     is_small = isinstance(y, Value) and y.type.is_sized and y.type.size <= MAX_CONTENT and y.type.dtype in INDICES
-    array = known_if_possible(builder, y) if is_small and not _is_known(y) else None
+    array = known_if_possible(builder, y) if is_small and not y.is_known else None
     return y if array is None else constant(array)
 
 
@@ -128,7 +128,11 @@ def _by_entry(
         scope = {name: before_loop(builder, x) for name, x in scope.items()}
     subgraphs = {
         name: GraphAttribute(
-            functools.partial(_run, builder, body, scope, None), body.input_ranks, body.output_sizes, body.output_dtypes, body.passed_on()
+            functools.partial(_run, builder, body, scope, None),
+            body.input_ranks,
+            body.output_sizes,
+            body.output_dtypes,
+            body.passed_on(),
         )
         for name, body in call.bodies.items()
     }

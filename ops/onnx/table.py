@@ -11,8 +11,6 @@ from typing import Any, Literal, TypeVar, Unpack, get_args, get_origin, get_type
 
 import numpy as np
 
-import numpy as np
-
 from ...proto.base.errors import ModelError
 from ..ir.graph import Value
 

@@ -85,14 +85,14 @@ def specialize(
 def _with_ranks_settled(
     best: Lowered, lowered: Callable[[Assumptions], Lowered], feeds: Feeds, may_repeat: int
 ) -> Lowered:
-    """Assume the feeds' sizes, and then the value of each switch, where that leaves fewer operators repeated."""
+    """Assume the feeds' sizes, and then the value of each switch, where that spares most of the repeats."""
     switches = [name for name, x in feeds.items() if x.size == 1 and x.dtype.kind in "biu" and name != CALL_COUNT]
     for name in None, *switches:
         if best.repeated <= may_repeat:
             break
         old = best.assumed
         more = old._replace(elements=old.elements | {name}) if name else old._replace(sizes=frozenset(feeds))
-        if more != old and (other := lowered(more)).repeated < best.repeated:
+        if more != old and 2 * (other := lowered(more)).repeated <= best.repeated:
             best = other
     return best
 

@@ -128,6 +128,15 @@ def test_a_loop_over_the_members_of_an_input_that_may_have_none(model, agrees, n
     agrees(model(graph, yes=True), {"s": []}, {"s": [noise(3), noise(0), noise(1)]})
 
 
+def test_the_sizes_of_members_are_assumed_where_an_operator_needs_them(model, agrees, noise):
+    graph = """g (seq(float[?,?,?,?]) s) => (float[?,?,?,?] y) { q = SequenceAt(s, last)  y = Attention(q, q, q) }"""
+    agrees(
+        model(graph, opset=23, last=np.int64(-1)),
+        {"s": [noise(1, 2, 3, 4)]},
+        {"s": [noise(1, 1, 1, 1), noise(2, 3, 5, 2)]},
+    )
+
+
 def test_a_branch_decides_whether_an_optional_is_empty(model):
     graph = """g (float[N] x, bool wanted, bool forced) => (optional(float[N]) maybe, float[N] y) {
         maybe = If(wanted) <then_branch = a () => (optional(float[N]) t) { minus = Neg(x)  t = Optional(minus) },

@@ -15,7 +15,7 @@ def reduce(
     b: Builder, x: Value, axes: Value | None = None, *, operator: str, keepdims: int, noop_with_empty_axes: int = 0
 ) -> Value:
     chosen = (known_integers(b, axes) if axes else ()) or (() if noop_with_empty_axes else tuple(range(x.type.rank)))
-    chosen = tuple(dict.fromkeys(checked_axis(axis, x.type) for axis in chosen))
+    chosen = tuple(dict.fromkeys(checked_axis(axis, x.type) for axis in chosen if x.type.rank))
 
     def total(terms: Value, op: str = "ReduceSum") -> Value:
         return b.add(op, terms, axes=chosen, keepdims=bool(keepdims)) if chosen else terms
