@@ -23,7 +23,7 @@ class _FormsChangedError(Exception):
     """A round gives a value that its form cannot hold, so the loop is lowered again."""
 
 
-def repeated(
+def looped(
     b: Builder, limit: Value, condition: Value, initial: Sequence[Any], body: Body, unchanged: Collection[int] = ()
 ) -> list[Any]:
     """The last carried values, then the stacked rows. `unchanged` are the positions of those sure to stay the same."""

@@ -11,7 +11,7 @@ from ...ir.schema import require, require_dtype
 from ...ir.sizes import Dim, Size, stretching
 from ...ir.types import BOOL, blank
 from ..dynamic.branching import Cases, for_each_case
-from ..dynamic.looping import repeated
+from ..dynamic.looping import looped
 from ..table import GraphAttribute, operator
 from .common import cut, flip, index, known_if_possible, move_axis, scalar, size, unsqueeze, vector
 
@@ -41,7 +41,7 @@ def loop(b: Builder, *inputs: Any, body: GraphAttribute) -> tuple[Any, ...]:
     unchanged = [at for at in range(count) if (2 + at, 1 + at) in body.passed_on]
     limit = limit or index(END)
     try:
-        results = repeated(b, limit, start, initial, step, unchanged)
+        results = looped(b, limit, start, initial, step, unchanged)
     except NodeError:  # as when it reads the members of an empty sequence
         if not any((known := known_if_possible(b, x)) is not None and (known <= 0).all() for x in (limit, start)):
             raise
@@ -76,7 +76,7 @@ def scanned(
     def step(iteration: Value, states: Sequence[Value]) -> Sequence[Value]:
         return [b.constant(True), *body([*states, *(b.add("Gather", x, iteration) for x in sequences)])]
 
-    return repeated(b, steps, b.constant(True), initial, step)
+    return looped(b, steps, b.constant(True), initial, step)
 
 
 @operator("Scan")

@@ -12,7 +12,7 @@ from ...ir.graph import Value
 from ...ir.schema import checked_axis, require, require_dtype
 from ...ir.types import INDICES, INT64
 from ..dynamic.branching import either, for_each_case
-from ..dynamic.looping import repeated
+from ..dynamic.looping import looped
 from ..dynamic.packing import Computed, Packed, Piece, Run, pack, width_for
 from ..dynamic.values import Maybe, TensorSequence, before_loop, contents
 from ..dynamic.varying import Tensor
@@ -245,7 +245,7 @@ def sequence_map(b: Builder, *inputs: Any, body: GraphAttribute, output_count: i
             results = appended(index(position), results)
         return tuple(results)
     yes = b.constant(True)
-    return tuple(repeated(b, count, yes, results, lambda position, so_far: [yes, *appended(position, so_far)]))
+    return tuple(looped(b, count, yes, results, lambda position, so_far: [yes, *appended(position, so_far)]))
 
 
 @operator("Optional", takes_containers=True)
