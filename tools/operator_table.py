@@ -34,7 +34,7 @@ Every op runs on `"cpu"`: in a compiled kernel where the table says so and the d
 
 
 def takes_no_step(op: str) -> bool:
-    return OPS[op].kind == "view" or op == "Shape"
+    return OPS[op].kind == "view" or op in ("Shape", "AnyRank")
 
 
 def cpu_cell(op: str) -> str:
