@@ -6,9 +6,9 @@ has been derived from it. So a chain such as widen, scale and pack runs a weight
 """
 
 import hashlib
-import secrets
+import os
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,7 +37,7 @@ class Constant:
     @classmethod
     def named(cls, name: str, array: np.ndarray) -> "Constant":
         """A new version of a weight, which need not be read to be known."""
-        return cls(array, _digest(name, secrets.token_bytes(16)) if array.nbytes > SMALL_BYTES else None)
+        return cls(array, _digest(name, os.urandom(16)) if array.nbytes > SMALL_BYTES else None)
 
     @classmethod
     def deferred(cls, make: Callable[[], np.ndarray]) -> "Constant":
@@ -113,6 +113,15 @@ class ConstantCache:
             for source in sources:
                 source.release()
         return result
+
+    def arrays(self) -> dict[Hashable, np.ndarray]:
+        """Those that are in use, for `adopt` in another process."""
+        living = [(reference.key, reference()) for reference in self._derived.valuerefs()]
+        return {key: derived for key, derived in living if type(derived) is np.ndarray}
+
+    def adopt(self, arrays: Mapping[Hashable, np.ndarray]) -> None:
+        for key, array in arrays.items():
+            self._derived.setdefault(key, array)
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A copy starts empty, since nothing in it would be in use."""

@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from .adapters import Adapter
-from .ir.builder import Builder
 from .ir.graph import Origin, Value
 from .ir.types import INT64
+
+if TYPE_CHECKING:
+    from .ir.builder import Builder
 
 CALL_COUNT = "number of calls (private)"
 """The state of a net with seeded operators: an int64 scalar from 0 on, which says where in their sequences they are."""
@@ -146,7 +148,7 @@ def with_examples(interface: Interface, shapes: Mapping[str, tuple[int | None, .
     return replace(interface, examples={**telling, **interface.examples})
 
 
-def count_call(builder: Builder, blobs: Mapping[str, Value]) -> dict[str, Value]:
+def count_call(builder: "Builder", blobs: Mapping[str, Value]) -> dict[str, Value]:
     """If CALL_COUNT is among the blobs, make the builder's draws follow it, and give its next value."""
     if CALL_COUNT not in blobs:
         return {}
@@ -160,9 +162,11 @@ class Net(ABC):
     interface: Interface
     may_optimize: bool = True
     metadata: Mapping[str, str] = {}
+    identity: tuple[object, ...] | None = None
+    """Nets with the same one and the same interface lower alike, in any process. Only their plans are kept."""
 
     @abstractmethod
-    def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
+    def lower(self, builder: "Builder", blobs: Mapping[str, Value]) -> Mapping[str, Value]:
         """Add the net's nodes, given a value for each input and default, and return each output and state blob.
 
         Inconsistent types raise NodeError.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import defs  # noqa: F401  (registers the ops)
 from .backend import Backend, FaultyDataError, Kernel, Run, Segment, Step
 from .ir.graph import Node
 from .ir.schema import OPS, OpError

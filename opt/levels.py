@@ -1,7 +1,7 @@
 """Which passes run at each level, in which order, and what happens when one fails."""
 
 import importlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -97,12 +97,14 @@ def optimize(
     disabled: Collection[str] = (),
     constants: ConstantCache | None = None,
     observer: Observer | None = None,
+    on_failure: Callable[[], object] = lambda: None,
 ) -> Graph:
     """A graph with the same inputs as `graph`, and outputs that are equal position by position.
 
     disabled: names out of `PASS_NAMES` to leave out.
     constants: graphs that are optimized with the same cache share their folded weights.
     observer: is told of each rewrite, and of each one that was declined.
+    on_failure: is called when a pass is skipped.
     """
     if unknown := sorted(set(disabled) - set(PASS_NAMES)):
         raise InputError(f"there is no pass named '{unknown[0]}'; the passes are {', '.join(PASS_NAMES)}")
@@ -112,6 +114,7 @@ def optimize(
             passes = {stage.name: stage.load() for stage in stages}
         except Exception as error:  # a damaged installation raises more than ImportError
             warn_once("optimizer", f"the optimizer cannot be imported ({error}), so models run at level 0")
+            on_failure()
             return graph
     shared = Context("", constants or ConstantCache())
     for name, run in passes.items():
@@ -120,6 +123,7 @@ def optimize(
             graph = _run_at_every_depth(run, graph, context)
         except Exception as error:
             warn_once(f"pass {name}", f"optimizer pass '{name}' failed and was skipped: {error!r}")
+            on_failure()
             continue
         if observer is not None:
             for event in context.events or ():

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..ops.ir.types import STRING
 from ..proto.base.errors import InputError
+from ..proto.base.quantized_array import QuantizedArray
 from ..proto.base.remedies import PythonAdvice
-from ..proto.tensors import QuantizedArray
 
 
 def as_tensor(name: str, given: Any) -> np.ndarray:

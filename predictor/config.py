@@ -1,20 +1,19 @@
 """Read a model, run its init nets, and check its predict net and the options."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..ops.cpu import FUSIONS
 from ..ops.model import Declared, Net
-from ..opt import PASS_NAMES
+from ..ops.process.interrupts import importing
 from ..proto.base.errors import InputError, ModelError, within_memory
 from ..proto.base.remedies import PythonAdvice
 from ..proto.base.wording import listing
+from .caching.models import kept_or_read
 from .cores import usable_cores
-from .devices import DeviceChoice, checked_device
-from .loading import read_weights
+from .device_choice import DeviceChoice, checked_device
 from .memories import Remembering, checked_pairs
 from .specializing import Variants
 from .specializing.declarations import declare_shapes
@@ -60,7 +59,7 @@ class PredictorConfig:
     @property
     def fusions(self) -> list[str]:
         """The passes that the CPU back end runs while planning."""
-        return [name for name in FUSIONS if self.level == 2 and name not in self.disabled_passes]
+        return [name for name in _fusions() if self.level == 2 and name not in self.disabled_passes]
 
     @property
     def thread_count(self) -> int:
@@ -73,7 +72,7 @@ class PredictorConfig:
             raise ModelError(f"the workspace no longer holds {listing(missing)}, which the model reads.")
         weights = {name: blobs[name] for name in (*interface.defaults, *interface.memories) if name in blobs}
         if variants is None or variants.weights != weights:
-            passes = [name for name in self.disabled_passes if name not in FUSIONS]
+            passes = [name for name in self.disabled_passes if name not in _fusions()]
             variants = Variants(self.net, weights, self.level, passes, self.workspace.derived)
             object.__setattr__(self, "_variants", variants)
         return variants
@@ -126,10 +125,19 @@ def make_predictor_config(
         raise InputError("is empty", "Name at least one blob.", advice, option="outputs")
 
     pairs = checked_pairs(memories)
+    also = (*extra, *pairs.values())
 
-    workspace = Workspace(parent)
-    front_end, initialized = read_weights(model, predict_net, workspace, run_init, release_weights)
-    net = front_end.predict_net(workspace, initialized, chosen, (*extra, *pairs.values()))
+    def read() -> tuple[Net, Workspace]:
+        with importing():
+            from .loading import read_weights
+
+        workspace = Workspace(parent)
+        front_end, initialized = read_weights(model, predict_net, workspace, run_init, release_weights)
+        return front_end.predict_net(workspace, initialized, chosen, also), workspace
+
+    arguments = [model] if predict_net is None else [model, predict_net]
+    may_keep = parent is None and run_init and (release_weights is None or release_weights)
+    net, workspace = kept_or_read(arguments, (chosen, also), read) if may_keep else read()
     if input_shapes is not None:
         declare_shapes(net, input_shapes)
     if pairs:
@@ -155,6 +163,17 @@ def _check_options(
         raise InputError(f"must be a whole number from 1 to 1024, not {threads!r}", advice, option="threads")
     if precision not in PRECISIONS:
         raise InputError(f"must be one of {list(PRECISIONS)}, not {precision!r}.", option="precision")
-    passes = (*PASS_NAMES, *FUSIONS)
-    if unknown := [name for name in disabled if name not in passes]:
-        raise InputError(f"there is no pass named {unknown[0]!r}. The passes are: {', '.join(passes)}.")
+    if disabled:
+        with importing():
+            from ..opt import PASS_NAMES
+
+        passes = (*PASS_NAMES, *_fusions())
+        if unknown := [name for name in disabled if name not in passes]:
+            raise InputError(f"there is no pass named {unknown[0]!r}. The passes are: {', '.join(passes)}.")
+
+
+def _fusions() -> Collection[str]:
+    with importing():
+        from ..ops.cpu.nodes.fusion import FUSIONS
+
+    return FUSIONS

@@ -2,47 +2,22 @@
 
 import copy
 import functools
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from ..ops.backend import Backend, UnavailableError
 from ..ops.buffers import HOST
 from ..ops.constants import ConstantCache
-from ..ops.cpu import CpuBackend, cache_folder
+from ..ops.cpu.backend import CpuBackend
+from ..ops.cpu.jit.library import TARGET
 from ..ops.custom import KERNELS, CustomBackend
 from ..ops.reference import ReferenceBackend
 from ..ops.vulkan import OptionalVulkan, Speed, open_vulkan
-from ..proto.base.errors import DeviceError, InputError, warn_once
+from ..proto.base.errors import DeviceError, warn_once
 from ..proto.base.remedies import AddCpu
+from .caching.keys import key_of
 from .cores import usable_cores
+from .device_choice import ADDED_BACKENDS, DeviceChoice
 from .speeds import measure_speed
-
-DeviceChoice = str | Sequence[str]
-DEVICE_NAMES = ("cpu", "vulkan", "reference")
-_NAME = re.compile(r"cpu|reference|vulkan(:[0-9]{1,4})?")
-ADDED_BACKENDS: dict[str, Callable[[int, str], Backend]] = {}
-"""By device name, what makes a user's back end from the thread count and the precision."""
-
-
-def _is_name(name: object) -> bool:
-    return isinstance(name, str) and bool(name in ADDED_BACKENDS or _NAME.fullmatch(name))
-
-
-def is_added(device: DeviceChoice) -> bool:
-    """Whether it names a user's back end."""
-    return not ADDED_BACKENDS.keys().isdisjoint([device] if isinstance(device, str) else device)
-
-
-def checked_device(device: DeviceChoice) -> str | tuple[str, ...]:
-    if isinstance(device, str) and (device == "auto" or _is_name(device)):
-        return device
-    if isinstance(device, list | tuple) and device and all(map(_is_name, device)):
-        return tuple(device)
-    raise InputError(
-        f'must be "auto", one of {[*DEVICE_NAMES, *ADDED_BACKENDS]} or a list of those, not {device!r}',
-        '"vulkan:1" chooses a device by its number.',
-        option="device",
-    )
 
 
 class ThisCpu:
@@ -54,8 +29,7 @@ class ThisCpu:
 
     @property
     def name(self) -> str:
-        folder = cache_folder()  # named for the kind of CPU and the kernels
-        return f"{folder.name if folder else 'cpu'}-{self.cores}"
+        return key_of(TARGET, self.cores)
 
     def measure(self, gpu: Backend | None) -> Speed:
         return measure_speed(gpu or CpuBackend(self.cores))

@@ -1,5 +1,6 @@
 """Run one graph for inputs of any size: plan each stage when it is first reached, and again where its guards fail."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -9,15 +10,14 @@ import numpy as np
 from ..ops.backend import SPENT, Step, UnavailableError
 from ..ops.buffers import HOST
 from ..ops.ir.graph import Graph, Node, NodeError, Value
-from ..ops.ir.schema import OpError, require, require_room
+from ..ops.ir.schema import OpError
 from ..ops.ir.types import TensorType
-from ..ops.process.cancelling import end_if_cancelled
-from ..ops.process.postponing import PostponedError, postpone_if_hurried
+from ..ops.process.postponing import postpone_if_hurried
 from .observing import Observed, StepObserver, observe_unsized
 from .planning import Course, Plan, trace_stage
 from .planning.placement import first_to_accept
 from .runner import Runner
-from .runtime import APPENDS, Executable, Frame, Machine
+from .runtime import Executable, Frame, Machine, Player, Program, UnplannedError
 
 PLANS_KEPT = 64
 """For each stage. Only a back end that needs fixed sizes comes near that."""
@@ -30,35 +30,25 @@ class _Unsized(NamedTuple):
     compute: Callable[[Sequence[np.ndarray | None]], list[np.ndarray]]
 
 
-class Executor:
-    def __init__(self, graph: Graph, runner: Runner) -> None:
-        self.graph, self.runner = graph, runner
+class Executor(Player):
+    def __init__(
+        self, graph: Graph, runner: Runner, kept: Program | None = None, keep: Callable[[Program], None] | None = None
+    ) -> None:
+        """kept: what another process has planned for this graph. keep: is called after a call that has planned."""
+        self.graph, self.runner, self._keep = graph, runner, keep
         self._course = Course(graph)
-        self._register_map, self._engine = self._course.register_map, runner.engine
-        self._plans: dict[int, dict[Executable, Plan]] = {}
+        super().__init__(self._course.register_map, runner.engine, {})
+        self._digest = self._course.digest() if keep else ""
+        inherited = kept.stages if kept and kept.digest == self._digest else {}
+        self._plans: dict[int, dict[Executable, Plan | None]] = {at: dict.fromkeys(x) for at, x in inherited.items()}
         """By position, the newest first. Each of these dicts is replaced and never changed."""
         self._unsized: dict[int, _Unsized] = {}
+        self._has_news = False
 
     @property
     def plans_made(self) -> int:
         """For all graphs that share its runner."""
         return self.runner.plans_made
-
-    def __call__(self, arrays: Sequence[np.ndarray], observer: StepObserver | None = None) -> list[np.ndarray]:
-        """The graph's outputs, as arrays that nothing else refers to. Any number of threads may call this at once."""
-        seat, machine = self._engine.lend(self._register_map)
-        try:
-            machine.feed(arrays)
-            position = 0 if observer else machine.hurry(0)
-            while position != machine.end:
-                position = self._advance(machine, position, observer)
-                position = position if observer else machine.hurry(position)
-            results = machine.results()
-        except (NodeError, PostponedError):  # after anything else, such as Ctrl-C, the machine may be half changed
-            self._engine.take_back(seat, machine)
-            raise
-        self._engine.take_back(seat, machine)
-        return results
 
     def plan(self, arrays: Sequence[np.ndarray]) -> Plan:
         """All steps for these inputs, each once. Where sizes or branches depend on data, the steps before are run."""
@@ -67,8 +57,9 @@ class Executor:
         machine.feed(arrays)
         position = 0
         while position != machine.end:
-            if found := self._serving(machine, position):
+            if found := self._serving(machine, position, needs_plan=True):
                 plan, frame = found
+                assert plan is not None
                 met[plan] = met.get(plan) or plan.at(frame.symbols)
                 if frame.executable.wiring.following == machine.end:
                     break
@@ -77,21 +68,38 @@ class Executor:
                 met[position] = Plan([step], {}, nodes=[step.node])
             position = self._advance(machine, position, None)
         self._engine.take_back(seat, machine)
+        self._report_news()
         plans = list(met.values())
         if len(plans) == 1:
             return plans[0]
         sizes = {memory: max(p.arena_sizes.get(memory, 0) for p in plans) for q in plans for memory in q.arena_sizes}
         return Plan([step for plan in plans for step in plan.steps], sizes, stages=plans)
 
+    def _finish(self, machine: Machine, position: int, observer: StepObserver | None) -> None:
+        super()._finish(machine, position, observer)
+        self._report_news()
+
+    def _report_news(self) -> None:
+        if self._has_news and self._keep and not self.runner.has_fallen_back:
+            self._has_news = False
+            stages = {at: [x for x in plans if x.is_portable] for at, plans in self._plans.copy().items()}
+            self._keep(Program(self._register_map, stages, self._digest))
+
     def _advance(self, machine: Machine, position: int, observer: StepObserver | None) -> int:
-        """Run the stage at a position, and return that of the next."""
-        end_if_cancelled()
-        found = self._serving(machine, position)
+        found = self._serving(machine, position, needs_plan=observer is not None)
+        if found and found[0] is None:
+            with contextlib.suppress(UnplannedError):
+                return self._run_unexplained(machine, position, found[1])
+            found = self._serving(machine, position, needs_plan=True)
         if found is None:
             self._run_unsized(machine, position, observer)
             return position + 1
         plan, frame = found
-        _check_stacks(plan, frame)
+        assert plan is not None
+        try:
+            frame.check_stacks()
+        except OpError as error:
+            raise NodeError(error, plan.loop, ()) from None
         try:
             return machine.run(position, frame, observer and Observed(plan.at(frame.symbols), observer), plan.explained)
         except UnavailableError as error:
@@ -102,16 +110,17 @@ class Executor:
             self._plan(machine, position, replaced=frame.executable, reason=reason)
         return position
 
-    def _serving(self, machine: Machine, position: int) -> tuple[Plan, Frame] | None:
-        """Threads that find their plan do not wait for one that is making another."""
+    def _serving(self, machine: Machine, position: int, needs_plan: bool) -> tuple[Plan | None, Frame] | None:
+        """A kept executable has no plan. Threads that find theirs do not wait for one that is making another."""
         while position not in self._unsized:
             plans = self._plans.get(position)
-            if plans and (frame := machine.serving(position, list(plans))):
+            frame = machine.serving(position, list(plans)) if plans else None
+            if plans and frame and (plans[frame.executable] or not needs_plan):
                 return plans[frame.executable], frame
             postpone_if_hurried()
             with self._engine.preparing:
                 if self._plans.get(position) is plans and position not in self._unsized:
-                    self._plan(machine, position)
+                    self._plan(machine, position, replaced=frame.executable if frame else None)
         return None
 
     def _plan(
@@ -134,6 +143,7 @@ class Executor:
         others = [each for each in self._plans.get(position, {}).items() if each[0] is not replaced]
         self._plans[position] = dict([(plan.executable, plan), *others[: PLANS_KEPT - 1]])
         self.runner.plans_made += 1
+        self._has_news |= replaced is None and plan.executable.is_portable
 
     def _sized_step(self, machine: Machine, position: int) -> tuple[Step, list[np.ndarray | None]]:
         """An unsized node's step with the types of its present inputs, and those inputs."""
@@ -162,17 +172,3 @@ class Executor:
             raise NodeError(error.cause, step.node.origin, step.node.inputs) from None
         for y, result in zip(step.node.outputs, results, strict=True):
             machine.keep(self._course.registers[y], result)
-
-
-def _check_stacks(plan: Plan, frame: Frame) -> None:
-    """Native code leaves it to Python to make a stack larger, so an endless loop ends here before memory does."""
-    for register, writing, (port, _) in zip(
-        frame.results, frame.executable.wiring.writings, frame.executable.results, strict=True
-    ):
-        if writing.mode == APPENDS:
-            (count, *before), (added, *row) = register.array().shape, frame.memory.shape(port)
-            try:
-                require(count == 0 or before == row, "a stacked output changes its shape between iterations")
-                require_room(TensorType(port.dtype, (count + added, *row)), "a stacked output")
-            except OpError as error:
-                raise NodeError(error, plan.loop, ()) from None

@@ -17,8 +17,9 @@ from ..proto.base.wording import listing
 from ..proto.wire import PARSE_ERRORS
 from .config import PredictorConfig
 from .planning.shapes import with_sizes
-from .specializing import Axis, Feeds, Weights, explained, open_axes, specialize
+from .specializing import Axis, Feeds, Weights, open_axes, specialize
 from .specializing.declarations import check_declared_shapes
+from .specializing.diagnosis import explained
 from .specializing.scrambling import check_not_scrambled, scrambling_symbols
 
 try:

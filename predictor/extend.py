@@ -25,7 +25,8 @@ from ..opt.rewriting.context import Context, Pass
 from ..opt.rewriting.pattern import Const, Match, Operand
 from ..opt.rewriting.rules import Rules, Site, rule
 from ..proto.base.errors import InputError
-from .devices import ADDED_BACKENDS, DEVICE_NAMES
+from .caching.keys import extensions
+from .device_choice import ADDED_BACKENDS, DEVICE_NAMES
 
 __all__ = [
     "Backend",
@@ -84,6 +85,7 @@ def register_operator(
         if name in OPS or any(known_as in table.OPERATORS for table, known_as, _ in entries):
             raise InputError(f"there is already an operator named {name!r}.")
         op(name, infer=_with_own_sizes(infer), data_inputs=slice(1), keeps_dtypes=True)(_on_copies(function))
+        extensions.append(name)
         for table, known_as, options in entries:
             table.operator(known_as, **options)(lower)
         return function
@@ -151,6 +153,7 @@ def register_kernel(name: str, *, dtypes: Sequence[DTypeLike] = ("float32",)) ->
         raise InputError(f"there is no operator named {name!r}", "Call register_operator first.")
 
     def register(function: Function) -> Function:
+        extensions.append(name)
         KERNELS[name] = CustomKernel(function, [np.dtype(dtype) for dtype in dtypes])
         return function
 
@@ -162,6 +165,7 @@ def register_pass(name: str, run: Pass, *, level: int = 1, before: str = "simpli
     if level not in (1, 2):
         raise InputError(f"a pass's level must be 1 or 2, not {level!r}.")
     add_pass(Added(level, name, run), before)
+    extensions.append(name)
 
 
 def register_backend(name: str, make: Callable[[int, str], Backend]) -> None:

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..ops.backend import Backend
-from .planning import Plan, Stage, make_plan
 from .runtime import Frame
 from .runtime.machine import Load
 
+if TYPE_CHECKING:
+    from .planning import Plan, Stage
+
 
 class Instruments(NamedTuple):
-    plan: Callable[[Stage, Sequence[Backend]], Plan] = make_plan
-    """May wrap the back ends, and check or edit the finished plan."""
+    plan: "Callable[[Stage, Sequence[Backend]], Plan] | None" = None
+    """In place of `make_plan`. It may wrap the back ends, and check or edit the finished plan."""
     load: Load = Frame
     """May give an executable other memory than the arena's."""
 

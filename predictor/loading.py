@@ -1,25 +1,23 @@
 """From a model's files to its front end and its weights."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..ops.caffe2 import Caffe2Model
 from ..ops.ir.builder import Builder
-from ..ops.ir.graph import NodeError, constant
+from ..ops.ir.graph import Node, NodeError, constant
 from ..ops.model import Model, Net, Outline
-from ..ops.process.interrupts import uninterrupted
-from ..ops.process.locks import Lock
+from ..ops.process.interrupts import importing
 from ..ops.process.weight_file import Keep, in_memory, on_disk, on_disk_if_possible
 from ..ops.reference import ReferenceBackend
 from ..proto.base.errors import ModelError, UnsupportedError, within_memory
+from ..proto.base.sightings import note_chance
 from ..proto.saved import OnnxSource, SavedModel, read_model
 from .executor import Executor
 from .runner import Runner
 from .workspace import Workspace
-
-_importing = Lock(delays_fork=True)
 
 
 def read_weights(
@@ -42,7 +40,7 @@ def read_weights(
 
 def _onnx_model(saved: OnnxSource, with_weights: bool, keep: Keep) -> Model:
     try:
-        with _importing, uninterrupted():
+        with importing():
             from ..ops.onnx import OnnxModel
     except ModuleNotFoundError as error:
         raise UnsupportedError(
@@ -57,12 +55,21 @@ def run_init_net(net: Net, weights: Mapping[str, np.ndarray]) -> dict[str, np.nd
     builder = Builder()
     try:
         values = net.lower(builder, {name: constant(weights[name], name) for name in net.interface.defaults})
+        if _draws_by_chance(builder.nodes):
+            note_chance()
         blobs: dict[str, np.ndarray] = {name: y.array for name, y in values.items() if y.is_constant}
         computed = {name: y for name, y in values.items() if not y.is_constant}
         blobs.update(zip(computed, Executor(builder.graph([], list(computed.values())), runner)([]), strict=True))
     except NodeError as error:
         raise error.blamed_on(ModelError) from None
     return blobs
+
+
+def _draws_by_chance(nodes: Iterable[Node]) -> bool:
+    return any(
+        node.attrs.get("seed", 0) is None or any(_draws_by_chance(graph.nodes) for graph in node.subgraphs.values())
+        for node in nodes
+    )
 
 
 @within_memory()

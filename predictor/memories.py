@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from ..ops.ir.builder import Builder
 from ..ops.ir.graph import Value
 from ..ops.model import Net, full_name
 from ..proto.base.errors import InputError
 from ..proto.base.wording import listing
+
+if TYPE_CHECKING:
+    from ..ops.ir.builder import Builder
 
 
 def checked_pairs(memories: Mapping[str, str] | None) -> dict[str, str]:
@@ -22,7 +25,7 @@ class Remembering(Net):
 
     def __init__(self, net: Net, pairs: Mapping[str, str], returned: Collection[str]) -> None:
         self._net, self.may_optimize, self.metadata = net, net.may_optimize, net.metadata
-        old = net.interface
+        self.identity, old = net.identity, net.interface
         readable = (*old.inputs, *old.defaults)
         memories = {full_name(x, readable): full_name(y, old.outputs) for x, y in pairs.items()}
         if unknown := [name for name in memories if name not in readable]:
@@ -41,6 +44,6 @@ class Remembering(Net):
         if clashing := [name for name in self.interface.outputs if memories.get(name, name) != name]:
             raise InputError(f"{listing(clashing)} cannot be both a memory and an output.")
 
-    def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
+    def lower(self, builder: "Builder", blobs: Mapping[str, Value]) -> Mapping[str, Value]:
         results = self._net.lower(builder, blobs)
         return {**results, **{name: results[output] for name, output in self.interface.memories.items()}}

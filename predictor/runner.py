@@ -4,21 +4,22 @@ import copy
 from collections.abc import Callable, Sequence
 
 from ..ops.backend import Backend, UnavailableError
-from ..ops.cpu import CpuBackend
+from ..ops.cpu.backend import CpuBackend
 from ..ops.vulkan import SelfTestError
 from .devices import fall_back
-from .instruments import current_instruments
-from .planning import Plan, Stage
+from .instruments import Instruments, current_instruments
+from .planning import Plan, Stage, make_plan
 from .runtime import Engine
 
 
 class Runner:
-    def __init__(self, backends: Sequence[Backend]) -> None:
-        self._make_plan, load = current_instruments()
-        self.backends = backends
+    def __init__(self, backends: Sequence[Backend], engine: Engine | None = None) -> None:
+        make, load = current_instruments() if engine is None else Instruments()
+        self.backends, self._make_plan = backends, make or make_plan
         self.plans_made = 0
         """By all executors together."""
-        self.engine = Engine(any(isinstance(backend, CpuBackend) for backend in backends), load)
+        self.has_fallen_back = False
+        self.engine = engine or Engine(any(isinstance(backend, CpuBackend) for backend in backends), load)
 
     def plan(self, trace: Callable[[], Stage | None], reason: UnavailableError | None = None) -> Plan | None:
         """Each attempt needs a trace of its own. With a `reason`, no device is asked."""
@@ -26,6 +27,7 @@ class Runner:
         if stage is None:
             return None
         if reason:
+            self.has_fallen_back = True
             return self._make_plan(stage, fall_back(self.backends, reason))
         try:
             return self._make_plan(stage, self.backends)

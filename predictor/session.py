@@ -1,5 +1,8 @@
 """A series of calls to a model, with the state that they pass on."""
 
+from __future__ import annotations
+
+import contextlib
 import copy
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
@@ -9,21 +12,22 @@ from numpy.typing import ArrayLike
 
 from ..ops.ir.graph import Graph, NodeError
 from ..ops.process.locks import Lock
-from ..opt import Observer as PassObserver
 from ..proto.base.errors import InputError, out_of_memory, within_memory
 from ..proto.base.wording import listing
 from .adapting import adapted_outputs, plain_inputs
 from .config import PredictorConfig
 from .feeds import NamedOutputs, checked_feeds, given_names, named
-from .observing import StepObserver
-from .planning import Plan, RefusedDataError
+from .runtime import RefusedDataError, UnplannedError
 from .shared_plans import Current, SharedPlans, Shortcut
 from .state import State
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from ..opt import Observer as PassObserver
     from .background import SteppedCall
+    from .observing import StepObserver
+    from .planning import Plan
 
 Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | np.ndarray
 _NO_STATE: Mapping[str, np.ndarray] = {}
@@ -71,13 +75,13 @@ class Session:
         """A call whose results stay the tensors that the graph gives, such as the scores of a ZipMap."""
         return self._by_name(zip(self._interface.outputs, self._plainly(self._by_names(inputs)), strict=True))
 
-    def submit(self, inputs: Inputs) -> "Future[Any]":
+    def submit(self, inputs: Inputs) -> Future[Any]:
         """Queue a call on this session's own thread. asyncio can await the future as it is."""
         from .background import submit
 
         return submit(self, inputs)
 
-    def start(self, inputs: Inputs) -> "SteppedCall":
+    def start(self, inputs: Inputs) -> SteppedCall:
         """A call that runs a slice at a time, as a frame loop needs. Calls that update state wait until it ends."""
         from .background import SteppedCall, snapshot
 
@@ -114,7 +118,7 @@ class Session:
         with self._turn:
             self._state = State(self._interface.state)
 
-    def branch(self) -> "Session":
+    def branch(self) -> Session:
         """A session that goes on from this one's present state, and leaves this one as it is."""
         session = Session(self._plans)
         session._state = copy.copy(self._state)
@@ -143,7 +147,9 @@ class Session:
         if state:
             arrays += [held[name] for name in shortcut.carried]
         try:
-            outputs = shortcut.executor.__call__(arrays, observer)  # which Python inlines
+            outputs = shortcut.player.__call__(arrays, observer)  # which Python inlines
+        except UnplannedError:
+            outputs = None
         except NodeError as error:
             if isinstance(error, RefusedDataError):
                 raise error.blamed_on(InputError) from None
@@ -151,6 +157,8 @@ class Session:
                 raise
         except MemoryError as error:
             raise out_of_memory(error) from None
+        if outputs is None:
+            return self._run_checked(current, given, held, signature, observer, state, may_recall=False)
         return state.commit(outputs, shortcut.updated, current.variants.weights) if state else outputs
 
     def _run_checked(
@@ -161,6 +169,7 @@ class Session:
         signature: tuple[Hashable, ...],
         observer: StepObserver | None,
         state: State | None,
+        may_recall: bool = True,
     ) -> list[np.ndarray]:
         """The first call with these names, shapes and dtypes. It leaves a shortcut if it needs nothing converted."""
         interface, feeds = self._interface, self._feeds(current, given, held)
@@ -168,13 +177,19 @@ class Session:
         own, carried = [spelled[name] for name in feeds if name in spelled], [x for x in feeds if x not in spelled]
         updated = [name for name in interface.state if name not in spelled or name in interface.memories]
         with self._plans.explaining(current, feeds):
-            variant, executor, arrays = self._plans.prepare(current, feeds)
-            outputs = executor(arrays, observer)
+            outputs = None
+            if may_recall and (recalled := self._plans.recall(current, feeds)):
+                guards, player, arrays = recalled
+                with contextlib.suppress(UnplannedError):
+                    outputs = player(arrays, observer)
+            if outputs is None:
+                variant, player, arrays = self._plans.prepare(current, feeds)
+                guards, outputs = variant.guards, player(arrays, observer)
         originals = [*map(given.get, own), *map(held.get, carried)]
         is_plain = None not in signature and all(x is y for x, y in zip(arrays, originals, strict=True))
-        if is_plain and not variant.guards.elements:
-            shortcut = Shortcut(executor, own, carried, set(updated))
-            self._plans.keep(current, signature, shortcut, serves_other_sizes=not variant.guards.sizes)
+        if is_plain and not guards.elements:
+            shortcut = Shortcut(player, own, carried, set(updated))
+            self._plans.keep(current, signature, shortcut, serves_other_sizes=not guards.sizes)
         return state.commit(outputs, updated, current.variants.weights) if state else outputs
 
     def _by_names(self, inputs: Inputs) -> Mapping[str, Any]:

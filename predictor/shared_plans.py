@@ -3,20 +3,27 @@
 import weakref
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..ops.ir.graph import NodeError
 from ..ops.model import Declared
+from ..ops.process.interrupts import importing
+from ..ops.process.postponing import postpone_if_hurried
 from ..proto.base.errors import InputError, out_of_memory
 from .arrays import converted
+from .caching.plans import KeptGraph, KeptPlans
 from .config import PredictorConfig
-from .devices import is_added, open_backends
-from .executor import Executor
-from .runner import Runner
-from .specializing import Feeds, Specialized, Variants, explained
+from .device_choice import is_added
+from .instruments import Instruments, current_instruments
+from .runtime import Engine, Player, RegisterMap
+from .specializing import Feeds, Guards, Specialized, Variants
 from .workspace import latest_change
+
+if TYPE_CHECKING:
+    from .executor import Executor
+    from .runner import Runner
 
 SHORTCUTS_KEPT = 256
 Signature = tuple[Hashable, ...]
@@ -25,7 +32,7 @@ Signature = tuple[Hashable, ...]
 class Shortcut(NamedTuple):
     """How to run a call whose names, shapes and dtypes have been checked before."""
 
-    executor: Executor
+    player: Player
     given: Sequence[str]
     """The names of the first arrays, as the call spells them."""
     carried: Sequence[str]
@@ -38,7 +45,10 @@ class Current(NamedTuple):
 
     change: object
     variants: Variants
-    executors: weakref.WeakKeyDictionary[Specialized, Executor]
+    kept: KeptPlans | None
+    executors: "weakref.WeakKeyDictionary[Specialized, Executor]"
+    players: dict[RegisterMap, Player]
+    """For the kept graphs."""
     shortcuts: dict[Signature, Shortcut]
     general: dict[Signature, Shortcut]
     """Those that serve all sizes of the open axes."""
@@ -50,10 +60,11 @@ _by_config: weakref.WeakKeyDictionary[PredictorConfig, weakref.ref["SharedPlans"
 class SharedPlans:
     def __init__(self, config: PredictorConfig) -> None:
         self.config = config
-        backends = open_backends(
-            config.device, config.thread_count, config.precision, config.fusions, config.workspace.derived
-        )
-        self._runner = Runner(backends)
+        self._runner: Runner | None = None
+        # A kept plan needs no back end, and these two open without fail, so they can wait.
+        self._may_keep = bool(config.workspace.kept) and config.device in ("auto", "cpu")
+        self._may_keep &= current_instruments() == Instruments()
+        self._engine = Engine(is_native=True) if self._may_keep else self._opened_runner(None).engine
         self._current: Current | None = None
         interface = config.net.interface
         sized_freely = {*interface.inputs, *interface.state, *interface.unused} - interface.examples.keys()
@@ -64,21 +75,23 @@ class SharedPlans:
     def of(cls, config: PredictorConfig) -> "SharedPlans":
         """Those that other predictors of the config use, unless their device is lost or their back end is a user's."""
         plans = _by_config.get(config, lambda: None)()
-        if plans is None or is_added(config.device) or any(backend.is_lost for backend in plans._runner.backends):
+        backends = plans._runner.backends if plans and plans._runner else ()
+        if plans is None or is_added(config.device) or any(backend.is_lost for backend in backends):
             plans = cls(config)
             _by_config[config] = weakref.ref(plans)
         return plans
 
     @property
     def plans_made(self) -> int:
-        return self._runner.plans_made
+        return self._runner.plans_made if self._runner else 0
 
     def current(self) -> Current:
         current, change = self._current, latest_change[0]
         if current is None or current.change is not change:
             variants = self.config.variants()
             if current is None or current.variants is not variants:
-                current = Current(change, variants, weakref.WeakKeyDictionary(), {}, {})
+                kept = KeptPlans.of(self.config, variants) if self._may_keep else None
+                current = Current(change, variants, kept, weakref.WeakKeyDictionary(), {}, {}, {})
             current = self._current = current._replace(change=change)
         return current
 
@@ -107,14 +120,51 @@ class SharedPlans:
                 opened[at] = name, tuple([-(size > 0) if fixed is None else size for size, fixed in pairs]), dtype
         return tuple(opened)
 
-    def prepare(self, current: Current, feeds: Feeds) -> tuple[Specialized, Executor, list[np.ndarray]]:
+    def recall(self, current: Current, feeds: Feeds) -> tuple[Guards, Player, list[np.ndarray]] | None:
+        """Like `prepare`, from the cache alone. None if it has nothing, or the graph has been made anyway."""
+        graph = current.kept and not current.variants.find(feeds) and current.kept.serving(feeds)
+        if not (graph and current.kept):
+            return None
+        current.variants.check(feeds)
+        current.kept.save_findings()
+        register_map, stages, _ = graph.program
+        player = current.players.setdefault(register_map, Player(register_map, self._engine, stages))
+        return graph.guards, player, _converted(feeds, graph.dtypes)
+
+    def prepare(self, current: Current, feeds: Feeds) -> "tuple[Specialized, Executor, list[np.ndarray]]":
         """The variant for these feeds, its executor, and the arrays to call that with."""
+        if current.kept and not current.executors:
+            postpone_if_hurried()
+            current.kept.offer_packed_weights()
         variant = current.variants.serving(feeds)
+        dtypes = [value.type.dtype for value in variant.graph.inputs]
         executor = current.executors.get(variant)
         if executor is None:
-            executor = current.executors.setdefault(variant, Executor(variant.graph, self._runner))
-        pairs = zip(feeds.items(), (value.type.dtype for value in variant.graph.inputs), strict=True)
-        return variant, executor, [x if x.dtype == dtype else converted(name, x, dtype) for (name, x), dtype in pairs]
+            executor = current.executors.setdefault(variant, self._executor(variant, dtypes, current.kept))
+        return variant, executor, _converted(feeds, dtypes)
+
+    def _executor(self, variant: Specialized, dtypes: Sequence[np.dtype], kept: KeptPlans | None) -> "Executor":
+        with importing():
+            from .executor import Executor
+
+            runner, guards = self._runner or self._opened_runner(self._engine), variant.guards
+        if kept is None:
+            return Executor(variant.graph, runner)
+        return Executor(
+            variant.graph, runner, kept.program_for(guards), lambda x: kept.save(KeptGraph(guards, dtypes, x))
+        )
+
+    def _opened_runner(self, engine: Engine | None) -> "Runner":
+        with importing():
+            from .devices import open_backends
+            from .runner import Runner
+
+        config = self.config
+        backends = open_backends(
+            config.device, config.thread_count, config.precision, config.fusions, config.workspace.derived
+        )
+        self._runner = Runner(backends, engine)
+        return self._runner
 
     @contextmanager
     def explaining(self, current: Current, feeds: Feeds) -> Iterator[None]:
@@ -123,6 +173,9 @@ class SharedPlans:
         except MemoryError as error:
             raise out_of_memory(error) from None
         except (NodeError, InputError) as error:
+            with importing():
+                from .specializing.diagnosis import explained
+
             raise explained(error, self.config.net, current.variants.weights, feeds) from None
 
     def close(self, predictor: object) -> None:
@@ -130,4 +183,9 @@ class SharedPlans:
         self.open_predictors.discard(predictor)
         if not self.open_predictors:
             self._current = None
-        self._runner.engine.close()
+        self._engine.close()
+
+
+def _converted(feeds: Feeds, dtypes: Sequence[np.dtype]) -> list[np.ndarray]:
+    pairs = zip(feeds.items(), dtypes, strict=True)
+    return [x if x.dtype == dtype else converted(name, x, dtype) for (name, x), dtype in pairs]

@@ -1,13 +1,16 @@
 """Named blobs that predictors read."""
 
 from collections.abc import Iterator, Mapping, MutableMapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..ops.constants import Constant, ConstantCache
 from ..proto.base.errors import InputError
 from .arrays import as_tensor
+
+if TYPE_CHECKING:
+    from .caching.models import KeptModel
 
 latest_change = [object()]
 """Holds a new object after each change to any workspace, so that a call can see at a glance that there was none."""
@@ -27,6 +30,14 @@ class Workspace(MutableMapping[str, np.ndarray]):
         self._blobs: dict[str, Constant] = {}
         self.derived: ConstantCache = ConstantCache() if parent is None else parent.derived
         """What predictors have folded, packed and uploaded from these blobs."""
+        self.kept: KeptModel | None = None
+        """The entry in the start-up cache that it was filled from."""
+
+    @classmethod
+    def restored(cls, kept: "KeptModel") -> "Workspace":
+        workspace = cls()
+        workspace._blobs, workspace.kept = dict(kept.blobs), kept
+        return workspace
 
     @property
     def parent(self) -> "Workspace | None":
@@ -87,6 +98,9 @@ class Workspace(MutableMapping[str, np.ndarray]):
 
     __eq__ = object.__eq__  # comparing arrays has no single truth value
     __hash__ = object.__hash__
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"kept": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _blobs=dict(state["_blobs"]))

@@ -10,6 +10,7 @@ from . import keys
 from .arguments import find_argument, text_argument, texts_argument
 from .base.confinement import is_file, stays_inside
 from .base.errors import ModelError, UnsupportedError
+from .base.sightings import note_file
 from .base.wording import listing, located
 from .caffe2_pb2 import OperatorDef
 from .minidb import MiniDb
@@ -113,7 +114,9 @@ def find_inside(folder: Path, saved_path: str, model_file: Path | None = None) -
     """The file in the model's `folder` that a saved path means. A model never reads outside that folder."""
     file_name = PureWindowsPath(saved_path).name  # this class splits at both kinds of slash
     for candidate in (folder / saved_path.replace("\\", "/"), folder / file_name):
-        if is_file(candidate) and stays_inside(folder, candidate, model_file):
+        if not is_file(candidate):
+            note_file(candidate)  # it would be taken if it appeared
+        elif stays_inside(folder, candidate, model_file):
             return candidate
     raise ModelError(
         f"the model loads its weights from {saved_path!r}, but its folder {folder} holds no such file",

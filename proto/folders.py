@@ -5,6 +5,7 @@ from pathlib import Path
 
 from . import keys
 from .base.errors import ModelError
+from .base.sightings import note_file
 from .base.wording import listing, located
 from .caffe2_pb2 import MetaNetDef, NetDef
 from .metanet import from_metanet, from_minidb
@@ -40,6 +41,7 @@ class _Findings:
 
 def find_model(folder: Path, *, run_init: bool) -> list[Source]:
     """The file that holds the folder's model, or its init net and its predict net."""
+    note_file(folder)
     try:
         entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 from google.protobuf.message import Message
 
 from .base.errors import InputError, ModelError
+from .base.sightings import WHOLE, note_file
 from .base.wording import FETCH_AGAIN, located
 from .binary import check_complete, is_onnx, may_be_binary_model, parse_binary
 from .caffe2_pb2 import MetaNetDef, NetDef
@@ -51,7 +52,8 @@ def read_source(argument: ModelArgument) -> Source:
     )
 
 
-def read_file(path: Path, size: int = -1) -> bytes:
+def read_file(path: Path, size: int = WHOLE) -> bytes:
+    note_file(path, size)
     try:
         with path.open("rb") as file:
             return file.read(size)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from google.protobuf.message import Message
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from . import wire
 from .base.errors import ModelError, UnsupportedError
+from .base.quantized_array import QuantizedArray as QuantizedArray
 from .caffe2_pb2 import QTensorProto, TensorProto
 
 DTYPES: dict[int, np.dtype] = {
@@ -47,25 +47,6 @@ _STORED_DTYPES: dict[str, np.dtype] = {
     "strings": np.dtype(object),
     "string_data": np.dtype(object),
 }
-
-
-class QuantizedArray(np.ndarray):
-    """Integers `q` that stand for `(q - zero_point) * scale`. Views, copies and pickles keep both numbers."""
-
-    scale: float
-    zero_point: int
-
-    def __new__(cls, values: ArrayLike, scale: float, zero_point: int) -> Self:
-        array = np.asarray(values).view(cls)
-        array.scale, array.zero_point = float(scale), int(zero_point)
-        return array
-
-    def __array_finalize__(self, source: object) -> None:
-        self.scale = getattr(source, "scale", 1.0)
-        self.zero_point = getattr(source, "zero_point", 0)
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return type(self), (np.asarray(self), self.scale, self.zero_point)
 
 
 def repeated_array(argument: Message, field: str, dtype: DTypeLike) -> np.ndarray:

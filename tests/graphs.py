@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recaffe.ops.cpu import CpuBackend
+from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Value, constant
 from recaffe.ops.ir.types import TensorType

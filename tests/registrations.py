@@ -12,7 +12,8 @@ def undone_afterwards():
     tables = [extend.OPS, extend.KERNELS, extend.ADDED_BACKENDS, extend.caffe2_table.OPERATORS]
     if importlib.util.find_spec("onnx"):
         tables.append(importlib.import_module("recaffe.ops.onnx.table").OPERATORS)
-    saved = [(kept, kept.copy()) for kept in (*tables, levels.PIPELINE, levels.PASS_NAMES, extend.loaded_files)]
+    lists = levels.PIPELINE, levels.PASS_NAMES, extend.loaded_files, extend.extensions
+    saved = [(kept, kept.copy()) for kept in (*tables, *lists)]
     try:
         yield
     finally:

@@ -1,7 +1,4 @@
-"""The CPU back end: numba kernels, run from a native table of launches."""
+"""The CPU back end: numba kernels, run from a native table of launches.
 
-from .backend import CpuBackend
-from .jit.library import cache_folder, on_compile
-from .nodes.fusion import FUSIONS
-
-__all__ = ["FUSIONS", "CpuBackend", "cache_folder", "on_compile"]
+Importing this package imports none of it, since a kept plan needs only the table.
+"""

@@ -13,6 +13,7 @@ from ..ir.graph import Graph, Node
 from ..ir.rounding import round_up
 from ..ir.tracing import most
 from ..ports import Ports
+from .jit.library import KernelName, prepare
 from .jit.machine import LINE
 from .jit.records import Signature
 from .kernels.movement import Copy, copy_strided
@@ -21,7 +22,7 @@ from .launch_table import NativeSegment, StepLaunches
 from .nodes import ANSWERS
 from .nodes.fusion import fuse
 from .nodes.pipelines import keep_pipeline_ready
-from .stages import keep_stages_ready
+from .stages import RUNTIME_KERNELS
 from .work import Work
 
 FLOPS_PER_BYTE = 10
@@ -32,6 +33,7 @@ class Launches(NamedTuple):
 
     launches: Sequence[Launch]
     scratch: Buffer
+    spare_kernels: Sequence[KernelName]
 
     @property
     def kernels(self) -> tuple[str, ...]:
@@ -71,7 +73,7 @@ class CpuBackend(Backend):
             answer.build(work)
             launches = self.adjusted(work.launches)
             floats = round_up(most(0, *(launch.scratch for launch in launches)), LINE)
-            return Launches(launches, memory.scratch(4 * floats * self.threads))
+            return Launches(launches, memory.scratch(4 * floats * self.threads), work.spare_kernels)
 
         return Kernel(build, answer.in_place, answer.pitched)
 
@@ -85,8 +87,6 @@ class CpuBackend(Backend):
             StepLaunches(step.work.launches, step.fence - first, flops(step.node) + FLOPS_PER_BYTE * traffic(step.node))
             for step in steps
         ]
-        segment = NativeSegment(launches, self.threads, first, Address(scratch), scratch.nbytes // (4 * self.threads))
-        keep_stages_ready()
-        for symbol in segment.words.symbols.values():
-            Work.keep_ready(*symbol)
-        return segment
+        own = [KernelName.of(launch.kernel, launch.params) for step in launches for launch in step.launches]
+        prepare([*RUNTIME_KERNELS, *own, *(name for step in steps for name in step.work.spare_kernels)], self.threads)
+        return NativeSegment(launches, self.threads, first, Address(scratch), scratch.nbytes // (4 * self.threads))

@@ -11,9 +11,9 @@ from ..buffers import Buffer
 from ..ir.size_program import Number
 from ..ir.tracing import word
 from ..ports import Patches
-from .jit.library import address_of
+from .jit.library import KernelName, MachineCode
 from .jit.records import layout
-from .launch import Address, KernelName
+from .launch import Address
 
 
 class Words:
@@ -24,7 +24,7 @@ class Words:
     def __init__(self, records: Sequence[Any]) -> None:
         """Buffers must have their starts."""
         self._in_arrays: dict[int, np.ndarray] = {}
-        self.symbols: dict[int, KernelName] = {}
+        self.symbols: dict[int, KernelName | MachineCode] = {}
         words: list[int] = []
         open_words: list[tuple[int, int, int]] = []
         pointed_to = [(-1, records)]
@@ -74,13 +74,17 @@ class Words:
         """A block that is valid as long as this object lives, once its `patches` are applied."""
         block = self._words.copy()
         block[list(self._in_arrays)] += np.array([array.ctypes.data for array in self._in_arrays.values()], np.int64)
-        block[list(self.symbols)] = [address_of(*symbol) for symbol in self.symbols.values()]
+        block[list(self.symbols)] = [symbol.code.address for symbol in self.symbols.values()]
         block[self._in_block] += block.ctypes.data
         return block
 
     def patches(self, block: np.ndarray) -> Patches:
         positions, homes, numbers = self._open
         return Patches(block, positions, homes, numbers, block[positions])
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        slots = {name: getattr(self, name) for name in self.__slots__}
+        return None, slots | {"symbols": {at: symbol.code for at, symbol in self.symbols.items()}}
 
 
 @functools.cache

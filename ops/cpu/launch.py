@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from ..buffers import Buffer
 from ..ir.tracing import is_traced
-from .jit.records import Signature
 from .jit.values import Pointer
 
 
@@ -43,17 +42,6 @@ def longs(values: Sequence[int] | np.ndarray) -> Any:
 
 NOWHERE = floats([0])
 """For a pointer that the kernel will not follow."""
-
-
-class KernelName(NamedTuple):
-    """Names one compiled variant of a kernel, in any process."""
-
-    kernel: Callable[..., int]
-    signature: Signature
-
-    @classmethod
-    def of(cls, kernel: Callable[..., int], params: Any) -> "KernelName":
-        return cls(kernel, Signature.of(params))
 
 
 class Launch(NamedTuple):

@@ -11,8 +11,9 @@ from ..ir.tracing import surely
 from ..ports import ArenaView
 from ..process.cancelling import end_if_cancelled
 from .encoding import Words
+from .jit.library import KernelName
 from .kernels import scheduler
-from .launch import NOWHERE, Address, KernelName, Launch
+from .launch import NOWHERE, Address, Launch
 from .threads import native, pool_of, yield_thread
 
 
@@ -64,7 +65,7 @@ class LaunchTable:
     """Runs some rows of a loaded segment."""
 
     def __init__(self, segment: NativeSegment, block: Any, rows: range) -> None:
-        native(scheduler.serve, scheduler.PoolState)  # compiled now, since a larger input may be the first to need it
+        native(scheduler.serve, scheduler.PoolState)  # loaded now, since a larger input may be the first to need it
         self._segment, self._rows, self._pool = segment, rows, pool_of(threads := segment.threads)
         header = scheduler.TableHeader(
             launches=cast(Any, Address(block)),

@@ -8,10 +8,19 @@ from typing import Any
 import numpy as np
 
 from .encoding import Words
-from .kernels import stages
+from .jit.library import KernelName
+from .jit.records import Signature
+from .kernels import scheduler, stages
 from .launch import Address
 from .threads import native
 
+RUNTIME_KERNELS = (
+    KernelName(stages.run_stages, Signature(stages.Lane)),
+    KernelName(stages.run_program, Signature(stages.SizeCode)),
+    KernelName(scheduler.run_table, Signature(scheduler.TableHeader)),
+    KernelName(scheduler.serve, Signature(scheduler.PoolState)),
+)
+"""What every plan needs."""
 _WITHOUT_SCRATCH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -32,8 +41,3 @@ def native_program(code: np.ndarray, numbers: np.ndarray) -> Callable[[], int]:
 
 def native_lane(addresses: np.ndarray) -> Callable[[int], int]:
     return _bound(stages.run_stages, stages.Lane(Address(addresses)))
-
-
-def keep_stages_ready() -> None:
-    native(stages.run_program, stages.SizeCode)
-    native(stages.run_stages, stages.Lane)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..buffers import aligned_bytes
 from .encoding import Words
-from .jit.library import address_of
+from .jit.library import KernelName
 from .jit.records import Signature
 from .kernels import scheduler
 from .launch import Address
@@ -26,7 +26,7 @@ _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctyp
 @functools.cache
 def native(kernel: Callable[..., int], record: type) -> Any:
     """A kernel as a function that releases the GIL."""
-    return _KERNEL(address_of(kernel, Signature(record)))
+    return _KERNEL(KernelName(kernel, Signature(record)).code.address)
 
 
 @functools.cache

@@ -13,9 +13,9 @@ from ..ir.graph import Value
 from ..ir.rounding import ceil_div
 from ..ir.tracing import least, most, surely
 from ..ir.types import INT64
-from .jit.library import address_of
+from .jit.library import KernelName
 from .jit.records import Signature
-from .launch import Address, KernelName, Launch, longs
+from .launch import Address, Launch, longs
 from .launch_table import NativeSegment, StepLaunches
 from .operands import WordView
 
@@ -32,6 +32,8 @@ class Work:
         self, memory: StepMemory, threads: int, precision: str, constants: ConstantCache, allocator: Allocator
     ) -> None:
         self.launches: list[Launch] = []
+        self.spare_kernels: list[KernelName] = []
+        """Those that it would use at other sizes."""
         self._runs = 1
         self.threads, self.precision = threads, precision
         self._memory, self._constants, self._allocator = memory, constants, allocator
@@ -53,10 +55,9 @@ class Work:
                 self.keep_ready(*KernelName.of(launch.kernel, launch.params))
             del self.launches[first:]
 
-    @staticmethod
-    def keep_ready(kernel: Callable[..., int], signature: Signature) -> None:
-        """Compile a kernel that this step uses, or would use at other sizes, so that no later call has to."""
-        address_of(kernel, signature)
+    def keep_ready(self, kernel: Callable[..., int], signature: Signature) -> None:
+        """Have a kernel compiled along with this step's own, so that no later call has to."""
+        self.spare_kernels.append(KernelName(kernel, signature))
 
     def split(self, items: int, cycles_each: int) -> tuple[int, int]:
         """(items per task, tasks)."""

@@ -9,6 +9,7 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 from ...proto.base.confinement import is_file, stays_inside
 from ...proto.base.errors import ModelError, UnsupportedError
 from ...proto.base.limits import TENSOR_BYTES
+from ...proto.base.sightings import note_file
 from ...proto.base.wording import FETCH_AGAIN, located
 from ..ir.types import BOOL, NUMBERS, STRING
 
@@ -60,6 +61,7 @@ def _external_bytes(tensor: TensorProto, file: Path | None, expected: int | None
         raise ModelError(f"its data is said to be in '{location}', which is outside the model's folder")
     if not is_file(path):
         raise ModelError(f"its data file '{location}' was not found", f"Keep it in the model's folder, {file.parent}.")
+    note_file(path)
     try:
         offset, size = int(entries.get("offset", 0)), path.stat().st_size
         length = int(entries.get("length", size - offset if expected is None else expected))

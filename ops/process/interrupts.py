@@ -8,6 +8,8 @@ import signal
 import threading
 from collections.abc import Iterator
 
+from .locks import IMPORTS
+
 _RAISING = [getattr(signal, name) for name in ("SIGINT", "SIGALRM", "SIGTERM") if hasattr(signal, name)]
 """The signals whose handlers commonly raise an exception."""
 
@@ -22,4 +24,11 @@ def uninterrupted() -> Iterator[None]:
             if callable(handler):
                 restoring.callback(signal.signal, number, handler)
                 signal.signal(number, lambda *arrival, handler=handler: postponed.callback(handler, *arrival))
+        yield
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Around an import that is put off until it is needed. Neither a signal nor a fork cuts it short."""
+    with IMPORTS, uninterrupted():
         yield

@@ -30,8 +30,9 @@ class Lock:
 _locks: set[weakref.ref[Lock]] = set()
 """Unlike a WeakSet, this can be copied while other threads add to it."""
 _forking = Lock()
+IMPORTS = Lock()
 BLAS = Lock()
-"""A fork waits for it last, since the holders of the other locks may need it."""
+"""A fork waits for these two last, since the holders of the other locks may need them."""
 _held_for_fork = contextlib.ExitStack()
 
 
@@ -44,6 +45,7 @@ def _before_fork() -> None:
     for lock in _living_locks():
         if lock._delays_fork:
             _held_for_fork.enter_context(lock._lock)
+    _held_for_fork.enter_context(IMPORTS._lock)
     _held_for_fork.enter_context(BLAS._lock)
 
 

@@ -16,7 +16,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ...proto.base.cache import cache_root
+from ...proto.base.cache import cache_root, make_private
 from ...proto.base.drafts import nameless_file
 from ...proto.base.errors import DeviceError
 from .locks import Lock
@@ -31,7 +31,11 @@ SPARE_BYTES = 2**30
 """What stays free on the disk."""
 
 
-class _Volume(mmap.mmap):
+class Volume(mmap.mmap):
+    """A mapped file that recaffe wrote, so that its pages can be given back and had again."""
+
+
+class _Scratch(Volume):
     """A file that is written once, from start to end, and goes with the last array in it."""
 
     descriptor: int
@@ -40,11 +44,11 @@ class _Volume(mmap.mmap):
     """The process that may write, since a forked child shares the file."""
 
     @classmethod
-    def create(cls, nbytes: int) -> "_Volume":
+    def create(cls, nbytes: int) -> "_Scratch":
         folder = cache_root()  # the usual temporary folder may itself be memory
         if folder is None:
             raise OSError(errno.ENOENT, "there is no home folder")
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private(folder)
         if shutil.disk_usage(folder).free < nbytes + SPARE_BYTES:
             raise OSError(errno.ENOSPC, "the disk is nearly full", str(folder))
         with contextlib.ExitStack() as closing:
@@ -69,7 +73,7 @@ class _Volume(mmap.mmap):
 
 
 _writing = Lock()
-_latest: list[Callable[[], _Volume | None]] = [lambda: None]
+_latest: list[Callable[[], _Scratch | None]] = [lambda: None]
 
 
 def in_memory(array: np.ndarray) -> np.ndarray:
@@ -84,7 +88,7 @@ def on_disk(array: np.ndarray) -> np.ndarray:
         with _writing:
             volume = _latest[0]()
             if volume is None or not volume.has_room(array.nbytes):
-                volume = _Volume.create(max(array.nbytes, min(2 * len(volume or b""), MAX_VOLUME_BYTES)))
+                volume = _Scratch.create(max(array.nbytes, min(2 * len(volume or b""), MAX_VOLUME_BYTES)))
                 _latest[0] = weakref.ref(volume)
             return volume.append(array)
     except OSError as error:
@@ -115,8 +119,8 @@ def release_pages(array: np.ndarray) -> None:
             volume.madvise(mmap.MADV_DONTNEED, start, stop - start)
 
 
-def _volume_of(array: np.ndarray) -> _Volume | None:
+def _volume_of(array: np.ndarray) -> Volume | None:
     base = array.base
     while isinstance(base, np.ndarray):
         base = base.base
-    return base if isinstance(base, _Volume) else None
+    return base if isinstance(base, Volume) else None

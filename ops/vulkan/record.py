@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NoReturn
 
-from ...proto.base.cache import cache_root, read_entry, write_entry
+from ...proto.base.cache import cache_root, make_private, read_entry, write_entry
 from ...proto.base.errors import DeviceError
 from ..backend import UnavailableError
 from ..ir.graph import NodeError
@@ -103,7 +103,7 @@ class Record:
                 self._has_turn = False
                 with contextlib.suppress(OSError):
                     if self._path:
-                        self._path.mkdir(parents=True, exist_ok=True)
+                        make_private(self._path)
                         self._has_turn = _lock(stack.enter_context((self._path / "lock").open("wb")))
             yield self._has_turn
 
@@ -125,7 +125,8 @@ class Record:
 
     def _write(self, name: str, entry: Findings) -> None:
         text = json.dumps(entry).encode()
-        write_entry(f"{self._folder}/{name}{_ENTRY}", self._checksum(name, text) + b"\n" + text)
+        content = self._checksum(name, text) + b"\n" + text
+        write_entry(f"{self._folder}/{name}{_ENTRY}", content, must_survive_crash=True)
 
     def _checksum(self, name: str, text: bytes) -> bytes:
         return digest(self._folder, name, text).encode()

@@ -1,52 +1,76 @@
 """The list of subcommands, and how they all end when something is wrong."""
 
+import importlib
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from ... import __version__
 from ...proto.base.errors import RecaffeError
-from . import console, options
-from .batch import BatchCommand, batch
-from .bench import bench
-from .chat import chat
-from .compare import compare
-from .devices import devices
-from .export import export
-from .groups import with_groups
-from .inspect import inspect
-from .pack import pack
-from .profile import profile
-from .report import report
-from .run import run
-from .serve import serve
-from .terms import worded
-from .trace import trace
-from .warm import warm
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in run, inspect, report, compare, trace, profile, bench, warm, export, serve:
-    app.command(no_args_is_help=True)(with_groups(command))
-app.command(no_args_is_help=True, cls=BatchCommand)(with_groups(batch))
-app.command(no_args_is_help=True)(chat)
-app.command(no_args_is_help=True)(pack)
-app.command()(devices)
+SUBCOMMANDS = {
+    "run": "Run a model once.",
+    "inspect": "Describe a model, even one that cannot run.",
+    "report": "Write one page with the graph, the times and the memory.",
+    "compare": "Run a model two ways, and name the first blob that differs.",
+    "trace": "Show each step's shapes and value ranges.",
+    "profile": "Time each step.",
+    "bench": "Measure latency.",
+    "warm": "Fill the cache for a model.",
+    "cache": "List or clear the cache.",
+    "export": "Convert a model to ONNX.",
+    "batch": "Score a data set.",
+    "serve": "Answer requests over HTTP.",
+    "chat": "Talk to a language model.",
+    "pack": "Write a Caffe2 model as one MetaNetDef.",
+    "devices": "List the devices that models can run on.",
+}
+"""Each is the function of that name in the module of that name, which may also have a `Command` class."""
+
+
+class _Subcommands(TyperGroup):
+    """Imports only the one that is called, so that the list of them appears at once."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if (name := args[0]) in SUBCOMMANDS:
+            from .groups import with_groups
+
+            module, alone = importlib.import_module(f".{name}", __package__), typer.Typer(add_completion=False)
+            register = alone.command(
+                cls=getattr(module, "Command", None),
+                short_help=SUBCOMMANDS[name],
+                no_args_is_help=name not in ("cache", "devices"),
+            )
+            register(with_groups(getattr(module, name)))
+            self.add_command(typer.main.get_command(alone), name)
+        return super().resolve_command(ctx, args)
+
+
+app = typer.Typer(cls=_Subcommands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for subcommand, summary in SUBCOMMANDS.items():
+    app.command(subcommand, help=summary)(lambda: None)
 
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        console.stdout.print(f"recaffe {__version__}")
+        print(f"recaffe {__version__}")
         raise typer.Exit
 
 
 Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")]
+Extensions = Annotated[
+    list[Path] | None,
+    typer.Option("--extension", metavar="FILE.py", help="Run this first, to register operators, passes or back ends."),
+]
 
 
 @app.callback()
-def _recaffe(extensions: options.Extensions = None, version: Version = False) -> None:
+def _recaffe(extensions: Extensions = None, version: Version = False) -> None:
     """A fast inference runtime for Caffe2 and ONNX models."""
     for file in extensions or ():
         from ..extend import load_extension
@@ -56,6 +80,9 @@ def _recaffe(extensions: options.Extensions = None, version: Version = False) ->
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a subcommand and exit: with 0, with 1 after an error, or with 2 after a mistake in the command line."""
+    from . import console
+    from .terms import worded
+
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: console.warn(str(message))

@@ -79,7 +79,7 @@ Ray = Annotated[
 ]
 
 
-class BatchCommand(TyperCommand):
+class Command(TyperCommand):
     """typer has no option whose value may be left out."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

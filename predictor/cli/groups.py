@@ -91,7 +91,7 @@ class ExampleOptions(InputOptions):
     def arrays(self, config: PredictorConfig) -> dict[str, np.ndarray]:
         """The inputs from files, and made-up ones for the rest."""
         if self.has_ranges:
-            raise InputError("only bench takes a range in --shape; give one size")
+            raise InputError("only bench and warm take a range in --shape; give one size")
         series = self.series(config)
         arrays = next(iter(series))
         if types := [

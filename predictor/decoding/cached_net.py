@@ -33,7 +33,7 @@ class CachedNet(Net):
 
     def __init__(self, net: Net, weights: Weights, head_features: int | None) -> None:
         self._net, self.may_optimize, self.metadata = net, net.may_optimize, net.metadata
-        old = net.interface
+        self.identity, old = net.identity and (net.identity, "decoder", head_features), net.interface
         self._presents = _paired(old)
         self.shelves: dict[str, Shelf] = {}
         self.block_floats = 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import xxhash
 
 from ...ops.ir.elements import is_followed
 from ...ops.ir.graph import Graph, Node, Origin, Value, constant
@@ -77,6 +78,23 @@ class Course:
 
     def is_live(self, value: Value, position: int) -> bool:
         return self._first_write[value] < position <= self._last_read.get(value, -1)
+
+    def digest(self) -> str:
+        """Tells apart the graphs that one net and one call could give, were a pass to depend on the order of a set."""
+
+        def told(x: Value) -> object:
+            return self.registers.get(x), x.name, x.type.dtype, x.type.shape
+
+        items = [
+            (
+                (item.op, item.attrs) if isinstance(item, Node) else type(item).__name__,
+                item.target if isinstance(item, Jump) else None,
+                [*map(told, _reads(item))],
+                [*map(told, _writes(item))],
+            )
+            for item in self.items
+        ]
+        return xxhash.xxh3_128_hexdigest(ascii((items, [*map(told, self.outputs)])).encode())
 
     def _inline(self, graph: Graph, inputs: Sequence[Value] | None) -> list[Value]:
         own = dict(zip(graph.inputs, inputs, strict=True)) if inputs is not None else {}

@@ -10,11 +10,7 @@ from ...ops.ir.graph import Node, NodeError, Origin, Value
 from ...ops.ir.tracing import Trace
 from ...ops.ir.twins import Twins
 from ...ops.ports import ArenaView, Ports
-from ..runtime import Executable
-
-
-class RefusedDataError(NodeError):
-    """The sizes have passed every rule, so the fault lies in the elements."""
+from ..runtime import Executable, RefusedDataError
 
 
 @dataclass(eq=False)

@@ -6,6 +6,7 @@ from .engine import Engine
 from .executable import Executable, Reading, RegisterMap, Wiring, Writing
 from .frame import Frame, Stepper
 from .machine import Machine
+from .player import Player, Program, RefusedDataError, UnplannedError
 from .registers import element_bits
 
 __all__ = [
@@ -17,9 +18,13 @@ __all__ = [
     "Executable",
     "Frame",
     "Machine",
+    "Player",
+    "Program",
     "Reading",
+    "RefusedDataError",
     "RegisterMap",
     "Stepper",
+    "UnplannedError",
     "Wiring",
     "Writing",
     "element_bits",

@@ -67,3 +67,7 @@ class Executable:
     """For each memory other than the host's."""
     is_general: bool
     """If not, its segments are tied to the arena that they were loaded in."""
+
+    @property
+    def is_portable(self) -> bool:
+        return self.is_general and not self.allocators

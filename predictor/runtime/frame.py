@@ -8,9 +8,11 @@ import numpy as np
 
 from ...ops.backend import FaultyDataError, Run
 from ...ops.buffers import HOST, aligned_bytes
-from ...ops.cpu.kernels.stages import HOLDS, PATCHED
+from ...ops.cpu.kernels.stages import APPENDS, HOLDS, PATCHED
 from ...ops.cpu.stages import native_program
+from ...ops.ir.schema import require, require_room
 from ...ops.ir.size_program import holds
+from ...ops.ir.types import TensorType
 from ...ops.ports import ArenaView
 from ...proto.base.limits import require_arena
 from .arena import Arena
@@ -80,6 +82,17 @@ class Frame:
             self.memory.forget()
             self._viewed = symbols
         return bool(self.state.item(HOLDS))
+
+    def check_stacks(self) -> None:
+        """Native code leaves it to Python to make a stack larger, so an endless loop ends here before memory does."""
+        executable = self.executable
+        for register, writing, (port, _) in zip(
+            self.results, executable.wiring.writings, executable.results, strict=True
+        ):
+            if writing.mode == APPENDS:
+                (count, *before), (added, *row) = register.array().shape, self.memory.shape(port)
+                require(count == 0 or before == row, "a stacked output changes its shape between iterations")
+                require_room(TensorType(port.dtype, (count + added, *row)), "a stacked output")
 
     def run(self, stepper: Stepper | None = None, explain: Explain | None = None) -> None:
         """After `admits`. The results reach their registers only if it succeeds."""

@@ -8,7 +8,7 @@ from ...ops.buffers import CACHE_LINE, in_small_pages, spare_bytes
 from ...ops.cpu.kernels.stages import APPENDS, DATA, DIMS, NBYTES, RANK, ROOM, SPARE, SWAPS
 from ...ops.ir.types import STRING, Quantization
 from ...proto.base.limits import MAX_RANK
-from ...proto.tensors import QuantizedArray
+from ...proto.base.quantized_array import QuantizedArray
 
 LARGE_BYTES = 2**16
 """From this size on, an input is read where it lies and an output is handed over, since a copy would cost more."""

@@ -61,7 +61,7 @@ class _Solution(NamedTuple):
 class FirstValues:
     def __init__(self, net: Net, weights: Weights, cache: ConstantCache) -> None:
         self._net, self._weights, self._cache = net, weights, cache
-        self._known: tuple[tuple[list[Axis], Guards, _Solution], ...] = ()
+        self.solutions: tuple[tuple[list[Axis], Guards, _Solution], ...] = ()
 
     def beside(self, feeds: Feeds) -> dict[str, np.ndarray]:
         """A value for each blob of the state that `feeds` lack."""
@@ -102,7 +102,7 @@ class FirstValues:
 
     def _solution(self, trial: Feeds, wanted: list[Axis]) -> tuple[_Solution, RecaffeError | None]:
         """The sizes in `trial` count only if lowering cannot do without. If it then fails, the names are left."""
-        for axes, guards, solution in self._known:
+        for axes, guards, solution in self.solutions:
             if axes == wanted and guards.hold(trial):
                 return solution, None
         try:
@@ -110,7 +110,7 @@ class FirstValues:
         except RecaffeError as error:
             return self._solve(None, trial, wanted), error
         solution = self._solve(variant.graph, trial, wanted)
-        self._known = ((wanted, variant.guards, solution), *self._known)[:SOLUTIONS_KEPT]
+        self.solutions = ((wanted, variant.guards, solution), *self.solutions)[:SOLUTIONS_KEPT]
         return solution, None
 
     def _solve(self, graph: Graph | None, trial: Feeds, wanted: Sequence[Axis]) -> _Solution:

@@ -1,20 +1,23 @@
 """Lower a net for the ranks and dtypes that a call feeds, finding out which dtypes the model fixes."""
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ...ops.constants import Constant, ConstantCache
-from ...ops.ir.builder import Builder
 from ...ops.ir.graph import Graph, NodeError, Value, ancestry, constant
 from ...ops.ir.schema import DTypeError, UndeterminedError
 from ...ops.ir.sizes import Symbol
 from ...ops.ir.types import MAX_CONTENT, STRING, TensorType, quantization_of
 from ...ops.model import CALL_COUNT, Declared, Net
+from ...ops.process.interrupts import importing
 from ...proto.base.errors import InputError, ModelError, RecaffeError, UnsupportedError
 from ...proto.base.remedies import Convert
 from ..arrays import same_kind
+
+if TYPE_CHECKING:
+    from ...ops.ir.builder import Builder
 
 Feeds = Mapping[str, np.ndarray]
 Weights = Mapping[str, Constant]
@@ -51,6 +54,9 @@ def lower(
     net: Net, weights: Weights, feeds: Feeds, assumed: Assumptions, cache: ConstantCache | None
 ) -> Lowered | Assumptions:
     """The graph, or else the assumptions under which to try again."""
+    with importing():
+        from ...ops.ir.builder import Builder
+
     builder = Builder(constants=cache)
     inputs = {name: _input(net, name, array, assumed) for name, array in feeds.items()}
     constants = {name: constant(held.twin(), name) for name, held in weights.items() if name not in feeds}
@@ -120,7 +126,7 @@ def _knowing_more(error: NodeError, fed: list[str], feeds: Feeds, assumed: Assum
 
 
 def _wanted_dtypes(
-    error: NodeError, builder: Builder, inputs: Mapping[str, Value], weights: Mapping[str, Value]
+    error: NodeError, builder: "Builder", inputs: Mapping[str, Value], weights: Mapping[str, Value]
 ) -> tuple[dict[str, np.dtype], bool]:
     """The change of input dtypes that would mend the error, and whether the model itself asks for it."""
     assert isinstance(error.cause, DTypeError)

@@ -98,13 +98,13 @@ class ScramblingCheck:
     def __init__(self, net: Net, weights: Weights) -> None:
         self._net, self._weights = net, weights
         self._graphs: tuple[_Lowered, ...] = ()
-        self._clearances: tuple[_Clearance, ...] = ()
+        self.clearances: tuple[_Clearance, ...] = ()
 
     def __call__(self, feeds: Feeds) -> None:
         """Other faults of the call are left to planning. An example that does not fit its model proves nothing."""
         shapes = _shapes(feeds)
         unlike = unlike_examples(self._net, shapes)
-        if not unlike or any(clearance.covers(feeds) for clearance in self._clearances):
+        if not unlike or any(clearance.covers(feeds) for clearance in self.clearances):
             return
         try:
             lowered = twin = self._lowered(feeds, unlike)
@@ -129,7 +129,7 @@ class ScramblingCheck:
                 blobs=[name],
             )
         if lowered.is_general and (clearance := self._clearance(lowered.variant, shapes)):
-            self._clearances = (clearance, *self._clearances)[:CLEARANCES_KEPT]
+            self.clearances = (clearance, *self.clearances)[:CLEARANCES_KEPT]
 
     def _lowered(self, feeds: Feeds, opened: Collection[str]) -> _Lowered:
         for known in self._graphs:

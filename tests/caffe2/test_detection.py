@@ -5,8 +5,7 @@ import pytest
 from nets import init_net, net, operator
 from numpy.testing import assert_allclose
 
-from recaffe.ops.cpu import on_compile
-from recaffe.predictor import load
+from recaffe.predictor import load, on_compile
 
 
 def floats(values):

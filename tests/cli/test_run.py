@@ -10,8 +10,8 @@ from PIL import Image
 
 from recaffe import __version__
 from recaffe.ops.cpu.jit.decorators import kernel
-from recaffe.ops.cpu.jit.library import address_of
-from recaffe.ops.cpu.jit.records import Fixed, Floats, Signature
+from recaffe.ops.cpu.jit.library import KernelName
+from recaffe.ops.cpu.jit.records import Fixed, Floats
 from recaffe.predictor.cli import progress
 
 OUTPUT = "[bold]prob[/x] :smile:"  # rich would read this as markup
@@ -119,7 +119,7 @@ def test_compiling_is_announced_once_and_only_if_it_happens(monkeypatch, tmp_pat
     with progress.compile_progress():
         assert capsys.readouterr() == ("", "")
         for variant in 1, 2:
-            address_of(idle, Signature.of(Idle(variant)))
+            assert KernelName.of(idle, Idle(variant)).code.address
     out, err = capsys.readouterr()
     assert (out, err.count("Compiling kernels")) == ("", 1)
 

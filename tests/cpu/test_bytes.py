@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graphs import fixed, graph_of, noise, on_cpu, on_reference
 
-from recaffe.ops.cpu import CpuBackend
+from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.defs.quantized import FLIP_SIGN, Rounding
 from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window

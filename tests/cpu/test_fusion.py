@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
 
-from recaffe.ops.cpu import FUSIONS
+from recaffe.ops.cpu.nodes.fusion import FUSIONS
 from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.window import Window

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from reliability.plan_checker import check_plan
 
 from recaffe.ops.buffers import HOST, Allocator
-from recaffe.ops.cpu import CpuBackend
+from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.ir.tracing import word
 from recaffe.predictor.instruments import Instruments, instrumented
 from recaffe.predictor.planning import make_plan

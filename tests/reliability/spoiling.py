@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from recaffe.ops.cpu import CpuBackend
+from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.cpu.launch import Launch
 from recaffe.predictor.planning import make_plan
 

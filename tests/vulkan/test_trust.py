@@ -16,7 +16,7 @@ import pytest
 from graphs import noise
 from nets import init_net, net, operator
 
-from recaffe.ops.cpu import CpuBackend
+from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.vulkan import Speed, driver
 from recaffe.ops.vulkan.driver import Device
 from recaffe.ops.vulkan.driver.api import VK, vk

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numba
 from llvmlite import binding
@@ -12,7 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from .bridge import PointerType, RecordType, teach_marked_functions
-from .machine import CPU_NAME, FEATURES
+from .machine import CPU_NAME, FEATURES, target_machine
 from .records import Signature
 
 
@@ -60,7 +59,7 @@ def _same_machine() -> Iterator[None]:
 @global_compiler_lock  # type: ignore[untyped-decorator]
 @_default_settings()
 @_same_machine()
-def compile_object(kernel: Callable[..., int], signature: Signature, symbol: str, machine: Any) -> bytes:
+def compile_object(kernel: Callable[..., int], signature: Signature, symbol: str) -> bytes:
     """Machine code that defines the C function `symbol` and nothing else."""
     teach_marked_functions()
     call = numba.int64(RecordType(signature), numba.int64, PointerType("float32"))
@@ -72,7 +71,7 @@ def compile_object(kernel: Callable[..., int], signature: Signature, symbol: str
         elif not definition.is_declaration:
             definition.linkage = "internal"
 
-    cleanup = binding.create_new_module_pass_manager()
+    machine, cleanup = target_machine(), binding.create_new_module_pass_manager()
     cleanup.add_global_dead_code_eliminate_pass()
     cleanup.add_strip_dead_prototype_pass()
     cleanup.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))

@@ -1,12 +1,17 @@
 """Marks for compiled functions. They only take note, so numba is not imported unless something must be compiled."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
+
+from .sources import digest_of_sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 INTRINSICS: list[Callable[..., Any]] = []
 HELPERS: list[Callable[..., Any]] = []
+SOURCES: dict[Callable[..., Any], str] = {}
+"""Their digest, for each kernel. It is taken on import, since an upgrade may replace the files later."""
 
 
 def kernel(function: Function) -> Function:
@@ -14,6 +19,7 @@ def kernel(function: Function) -> Function:
 
     Tasks of one launch run at the same time in any order. `scratch` belongs to the thread.
     """
+    SOURCES[function] = digest_of_sources(Path(function.__code__.co_filename))
     return function
 
 

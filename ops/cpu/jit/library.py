@@ -1,26 +1,77 @@
-"""Compiled kernels, by address. Each is compiled once per machine and then loaded from the user's cache folder."""
+"""Compiled kernels, by address. Each comes with the package, from the user's cache folder, or from the compiler."""
 
 import contextlib
 import contextvars
 import functools
-import hashlib
-import re
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import llvmlite
+import xxhash
 from llvmlite import binding
 
-from ....proto.base.cache import cache_root, read_entry, write_entry
+from ....proto.base.cache import read_entry, write_entry
 from ...process.interrupts import uninterrupted
 from ...process.locks import Lock
-from .machine import CPU_NAME, FEATURES
+from .decorators import SOURCES
+from .machine import CPU_NAME, FEATURES, TRIPLE, target_machine
 from .records import Signature
 
-_DIGEST_BYTES = hashlib.sha256().digest_size
+TARGET = xxhash.xxh3_64_hexdigest(f"{TRIPLE} {CPU_NAME} {FEATURES} {llvmlite.__version__}".encode())
+"""Changes with the CPU and the compiler."""
+KERNELS_FOLDER = f"kernels/{TARGET}"
+_CHECKSUM_BYTES = 16
 
-_addresses: dict[tuple[Callable[..., int], Signature], int] = {}
+
+class KernelName(NamedTuple):
+    """Names one compiled variant of a kernel, in any process."""
+
+    kernel: Callable[..., int]
+    signature: Signature
+
+    @classmethod
+    def of(cls, kernel: Callable[..., int], params: Any) -> "KernelName":
+        return cls(kernel, Signature.of(params))
+
+    @property
+    def symbol(self) -> str:
+        made_from = f"{SOURCES[self.kernel]} {self.signature!r}"
+        return f"{self.kernel.__name__}_{xxhash.xxh3_64_hexdigest(made_from.encode())}"
+
+    @property
+    def code(self) -> "MachineCode":
+        if self not in _codes:
+            prepare([self])
+        return _codes[self]
+
+    def adopt(self, code: "MachineCode") -> None:
+        """Spare it the search."""
+        _codes.setdefault(self, code)
+
+
+class MachineCode(NamedTuple):
+    """An object file that defines one function. Unlike its name, it is unpickled without the kernel's module."""
+
+    symbol: str
+    content: bytes
+
+    @property
+    def code(self) -> "MachineCode":
+        return self
+
+    @property
+    def address(self) -> int:
+        if self.symbol not in _addresses:
+            with _loading, uninterrupted():
+                if self.symbol not in _addresses:
+                    _engine().add_object_file(binding.ObjectFileRef.from_data(self.content))
+                    _engine().finalize_object()
+                    _addresses[self.symbol] = _engine().get_function_address(self.symbol)
+        return _addresses[self.symbol]
+
+
+_codes: dict[KernelName, MachineCode] = {}
+_addresses: dict[str, int] = {}
 _loading = Lock()
 _listeners: contextvars.ContextVar[tuple[Callable[[str], None], ...]] = contextvars.ContextVar("listeners", default=())
 
@@ -35,77 +86,53 @@ def on_compile(callback: Callable[[str], None]) -> Iterator[None]:
         _listeners.reset(token)
 
 
-def address_of(kernel: Callable[..., int], signature: Signature) -> int:
-    if (kernel, signature) not in _addresses:
-        with _loading, uninterrupted():
-            if (kernel, signature) not in _addresses:
-                _addresses[kernel, signature] = _load(kernel, signature)
-    return _addresses[kernel, signature]
+def prepare(names: Iterable[KernelName], cores: int = 1) -> None:
+    """Find or compile the code of each."""
+    if wanted := [name for name in dict.fromkeys(names) if name not in _codes]:
+        with _loading:
+            with uninterrupted():
+                missing = [name for name in wanted if name not in _codes and not _find(name)]
+            if missing:
+                _compile(missing, cores)
 
 
-def cache_folder() -> Path | None:
-    root = cache_root()
-    return root / _entry("") if root else None
+def _find(name: KernelName) -> bool:
+    from .prebuilt import read_prebuilt
+
+    symbol = name.symbol
+    if content := read_prebuilt(symbol) or _read(symbol):
+        _codes[name] = MachineCode(symbol, content)
+    return name in _codes
 
 
-def _entry(file: str) -> str:
-    return f"kernels/{_BUILD_KEY}/{file}"
+def _compile(names: list[KernelName], cores: int) -> None:
+    with uninterrupted():
+        from .workshop import compile_all
 
-
-def _build_key() -> str:
-    """Changes with anything that changes machine code."""
-    here = Path(__file__).parent
-    shared = [here.parents[1] / "ir" / name for name in ("rounding.py", "size_program.py")]
-    paths = sorted([*here.glob("*.py"), *(here.parent / "kernels").glob("*.py"), *shared])
-    sources = b"".join(path.read_bytes() for path in paths)
-    # Kernels compile in the constants that they import from the ops' definitions.
-    for name in re.findall(rb"\nfrom \.\.\.defs\.(\w+)", sources):
-        sources += (here.parents[1] / "defs" / f"{name.decode()}.py").read_bytes()
-    target = f"{binding.get_process_triple()} {CPU_NAME} {FEATURES} {llvmlite.__version__}"
-    return hashlib.sha256(target.encode() + sources).hexdigest()[:20]
-
-
-_BUILD_KEY = _build_key()
-"""Taken on import, as the kernels are: an upgrade may replace their files while this process runs."""
-
-
-def _load(kernel: Callable[..., int], signature: Signature) -> int:
-    variant = hashlib.sha256(f"{kernel.__module__} {signature!r}".encode()).hexdigest()[:16]
-    symbol = f"{kernel.__name__}_{variant}"
-    file = f"{symbol}.o"
-    code = _read(file)
-    if code is None:
+    def announce(name: KernelName) -> None:
         for listener in _listeners.get():
-            listener(kernel.__name__)
-        from .compiler import compile_object
+            listener(name.kernel.__name__)
 
-        code = compile_object(kernel, signature, symbol, _target_machine())
-        write_entry(_entry(file), code + _checksum(file, code))
-    _engine().add_object_file(binding.ObjectFileRef.from_data(code))
-    _engine().finalize_object()
-    return _engine().get_function_address(symbol)
+    def keep(name: KernelName, content: bytes) -> None:
+        code = _codes[name] = MachineCode(name.symbol, content)
+        write_entry(f"{KERNELS_FOLDER}/{code.symbol}.o", content + _checksum(code))
 
-
-def _checksum(file: str, code: bytes) -> bytes:
-    return hashlib.sha256(f"{_BUILD_KEY} {file}".encode() + code).digest()
+    compile_all(names, cores, announce, keep)
 
 
-def _read(file: str) -> bytes | None:
+def _checksum(code: MachineCode) -> bytes:
+    return xxhash.xxh3_128_digest(f"{TARGET} {code.symbol}".encode() + code.content)
+
+
+def _read(symbol: str) -> bytes | None:
     """The code in a cache file, unless that is missing, damaged or meant for something else."""
-    content = read_entry(_entry(file)) or b""
-    code = content[:-_DIGEST_BYTES]
-    return code if content[-_DIGEST_BYTES:] == _checksum(file, code) else None
-
-
-def _target_machine() -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(CPU_NAME, FEATURES, opt=3, codemodel="jitdefault", jit=True)
+    stored = read_entry(f"{KERNELS_FOLDER}/{symbol}.o") or b""
+    code = MachineCode(symbol, stored[:-_CHECKSUM_BYTES])
+    return code.content if stored[-_CHECKSUM_BYTES:] == _checksum(code) else None
 
 
 @functools.cache
 def _engine() -> Any:
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _target_machine())
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
     engine.close = lambda: None  # worker threads may still be in this code while the interpreter shuts down
     return engine

@@ -9,10 +9,11 @@ from ...ir.graph import Node
 from ...ir.rounding import ceil_div, round_up
 from ...ir.strided import collapsed
 from ...ir.tracing import least, surely
+from ..jit.library import KernelName
 from ..jit.machine import LANES, LINE
 from ..kernels.elementwise import ADDRESSES, BLOCK, Chain, Link, LinkCall, Planes, Slot, map_link, run_chain
 from ..kernels.maps import MAPS
-from ..launch import KernelName, Launch
+from ..launch import Launch
 from ..operands import WordView, grid
 from ..work import Work
 from .registry import Accepted, answers, everything

@@ -12,12 +12,13 @@ from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div, round_up
 from ...ir.strided import element_strides
 from ...ir.tracing import is_roughly_above, least, most
+from ..jit.library import KernelName
 from ..jit.machine import LINE
 from ..jit.records import Signature
 from ..kernels.depthwise import Depthwise, Slide
 from ..kernels.pipeline import Band, Pipeline, PipelineStage, run_pipeline
 from ..kernels.product import Product, listing_size
-from ..launch import NOWHERE, Address, KernelName, Launch
+from ..launch import NOWHERE, Address, Launch
 from ..operands import WordView, grid
 from ..work import Work
 from . import winograd

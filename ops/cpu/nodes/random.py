@@ -1,7 +1,5 @@
 """RandomUniform and RandomNormal."""
 
-import os
-
 import numpy as np
 
 from ...defs.random import seed_bits
@@ -10,20 +8,9 @@ from ...ir.rounding import ceil_div
 from ...ir.types import FLOAT64, INDICES
 from ..kernels import random
 from ..launch import Address, Launch
+from ..seeds import unused_seed
 from ..work import Work
 from .registry import Accepted, answers
-
-_unused_seed = np.zeros(1, np.uint64)
-"""The kernels of all unseeded nodes take it and count it on, atomically. Plans hold its address."""
-
-
-def _choose_unused_seed() -> None:
-    _unused_seed[0] = seed_bits(None)
-
-
-_choose_unused_seed()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_choose_unused_seed)
 
 
 @answers("RandomUniform", "RandomNormal", dtypes=INDICES)
@@ -37,7 +24,7 @@ def draw(node: Node) -> Accepted:
             y=y.data,
             size=y.size,
             per_task=2 * pairs,
-            seed=Address(_unused_seed if seed is None else np.array([seed_bits(seed)], np.uint64)),
+            seed=Address(unused_seed if seed is None else np.array([seed_bits(seed)], np.uint64)),
             advances=int(seed is None),
             position=position,
             depth=len(position),

@@ -1,0 +1,76 @@
+"""Run the stages of one graph, as far as there are executables for them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...ops.backend import FaultyDataError
+from ...ops.ir.graph import NodeError
+from ...ops.ir.schema import OpError
+from ...ops.process.cancelling import end_if_cancelled
+from ...ops.process.postponing import PostponedError
+from .engine import Engine
+from .executable import Executable, RegisterMap
+from .frame import Frame
+from .machine import Machine
+
+
+class Program(NamedTuple):
+    """All that has been planned for a graph. It holds no graph object, so it can be kept for another process."""
+
+    register_map: RegisterMap
+    stages: Mapping[int, Sequence[Executable]]
+    """By position, the newest first."""
+    digest: str
+    """The same for programs whose positions and registers mean the same."""
+
+
+class RefusedDataError(NodeError):
+    """The sizes have passed every rule, so the fault lies in the elements."""
+
+
+class UnplannedError(Exception):
+    """The call needs the graph: to plan a stage, to be observed, or to explain a fault. It has left no trace."""
+
+
+class Player:
+    def __init__(self, register_map: RegisterMap, engine: Engine, stages: Mapping[int, Sequence[Executable]]) -> None:
+        self._register_map, self._engine, self._stages = register_map, engine, stages
+
+    def __call__(self, arrays: Sequence[np.ndarray], observer: Any = None) -> list[np.ndarray]:
+        """The graph's outputs, as arrays that nothing else refers to. Any number of threads may call this at once."""
+        seat, machine = self._engine.lend(self._register_map)
+        try:
+            machine.feed(arrays)
+            position = 0 if observer else machine.hurry(0)
+            if position != machine.end:
+                self._finish(machine, position, observer)
+            results = machine.results()
+        # After anything else, such as Ctrl-C, the machine may be half changed.
+        except (NodeError, PostponedError, UnplannedError):
+            self._engine.take_back(seat, machine)
+            raise
+        self._engine.take_back(seat, machine)
+        return results
+
+    def _finish(self, machine: Machine, position: int, observer: Any) -> None:
+        while position != machine.end:
+            end_if_cancelled()
+            position = self._advance(machine, position, observer)
+            position = position if observer else machine.hurry(position)
+
+    def _advance(self, machine: Machine, position: int, observer: Any) -> int:
+        """Run the stage at a position, and return that of the next."""
+        frame = None if observer else machine.serving(position, self._stages.get(position, ()))
+        if frame is None:
+            raise UnplannedError
+        return self._run_unexplained(machine, position, frame)
+
+    @staticmethod
+    def _run_unexplained(machine: Machine, position: int, frame: Frame) -> int:
+        try:
+            frame.check_stacks()
+            return machine.run(position, frame)
+        except (FaultyDataError, OpError):
+            raise UnplannedError from None
