@@ -62,10 +62,10 @@ class Entry:
         """Keep it from being dropped, and spare the next process the reading of files that this one has read."""
         with contextlib.suppress(OSError):
             os.utime(self.folder)
-            fingerprints = self._fingerprints.copy()
-            if fingerprints != self._saved_fingerprints:
-                self._write(_FINGERPRINTS, fingerprints)
-                self._saved_fingerprints = fingerprints
+            present = self._fingerprints.copy()
+            if present != self._saved_fingerprints:
+                self._write(_FINGERPRINTS, present)
+                self._saved_fingerprints = present
 
     def wrap(self, content: object, is_streamed: bool = False) -> Parcel:
         """is_streamed: calls read its arrays from end to end, and not a row here and there."""

@@ -106,7 +106,7 @@ Shapes = Annotated[
         parser=_parse_shape,
         metavar="NAME=SIZES",
         help="Make an input up, as in data=1,3,224,224 or ids=1,128:int64. Without NAME=, it is for every input. "
-        "By default, inputs have the shapes that the model declares. bench and warm also take ranges, as in ids=1,8..128.",
+        "By default, inputs have the shapes that the model declares. bench and warm take ranges too: ids=1,8..128.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print everything as JSON.")]

@@ -65,11 +65,11 @@ def compile_object(kernel: Callable[..., int], signature: Signature, symbol: str
     call = numba.int64(RecordType(signature), numba.int64, PointerType("float32"))
     compiled = numba.cfunc(call, error_model="numpy", forceinline=True, _nrt=False)(kernel)
     module = binding.parse_assembly(compiled.inspect_llvm())
-    for definition in (*module.functions, *module.global_variables):
+    for number, definition in enumerate([*module.functions, *module.global_variables]):
         if definition.name == compiled.native_name:
             definition.name = symbol
         elif not definition.is_declaration:
-            definition.linkage = "internal"
+            definition.name, definition.linkage = f"inner{number}", "internal"  # numba numbers them by chance
 
     machine, cleanup = target_machine(), binding.create_new_module_pass_manager()
     cleanup.add_global_dead_code_eliminate_pass()

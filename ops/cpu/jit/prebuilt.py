@@ -28,7 +28,7 @@ class Family(NamedTuple):
         return (self.triple, self.lanes) == (_without_vendor(TRIPLE), LANES) and all(map(has, self.features.split()))
 
 
-_LEVEL_3 = "sse4.2 popcnt avx avx2 bmi bmi2 f16c fma lzcnt movbe"
+_LEVEL_3 = "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 bmi bmi2 f16c fma lzcnt movbe"
 FAMILIES = (
     Family("x86_64-linux-gnu", "x86-64-v3", 8, _LEVEL_3),
     Family("x86_64-linux-gnu", "x86-64-v4", 16, f"{_LEVEL_3} avx512f avx512bw avx512cd avx512dq avx512vl"),

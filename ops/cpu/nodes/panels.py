@@ -18,7 +18,7 @@ from ..launch import Address, Launch
 from ..operands import count_of, grid, line
 from ..work import Work
 
-_TILE_COSTS = {4: 1.0, 3: 1.02, 5: 1.03, 2: 1.08, 1: 1.3} if REGISTERS == 32 else {2: 1.0, 3: 1.02, 1: 1.3}
+TILE_COSTS = {4: 1.0, 3: 1.02, 5: 1.03, 2: 1.08, 1: 1.3} if REGISTERS == 32 else {2: 1.0, 3: 1.02, 1: 1.3}
 """Time per multiplication, by vectors across. Narrow tiles load more for each."""
 
 
@@ -32,8 +32,8 @@ _HELD_AS = {"float32": np.float32, "float16": np.float16, "bfloat16": np.uint16}
 
 def choose_tile(columns: int, weights: str = "float32", depth: int = 0) -> Tile:
     vectors = ceil_div(columns, LANES)
-    fitting = [across for across in _TILE_COSTS if across <= 2 or across * LANES * depth < MAX_PANEL_FLOATS]
-    return Tile.of(min(fitting, key=lambda across: round_up(vectors, across) * _TILE_COSTS[across]), weights)
+    fitting = [across for across in TILE_COSTS if across <= 2 or across * LANES * depth < MAX_PANEL_FLOATS]
+    return Tile.of(min(fitting, key=lambda across: round_up(vectors, across) * TILE_COSTS[across]), weights)
 
 
 def tile_for(work: Work, weights: Value, columns: int) -> Tile:

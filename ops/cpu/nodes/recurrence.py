@@ -20,7 +20,7 @@ from .registry import Accepted, answers
 
 TILE = Tile.of(4 if REGISTERS == 32 else 3)
 """Wide, so that a single sequence has enough sums under way to hide their latency."""
-_NO_BYTES = BytePanels(NOWHERE, NOWHERE, NOWHERE, False, 0, NOWHERE, NOWHERE, NOWHERE, TILE)
+NO_BYTES = BytePanels(NOWHERE, NOWHERE, NOWHERE, False, 0, NOWHERE, NOWHERE, NOWHERE, TILE)
 
 
 @answers("Recurrence")
@@ -45,7 +45,7 @@ def recurrence(node: Node) -> Accepted | Declined:
             block_rows, state_words = batch, 1 + ceil_div(units, QUAD)
         else:
             panels = packed(work, weights, "recurrence", (sides * gates, units, units), locate, TILE).data
-            byte_panels, padded_units = _NO_BYTES, round_up(units, TILE.width)
+            byte_panels, padded_units = NO_BYTES, round_up(units, TILE.width)
             # Each task reads all of a side's weights at every step, so there are no more tasks than threads.
             block_rows, state_words = ceil_div(batch, ceil_div(work.threads, sides)), 0
         params = Recurrence(
