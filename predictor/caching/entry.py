@@ -34,7 +34,7 @@ class Entry:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._fingerprints: dict[Sighting, Fingerprint] = self._read(_FINGERPRINTS) or {}
-        self._saved_fingerprints = dict(self._fingerprints)
+        self._saved_fingerprints = self._fingerprints.copy()
         self._volumes: dict[str, Volume] = {}
         self._spans: dict[str, Span] = {}
         self._written: dict[Span, tuple[weakref.ref[np.ndarray], Location]] = {}

@@ -13,8 +13,8 @@ def warm(folder, cache):
 
 
 def test_warming_twice_compiles_once_and_a_lost_cache_is_an_error(tmp_path):
-    (tmp_path / "net.pb").write_bytes(net(operator("Relu", "x", "y")).SerializeToString())
-    np.save(tmp_path / "x.npy", np.ones(3, np.float32))
+    (tmp_path / "net.pb").write_bytes(net(operator("Abs", "x", "y")).SerializeToString())
+    np.save(tmp_path / "x.npy", np.ones(3))  # no kernel for float64 comes prebuilt
     first, second = (warm(tmp_path, tmp_path / "cache").stdout for _ in range(2))
     assert int(first.split()[0]) > 0
     assert second.startswith("0 kernels compiled")

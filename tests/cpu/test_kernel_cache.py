@@ -4,6 +4,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import llvmlite
@@ -13,9 +14,9 @@ from graphs import noise
 from nets import init_net, net, operator
 from systems import needs_modes
 
-from recaffe.ops.cpu.jit import library, machine
+from recaffe.ops.cpu.jit import compiler, library, machine, prebuilt, sources, workshop
 from recaffe.ops.cpu.jit.records import Signature
-from recaffe.ops.cpu.kernels.movement import Copy, copy_strided
+from recaffe.ops.cpu.kernels.typed_elementwise import TypedMap, map_typed
 from recaffe.predictor import load, on_compile
 
 SCRIPT = """
@@ -24,21 +25,23 @@ import numpy as np
 from recaffe.predictor import load, on_compile
 from recaffe.proto import NetDef, OperatorDef
 
+steps = [OperatorDef(type=op, input=[x], output=[y]) for op, x, y in zip(["Abs", "Sqrt", "Negative"], "xab", "aby")]
 compiled = []
 with on_compile(compiled.append):
-    (y,) = load(NetDef(), NetDef(op=[OperatorDef(type="Softmax", input=["x"], output=["y"])]))([np.zeros((1, 4), "f4")])
-assert y.tolist() == [[0.25] * 4]
+    (y,) = load(NetDef(), NetDef(op=steps))([np.array([-4.0, 9.0])])
+assert y.tolist() == [-2, -3]
 print(len(compiled), "numba" in sys.modules)
 """
+"""No kernel for float64 comes prebuilt."""
 DISK_FULL = """
-import errno, os
+import errno, os, pathlib
 if os.name == "posix":
     import resource
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 else:
-    def fsync(file):
+    def replace(path, target):
         raise OSError(errno.ENOSPC, "No space left on device")
-    os.fsync = fsync
+    pathlib.Path.replace = replace
 """
 """Writes fail part of the way, for root too."""
 WITHOUT_PRIVILEGES = """
@@ -75,9 +78,8 @@ def cache(filled, tmp_path):
     return shutil.copytree(filled, tmp_path / "cache")
 
 
-def entry(cache, kernel):
-    (path,) = cache.rglob(f"{kernel}_*.o")
-    return path
+def entries(cache):
+    return sorted(cache.rglob("map_typed_*.o"))
 
 
 def test_a_warm_start_needs_neither_numba_nor_the_right_to_write(cache):
@@ -86,16 +88,16 @@ def test_a_warm_start_needs_neither_numba_nor_the_right_to_write(cache):
 
 
 def test_damaged_entries_are_mended(cache):
-    softmax, copy, table = (entry(cache, kernel) for kernel in ("softmax", "copy_strided", "run_table"))
-    softmax.write_bytes(copy.read_bytes())
-    copy.write_bytes(copy.read_bytes()[:100])
-    table.write_bytes(table.read_bytes().replace(b"\x7fELF", b"\x7fELG") + b"\0")
+    swapped, cut, changed = entries(cache)
+    swapped.write_bytes(cut.read_bytes())
+    cut.write_bytes(cut.read_bytes()[:100])
+    changed.write_bytes(changed.read_bytes().replace(b"\x7fELF", b"\x7fELG") + b"\0")
     assert outcome(start(cache)) == (3, True)
     assert outcome(start(cache)) == (0, False)
 
 
 def test_a_full_disk_leaves_nothing_behind(cache):
-    entry(cache, "softmax").unlink()
+    entries(cache)[0].unlink()
     before = sorted(cache.rglob("*"))
     assert outcome(start(cache, DISK_FULL)) == (1, True)
     assert sorted(cache.rglob("*")) == before
@@ -103,7 +105,7 @@ def test_a_full_disk_leaves_nothing_behind(cache):
 
 @needs_modes
 def test_a_read_only_cache_serves_what_it_has(cache):
-    entry(cache, "softmax").unlink()
+    entries(cache)[0].unlink()
     before = sorted(cache.rglob("*"))
     for path in cache, *before:
         path.chmod(0o555)
@@ -112,14 +114,14 @@ def test_a_read_only_cache_serves_what_it_has(cache):
 
 
 def test_numba_settings_for_debugging_do_not_reach_the_kernels(cache):
-    entry(cache, "copy_strided").unlink()
+    entries(cache)[0].unlink()
     assert outcome(start(cache, NUMBA_DISABLE_JIT="1", NUMBA_OPT="0", NUMBA_BOUNDSCHECK="1")) == (1, True)
 
 
-def imported_afresh():
-    """The library as a new process would have it."""
-    fresh = importlib.util.module_from_spec(library.__spec__)
-    library.__spec__.loader.exec_module(fresh)
+def imported_afresh(module=library):
+    """As a new process would have it."""
+    fresh = importlib.util.module_from_spec(module.__spec__)
+    module.__spec__.loader.exec_module(fresh)
     return fresh
 
 
@@ -128,7 +130,7 @@ def load_without_compiling(fresh):
         raise LookupError(f"{name} is not in the cache")
 
     with fresh.on_compile(refuse):
-        return fresh.address_of(copy_strided, Signature(Copy))
+        return fresh.KernelName(map_typed, Signature.given(TypedMap, op="Abs", dtypes="float64 float64")).code
 
 
 @pytest.mark.parametrize(
@@ -141,23 +143,64 @@ def test_code_for_another_cpu_or_version_is_not_read(cache, monkeypatch, owner, 
     assert load_without_compiling(imported_afresh())
     monkeypatch.setattr(owner, name, "another")
     other = imported_afresh()
-    assert other.cache_folder() != library.cache_folder()
-    shutil.copytree(library.cache_folder(), other.cache_folder())
-    with pytest.raises(LookupError, match="copy_strided is not in the cache"):
+    shutil.copytree(cache / library.KERNELS_FOLDER, cache / other.KERNELS_FOLDER)
+    with pytest.raises(LookupError, match="map_typed is not in the cache"):
         load_without_compiling(other)
 
 
-@pytest.mark.parametrize("source", ["jit/vector.py", "kernels/tile.py", "defs/boxes.py"])
-def test_the_key_covers_all_that_kernels_are_made_from(monkeypatch, source):
-    assert imported_afresh().cache_folder() == library.cache_folder()
-    read = Path.read_bytes
+@pytest.mark.parametrize(
+    ("kernel", "source", "counts"),
+    [
+        *[("product", source, True) for source in ("jit/vector.py", "jit/compiler.py", "kernels/tile.py")],
+        ("boxes", "defs/boxes.py", True),
+        ("stages", "ir/size_program.py", True),
+        ("product", "kernels/fourier.py", False),
+    ],
+)
+def test_a_symbol_covers_all_that_its_kernel_is_made_from(monkeypatch, kernel, source, counts):
+    module, read = Path(library.__file__).parents[1] / "kernels" / f"{kernel}.py", Path.read_bytes
+    before = imported_afresh(sources).digest_of_sources(module)
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path).replace(b"\r", b"").replace(b"\n", b"\r\n"))
+    assert imported_afresh(sources).digest_of_sources(module) == before
     monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * path.match(source))
-    assert imported_afresh().cache_folder() != library.cache_folder()
+    assert (imported_afresh(sources).digest_of_sources(module) != before) == counts
+
+
+@pytest.mark.skipif(not any(family.is_ours for family in prebuilt.FAMILIES), reason="has no prebuilt kernels")
+def test_a_common_model_compiles_nothing_with_an_empty_cache(tmp_path):
+    script = """
+import sys, numpy, recaffe
+recaffe.load(sys.argv[1])(numpy.zeros((1, 1, 16, 16), "f4"))
+assert "numba" not in sys.modules
+"""
+    command = [sys.executable, "-c", script, Path(__file__).parents[2] / "examples" / "digits"]
+    subprocess.run(command, env=os.environ | {"RECAFFE_CACHE_DIR": str(tmp_path)}, check=True)
+
+
+@pytest.mark.parametrize("helps", [True, False], ids=["helper", "helper that fails"])
+def test_other_processes_help_to_compile(monkeypatch, helps):
+    signatures = [Signature.given(TypedMap, op="Neg", dtypes=f"int{bits} int{bits}") for bits in (8, 16, 32, 64)]
+    names = [library.KernelName(map_typed, signature) for signature in signatures]
+    expected, got, own = {name: compiler.compile_object(*name, name.symbol) for name in names}, {}, []
+
+    class Waiting(threading.Thread):
+        def start(self):
+            """Here the helper gets all that it can take before this process begins."""
+            super().start()
+            self.join()
+
+    monkeypatch.setattr(threading, "Thread", Waiting)
+    monkeypatch.setattr(compiler, "compile_object", lambda *name: own.append(name) or expected[name[:2]])
+    if not helps:
+        monkeypatch.setenv("PYTHONHASHSEED", "no number")
+    workshop.compile_all(names, 2, lambda name: None, got.__setitem__)
+    assert got == expected
+    assert len(own) == (0 if helps else 4)
 
 
 def test_an_upgrade_under_a_running_process_does_not_file_old_code_as_new(cache):
     upgrade = """
-import pathlib, recaffe.predictor
+import pathlib, recaffe.ops.cpu.backend
 read = pathlib.Path.read_bytes
 pathlib.Path.read_bytes = lambda path: read(path) + b"#" * (path.suffix == ".py")
 """

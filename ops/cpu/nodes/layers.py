@@ -1,11 +1,8 @@
 """What the layers with an epilogue share: channels-last operands, and the description of their output."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-
-import numpy as np
 
 from ...defs.elementwise import Instruction
 from ...defs.epilogue import RESIDUAL, Activation, channel_axis
@@ -15,6 +12,7 @@ from ..jit.machine import LANES
 from ..kernels.epilogue import Output
 from ..launch import NOWHERE, Address, floats
 from ..operands import WordView
+from ..own_arrays import shared_zeros
 from ..work import Work
 from .copies import with_axis_last, writing_axis_last
 from .elementwise import attr_values, launch_chain
@@ -75,13 +73,8 @@ def output(
 
 
 def zeros(count: int) -> Address:
-    """In a few sizes, so that a traced count needs few guards. Pages that are only read take no memory."""
+    """In a few sizes, so that a traced count needs few guards."""
     bits = 16
     while count > 1 << bits:
         bits += 4
-    return _zeros(bits)
-
-
-@functools.cache
-def _zeros(bits: int) -> Address:
-    return floats(np.zeros(1 << bits, np.float32))
+    return Address(shared_zeros(1 << bits))

@@ -8,7 +8,7 @@ from ...ir.rounding import ceil_div
 from ...ir.types import FLOAT64, INDICES
 from ..kernels import random
 from ..launch import Address, Launch
-from ..seeds import unused_seed
+from ..own_arrays import unused_seed
 from ..work import Work
 from .registry import Accepted, answers
 
