@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from ..ops.process.interrupts import uninterrupted
+from ..ops.process.interrupts import importing
 from ..proto.base.errors import InputError
 from .config import PredictorConfig, make_predictor_config
 from .session import Inputs, Session
@@ -33,7 +33,7 @@ class Predictor(Session):
 
     def export_onnx(self, path: str | PathLike[str], example_inputs: Inputs) -> list[Path]:
         """Write the model as ONNX, for inputs of the examples' dtypes and ranks. Returns the files written."""
-        with uninterrupted():
+        with importing():
             from .export import export_onnx
 
         current, feeds = self._next_call(example_inputs)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ...ops.model import Declared, Heading
-from ...ops.process.interrupts import uninterrupted
+from ...ops.process.interrupts import importing
 from ...proto.base.errors import InputError, ModelError, RecaffeError, UnsupportedError
 from ..predictor import Predictor, load
 from . import errors
@@ -52,7 +52,7 @@ def _edited(source: str | bytes, options: SessionOptions) -> str | bytes:
     has_weights = options._initializers or options._data_files or (folder and isinstance(source, bytes))
     if not has_weights and settings.seed is None:
         return source
-    with uninterrupted():
+    with importing():
         from . import model_file
 
     model = model_file.parsed(source)
@@ -66,7 +66,7 @@ def _edited(source: str | bytes, options: SessionOptions) -> str | bytes:
 
 
 def _save(source: str | bytes, path: Path) -> None:
-    with uninterrupted():
+    with importing():
         from . import model_file
 
     try:
@@ -81,7 +81,7 @@ def _their_classes(error: RecaffeError, source: str | bytes) -> tuple[type[Excep
     if not isinstance(error, ModelError):
         return (errors.Fail,)
     try:
-        with uninterrupted():
+        with importing():
             from . import model_file
 
         model_file.parsed(source)
@@ -100,7 +100,7 @@ class InferredOutputs:
 
     def __call__(self) -> Mapping[str, Declared]:
         if self._outputs is None:
-            with uninterrupted():
+            with importing():
                 from . import model_file
 
             is_same = self._file_stamp() == self._stamp

@@ -84,7 +84,7 @@ class Variants:
                 wide, self._level, disabled=self._disabled, constants=cache, observer=observer, on_failure=fall_back
             )
 
-        return specialize(self._net, self.weights, feeds, rewrite=rewrite, cache=self.constants)
+        return specialize(self._net, self.weights, feeds, may_repeat=MAY_REPEAT, rewrite=rewrite, cache=self.constants)
 
     def find(self, feeds: Feeds) -> Specialized | None:
         return next((variant for variant in self._known if variant.guards.hold(feeds)), None)

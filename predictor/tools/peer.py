@@ -11,7 +11,7 @@ import numpy as np
 
 from ...ops.ir.types import STRING
 from ...ops.model import Interface
-from ...ops.process.interrupts import uninterrupted
+from ...ops.process.interrupts import importing
 from ...proto.base.errors import InputError, UnsupportedError
 from ...proto.saved import ModelArgument, OnnxSource, read_model
 from ..arrays import as_tensor
@@ -76,7 +76,7 @@ def blamed_on_peer() -> Iterator[None]:
 def _real_package() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
-        with uninterrupted():
+        with importing():
             api = importlib.import_module(PEER)
     except ImportError:
         raise UnsupportedError("ONNX Runtime is not installed", "Run: pip install onnxruntime") from None
