@@ -5,6 +5,8 @@ import sys
 import numpy as np
 from nets import net, operator
 
+from recaffe.proto import TensorProto
+
 
 def warm(folder, cache):
     command = [sys.executable, "-m", "recaffe.predictor.cli", "warm", folder / "net.pb", "-i", folder / "x.npy"]
@@ -13,8 +15,8 @@ def warm(folder, cache):
 
 
 def test_warming_twice_compiles_once_and_a_lost_cache_is_an_error(tmp_path):
-    (tmp_path / "net.pb").write_bytes(net(operator("Abs", "x", "y")).SerializeToString())
-    np.save(tmp_path / "x.npy", np.ones(3))  # no kernel for float64 comes prebuilt
+    (tmp_path / "net.pb").write_bytes(net(operator("Cast", "x", "y", to=TensorProto.INT16)).SerializeToString())
+    np.save(tmp_path / "x.npy", np.ones(3, np.float32))  # that cast does not come prebuilt
     first, second = (warm(tmp_path, tmp_path / "cache").stdout for _ in range(2))
     assert int(first.split()[0]) > 0
     assert second.startswith("0 kernels compiled")

@@ -23,16 +23,17 @@ SCRIPT = """
 import sys
 import numpy as np
 from recaffe.predictor import load, on_compile
-from recaffe.proto import NetDef, OperatorDef
+from recaffe.proto import NetDef, OperatorDef, TensorProto
 
-steps = [OperatorDef(type=op, input=[x], output=[y]) for op, x, y in zip(["Abs", "Sqrt", "Negative"], "xab", "aby")]
+casts = zip("xab", "aby", [TensorProto.INT16, TensorProto.INT8, TensorProto.DOUBLE])
+steps = [OperatorDef(type="Cast", input=[x], output=[y], arg=[{"name": "to", "i": to}]) for x, y, to in casts]
 compiled = []
 with on_compile(compiled.append):
-    (y,) = load(NetDef(), NetDef(op=steps))([np.array([-4.0, 9.0])])
-assert y.tolist() == [-2, -3]
+    (y,) = load(NetDef(), NetDef(op=steps))([np.float32([-4.5, 9])])
+assert y.tolist() == [-4, 9]
 print(len(compiled), "numba" in sys.modules)
 """
-"""No kernel for float64 comes prebuilt."""
+"""None of these casts comes prebuilt."""
 DISK_FULL = """
 import errno, os, pathlib
 if os.name == "posix":

@@ -90,7 +90,7 @@ def test_weights_on_disk_can_be_assigned_and_pickled(folder):
 
 def test_a_full_disk_costs_only_memory(folder, monkeypatch):
     gc.collect()
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=2**40, free=10**6))
     assert_right(load(folder))
     with pytest.raises(DeviceError, match="nearly full"):
         load(init_net(w=np.zeros(2**26 + 1, "f4")), net(operator("Add", ["x", "w"], "y")), release_weights=True)
