@@ -21,6 +21,7 @@ from recaffe.ops.cpu.kernels import (
     indexing,
     instance_norm,
     key_cache,
+    keys,
     movement,
     normalization,
     packing,
@@ -37,6 +38,7 @@ from recaffe.ops.cpu.kernels import (
     sampling,
     selection,
     suppression,
+    trees,
     typed_elementwise,
     typed_reduction,
     winograd,
@@ -148,6 +150,10 @@ def _the_rest() -> Iterator[KernelName]:
     yield from _each(typed_reduction.accumulate, walk=sums)
     yield from _each(sampling.sample, rank=[2], mode=["linear"], padding=("zeros", "border"))
     yield from _each(suppression.choose_boxes, boxes=[_record(suppression.Boxes, form="corners")])
+    yield from _each(keys.find, dtype=numbers[:2])
+    for has_targets in either:
+        forest = _record(trees.Trees, dtype="float32", key_dtype="uint32", combination="sum", has_targets=has_targets)
+        yield _variant(trees.walk_trees, trees=forest)
     for kernel in selection.count_non_zero, selection.non_zero:
         yield from _each(kernel, x=[_record(selection.Elements, itemsize=size) for size in (1, 4, 8)])
 

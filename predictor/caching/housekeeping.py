@@ -16,7 +16,7 @@ from .entry import SOURCES
 
 MOST_BYTES = 20 * 2**30
 SHARE_OF_DISK = 10
-_SWEEP_SECONDS = 60
+SWEEP_SECONDS = 60
 _SWEPT = ".swept"
 _OURS = re.compile(r"[0-9a-f]{16,32}")
 """The cache folder may be one that the user keeps other things in."""
@@ -59,7 +59,7 @@ def make_room(nbytes: int, entry: Path) -> None:
     root, marker = entry.parents[1], entry.with_name(_SWEPT)
     limit, free = size_limit(root), shutil.disk_usage(root).free - SPARE_BYTES
     # Looking at every entry would take a small model longer than loading it.
-    is_recent = marker.exists() and abs(time.time() - marker.stat().st_mtime) < _SWEEP_SECONDS
+    is_recent = marker.exists() and abs(time.time() - marker.stat().st_mtime) < SWEEP_SECONDS
     if is_recent and nbytes < min(limit // 1000, free):
         return
     marker.touch(0o600)

@@ -27,7 +27,7 @@ def is_enabled() -> bool:
 def key_of(*parts: object) -> str:
     """For parts whose repr tells all about them."""
     limits = [os.environ.get(limit.variable) for limit in LIMITS]
-    return xxhash.xxh3_128_hexdigest(ascii((_SOFTWARE, limits, parts)).encode())
+    return xxhash.xxh3_128_hexdigest(ascii((SOFTWARE, limits, parts)).encode())
 
 
 def _software() -> str:
@@ -45,5 +45,5 @@ def _software() -> str:
     return digest.hexdigest()
 
 
-_SOFTWARE = _software()
+SOFTWARE = _software()
 """Taken on import, since an upgrade may replace the files while this process runs."""

@@ -126,7 +126,7 @@ def test_each_option_has_plans_of_its_own(embedder, options):
     assert_warm(model, IDS, threads=1)
 
 
-@pytest.mark.parametrize("name", ["keys._SOFTWARE", "plans.TARGET"])
+@pytest.mark.parametrize("name", ["keys.SOFTWARE", "plans.TARGET"])
 def test_other_sources_or_another_cpu_plan_again(embedder, monkeypatch, name):
     warmed(model := embedder(), IDS)
     monkeypatch.setattr(f"recaffe.predictor.caching.{name}", "another")
@@ -153,7 +153,7 @@ def test_nothing_is_taken_or_kept_once_there_is_an_extension(embedder, registrie
 def test_a_graph_from_a_failed_pass_is_not_kept(embedder, monkeypatch):
     with monkeypatch.context() as planted, pytest.warns(FallbackWarning):
         forget_warnings()
-        planted.setattr(levels, "_run_at_every_depth", lambda *_: 1 / 0)
+        planted.setattr(levels.Stage, "load", lambda stage: lambda graph, context: 1 / 0)
         load(model := embedder())(IDS)
     warmed(model, IDS)
 

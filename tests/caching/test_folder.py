@@ -198,7 +198,7 @@ def test_a_model_that_is_too_large_pushes_out_no_other(embedder, save, cache, mo
 def test_the_weights_of_a_deleted_model_go_too(embedder, cache, monkeypatch):
     start(gone := embedder(name="gone"))
     shutil.rmtree(gone)
-    monkeypatch.setattr(housekeeping, "_SWEEP_SECONDS", 0)
+    monkeypatch.setattr(housekeeping, "SWEEP_SECONDS", 0)
     start(model := embedder())
     assert [holding.sources for holding in housekeeping.holdings(cache) if holding.sources] == [(str(model),)]
 
