@@ -37,12 +37,12 @@ def explained(error: NodeError | InputError, net: Net, weights: Weights, feeds: 
         check_not_scrambled(net, weights, feeds)
     except InputError as scrambled:  # it has its remedy, and a further axis would only hide the fault
         return scrambled
-    refusal = _refusal(net, weights, feeds)
+    refusal = refusal_of(net, weights, feeds)
     if refusal is None:  # the shapes fit, so the fault is in the data
         return error.blamed_on(InputError) if isinstance(error, NodeError) else error
     if isinstance(refusal, InputError):
         for mended, remedy in _mended_calls(feeds, refusal):
-            if _has_time.get()() and _refusal(net, weights, mended) is None:
+            if _has_time.get()() and refusal_of(net, weights, mended) is None:
                 return refusal.amended(remedy)
     return refusal
 
@@ -55,7 +55,7 @@ def _mended_calls(feeds: Feeds, refusal: InputError) -> Iterator[tuple[Feeds, Re
         yield {name: x[None] for name, x in feeds.items()}, AddBatchAxes()
 
 
-def _refusal(net: Net, weights: Weights, feeds: Feeds) -> RecaffeError | None:
+def refusal_of(net: Net, weights: Weights, feeds: Feeds) -> RecaffeError | None:
     try:
         with_sizes(specialize(net, weights, feeds, sized=feeds).graph.nodes, {})
         check_not_scrambled(net, weights, feeds)

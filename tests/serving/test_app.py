@@ -83,8 +83,8 @@ def test_rows_that_see_each_other_never_share_a_call(serve, gate):
 
 def test_a_diagnosis_holds_up_no_good_request_and_is_cut_short_for_those_that_wait(serve, monkeypatch):
     client = serve("dense", examples={"dense": {"x": ROW}}, limits={"max_queue": 4})
-    started, may_end, refusal = threading.Event(), threading.Event(), diagnosis._refusal  # noqa: SLF001
-    monkeypatch.setattr(diagnosis, "_refusal", lambda *x: started.set() or (may_end.wait() and refusal(*x)))
+    started, may_end, refusal = threading.Event(), threading.Event(), diagnosis.refusal_of
+    monkeypatch.setattr(diagnosis, "refusal_of", lambda *x: started.set() or (may_end.wait() and refusal(*x)))
     first = client.start("dense", message(x=ROW.T))
     started.wait()
     others = [client.start("dense", message(x=np.ones((1, width)))) for width in (4, 5, 6)]

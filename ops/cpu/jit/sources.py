@@ -9,6 +9,8 @@ from typing import NamedTuple
 import xxhash
 
 _JIT = Path(__file__).parent
+_WITHOUT_EFFECT = Path(__file__), _JIT.parents[1] / "ir" / "types.py"
+"""Kernels take only numpy's dtypes from the latter."""
 _RELATIVE_IMPORT = re.compile(rb"\nfrom (\.+)([\w.]*) import ([\w, ]*)")
 
 
@@ -38,4 +40,4 @@ def _read(path: Path) -> _Source:
         place = path.parents[len(dots) - 1].joinpath(*module.decode().split("."))
         modules = [place / name for name in names.decode().replace(",", " ").split()] if place.is_dir() else [place]
         imports += [each.with_suffix(".py") for each in modules]
-    return _Source(xxhash.xxh3_128_digest(text), imports)
+    return _Source(xxhash.xxh3_128_digest(text), [each for each in imports if each not in _WITHOUT_EFFECT])

@@ -23,7 +23,7 @@ class Cases:
 
     def __init__(self, b: Builder, key: Value, numbers: Iterable[int], build: Build) -> None:
         """Their nodes stay in the builder until they are `joined`, so any one case may also be taken as it is."""
-        self._b, self._key, self._start = b, key, len(b.nodes)
+        self._builder, self._key, self._start = b, key, len(b.nodes)
         self.results: dict[int, Sequence[Any]] = {}
         self.errors: dict[int, NodeError] = {}
         origin = b.origin
@@ -52,7 +52,7 @@ class Cases:
 
     def joined(self, keeps_numbers_apart: bool = False) -> list[Any]:
         """keeps_numbers_apart: shapes and other short integers that differ stay known for each case."""
-        b, error = self._b, self._first_error(UndeterminedError) or self._first_error(OpError)
+        b, error = self._builder, self._first_error(UndeterminedError) or self._first_error(OpError)
         if error and (isinstance(error.cause, UndeterminedError) or not self.results):
             error.inputs.append(self._key)  # knowing that may rule the case out
             raise error
@@ -75,7 +75,7 @@ class Cases:
         *earlier, last = self.results
         if not earlier:
             return list(self.results[last])
-        b, alternatives = self._b, zip(*self.results.values(), strict=True)
+        b, alternatives = self._builder, zip(*self.results.values(), strict=True)
         forms = [self._form(values, keeps_numbers_apart) for values in alternatives]
         tensors: Sequence[Value] = flattened(b, forms, self.results[last])
         for number in reversed(earlier):
