@@ -27,6 +27,8 @@ class Builder:
         """The number of earlier calls, and the round of each loop that is being built. Seeded draws follow it."""
         self.repeated: set[Origin | None] = set()
         """The operators that are lowered once for each rank that the run may give. No pass can fuse these."""
+        self.unchecked: list[NodeError] = []
+        """Errors of some runs that no node would report, since they spoil only a value without tensors."""
         self._made = 0
 
     def node(self, op: str, *inputs: Value | None, **attrs: Any) -> Node:

@@ -45,6 +45,8 @@ class OnnxNet(Net):
             adapter = interface.output_adapters.get(name, Adapter("tensor"))
             tensors = to_tensors(builder, name, adapter, value, interface.declared.get(name, Declared()))
             outputs.update(zip(adapter.tensors(name), tensors, strict=True))
+        if builder.unchecked:
+            raise builder.unchecked[0]
         return outputs | state
 
 

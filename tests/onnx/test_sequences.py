@@ -46,6 +46,13 @@ OTHERS = {
             "e = SequenceInsert(s, row)",
         )
     ),
+    "reads all earlier members": loop(
+        """none = SequenceEmpty()
+        some = Loop(i, yes, none) <body = inner (int64 j, bool d, seq(float[]) u) => (bool on, seq(float[]) v) {
+            on = Identity(d)  old = SequenceAt(s, j)  v = SequenceInsert(u, old) }>
+        terms = SequenceInsert(some, row)  stack = ConcatFromSequence<axis=0, new_axis=1>(terms)
+        sum = ReduceSum<keepdims=0>(stack, first)  t = SequenceInsert(s, sum)"""
+    ),
     "inserts in the middle": loop("middle = Div(i, two)  t = SequenceInsert(s, rows, middle)"),
     "a queue": loop(
         "u = SequenceInsert(s, rows)  v = SequenceInsert(u, row)  head = SequenceAt(v, i)  "
@@ -135,6 +142,15 @@ def test_the_sizes_of_members_are_assumed_where_an_operator_needs_them(model, ag
         {"s": [noise(1, 2, 3, 4)]},
         {"s": [noise(1, 1, 1, 1), noise(2, 3, 5, 2)]},
     )
+
+
+def test_a_body_that_does_not_fit_never_passes_for_one_that_appends_nothing(model, noise):
+    net = model(
+        loop("both = Concat<axis=0>(row, x)  t = SequenceInsert(s, both)").replace("Loop(n,", "Loop(k,"), **NUMBERS
+    )
+    net.graph.input.add(name="k")
+    with pytest.raises(InputError, match="Concat 'both'"):
+        load(net)([noise(2, 2), np.array(2)])
 
 
 def test_a_branch_decides_whether_an_optional_is_empty(model):

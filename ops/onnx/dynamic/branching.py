@@ -66,7 +66,12 @@ class Cases:
         start = len(b.nodes)
         b.nodes += nodes
         results = self._merged(start, tests, keeps_numbers_apart)
-        return [checked(b, y, fits, fact) for y in results] if error else results
+        if not error:
+            return results
+        guarded = [checked(b, y, fits, fact) for y in results]
+        if any(y is old for y, old in zip(guarded, results, strict=True)):
+            b.unchecked.append(error)
+        return guarded
 
     def _first_error(self, kind: type[OpError]) -> NodeError | None:
         return next((error for error in self.errors.values() if isinstance(error.cause, kind)), None)

@@ -30,12 +30,14 @@ def looped(
     initial = [before_loop(b, x) for x in initial]
     seen, origin, count = [[x] for x in initial], b.origin, len(initial)
     latest: list[Any] = []
+    unchecked = len(b.unchecked)
 
     def needed_forms() -> list[Any]:
         # Most tensors change, and to find that out would cost one more lowering.
         return [form_of(values, at in unchanged or not isinstance(values[0], Tensor)) for at, values in enumerate(seen)]
 
     def one_round(iteration: Value, tensors: Sequence[Value]) -> list[Value]:
+        del b.unchecked[unchecked:]  # only the last lowering counts
         rest = iter(tensors)
         results = body(iteration, [form.rebuilt(rest) for form in forms])
         b.origin = origin

@@ -39,16 +39,34 @@ def loop(b: Builder, *inputs: Any, body: GraphAttribute) -> tuple[Any, ...]:
         return body([*(unsqueeze(b, x, range(min(rank, 1))) for x, rank in counters), *carried])
 
     unchanged = [at for at in range(count) if (2 + at, 1 + at) in body.passed_on]
-    limit = limit or index(END)
+    limit, origin = limit or index(END), b.origin
     try:
         results = looped(b, limit, start, initial, step, unchanged)
-    except NodeError:  # as when it reads the members of an empty sequence
-        if not any((known := known_if_possible(b, x)) is not None and (known <= 0).all() for x in (limit, start)):
-            raise
-        rows = [*zip(body.output_sizes, body.output_dtypes, strict=True)][1 + count :]
-        return *initial, *(b.constant(blank((0, *sizes), dtype)) for sizes, dtype in rows)
-    stacks = zip(results[count:], body.output_sizes[1 + count :], strict=True)
-    return *results[:count], *(_even_if_empty(b, y, declared) if isinstance(y, Value) else y for y, declared in stacks)
+    except NodeError as error:  # as when it reads the members of a sequence that has none yet
+        b.origin, rows = origin, [*zip(body.output_sizes, body.output_dtypes, strict=True)][1 + count :]
+        stacks = [b.constant(blank((0, *sizes), dtype)) for sizes, dtype in rows]
+        return _if_no_round(b, limit, start, [*initial, *stacks], error)
+    pairs = zip(results[count:], body.output_sizes[1 + count :], strict=True)
+    return *results[:count], *(_even_if_empty(b, y, declared) if isinstance(y, Value) else y for y, declared in pairs)
+
+
+def _if_no_round(
+    b: Builder, limit: Value, condition: Value, results: Sequence[Any], error: NodeError
+) -> tuple[Any, ...]:
+    """A body that does not fit is an error only if it runs."""
+
+    def case(runs: int) -> Sequence[Any]:
+        if runs:
+            raise error
+        return results
+
+    tests = condition, b.add("Less", index(0), scalar(b, limit))
+    known = [known_if_possible(b, test) for test in tests]
+    if any(holds is not None and not holds for holds in known):
+        return tuple(results)
+    if all(holds is not None for holds in known):
+        raise error
+    return tuple(Cases(b, b.add("And", *tests), (1, 0), case).joined())
 
 
 def _even_if_empty(b: Builder, stack: Value, row: Sequence[int | Value]) -> Value:
