@@ -74,8 +74,10 @@ class Node:
             return said.read()
 
     def start_ray(self, *role: str) -> None:
-        for command in f"address add {self.address}/30 dev cable", "link set cable up", "link set lo up":
-            self.run("ip", *command.split())
+        # The cable vanishes with the other node, and must not take this one's address along.
+        for device, bits in ("lo", 32), ("cable", 30):
+            self.run("ip", "address", "add", f"{self.address}/{bits}", "dev", device)
+            self.run("ip", "link", "set", device, "up")
         if len(self.run("ip", "route").splitlines()) != 1:
             sys.exit("a node has a route besides the cable")
         self.run("mount", "-t", "tmpfs", "own", Path("ray").absolute())
