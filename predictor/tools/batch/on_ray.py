@@ -25,8 +25,11 @@ from .rows import Chunk
 from .scorer import ScoredChunk, Scorer, Scoring
 
 _CONNECT_SECONDS = 10
-_REPEATS = 4
-"""Left to itself, Ray would repeat for ever a chunk that kills its worker, as by needing too much memory."""
+_RESTARTS = 9
+"""Left to itself, Ray would repeat for ever a chunk that kills its worker, as by needing too much memory.
+
+A limit on a chunk's repeats would not do: Ray uses those up on a lost node, before it finds that one dead.
+"""
 
 
 class _Actor:
@@ -77,14 +80,14 @@ def write_parts(
         tasks = ray.data.from_items([pickle.dumps(task) for task in work.items()], override_num_blocks=len(work))
         tasks.context.enable_progress_bars = False
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "`ray_remote_args`")  # Ray has no other way to limit the repeats
+            warnings.filterwarnings("ignore", "`ray_remote_args`")  # Ray has no other way to limit restarts
             results = tasks.map_batches(
                 _Actor,
                 fn_constructor_args=(ray.put((config, scoring)), extend.loaded_files),
                 batch_size=1,
                 compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(actors, len(work))),
                 num_cpus=threads,
-                max_task_retries=_REPEATS,
+                max_restarts=_RESTARTS,
             )
         try:
             for row in results.iter_rows():
