@@ -22,7 +22,6 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +29,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CLIENTS = 1, 8, 64
-OVERLOAD, OVERLOAD_SECONDS, OVERLOAD_CONNECTIONS = 10, 20, 900
+OVERLOAD, OVERLOAD_CONNECTIONS = 10, 900
 JSON_LENGTH = "inference-header-content-length"
 DTYPES = {"FP32": np.float32, "INT64": np.int64}
 DATATYPES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
@@ -43,6 +42,9 @@ class Case(NamedTuple):
     model: Path
     feeds: Sequence[Feeds]
     is_binary: bool
+
+    def requests(self) -> Iterator[bytes]:
+        return itertools.cycle([request_bytes(feeds, self.is_binary) for feeds in self.feeds])
 
 
 def plain_server(model: str, threads: int, has_pool: bool, port: int) -> None:
@@ -149,32 +151,28 @@ async def closed_loop(port: int, requests: Iterator[bytes], clients: int, second
     return rate, times
 
 
-async def open_loop(port: int, requests: Iterator[bytes], rate: float, pid: int) -> None:
+async def open_loop(port: int, requests: Iterator[bytes], capacity: float, seconds: float, pid: int) -> None:
     """Requests come at a fixed rate, whatever the answers."""
-    times: dict[int, list[float]] = {200: [], 503: []}
-    statuses: Counter[int] = Counter()
+    times: dict[int, list[float]] = {}
 
     def on_answer(connection: Connection, status: int, taken: float) -> None:
-        statuses[status] += 1
         times.setdefault(status, []).append(taken)
         idle.append(connection)
 
     async with connected(port, OVERLOAD_CONNECTIONS, on_answer) as connections:
         idle, sent, memory, start = list(connections), 0, [resident_megabytes(pid)], time.perf_counter()
-        while (elapsed := time.perf_counter() - start) < OVERLOAD_SECONDS:
-            while idle and sent < rate * elapsed:
+        while (elapsed := time.perf_counter() - start) < seconds:
+            while idle and sent < OVERLOAD * capacity * elapsed:
                 idle.pop().ask(next(requests))
                 sent += 1
-            if elapsed > len(memory) * OVERLOAD_SECONDS / 5:
+            if elapsed > len(memory) * seconds / 5:
                 memory.append(resident_megabytes(pid))
             await asyncio.sleep(0.002)
         memory.append(resident_megabytes(pid))
-    print(f"\nOverload: {sent / elapsed:,.0f} requests a second are sent, of {rate:,.0f} that were due.")
-    for status, count in sorted(statuses.items()):
-        print(
-            f"  {status}: {count / elapsed:,.0f} a second, 99% within {1e3 * np.percentile(times[status], 99):.1f} ms"
-        )
-    print(f"  resident MB, every {OVERLOAD_SECONDS / 5:g} s: {', '.join(map(str, memory))}")
+    print(f"  sent: {sent / elapsed:,.0f} a second, which is {sent / elapsed / capacity:.1f} times as many")
+    for status, taken in sorted(times.items()):
+        print(f"  {status}: {len(taken) / elapsed:,.0f} a second, 99% within {1e3 * np.percentile(taken, 99):.1f} ms")
+    print(f"  resident MB, every {seconds / 5:g} s: {', '.join(map(str, memory))}")
 
 
 def resident_megabytes(pid: int) -> int:
@@ -220,6 +218,7 @@ def bare_seconds(case: Case, threads: int) -> float:
 
 
 def cases(minilm: Path, folder: Path) -> list[Case]:
+    """The last, for the overload, is slow enough for clients on these cores to send ten times as many."""
     import onnx
 
     random = np.random.default_rng(0)
@@ -237,26 +236,34 @@ def cases(minilm: Path, folder: Path) -> list[Case]:
         Case("MLP, JSON", folder / "mlp.onnx", [{"x": random.random((1, 32), np.float32)} for _ in range(100)], False),
         Case("MiniLM, 4 to 32 tokens, binary", minilm, [query(n) for n in random.integers(4, 33, 100)], True),
         Case("MiniLM, 16 tokens, binary", minilm, [query(16) for _ in range(100)], True),
+        Case("Overload of MiniLM, 128 tokens, binary", minilm, [query(128) for _ in range(100)], True),
     ]
 
 
-def compare(case: Case, threads: int, seconds: float, overloads: bool) -> None:
+def compare(case: Case, threads: int, seconds: float) -> None:
     import uvloop
 
-    requests = itertools.cycle([request_bytes(feeds, case.is_binary) for feeds in case.feeds])
+    requests = case.requests()
     print(f"\n{case.title}: requests a second, and the 99th percentile in ms")
     print(f"{'clients':<14}" + "".join(f"{count:>18}" for count in CLIENTS))
     bare = bare_seconds(case, threads)
     for kind in "plain", "plain, pool", "recaffe":
-        with started(kind, case.model, threads) as (port, pid):
+        with started(kind, case.model, threads) as (port, _):
             results = [uvloop.run(closed_loop(port, requests, count, seconds)) for count in CLIENTS]
             cells = [f"{rate:>10,.0f}{1e3 * np.percentile(times, 99):>8.2f}" for rate, times in results]
             print(f"{kind:<14}{''.join(cells)}", flush=True)
             if kind == "recaffe":
                 added = statistics.median(results[0][1]) - bare
                 print(f"For one client, serving adds {1e3 * added:.2f} ms to a call of {1e3 * bare:.2f} ms (medians).")
-                if overloads:
-                    uvloop.run(open_loop(port, requests, OVERLOAD * results[-1][0], pid))
+
+
+def overload(case: Case, threads: int, seconds: float) -> None:
+    import uvloop
+
+    with started("recaffe", case.model, threads) as (port, pid):
+        capacity, _ = uvloop.run(closed_loop(port, case.requests(), max(CLIENTS), seconds))
+        print(f"\n{case.title}: the capacity is {capacity:,.0f} requests a second")
+        uvloop.run(open_loop(port, case.requests(), capacity, 7 * seconds, pid))
 
 
 def main() -> None:
@@ -275,7 +282,7 @@ def main() -> None:
         every = cases(options.model, Path(folder))
         for case in every:
             if options.only in case.title:
-                compare(case, options.threads, options.seconds, overloads=case is every[-1])
+                (overload if case is every[-1] else compare)(case, options.threads, options.seconds)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,11 @@ class Session:
         """How often a stage has been planned, for this session or any other that shares its plans."""
         return self._plans.plans_made
 
+    @property
+    def state_bytes(self) -> int:
+        """The size of the state and memories that its calls have left."""
+        return self._state.nbytes
+
     @overload
     def __call__(self, inputs: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]: ...
 

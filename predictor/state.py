@@ -21,6 +21,10 @@ class State:
     def __init__(self, names: Sequence[str], held: Mapping[str, _Held] | None = None) -> None:
         self._names, self._held = names, held or {}
 
+    @property
+    def nbytes(self) -> int:
+        return sum(held.array.nbytes for held in self._held.values())
+
     def arrays(self, weights: Weights) -> dict[str, np.ndarray]:
         """The blobs that have a value. One that was assigned in the workspace starts again from there."""
         arrays, all_held = {}, self._held

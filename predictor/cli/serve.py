@@ -85,12 +85,11 @@ Labels = Annotated[
 @dataclass(frozen=True)
 class LimitOptions:
     max_body: Annotated[int | None, _limit("BYTES", "Of a request. By default 64M, or 1/64 of the memory.")] = None
-    max_memory: Annotated[int | None, _limit("BYTES", "Of a call's tensors. By default 2G, or 1/8 of the memory.")] = (
-        None
-    )
+    max_memory: Annotated[int | None, _limit("BYTES", "Of a call. By default 2G, or 1/8 of the memory.")] = None
     max_queue: Annotated[int | None, _limit("N", "Requests under way for one model. By default 256.")] = None
     max_batch: Annotated[int | None, _limit("N", "Requests that share a call. By default 32.")] = None
     max_sequences: Annotated[int | None, _limit("N", "Open sequences of one model. By default 1,000.")] = None
+    max_state: Annotated[int | None, _limit("BYTES", "Of one model's sequences. By default 1/4 of the memory.")] = None
     timeout: Annotated[float | None, _limit("SECONDS", "For a request. By default 60.")] = None
     sequence_timeout: Annotated[float | None, _limit("SECONDS", "For an idle sequence. By default 300.")] = None
     shrink_after: Annotated[float | None, _limit("SECONDS", "For idle arenas. By default 30.")] = None
@@ -186,7 +185,8 @@ def _files_by_name(models: Sequence[str]) -> dict[str, list[str]]:
     for text in models:
         name, equals, path = text.partition("=")
         if not equals or os.path.exists(text):  # noqa: PTH110
-            name, path = re.sub(r"[^\w.-]", "_", Path(text.partition(",")[0]).resolve().stem), text
+            first = Path(os.path.abspath(text.partition(",")[0]))  # noqa: PTH100 (a link keeps its own name)
+            name, path = re.sub(r"[^\w.-]", "_", first.stem), text
         if name in files:
             raise InputError(f"two models are named {name!r}", "Give each its own name, as NAME=MODEL.")
         if not path:

@@ -23,8 +23,8 @@ from .metrics import Metrics
 from .responses import VERSION, Response, json_response
 from .settings import Limits
 
-BODIES_HELD = 8
-"""So many times `max_body` is what the bodies and responses under way may take together."""
+BODIES_HELD = 4
+"""So many times `max_body` is what the requests under way may take together, and also the responses."""
 _SERVER = {
     "name": "recaffe",
     "version": __version__,
@@ -67,7 +67,8 @@ class App:
 
     def __init__(self, endpoints: Mapping[str, Endpoint], access: Access, limits: Limits) -> None:
         self.limits = limits
-        self._endpoints, self._access, self._budget = endpoints, access, Budget(BODIES_HELD * limits.max_body)
+        self._endpoints, self._access = endpoints, access
+        self._budgets = [Budget(contents, BODIES_HELD * limits.max_body) for contents in ("requests", "responses")]
         self._metrics = Metrics({name: endpoint.tally for name, endpoint in endpoints.items()})
         self._warming: asyncio.Task[None] | None = None
         self._tidying: asyncio.Task[None] | None = None
@@ -101,7 +102,7 @@ class App:
             await self._router(scope, receive, send)
         except HTTPException as error:
             error.detail = f"{error.detail.lower()}. Inference is a POST to /v2/models/NAME/infer."
-            await Exchange(scope, receive, send, self._budget).respond(failure(error), self.limits.timeout)
+            await Exchange(scope, receive, send, *self._budgets).respond(failure(error), self.limits.timeout)
 
     async def warm_up(self) -> None:
         """Returns once all models are ready, and raises if one cannot run. The app's lifespan begins with this."""
@@ -136,7 +137,7 @@ class App:
         return Route(path, _Bare(functools.partial(self._handle, handler, is_open)), methods=[method])
 
     async def _handle(self, handler: Handler, is_open: bool, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send, self._budget)
+        exchange = Exchange(scope, receive, send, *self._budgets)
         try:
             try:
                 if not is_open:

@@ -24,6 +24,7 @@ from .responses import Response, estimated_bytes, inference_response
 from .scheduler import Scheduler
 from .sequences import Sequences
 from .settings import Limits
+from .tensors import least_bytes
 
 WARM_UP_SECONDS = 300
 """For made-up inputs, which may send a model into an endless loop."""
@@ -46,8 +47,7 @@ class Endpoint:
         try:
             async with asyncio.timeout(WARM_UP_SECONDS if self._example is None else None):
                 feeds = self._first_feeds()
-                self.metadata.learn(feeds, await self._scheduler.run(self._predictor.session(), feeds))
-                await self._scheduler.rehearse_pair(self._predictor, feeds)
+                self.metadata.learn(feeds, await self._scheduler.warm_up(self._predictor.session(), feeds))
         except (InputError, TooLargeError, UnsupportedError, TimeoutError) as error:
             if self._example is not None and not isinstance(error, TimeoutError):
                 raise error.amended(within=[f"warming up '{self.name}'"]) from None
@@ -63,6 +63,8 @@ class Endpoint:
                 body = await exchange.body(self._limits.max_body)
                 self._require_room()  # a slow sender takes no place in the queue
                 request = self._reader.read(body, exchange.length(JSON_LENGTH))
+                # In JSON, two bytes may stand for eight.
+                exchange.incoming.hold(max(sum(map(least_bytes, request.feeds.values())) - len(body), 0))
                 if request.timeout and request.timeout < limit:
                     timeout.reschedule((timeout.when() or 0) - limit + request.timeout)
                     limit = request.timeout
@@ -118,7 +120,7 @@ class Endpoint:
                 f"the response would take about {nbytes:,} bytes, which is more than the server's max_memory",
                 "Ask for binary data, or for fewer outputs.",
             )
-        exchange.hold(nbytes)
+        exchange.outgoing.hold(nbytes)
         if nbytes > 16 * SMALL_BYTES:
             return await asyncio.to_thread(inference_response, self.name, request, outputs, self._labels)
         return inference_response(self.name, request, outputs, self._labels)

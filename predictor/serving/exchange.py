@@ -13,37 +13,48 @@ from .failures import CLIENT_LEFT, too_busy
 from .responses import Response
 
 SMALL_BYTES = 2**16
-"""A request that holds no more is never refused for what others hold."""
+"""A request or response that holds no more is never refused for what others hold."""
 _PIECE = 2**18
 
 
 @dataclass
 class Budget:
-    """The bytes of bodies and responses that all requests together may hold."""
+    """The bytes that all exchanges together may hold."""
 
+    contents: str
     limit: int
     held: int = 0
 
 
+@dataclass
+class Share:
+    """What one exchange holds of a budget."""
+
+    budget: Budget
+    held: int = 0
+
+    def hold(self, nbytes: int) -> None:
+        """One that is alone may go beyond the budget."""
+        budget = self.budget
+        if self.held + nbytes > SMALL_BYTES and budget.held + nbytes > budget.limit and budget.held > self.held:
+            raise too_busy(f"the server holds too many large {budget.contents}")
+        budget.held += nbytes
+        self.held += nbytes
+
+
 class Exchange:
-    def __init__(self, scope: Scope, receive: Receive, send: Send, budget: Budget) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, requests: Budget, responses: Budget) -> None:
+        """With one budget for both, a full queue would leave no room for the answers that empty it."""
         self.scope = scope
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self._receive, self._send, self._budget, self._held = receive, send, budget, 0
+        self.incoming, self.outgoing = Share(requests), Share(responses)
+        self._receive, self._send = receive, send
 
     def length(self, header: str) -> int | None:
         text = self.headers.get(header.encode())
         if text is not None and not (text.isdigit() and len(text) < 20):
             raise HTTPException(400, f"the header {header} must be a number of bytes.")
         return None if text is None else int(text)
-
-    def hold(self, nbytes: int) -> None:
-        """Until the exchange ends. One that is alone may go beyond the budget."""
-        budget = self._budget
-        if self._held + nbytes > SMALL_BYTES and budget.held + nbytes > budget.limit and budget.held > self._held:
-            raise too_busy("the server holds too many large requests and responses")
-        budget.held += nbytes
-        self._held += nbytes
 
     async def body(self, limit: int) -> bytes:
         """Bytes count as they arrive, so a client that only announces many takes nothing from others."""
@@ -62,7 +73,7 @@ class Exchange:
                 _check_size(sent := sent + len(piece), limit)
                 piece = _inflated(inflater, piece, limit - nbytes + 1, has_more)
             _check_size(nbytes := nbytes + len(piece), limit)
-            self.hold(len(piece))
+            self.incoming.hold(len(piece))
             pieces.append(piece)
         return b"".join(pieces)
 
@@ -90,7 +101,8 @@ class Exchange:
                 await self._send({"type": "http.response.body"})
 
     def end(self) -> None:
-        self._budget.held -= self._held
+        for share in self.incoming, self.outgoing:
+            share.budget.held -= share.held
 
 
 def _inflated(inflater: Any, piece: bytes, most: int, has_more: bool) -> bytes:

@@ -10,6 +10,7 @@ import orjson
 from ...ops.ir.types import STRING
 from ...proto.base.errors import InputError
 from ...proto.tensors import QuantizedArray
+from ..tools.classes import best_classes
 from .requests import JSON_LENGTH, Request
 from .tensors import datatype_of, to_bytes, to_json
 
@@ -72,7 +73,7 @@ def _top_classes(name: str, y: np.ndarray, count: int, labels: Sequence[str]) ->
     if y.dtype.kind not in "fiu" or not y.size:
         raise InputError(f"output '{name}' holds no scores, so it has no classes.")
     rows = np.asarray(y).reshape(len(y) if y.ndim > 1 else 1, -1)
-    best = np.argsort(-rows.astype(np.float64), kind="stable")[:, :count]
+    best = best_classes(rows.astype(np.float64), count)
     is_labelled = len(labels) == rows.shape[1]
     strings = [
         [f"{row[at]!s}:{at}{f':{labels[at]}' if is_labelled else ''}".encode() for at in indices]

@@ -40,6 +40,8 @@ LONG_SECONDS = 0.25
 STALL_SECONDS = 0.02
 """A call that was taken for brief and lasts this long has a cost that depends on its data."""
 DIAGNOSIS_SECONDS = 1
+PROOF_SECONDS = 0.005
+"""About the least that a proof takes. Its estimate rises by steps, since one may also have planned and compiled."""
 REST_RATIO = 3
 """Planners hold the GIL. After work that gave no one a result, they leave it to others for so many times as long."""
 
@@ -99,12 +101,15 @@ class Scheduler:
             self._runners.drop(call)
             self._planners.drop(call)
 
-    async def rehearse_pair(self, session: Session, feeds: Tensors) -> None:
-        """Batches have kernels of their own, which are better compiled before the first request."""
-        if (history := self._history(feeds)).largest_batch > 1:
-            outcome = asyncio.get_running_loop().create_future()
-            self._planners.put(_Call(session, feeds, history, outcome, rehearsed=[feeds, feeds]))
-            await outcome
+    async def warm_up(self, session: Session, feeds: Tensors) -> Tensors:
+        """Unlike `run`, it is never refused because early requests have filled the planners' queue."""
+        history, loop = self._history(feeds), asyncio.get_running_loop()
+        self._planners.put(alone := _Call(session, feeds, history, loop.create_future()))
+        outputs = await alone.outcome
+        if history.largest_batch > 1:  # batches have kernels of their own
+            self._planners.put(pair := _Call(session, feeds, history, loop.create_future(), rehearsed=[feeds, feeds]))
+            await pair.outcome
+        return outputs
 
     def _history(self, feeds: Tensors) -> _History:
         key = tuple([(name, x.shape, x.dtype) for name, x in feeds.items()])
@@ -203,7 +208,8 @@ class Scheduler:
         with self._bounded(call.outcome.done), mending_while(has_time):
             if call.rehearsed:
                 self._batched(call.rehearsed, call.history)
-                self._is_rehearsing, self._rehearsal_seconds = False, min(time.perf_counter() - start, LONG_SECONDS)
+                self._rehearsal_seconds = min(time.perf_counter() - start, 2 * self._rehearsal_seconds + PROOF_SECONDS)
+                self._is_rehearsing = False
             elif not call.outcome.done():
                 try:
                     result = call.session.tensors(call.feeds)

@@ -22,6 +22,7 @@ class _Sequence:
     requests: int = 0
     """Those under way."""
     idle_since: float = 0
+    nbytes: int = 0
 
 
 class Sequences:
@@ -54,11 +55,18 @@ class Sequences:
                         "The first request of a sequence has the parameter sequence_start.",
                     )
                 yield session
-                sequence.session = None if turn.ends else session
+                self._keep(sequence, None if turn.ends else session)
         finally:
             sequence.requests, sequence.idle_since = sequence.requests - 1, time.monotonic()
             if sequence.session is None and not sequence.requests:
                 del self._by_id[turn.sequence]
+
+    def _keep(self, sequence: _Sequence, session: Session | None) -> None:
+        nbytes, limit = session.state_bytes if session else 0, self._limits.max_state
+        growth = nbytes - sequence.nbytes
+        if growth > 0 and sum(x.nbytes for x in self._by_id.values()) + growth > limit:
+            raise too_busy(f"the model's sequences would keep over {limit:,} bytes, which is the server's max_state")
+        sequence.session, sequence.nbytes = session, nbytes
 
     def forget_idle(self) -> None:
         oldest = time.monotonic() - self._limits.sequence_timeout

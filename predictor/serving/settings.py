@@ -20,6 +20,8 @@ class Limits:
     """The requests that share a call."""
     max_sequences: int = 1000
     """For each model."""
+    max_state: int = MEMORY_BYTES // 4
+    """The bytes that the sequences of one model keep together."""
     timeout: float = 60
     """The seconds from a request's headers to its answer. The client then has as many again to read that."""
     sequence_timeout: float = 300

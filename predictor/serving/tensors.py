@@ -29,12 +29,18 @@ _ELEMENTS: dict[str, tuple[set[type], str]] = {
     "f": ({int, float}, "numbers"),
     "O": ({str}, "strings"),
 }
+_STRING_BYTES = 48
 _PIECE = 2**16
 """The elements that are written at a time, between which other threads may run."""
 
 
 def datatype_of(dtype: np.dtype) -> str:
     return _DATATYPES[dtype]
+
+
+def least_bytes(array: np.ndarray) -> int:
+    """What it takes in memory, apart from the characters of strings."""
+    return array.size * _STRING_BYTES if array.dtype.kind == "O" else array.nbytes
 
 
 @np.errstate(over="raise")

@@ -14,6 +14,8 @@ GRAPHS = {
     "same": "(bool[N] a, uint64[N] b, int8[N] c) => (bool[N] x, uint64[N] y, int8[N] z) "
     "{x = Identity(a) y = Identity(b) z = Identity(c)}",
     "total": "(float[1] x, float[1] before) => (float[1] y, float[1] after) {y = Add(x, before) after = Identity(y)}",
+    "growing": "(float[N] x, float[M] before) => (float[K] y, float[K] after) "
+    "{y = Concat<axis = 0>(before, x) after = Identity(y)}",
     "lookup": "(int64[N] i) => (float[N] y) <float[4] table = {10, 11, 12, 13}> {y = Gather(table, i)}",
     "centre": "(float[N, 1] x) => (float[N, 1] y) {m = ReduceMean<axes = [0]>(x) y = Sub(x, m)}",
     "dense": "(float[N, M] x) => (float[N, 1] y) <float[3, 1] w = {1, 2, 3}> {y = MatMul(x, w)}",
@@ -50,7 +52,7 @@ def models(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(models):
     """Its kernels are numpy's, so that nothing has to be compiled."""
-    files = " ".join(f"{name}.onnx" for name in GRAPHS if name != "listed")
+    files = " ".join(f"{name}.onnx" for name in GRAPHS if name not in ("listed", "growing"))
     options = "--device reference --memory total:before=after --labels double:labels.txt --shape dense:x=1,3"
     with serving(models, f"{files} {options} --max-body 1M --max-memory 100M --max-queue 16") as client:
         yield client

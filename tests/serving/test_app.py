@@ -1,5 +1,6 @@
 """The app on a server of one's own, where a test decides when each call ends."""
 
+import asyncio
 import contextlib
 import gc
 import threading
@@ -10,6 +11,7 @@ import pytest
 from nets import init_net, net, operator
 from servers import answer_of, eventually, first_output, message
 
+from recaffe.ops.process.postponing import postpone_if_hurried
 from recaffe.predictor import InputError, Session, UnsupportedError, load
 from recaffe.predictor.runtime import Arena
 from recaffe.predictor.specializing import diagnosis
@@ -107,6 +109,21 @@ def test_sequences_are_bounded_in_number_and_idle_time(serve):
     assert client.infer("total", message({"sequence_id": "a"}, x=[1.0]))[0] == 400
 
 
+def test_sequences_are_bounded_in_bytes_and_a_refusal_leaves_them_as_they_were(serve):
+    client = serve("growing", {"memories": {"before": "after"}}, {"max_state": 4 * 10})
+
+    def length_after(name, count, **parameters):
+        first = {"before": np.ones(1, np.float32)} if "sequence_start" in parameters else {}
+        body = message({"sequence_id": name, **parameters}, x=np.ones(count, np.float32), **first)
+        status, answer = client.infer("growing", body)
+        return first_output(answer).size if status == 200 else (status, "max_state" in answer["error"])
+
+    assert [length_after(name, 3, sequence_start=True) for name in "abc"] == [4, 4, (503, True)]
+    assert [length_after("a", count) for count in (3, 2)] == [(503, True), 6]
+    assert length_after("b", 9, sequence_end=True) == 13
+    assert length_after("a", 4) == 10
+
+
 def test_a_sequence_keeps_its_order_and_a_request_that_timed_out_leaves_no_trace(serve, gate):
     client = serve("total", {"memories": {"before": "after"}})
     client.infer("total", message({"sequence_id": 1, "sequence_start": True}, x=[1.0]))
@@ -133,6 +150,31 @@ def test_a_mounted_app_is_live_at_once_and_ready_after_its_warm_up(serving, own_
     gate.set()
     assert answer_of(early)[0] == 200
     eventually(lambda: client.get("/ml/v2/health/ready") == (200, {"ready": True}))
+
+
+def test_early_requests_that_fill_the_queue_do_not_fail_the_warm_up(serving, own_server, predictor, monkeypatch):
+    may_warm_up, has_begun, may_plan = (threading.Event() for _ in range(3))
+    warm_up, call = serving.endpoint.Endpoint.warm_up, Session.tensors
+
+    async def after_another_model(self):
+        await asyncio.to_thread(may_warm_up.wait)
+        asyncio.get_running_loop().call_soon(has_begun.set)
+        await warm_up(self)
+
+    monkeypatch.setattr(serving.endpoint.Endpoint, "warm_up", after_another_model)
+    monkeypatch.setattr(serving.scheduler, "DIAGNOSIS_SECONDS", 1000)
+    monkeypatch.setattr(Session, "tensors", lambda *x: postpone_if_hurried() or (may_plan.wait() and call(*x)))
+    client = own_server(
+        serving.make_app({"m": predictor("double")}, limits=serving.Limits(max_queue=4)), lifespan="off"
+    )
+    early = [client.start("m", message(x=ROW)) for _ in range(4)]
+    eventually(lambda: client.metric("recaffe_requests_total", model="m", status=503))
+    may_warm_up.set()
+    has_begun.wait()
+    assert client.get("/v2/health/ready")[0] == 503
+    may_plan.set()
+    assert {answer_of(connection)[0] for connection in early} == {200, 503}
+    eventually(lambda: client.get("/v2/health/ready")[0] == 200)
 
 
 def test_a_model_that_refuses_made_up_inputs_is_served(serve, caplog):
@@ -178,6 +220,19 @@ def test_large_bodies_share_a_budget_that_small_ones_need_not(serve):
         eventually(is_refused)
         assert client.infer("double", message(x=ROW))[0] == 200
     eventually(lambda: client.infer("double", large)[0] == 200)
+
+
+def test_a_body_counts_as_its_tensors_and_a_full_queue_leaves_room_for_answers(serve, gate):
+    client = serve("lookup", limits={"max_body": 2**16, "max_batch": 1})
+    body = message({"binary_data_output": True}, i=np.zeros(10_000, np.int64))  # 30 kB of JSON, and 80 kB in memory
+    gate.clear()
+    connections = [client.start("lookup", body) for _ in range(5)]
+    eventually(lambda: client.metric("recaffe_requests_total", model="lookup", status=503) == 2)
+    gate.set()
+    for connection in connections:
+        with contextlib.closing(connection):
+            connection.getresponse().read()
+    assert client.metric("recaffe_requests_total", model="lookup", status=200) == 3
 
 
 def test_max_memory_does_not_count_weights(serving, own_server):

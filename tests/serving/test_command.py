@@ -74,3 +74,11 @@ def test_a_mistake_in_the_command_is_named(models, monkeypatch, capsys, line, to
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit, match="1"):
         main(["serve", "--device", "reference", "--port", "0", *line.format(taken=taken.getsockname()[1]).split()])
     assert words in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+def test_a_model_has_the_name_of_the_link_that_was_given(models, tmp_path, capsys):
+    (tmp_path / "current.onnx").symlink_to(models / "double.onnx")
+    with pytest.raises(SystemExit, match="1"):
+        main(["serve", str(tmp_path / "current.onnx"), "current=other.onnx"])
+    assert "two models are named 'current'" in capsys.readouterr().err
