@@ -10,6 +10,7 @@ from . import defs  # noqa: F401  (registers the ops)
 from .backend import Backend, FaultyDataError, Kernel, Run, Segment, Step
 from .ir.graph import Node
 from .ir.schema import OPS, OpError
+from .ir.types import TensorType
 from .ports import ArenaView, Port, Ports
 from .process.cancelling import end_if_cancelled
 
@@ -26,6 +27,12 @@ class ReferenceBackend(Backend):
 
     def encode(self, steps: Sequence[Step], ports: Ports) -> Segment:
         return _NumpySegment([_NumpyCall.of(step, ports) for step in steps])
+
+
+def checked_results(op: str, attrs: dict[str, Any], arrays: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+    """Those of an op whose node is not at hand, or an OpError."""
+    OPS[op].infer([None if x is None else TensorType.of(x) for x in arrays], attrs)
+    return [y.copy() for y in OPS[op].evaluate(arrays, attrs)]
 
 
 class _NumpyCall(NamedTuple):

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,11 +14,12 @@ from ..ops.ir.graph import Graph, Node, NodeError, Value
 from ..ops.ir.schema import OpError
 from ..ops.ir.types import TensorType
 from ..ops.process.postponing import postpone_if_hurried
+from ..ops.reference import checked_results
 from .observing import Observed, StepObserver, observe_unsized
 from .planning import Course, Plan, trace_stage
 from .planning.placement import first_to_accept
 from .runner import Runner
-from .runtime import Executable, Frame, Machine, Player, Program, UnplannedError
+from .runtime import Executable, Frame, Machine, Player, Program, UnplannedError, UnsizedCall
 
 PLANS_KEPT = 64
 """For each stage. Only a back end that needs fixed sizes comes near that."""
@@ -37,10 +39,10 @@ class Executor(Player):
         """kept: what another process has planned for this graph. keep: is called after a call that has planned."""
         self.graph, self.runner, self._keep = graph, runner, keep
         self._course = Course(graph)
-        super().__init__(self._course.register_map, runner.engine, {})
-        self._digest = self._course.digest() if keep else ""
-        inherited = kept.stages if kept and kept.digest == self._digest else {}
-        self._plans: dict[int, dict[Executable, Plan | None]] = {at: dict.fromkeys(x) for at, x in inherited.items()}
+        digest = self._course.digest() if keep else ""
+        stages, calls = (kept.stages, kept.unsized) if kept and kept.digest == digest else ({}, {})
+        super().__init__(Program(self._course.register_map, {}, calls, digest), runner.engine)
+        self._plans: dict[int, dict[Executable, Plan | None]] = {at: dict.fromkeys(x) for at, x in stages.items()}
         """By position, the newest first. Each of these dicts is replaced and never changed."""
         self._unsized: dict[int, _Unsized] = {}
         self._has_news = False
@@ -83,7 +85,14 @@ class Executor(Player):
         if self._has_news and self._keep and not self.runner.has_fallen_back:
             self._has_news = False
             stages = {at: [x for x in plans if x.is_portable] for at, plans in self._plans.copy().items()}
-            self._keep(Program(self._register_map, stages, self._digest))
+            calls = {at: self._portable_call(each.step.node) for at, each in self._unsized.copy().items()}
+            self._keep(self._program._replace(stages=stages, unsized={**self._program.unsized, **calls}))
+
+    def _portable_call(self, node: Node) -> UnsizedCall:
+        registers = self._course.registers
+        inputs = [x and (x.array if x.is_constant else registers[x]) for x in node.inputs]
+        compute = functools.partial(checked_results, node.op, node.attrs)
+        return UnsizedCall(compute, inputs, [registers[y] for y in node.outputs])
 
     def _advance(self, machine: Machine, position: int, observer: StepObserver | None) -> int:
         found = self._serving(machine, position, needs_plan=observer is not None)
@@ -138,6 +147,7 @@ class Executor(Player):
             assert isinstance(node, Node)
             backend, compute, reasons = first_to_accept(node, self.runner.backends, lambda b: b.answer_unsized(node))
             self._unsized[position] = _Unsized(Step(node, backend, SPENT, reasons), compute)
+            self._has_news |= position not in self._program.unsized
             return
         assert plan.executable is not None
         others = [each for each in self._plans.get(position, {}).items() if each[0] is not replaced]

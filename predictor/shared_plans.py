@@ -17,7 +17,7 @@ from .caching.plans import KeptGraph, KeptPlans
 from .config import PredictorConfig
 from .device_choice import is_added
 from .instruments import Instruments, current_instruments
-from .runtime import Engine, Player, RegisterMap
+from .runtime import Engine, Player, Program
 from .specializing import Feeds, Guards, Specialized, Variants
 from .workspace import latest_change
 
@@ -47,8 +47,6 @@ class Current(NamedTuple):
     variants: Variants
     kept: KeptPlans | None
     executors: "weakref.WeakKeyDictionary[Specialized, Executor]"
-    players: dict[RegisterMap, Player]
-    """For the kept graphs."""
     shortcuts: dict[Signature, Shortcut]
     general: dict[Signature, Shortcut]
     """Those that serve all sizes of the open axes."""
@@ -91,7 +89,7 @@ class SharedPlans:
             variants = self.config.variants()
             if current is None or current.variants is not variants:
                 kept = KeptPlans.of(self.config, variants) if self._may_keep else None
-                current = Current(change, variants, kept, weakref.WeakKeyDictionary(), {}, {}, {})
+                current = Current(change, variants, kept, weakref.WeakKeyDictionary(), {}, {})
             current = self._current = current._replace(change=change)
         return current
 
@@ -122,14 +120,11 @@ class SharedPlans:
 
     def recall(self, current: Current, feeds: Feeds) -> tuple[Guards, Player, list[np.ndarray]] | None:
         """Like `prepare`, from the cache alone. None if it has nothing, or the graph has been made anyway."""
-        graph = current.kept and not current.variants.find(feeds) and current.kept.serving(feeds)
-        if not (graph and current.kept):
+        if not current.kept or current.variants.find(feeds) or not (graph := current.kept.serving(feeds)):
             return None
         current.variants.check(feeds)
         current.kept.save_findings()
-        register_map, stages, _ = graph.program
-        player = current.players.setdefault(register_map, Player(register_map, self._engine, stages))
-        return graph.guards, player, _converted(feeds, graph.dtypes)
+        return graph.guards, Player(graph.program, self._engine), _converted(feeds, graph.dtypes)
 
     def prepare(self, current: Current, feeds: Feeds) -> "tuple[Specialized, Executor, list[np.ndarray]]":
         """The variant for these feeds, its executor, and the arrays to call that with."""
@@ -147,12 +142,15 @@ class SharedPlans:
         with importing():
             from .executor import Executor
 
-            runner, guards = self._runner or self._opened_runner(self._engine), variant.guards
+            runner = self._runner or self._opened_runner(self._engine)
         if kept is None:
             return Executor(variant.graph, runner)
-        return Executor(
-            variant.graph, runner, kept.program_for(guards), lambda x: kept.save(KeptGraph(guards, dtypes, x))
-        )
+        guards, shapes = variant.guards, variant.output_shapes  # the executor must not keep its variant alive
+
+        def keep(program: Program) -> None:
+            kept.save(KeptGraph(guards, dtypes, shapes, program))
+
+        return Executor(variant.graph, runner, kept.program_for(guards), keep)
 
     def _opened_runner(self, engine: Engine | None) -> "Runner":
         with importing():

@@ -5,6 +5,9 @@ import functools
 import mmap
 import os
 import pickle
+import re
+import sys
+import time
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,14 +19,21 @@ import xxhash
 from ...ops.buffers import HUGE_PAGE
 from ...ops.process.interrupts import importing
 from ...ops.process.weight_file import Volume
-from ...proto.base.cache import new_entry, open_entry
+from ...proto.base.cache import DRAFT, new_entry, open_entry
 from ...proto.base.sightings import Sighting
 from .fingerprints import Fingerprint, fingerprint, stamp_of
 from .parcels import Location, Parcel, Span, Spans, unwrapped, wrapped
 
+SUFFIX = ".recaffe"
+"""Of the folder's name."""
 SOURCES = "sources.txt"
 """The paths that the model was loaded by, for people and for `recaffe cache`."""
+LEFTOVER_SECONDS = 600
+"""A younger file that no record names may be one that another process is still busy with."""
 _FINGERPRINTS = "fingerprints"
+_VOLUME = re.compile(r"[0-9a-f]{32}")
+_WITHOUT_DESCRIPTOR: dict[str, Any] = {"trackfd": False} if sys.version_info >= (3, 13) and os.name == "posix" else {}
+"""So that a process with hundreds of models does not run out of them."""
 _CHECKSUM_BYTES = 16
 _SCATTERED_BYTES = 2**16
 
@@ -38,22 +48,27 @@ class Entry:
         self._volumes: dict[str, Volume] = {}
         self._spans: dict[str, Span] = {}
         self._written: dict[Span, tuple[weakref.ref[np.ndarray], Location]] = {}
+        self._is_tidy = False
 
     def digest(self, sighting: Sighting, is_ours: bool = False) -> str:
-        found = self._fingerprints[sighting] = fingerprint(sighting, self._fingerprints.get(sighting), is_ours)
+        found = fingerprint(sighting, self._fingerprints.get(sighting), is_ours)
+        if found.stamp:
+            self._fingerprints[sighting] = found
         return found.digest
 
     def read(self, name: str) -> Sequence[Parcel] | None:
         """A record, unless it or one of its volumes is missing or damaged. Once read, it needs no file to stay."""
         parcels = self._read(name)
         try:
-            for volume in {volume for parcel in parcels or () for volume in parcel.volumes}:
+            for volume in _volumes_of(parcels):
                 self._map(volume)
         except OSError:
             return None
         return parcels
 
     def write(self, name: str, parcels: Sequence[Parcel]) -> None:
+        for volume in _volumes_of(parcels):
+            (self.folder / volume).stat()  # if it has been removed, this record must not replace a sound one
         self._make_room(sum(len(parcel.pickled) + len(parcel.small_arrays) for parcel in parcels))
         self._write(name, parcels)
         self.note_use()
@@ -64,7 +79,7 @@ class Entry:
             os.utime(self.folder)
             present = self._fingerprints.copy()
             if present != self._saved_fingerprints:
-                self._write(_FINGERPRINTS, present)
+                self._write(_FINGERPRINTS, {x: known for x, known in present.items() if Path(x.path).exists()})
                 self._saved_fingerprints = present
 
     def wrap(self, content: object, is_streamed: bool = False) -> Parcel:
@@ -93,10 +108,26 @@ class Entry:
             draft.replace(self.folder / SOURCES)
 
     def _make_room(self, nbytes: int) -> None:
+        """Raises OSError too if the folder is gone: what has been cleared must not come back in part."""
         with importing():
             from .housekeeping import make_room
 
+        self.folder.stat()
+        if not self._is_tidy:
+            self._is_tidy = True
+            self._remove_leftovers()
         make_room(nbytes, self.folder)
+
+    def _remove_leftovers(self) -> None:
+        """The drafts of killed processes, and the volumes of records that have been replaced."""
+        names = {file.name for file in self.folder.iterdir()}
+        unused = {name for name in names if name.startswith(DRAFT) or _VOLUME.fullmatch(name)}
+        for record in names - unused - {SOURCES, _FINGERPRINTS}:
+            unused -= _volumes_of(self._read(record))
+        for name in unused.difference(self._volumes):
+            with contextlib.suppress(OSError):
+                if time.time() - (self.folder / name).stat().st_mtime > LEFTOVER_SECONDS:
+                    (self.folder / name).unlink()
 
     def _read(self, name: str) -> Any:
         with contextlib.suppress(OSError), open_entry(self.folder / name) as file:
@@ -124,7 +155,8 @@ class Entry:
             with open_entry(self.folder / name) as file:
                 if not self._is_sound(name):
                     raise OSError(f"{file.name} is damaged")
-                volume = self._volumes.setdefault(name, Volume(file.fileno(), 0, access=mmap.ACCESS_READ))
+                volume = Volume(file.fileno(), 0, access=mmap.ACCESS_READ, **_WITHOUT_DESCRIPTOR)
+            volume = self._volumes.setdefault(name, volume)
             start = np.frombuffer(volume, np.uint8, 1).ctypes.data
             self._spans[name] = start, start + len(volume)
         return self._volumes[name]
@@ -145,6 +177,10 @@ class Entry:
         for span, (offset, array) in spans.placed.items():
             self._written[span] = weakref.ref(_owner(array)), Location(name, offset)
         return name
+
+
+def _volumes_of(record: Sequence[Parcel] | None) -> set[str]:
+    return {volume for parcel in record or () for volume in parcel.volumes}
 
 
 def _owner(array: np.ndarray) -> np.ndarray:

@@ -62,7 +62,9 @@ def _is_telling(status: os.stat_result) -> bool:
 def _digest(path: Path, nbytes: int) -> str:
     digest, chunk = xxhash.xxh3_128(), memoryview(bytearray(min(nbytes, _CHUNK_BYTES)))
     with path.open("rb", buffering=0) as file:
+        start = file.tell()
         while count := file.readinto(chunk[:nbytes]):
             digest.update(chunk[:count])
             nbytes -= count
+        file.seek(start)  # on macOS, all who open /dev/stdin share one position
     return digest.hexdigest()

@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...ops.process.weight_file import SPARE_BYTES
-from ...proto.base.cache import make_private
 from ...proto.base.limits import Limit
-from .entry import SOURCES
+from .entry import SOURCES, SUFFIX
 
 MOST_BYTES = 20 * 2**30
 SHARE_OF_DISK = 10
 SWEEP_SECONDS = 60
 _SWEPT = ".swept"
-_OURS = re.compile(r"[0-9a-f]{16,32}")
+_OURS = re.compile(rf"models/[0-9a-f]{{32}}{re.escape(SUFFIX)}|kernels/[0-9a-f]{{16}}")
 """The cache folder may be one that the user keeps other things in."""
 
 
@@ -41,7 +40,7 @@ def holdings(root: Path) -> list[Holding]:
     found = []
     for folder in [*root.glob("models/*"), *root.glob("kernels/*")]:
         with contextlib.suppress(OSError):  # another process may be removing it
-            if _OURS.fullmatch(folder.name):
+            if _OURS.fullmatch(folder.relative_to(root).as_posix()):
                 nbytes = sum(file.stat().st_size for file in os.scandir(folder))
                 listed = (folder / SOURCES).read_bytes().split(b"\n") if (folder / SOURCES).exists() else []
                 found.append(Holding(folder, nbytes, folder.stat().st_mtime, tuple(map(os.fsdecode, listed))))
@@ -55,9 +54,9 @@ def size_limit(root: Path) -> int:
 
 def make_room(nbytes: int, entry: Path) -> None:
     """For so many more bytes in a model's entry, or raise OSError. Models whose files are gone go too."""
-    make_private(entry)
     root, marker = entry.parents[1], entry.with_name(_SWEPT)
-    limit, free = size_limit(root), shutil.disk_usage(root).free - SPARE_BYTES
+    limit, disk = size_limit(root), shutil.disk_usage(root)
+    free = disk.free - min(SPARE_BYTES, disk.total // SHARE_OF_DISK)
     # Looking at every entry would take a small model longer than loading it.
     is_recent = marker.exists() and abs(time.time() - marker.stat().st_mtime) < SWEEP_SECONDS
     if is_recent and nbytes < min(limit // 1000, free):

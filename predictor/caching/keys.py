@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from ... import __version__
 from ...proto.base.errors import InputError
 from ...proto.base.limits import LIMITS
 
@@ -30,11 +31,11 @@ def key_of(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(ascii((SOFTWARE, limits, parts)).encode())
 
 
-def _software() -> str:
+def digest_of_software() -> str:
     """The sources of recaffe, and the versions of what folds constants and defines ONNX's functions."""
-    digest = xxhash.xxh3_128(f"{sys.version} {np.__version__}".encode())
-    package, onnx = Path(__file__).parents[2], importlib.util.find_spec("onnx")
-    paths: list[Path | str] = [Path(onnx.origin).with_name("version.py")] if onnx and onnx.origin else []
+    # A frozen program has recaffe's version, but no sources.
+    digest = xxhash.xxh3_128(ascii((__version__, sys.version, np.__version__, _onnx_versions())).encode())
+    package, paths = Path(__file__).parents[2], list[str]()
     for room in "proto", "ops", "opt", "predictor":
         for folder, inner, names in os.walk(package / room):
             inner[:] = sorted(name for name in inner if name != "__pycache__")
@@ -45,5 +46,14 @@ def _software() -> str:
     return digest.hexdigest()
 
 
-SOFTWARE = _software()
+def _onnx_versions() -> list[str]:
+    """By the names of its metadata, since importing it or `importlib.metadata` would be slow."""
+    with contextlib.suppress(OSError, ValueError):  # a mock of it has no spec
+        if (onnx := importlib.util.find_spec("onnx")) and onnx.origin:
+            names = os.listdir(Path(onnx.origin).parents[1])  # noqa: PTH208 (only names are needed)
+            return sorted(name for name in names if name.startswith(("onnx-", "onnx_weekly-")))
+    return []
+
+
+SOFTWARE = digest_of_software()
 """Taken on import, since an upgrade may replace the files while this process runs."""

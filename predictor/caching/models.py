@@ -15,7 +15,7 @@ from ...ops.process.interrupts import importing
 from ...proto.base.cache import trusted_path
 from ...proto.base.sightings import Sighting, witnessed_by
 from ..workspace import Workspace
-from .entry import Entry
+from .entry import SUFFIX, Entry
 from .keys import is_enabled, key_of
 from .parcels import Parcel
 
@@ -31,6 +31,8 @@ class KeptModel(NamedTuple):
 
     entry: Entry
     blobs: Mapping[str, Constant]
+    identity: tuple[object, ...] | None
+    """That of its own net. A config may pair the blobs with another."""
 
 
 class _Summary(NamedTuple):
@@ -46,10 +48,10 @@ class _Summary(NamedTuple):
 
 def kept_or_read(arguments: Sequence[Any], choices: Hashable, read: Callable[[], Loaded]) -> Loaded:
     """What `read` gives for these arguments of `load`. `choices` is all else that it depends on."""
-    if not all(isinstance(argument, str | os.PathLike) for argument in arguments) or not is_enabled():
+    if not all(isinstance(x, str | os.PathLike) and os.fspath(x) for x in arguments) or not is_enabled():
         return read()
     paths = [str(Path(argument).absolute()) for argument in arguments]
-    folder = trusted_path(f"models/{key_of(paths)}")
+    folder = trusted_path(f"models/{key_of(paths)}{SUFFIX}")
     if folder is None:
         return read()
     entry, name = Entry(folder), f"model-{key_of(choices)}"
@@ -108,7 +110,8 @@ def _restored(entry: Entry, name: str, summary: _Summary, blobs: Parcel, net: Pa
 
     arrays = later(blobs)
     constants = {blob: _KeptBlob(blob, key, arrays) for blob, key in summary.keys.items()}
-    return _KeptNet(name, summary, later(net)), Workspace.restored(KeptModel(entry, constants))
+    kept_net = _KeptNet(name, summary, later(net))
+    return kept_net, Workspace.restored(KeptModel(entry, constants, kept_net.identity))
 
 
 class _KeptBlob(Constant):

@@ -79,7 +79,7 @@ def wrapped(content: object, locate: Callable[[Span], Location | None], write: C
     wrapper = _Wrapper(file := io.BytesIO(), locate)
     try:
         wrapper.dump(content)
-    except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
+    except Exception as error:  # each class has its own way to refuse
         raise OSError(f"it cannot be kept: {error}") from error
     volumes = (*wrapper.volumes, write(wrapper.new)) if wrapper.new.nbytes else tuple(wrapper.volumes)
     return Parcel(file.getvalue(), b"".join(wrapper.small.pieces()), volumes)

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 GRAPHS_KEPT = 8
 MAX_SAVES = 32
 """In one process. A model that needs a plan for each call must not write for each."""
-_DERIVED = "derived"
 
 
 class KeptGraph(NamedTuple):
@@ -31,6 +30,8 @@ class KeptGraph(NamedTuple):
 
     guards: Guards
     dtypes: Sequence[np.dtype]
+    """Of its inputs."""
+    output_shapes: Sequence[tuple[int | None, ...]]
     program: Program
 
 
@@ -45,6 +46,7 @@ class KeptPlans:
         self._entry, self._name, self._variants = entry, name, variants
         self._graphs: Sequence[KeptGraph] = ()
         self._derived: dict[Hashable, np.ndarray] | None = None
+        self._derived_name = f"derived-{TARGET}"  # a recipe does not say for which CPU it packs
         self._saving, self._saves_left = Lock(), MAX_SAVES
         if parcels := entry.read(name):
             with importing():
@@ -67,7 +69,7 @@ class KeptPlans:
         ports = interface.inputs, interface.outputs, interface.declared, interface.redeclared, interface.memories
         options = config.level, config.disabled_passes, config.thread_count, config.precision
         machine = TARGET, signs_of_a_gpu() if config.device == "auto" else None
-        return cls(model.entry, f"plans-{key_of(net.identity, ports, options, machine)}", variants)
+        return cls(model.entry, f"plans-{key_of(net.identity, model.identity, ports, options, machine)}", variants)
 
     def serving(self, feeds: Feeds) -> KeptGraph | None:
         return next((graph for graph in self._graphs if graph.guards.hold(feeds)), None)
@@ -79,7 +81,7 @@ class KeptPlans:
         """Before a graph is made, so that its plans map what any earlier process has packed."""
         with self._saving:
             if self._derived is None:
-                parcels = self._entry.read(_DERIVED)
+                parcels = self._entry.read(self._derived_name)
                 with importing():
                     self._derived = self._entry.unwrap(parcels[0]) if parcels else {}
                 self._variants.constants.adopt(self._derived or {})
@@ -106,8 +108,7 @@ class KeptPlans:
             entry.write(self._name, [entry.wrap(record, is_streamed=True)])
             if self._derived is not None:
                 known = self._variants.constants.arrays()
-                entry.write(
-                    _DERIVED, [entry.wrap({key: x for key, x in known.items() if entry.locate(byte_bounds(x))})]
-                )
+                on_disk = {key: x for key, x in known.items() if entry.locate(byte_bounds(x))}
+                entry.write(self._derived_name, [entry.wrap(on_disk)])
         except OSError:
             self._saves_left = 0

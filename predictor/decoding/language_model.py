@@ -13,6 +13,7 @@ from ...ops.ir.rounding import ceil_div
 from ...ops.ir.schema import OpError
 from ...proto.base.errors import InputError, ModelError, UnsupportedError, within_memory
 from ...proto.base.wording import located
+from ..caching.plans import KeptPlans
 from ..config import make_predictor_config
 from ..predictor import Predictor
 from ..specializing.variants import Variants
@@ -85,11 +86,12 @@ class LanguageModel:
         return logits.reshape(-1)
 
     def _vocabulary(self) -> int:
-        """Makes the graph, which must serve every call: another might lay the cache out in another way."""
+        """One graph must serve every call: another might lay the cache out in another way."""
         feeds = {IDS: np.zeros((1, 1), np.int64), LENGTH: np.array(0, np.int64), STORE: self.store_for(1)}
+        kept = KeptPlans.of(self.predictor.config, self.variants())
         with located(str(self.folder.model)):
             try:
-                variant = self.variants().serving(feeds)
+                variant = (kept and kept.serving(feeds)) or self.variants().serving(feeds)
             except NodeError as error:
                 raise error.blamed_on(ModelError) from None
             except (OpError, InputError) as error:
@@ -98,7 +100,7 @@ class LanguageModel:
                 raise UnsupportedError(
                     "its operators depend on the number of tokens, so Decoder cannot keep its cache."
                 )
-        return variant.graph.outputs[0].type.shape[-1] or np.iinfo(np.int32).max
+        return variant.output_shapes[0][-1] or np.iinfo(np.int32).max
 
     def _reads_several_tokens(self) -> bool:
         """A merged decoder's branch for a cache may have been traced with one token, and so have no causal mask."""

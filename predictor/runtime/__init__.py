@@ -6,7 +6,7 @@ from .engine import Engine
 from .executable import Executable, Reading, RegisterMap, Wiring, Writing
 from .frame import Frame, Stepper
 from .machine import Machine
-from .player import Player, Program, RefusedDataError, UnplannedError
+from .player import Player, Program, RefusedDataError, UnplannedError, UnsizedCall
 from .registers import element_bits
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "RegisterMap",
     "Stepper",
     "UnplannedError",
+    "UnsizedCall",
     "Wiring",
     "Writing",
     "element_bits",

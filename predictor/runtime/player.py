@@ -1,6 +1,6 @@
 """Run the stages of one graph, as far as there are executables for them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,27 @@ from .frame import Frame
 from .machine import Machine
 
 
+class UnsizedCall(NamedTuple):
+    """An op between two stages, which sizes its results as it runs."""
+
+    compute: Callable[[Sequence[np.ndarray | None]], list[np.ndarray]]
+    inputs: Sequence[int | np.ndarray | None]
+    """Registers and constants."""
+    outputs: Sequence[int]
+
+    def run(self, machine: Machine) -> None:
+        results = self.compute([machine.register(x).array() if isinstance(x, int) else x for x in self.inputs])
+        for register, result in zip(self.outputs, results, strict=True):
+            machine.keep(register, result)
+
+
 class Program(NamedTuple):
     """All that has been planned for a graph. It holds no graph object, so it can be kept for another process."""
 
     register_map: RegisterMap
     stages: Mapping[int, Sequence[Executable]]
     """By position, the newest first."""
+    unsized: Mapping[int, UnsizedCall]
     digest: str
     """The same for programs whose positions and registers mean the same."""
 
@@ -35,8 +50,8 @@ class UnplannedError(Exception):
 
 
 class Player:
-    def __init__(self, register_map: RegisterMap, engine: Engine, stages: Mapping[int, Sequence[Executable]]) -> None:
-        self._register_map, self._engine, self._stages = register_map, engine, stages
+    def __init__(self, program: Program, engine: Engine) -> None:
+        self._program, self._register_map, self._engine = program, program.register_map, engine
 
     def __call__(self, arrays: Sequence[np.ndarray], observer: Any = None) -> list[np.ndarray]:
         """The graph's outputs, as arrays that nothing else refers to. Any number of threads may call this at once."""
@@ -62,7 +77,13 @@ class Player:
 
     def _advance(self, machine: Machine, position: int, observer: Any) -> int:
         """Run the stage at a position, and return that of the next."""
-        frame = None if observer else machine.serving(position, self._stages.get(position, ()))
+        if not observer and (call := self._program.unsized.get(position)):
+            try:
+                call.run(machine)
+            except OpError:
+                raise UnplannedError from None
+            return position + 1
+        frame = None if observer else machine.serving(position, self._program.stages.get(position, ()))
         if frame is None:
             raise UnplannedError
         return self._run_unexplained(machine, position, frame)

@@ -1,6 +1,6 @@
 """Make the most general graph that a net allows for a call, and say which other calls it serves."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,6 +45,10 @@ class Specialized:
     graph: Graph
     """From the feeds, in their order and with the dtypes that the model wants, to the outputs and the state."""
     guards: Guards
+
+    @property
+    def output_shapes(self) -> Sequence[tuple[int | None, ...]]:
+        return [y.type.shape for y in self.graph.outputs]
 
 
 def specialize(

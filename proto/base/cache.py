@@ -12,6 +12,9 @@ import platformdirs
 
 from .errors import warn_once
 
+DRAFT = ".draft-"
+"""Begins the name of a file that is still being written."""
+
 
 def cache_root() -> Path | None:
     """None for a user without a home. No folder that others can write stands in."""
@@ -30,7 +33,7 @@ def trusted_path(name: str) -> Path | None:
     if root is None:
         return None
     path = Path(os.path.realpath(root / name))
-    if exposed := next((x for x in (path, *path.parents) if _is_open_to_others(x, is_within=x != path)), None):
+    if exposed := _exposed_part(path):
         warn_once(
             f"exposed {exposed}",
             f"the cache is not used, because another user can write to {exposed}. "
@@ -40,7 +43,11 @@ def trusted_path(name: str) -> Path | None:
     return path
 
 
-def _is_open_to_others(path: Path, is_within: bool = False) -> bool:
+def _exposed_part(path: Path) -> Path | None:
+    return next((x for x in (path, *path.parents) if _is_open_to_others(x, is_within=x != path)), None)
+
+
+def _is_open_to_others(path: Path, is_within: bool) -> bool:
     """`is_within`: what counts is an entry of this folder, which the sticky bit protects."""
     if sys.platform == "win32":  # the user's own cache folder is closed by its access rights
         return False
@@ -89,7 +96,9 @@ def make_private(folder: Path) -> None:
 def new_entry(folder: Path) -> Iterator[Path]:
     """An empty file that only its owner can read. It is removed, unless the block has renamed it."""
     make_private(folder)
-    draft = folder / f".draft-{os.urandom(6).hex()}"
+    if exposed := _exposed_part(folder):  # another user may have made it since it was checked
+        raise PermissionError(f"another user can write to {exposed}")
+    draft = folder / f"{DRAFT}{os.urandom(6).hex()}"
     draft.touch(0o600, exist_ok=False)
     try:
         yield draft
@@ -102,6 +111,8 @@ def read_entry(name: str) -> bytes | None:
     place, _, file_name = name.rpartition("/")
     if folder := trusted_path(place):
         with contextlib.suppress(OSError), open_entry(folder / file_name) as file:
+            with contextlib.suppress(OSError):
+                os.utime(folder)  # the least recently used go first
             return file.read()
     return None
 

@@ -14,9 +14,11 @@ import pytest
 from graphs import noise
 from nets import init_net, net, operator
 
+from recaffe.ops.constants import ConstantCache
 from recaffe.opt import levels
 from recaffe.predictor import FallbackWarning, InputError, ModelError, Predictor, extend, load, tools
 from recaffe.predictor.caching import fingerprints, keys
+from recaffe.predictor.decoding import Decoder
 from recaffe.predictor.planning import Course
 from recaffe.proto.base.errors import forget_warnings
 
@@ -133,6 +135,43 @@ def test_other_sources_or_another_cpu_plan_again(embedder, monkeypatch, name):
     warmed(model, IDS)
 
 
+def test_weights_that_are_packed_for_another_cpu_are_not_offered(embedder, monkeypatch):
+    warmed(model := embedder(), IDS, threads=1)
+    offers = []
+    monkeypatch.setattr(ConstantCache, "adopt", lambda cache, arrays: offers.append(bool(arrays)))
+    load(model, threads=2)(IDS)
+    monkeypatch.setattr("recaffe.predictor.caching.plans.TARGET", "another")
+    load(model, threads=2)(IDS)
+    assert offers == [True, False]
+
+
+def test_the_version_of_onnx_counts(tmp_path, monkeypatch):
+    (tmp_path / "onnx").mkdir()
+    (tmp_path / "onnx" / "__init__.py").touch()
+    (metadata := tmp_path / "onnx-1.24.0.dist-info").mkdir()
+    monkeypatch.delitem(sys.modules, "onnx", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    before = keys.digest_of_software()
+    metadata.rename(tmp_path / "onnx-1.25.0.dist-info")
+    assert keys.digest_of_software() != before
+
+
+def test_a_net_on_another_models_weights_follows_those(embedder):
+    def mixed(scale, **options):
+        workspace = load(embedder(scale, "tuned"), **options).config.workspace
+        return Predictor(dataclasses.replace(base, workspace=workspace))(IDS)[0]
+
+    base = load(embedder()).config
+    np.testing.assert_array_equal(2 * mixed(4.0), mixed(8.0, extra_outputs=["rows"]))
+
+
+def test_an_empty_path_is_not_taken_for_the_working_folder(embedder, monkeypatch):
+    monkeypatch.chdir(embedder())
+    load(".")
+    with pytest.raises(ModelError, match="cannot be read"):
+        load("")
+
+
 def test_a_lowered_limit_holds(embedder, monkeypatch):
     warmed(model := embedder(), IDS)
     monkeypatch.setenv("RECAFFE_MAX_OPERATORS", "1")
@@ -229,6 +268,28 @@ def test_a_call_that_lacks_a_later_stage_is_made_again(onnx_file):
     assert predictor.plans_made == 1
     assert_warm(model, x)
     assert_warm(model, -x)
+
+
+def test_ops_that_size_their_results_run_without_lowering(onnx_file, monkeypatch):
+    model = onnx_file("""g (string[N] x) => (string[M] y, int64[K] n) {
+        y = StringNormalizer<case_change_action = "LOWER", stopwords = ["the"]>(x)
+        u, i, j, counts = Unique(y)  n = Neg(counts) }""")
+    warmed(model, np.array(["A", "the", "b"], object))
+    expected = uncached(model, x := np.array(["B", "b", "c", "the"], object))
+    monkeypatch.setattr("recaffe.ops.onnx.net.OnnxNet.lower", None)
+    np.testing.assert_equal(load(model)(x), expected)
+
+
+def test_a_decoder_starts_without_lowering(tmp_path, monkeypatch):
+    def logits():
+        decoder = Decoder(folder, threads=1)
+        return decoder.feed([1, 2, 3]), decoder.feed([4])
+
+    (tmp_path / "model").mkdir()
+    folder = pytest.importorskip("tiny_decoders").save_decoder(tmp_path / "model", "grouped")
+    expected = logits()
+    monkeypatch.setattr("recaffe.ops.onnx.net.OnnxNet.lower", None)
+    np.testing.assert_equal(logits(), expected)
 
 
 def test_memories_start_afresh_without_lowering(onnx_file, monkeypatch):

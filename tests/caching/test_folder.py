@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import threading
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from systems import needs_modes, needs_named_pipes
 from recaffe.predictor import FallbackWarning, InputError, load
 from recaffe.predictor.caching import entry, housekeeping
 from recaffe.predictor.cli import main
+from recaffe.proto.base.cache import read_entry, write_entry
 from recaffe.proto.base.errors import forget_warnings
 
 IDS = np.array([3, 299, 0])
@@ -68,6 +70,27 @@ def test_a_cleared_cache_does_not_harm_a_running_predictor(embedder, cache):
     shutil.rmtree(model)
     np.testing.assert_array_equal(predictor(IDS.astype(np.int32))[0], expected)
     assert predictor.plans_made == 1
+    assert sys.platform == "win32" or not files_of(cache)
+
+
+def test_leftovers_go_when_a_plan_is_added(embedder, cache):
+    start(model := embedder())
+    needed = files_of(cache)
+    draft, orphan, young = (needed[0].with_name(name) for name in (".draft-00", "0" * 32, ".draft-01"))
+    for file in draft, orphan, young:
+        file.touch()
+    for file in *needed, draft, orphan:
+        os.utime(file, (0, 0))
+    load(model, threads=5)(IDS)
+    assert not {draft, orphan} & {*files_of(cache)}
+    assert {*needed, young} <= {*files_of(cache)}
+
+
+def test_a_small_disk_is_used(embedder, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(total=2**29, free=2**29)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    start(model := embedder())
+    assert start(model) == 0
 
 
 @pytest.mark.parametrize("writes", range(5))
@@ -134,6 +157,16 @@ def test_nothing_is_read_from_a_folder_that_others_can_write(embedder, cache, ex
 
 
 @needs_modes
+def test_nothing_is_written_to_a_folder_that_has_been_opened_meanwhile(embedder, cache):
+    predictor, before = load(embedder()), files_of(cache)
+    (cache / "models").chmod(0o777)
+    forget_warnings()
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):
+        predictor(IDS)
+    assert files_of(cache) == before
+
+
+@needs_modes
 def test_a_shared_folder_with_the_sticky_bit_may_hold_it(embedder, cache):
     cache.parent.chmod(0o1777)
     start(model := embedder())
@@ -186,6 +219,13 @@ def test_the_least_recently_used_go_first(embedder, cache, monkeypatch):
     assert sum(holding.nbytes for holding in kept) <= limit
 
 
+def test_reading_a_kernel_counts_as_a_use(cache):
+    write_entry(name := f"kernels/{'0' * 16}/kernel.o", b"code")
+    os.utime((cache / name).parent, (0, 0))
+    assert read_entry(name) == b"code"
+    assert [holding.last_use > 0 for holding in housekeeping.holdings(cache)] == [True]
+
+
 def test_a_model_that_is_too_large_pushes_out_no_other(embedder, save, cache, monkeypatch):
     small = save(init_net(b=np.ones(3, "i8")), net(operator("Add", ["ids", "b"], "y")), "small")
     start(small)
@@ -213,7 +253,7 @@ def test_the_commands_fill_list_and_clear_it(embedder, cache, capsys):
     subprocess.run([sys.executable, "-m", "recaffe.predictor.cli", "warm", model, "--shape", "1..9:int64"], check=True)
     assert [worker.communicate()[0].split()[1] for worker in workers(model, 1)] == ["0"]
     assert str(model) in printed("cache")
-    (own := cache / "models" / "mine").mkdir()
+    (own := cache / "models" / ("0" * 32)).mkdir()
     assert "Removed" in printed("cache", "clear")
     assert "is empty" in printed("cache")
     assert own.exists()

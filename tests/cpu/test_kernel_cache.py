@@ -178,8 +178,8 @@ assert "numba" not in sys.modules
     subprocess.run(command, env=os.environ | {"RECAFFE_CACHE_DIR": str(tmp_path)}, check=True)
 
 
-@pytest.mark.parametrize("helps", [True, False], ids=["helper", "helper that fails"])
-def test_other_processes_help_to_compile(monkeypatch, helps):
+@pytest.mark.parametrize("setting", [None, "PYTHONHASHSEED", "NUMBA_CPU_NAME"], ids=["helps", "fails", "another CPU"])
+def test_other_processes_help_to_compile(monkeypatch, setting):
     signatures = [Signature.given(TypedMap, op="Neg", dtypes=f"int{bits} int{bits}") for bits in (8, 16, 32, 64)]
     names = [library.KernelName(map_typed, signature) for signature in signatures]
     expected, got, own = {name: compiler.compile_object(*name, name.symbol) for name in names}, {}, []
@@ -192,11 +192,11 @@ def test_other_processes_help_to_compile(monkeypatch, helps):
 
     monkeypatch.setattr(threading, "Thread", Waiting)
     monkeypatch.setattr(compiler, "compile_object", lambda *name: own.append(name) or expected[name[:2]])
-    if not helps:
-        monkeypatch.setenv("PYTHONHASHSEED", "no number")
+    if setting:
+        monkeypatch.setenv(setting, "generic" if machine.CPU_NAME != "generic" else "another")
     workshop.compile_all(names, 2, lambda name: None, got.__setitem__)
     assert got == expected
-    assert len(own) == (0 if helps else 4)
+    assert len(own) == (4 if setting else 0)
 
 
 def test_an_upgrade_under_a_running_process_does_not_file_old_code_as_new(cache):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...process.interrupts import uninterrupted
+from .machine import CPU_NAME, FEATURES
 
 if TYPE_CHECKING:
     from .library import KernelName
@@ -51,6 +52,11 @@ def _compiled(name: "KernelName") -> bytes:
     return compile_object(*name, name.symbol)
 
 
+def _label(name: "KernelName") -> tuple[str, ...]:
+    """A helper's differs if the package has been upgraded, the environment has changed, or our CPU is emulated."""
+    return name.symbol, CPU_NAME, FEATURES
+
+
 @contextlib.contextmanager
 def _helpers(count: int, waiting: deque["KernelName"], finished: Finished) -> Iterator[None]:
     # In a frozen or embedding program, the executable is that program.
@@ -77,8 +83,8 @@ def _supply(helper: subprocess.Popen[bytes], waiting: deque["KernelName"], finis
             try:
                 helper.stdin.write(pickle.dumps(name))
                 helper.stdin.flush()
-                symbol, compiled = pickle.load(helper.stdout)
-                content = compiled if symbol == name.symbol else None  # the package may have been upgraded
+                label, compiled = pickle.load(helper.stdout)
+                content = compiled if label == _label(name) else None
             finally:
                 finished.put((name, content))
 
@@ -92,4 +98,4 @@ def serve() -> None:
         answers.write(_READY)
         answers.flush()
         name = pickle.load(sys.stdin.buffer)
-        pickle.dump((name.symbol, _compiled(name)), answers)
+        pickle.dump((_label(name), _compiled(name)), answers)
