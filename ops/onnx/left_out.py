@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from .block_size import TELL_IT, UNTOLD
+
 _SEARCHES = {f"com.microsoft.{name}" for name in ("BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch")}
 _TRAINING_DOMAINS = ("ai.onnx.preview.training.", "ai.onnx.training.")
 
@@ -19,4 +21,9 @@ def _is_for_training(name: str) -> bool:
 
 def remedies_for(operators: Iterable[str]) -> list[str]:
     names = set(operators)
-    return [NO_SEARCH] * bool(names & _SEARCHES) + [NO_TRAINING] * any(map(_is_for_training, names))
+    applies = {
+        NO_SEARCH: bool(names & _SEARCHES),
+        NO_TRAINING: any(map(_is_for_training, names)),
+        TELL_IT: any(name.endswith(UNTOLD) for name in names),
+    }
+    return list(filter(applies.get, applies))

@@ -12,6 +12,7 @@ from ...proto.wire import PARSE_ERRORS
 from ..constants import Constant
 from ..model import Declared, Heading
 from ..process.weight_file import Keep
+from .block_size import note_block_size
 from .declared import declared_type
 from .functions import all_nodes, inlined
 from .parsed_graph import Call, GraphParser, saved_initializers
@@ -46,6 +47,7 @@ def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
     initializers = list(saved_initializers(model.graph))
     weights = decoder.initializers(model.graph) if with_weights else {}
     heading = _heading(model, initializers)
+    note_block_size(model.graph, metadata_of(model), decoder.file)
     graph = inlined(model, decoder.opset).graph
     given = dict.fromkeys(initializers)
     inputs = [name for name in dict.fromkeys(x.name for x in graph.input) if name not in given]

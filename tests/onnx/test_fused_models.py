@@ -211,6 +211,40 @@ def test_a_model_saved_with_channels_in_blocks(model, agrees, noise, tmp_path):
     agrees(saved, {"x": noise(2, 3, 8, 6)}, {"x": noise(1, 3, 5, 9)})
 
 
+def in_blocks(model, w, block):
+    """One convolution, as a CPU with such blocks saves it."""
+    outputs, inputs, *window = w.shape
+    depth = block if inputs >= block else 1
+    w = np.pad(w, [(0, -outputs % block), (0, -inputs % depth), (0, 0), (0, 0)])
+    filters = w.reshape(len(w) // block, block, -1, depth, *window).transpose(0, 2, 4, 5, 3, 1).reshape(w.shape)
+    graph = f"""g (float[N,{inputs},H,W] x) => (float[] y) {{
+        a = {"com.microsoft.nchwc.ReorderInput" if depth > 1 else "Identity"}(x) b = com.microsoft.nchwc.Conv(a, w)
+        y = com.microsoft.nchwc.ReorderOutput<channels={outputs}>(b) }}"""
+    return model(graph, w=filters)
+
+
+@pytest.mark.parametrize("block", [8, 16])
+@pytest.mark.parametrize(("outputs", "inputs"), [(24, 3), (13, 3), (5, 16), (30, 32), (21, 20), (8, 8), (26, 12)])
+def test_padding_tells_the_size_of_blocks(model, noise, block, outputs, inputs):
+    w, x = noise(outputs, inputs, 3, 1), noise(2, inputs, 3, 4)
+    (y,) = load(in_blocks(model, w, block), device="reference")(x)
+    np.testing.assert_allclose(y[:, :, 0], np.einsum("oih,nihw->now", w[..., 0], x), atol=1e-4)
+
+
+@pytest.mark.parametrize("block", [8, 16])
+def test_blocks_without_padding_need_their_size_in_the_metadata(model, noise, block):
+    w, x = noise(32, 16, 1, 1), noise(1, 16, 2, 2)
+    net = in_blocks(model, w, block)
+    with pytest.raises(UnsupportedError, match=r"(?s)does not tell.*nchwc_block_size"):
+        load(net)
+    onnx.helper.set_model_props(net, {"nchwc_block_size": str(block)})
+    (y,) = load(net, device="reference")(x)
+    np.testing.assert_allclose(y, np.einsum("oi,nihw->nohw", w[..., 0, 0], x), atol=1e-4)
+    onnx.helper.set_model_props(net, {"nchwc_block_size": "wide"})
+    with pytest.raises(RecaffeError, match="must be 8 or 16"):
+        load(net)
+
+
 def test_integer_layers_with_their_channels_last(model, agrees, noise):
     graph = """g (uint8[N,5,4,3] x) => (uint8[] y) {
         c = com.microsoft.QLinearConv<channels_last=1, pads=[1, 0, 0, 1]>(x, s, z, w, s, zero, s, z)

@@ -4,16 +4,15 @@ Its tensors claim the shape [image, channel, row, column], but lie as [image, bl
 Each operator is the plain one between two reorderings, most of which the optimizer cancels.
 """
 
+import functools
 from typing import Literal, Unpack
 
-import numpy as np
-
-from ....proto.base.errors import UnsupportedError
 from ...ir.builder import Builder
 from ...ir.fragments import require_rank
 from ...ir.graph import Value
 from ...ir.schema import require
 from ...ir.types import FLOAT32
+from ..block_size import without_block_size
 from ..table import operator
 from .common import cut, index, move_axis, reshape, size, transpose
 from .pooling import average_pool, global_pool, max_pool
@@ -21,53 +20,43 @@ from .resampling import resize
 from .vendor_layers import fused_conv
 from .windows import Numbers, WindowAttributes
 
-_PORTABLE = "Save it with graph_optimization_level=ORT_ENABLE_EXTENDED, or use the original model."
+_operator = functools.partial(operator, refusal=without_block_size)
 
 
-def _block() -> int:
-    """The file does not say how many channels a block has. Like ONNX Runtime, we take it to be made on such a CPU."""
-    simd = np.show_config("dicts")["SIMD Extensions"]
-    features = {*simd.get("baseline", ()), *simd.get("found", ())}
-    if not any(name.startswith(("SSE", "X86")) for name in features):
-        raise UnsupportedError("the model was optimized for another kind of CPU", _PORTABLE)
-    return 16 if features & {"AVX512F", "X86_V4"} else 8
-
-
-def _block_count(b: Builder, x: Value, axis: int) -> int:
+def _block_count(b: Builder, x: Value, axis: int, block: int) -> int:
     require_rank(x, 4)
-    count, rest = divmod(b.size(x, axis), _block())
-    if rest:
-        raise UnsupportedError("the model was optimized for a CPU with shorter vectors", _PORTABLE)
+    count, rest = divmod(b.size(x, axis), block)
+    require(not rest, f"axis {axis} of {{0}} does not hold whole blocks of {block}", x.type)
     return count
 
 
-def _plain(b: Builder, x: Value) -> Value:
-    blocks = reshape(b, x, size(b, x, 0), _block_count(b, x, 1), size(b, x, 2), size(b, x, 3), _block())
+def _plain(b: Builder, x: Value, block: int) -> Value:
+    blocks = reshape(b, x, size(b, x, 0), _block_count(b, x, 1, block), size(b, x, 2), size(b, x, 3), block)
     return move_axis(b, b.add("MergeAxes", transpose(b, blocks, (0, 2, 3, 1, 4)), start=3, stop=5), 3, 1)
 
 
-def _blocked(b: Builder, x: Value) -> Value:
+def _blocked(b: Builder, x: Value, block: int) -> Value:
     sizes = [size(b, x, axis) for axis in (0, 2, 3)]
-    blocks = reshape(b, move_axis(b, x, 1, 3), *sizes, _block_count(b, x, 1), _block())
+    blocks = reshape(b, move_axis(b, x, 1, 3), *sizes, _block_count(b, x, 1, block), block)
     return b.add("Reshape", transpose(b, blocks, (0, 3, 1, 2, 4)), b.add("Shape", x))
 
 
-@operator("com.microsoft.nchwc.ReorderInput")
-def reorder_input(b: Builder, x: Value, *, channels_last: int = 0) -> Value:
+@_operator("com.microsoft.nchwc.ReorderInput")
+def reorder_input(b: Builder, x: Value, *, block: int, channels_last: int = 0) -> Value:
     require_rank(x, 4)
     x = move_axis(b, x, 3, 1) if channels_last else x
-    missing = -b.size(x, 1) % _block()
-    return _blocked(b, b.add("Pad", x, index([0, 0, 0, 0, 0, missing, 0, 0])) if missing else x)
+    missing = -b.size(x, 1) % block
+    return _blocked(b, b.add("Pad", x, index([0, 0, 0, 0, 0, missing, 0, 0])) if missing else x, block)
 
 
-@operator("com.microsoft.nchwc.ReorderOutput")
-def reorder_output(b: Builder, x: Value, *, channels: int, channels_last: int = 0) -> Value:
-    y = _plain(b, x)
+@_operator("com.microsoft.nchwc.ReorderOutput")
+def reorder_output(b: Builder, x: Value, *, block: int, channels: int, channels_last: int = 0) -> Value:
+    y = _plain(b, x, block)
     require(0 <= channels <= b.size(y, 1), f"{{0}} does not have {channels} channels", x.type)
     return move_axis(b, cut(b, y, 1, 0, channels), 1, 3 if channels_last else 1)
 
 
-@operator("com.microsoft.nchwc.Conv")
+@_operator("com.microsoft.nchwc.Conv")
 def conv(
     b: Builder,
     x: Value,
@@ -75,28 +64,33 @@ def conv(
     bias: Value | None = None,
     residual: Value | None = None,
     *,
+    block: int,
     group: int = 1,
     activation: str = "",
     activation_params: tuple[float, ...] = (),
     **window: Unpack[WindowAttributes],
 ) -> Value:
     """Filters have their inputs in blocks too, unless those are fewer than a block. So has an image."""
-    output_blocks, (outputs, inputs, rows, columns) = _block_count(b, w, 0), (b.size(w, axis) for axis in range(4))
-    input_blocks, depth = (_block_count(b, w, 1), _block()) if inputs >= _block() else (inputs, 1)
-    blocks = reshape(b, w, output_blocks, input_blocks, rows, columns, depth, _block())
+    output_blocks, (outputs, inputs, rows, columns) = (
+        _block_count(b, w, 0, block),
+        (b.size(w, axis) for axis in range(4)),
+    )
+    input_blocks, depth = (_block_count(b, w, 1, block), block) if inputs >= block else (inputs, 1)
+    blocks = reshape(b, w, output_blocks, input_blocks, rows, columns, depth, block)
     w = reshape(b, transpose(b, blocks, (0, 5, 1, 4, 2, 3)), outputs, inputs, rows, columns)
-    x, residual = _plain(b, x) if inputs * group >= _block() else x, residual and _plain(b, residual)
+    x, residual = _plain(b, x, block) if inputs * group >= block else x, residual and _plain(b, residual, block)
     y = fused_conv(
         b, x, w, bias, residual, group=group, activation=activation, activation_params=activation_params, **window
     )
-    return _blocked(b, y)
+    return _blocked(b, y, block)
 
 
-@operator("com.microsoft.nchwc.MaxPool", "com.microsoft.nchwc.AveragePool")
+@_operator("com.microsoft.nchwc.MaxPool", "com.microsoft.nchwc.AveragePool")
 def pool(
     b: Builder,
     x: Value,
     *,
+    block: int,
     operator: str,
     ceil_mode: int = 0,
     count_include_pad: int = 0,
@@ -105,27 +99,26 @@ def pool(
 ) -> Value:
     require("kernel_shape" in window, "the attribute kernel_shape is missing")
     if operator.endswith("MaxPool"):
-        return _blocked(b, max_pool(b, _plain(b, x), ceil_mode=ceil_mode, **window)[0])
-    return _blocked(
-        b, average_pool(b, _plain(b, x), ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window)
-    )
+        return _blocked(b, max_pool(b, _plain(b, x, block), ceil_mode=ceil_mode, **window)[0], block)
+    y = average_pool(b, _plain(b, x, block), ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window)
+    return _blocked(b, y, block)
 
 
-@operator("com.microsoft.nchwc.GlobalMaxPool", "com.microsoft.nchwc.GlobalAveragePool")
-def pool_whole(b: Builder, x: Value, *, operator: str) -> Value:
-    return _blocked(b, global_pool(b, _plain(b, x), operator=operator.rpartition(".")[2]))
+@_operator("com.microsoft.nchwc.GlobalMaxPool", "com.microsoft.nchwc.GlobalAveragePool")
+def pool_whole(b: Builder, x: Value, *, block: int, operator: str) -> Value:
+    return _blocked(b, global_pool(b, _plain(b, x, block), operator=operator.rpartition(".")[2]), block)
 
 
-@operator("com.microsoft.nchwc.Upsample")
+@_operator("com.microsoft.nchwc.Upsample")
 def upsample(
     b: Builder,
     x: Value,
     *,
+    block: int,
     scales: Numbers,
     mode: Literal["nearest", "linear"] = "nearest",
     coordinate_transformation_mode: Literal["asymmetric", "align_corners", "half_pixel"] = "asymmetric",
 ) -> Value:
-    inputs = _plain(b, x), None, b.constant(scales, FLOAT32)
-    return _blocked(
-        b, resize(b, *inputs, opset=11, mode=mode, coordinate_transformation_mode=coordinate_transformation_mode)
-    )
+    inputs = _plain(b, x, block), None, b.constant(scales, FLOAT32)
+    y = resize(b, *inputs, opset=11, mode=mode, coordinate_transformation_mode=coordinate_transformation_mode)
+    return _blocked(b, y, block)
