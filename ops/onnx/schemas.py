@@ -65,7 +65,8 @@ def checked_attributes(node: NodeProto, schema: defs.OpSchema) -> list[Attribute
         formal = formals[min(index, len(formals) - 1)]
         if not name and formal.option != defs.OpSchema.FormalParameterOption.Optional:
             raise ModelError(f"its input {formal.name} is missing")
-    given, known = {a.name: a for a in node.attribute}, schema.attributes
+    given = {a.name: a for a in node.attribute if a.name[:2] != "__"}  # those are the notes of tools
+    known = schema.attributes
     for name, attribute in given.items():
         if name not in known:
             raise ModelError(f"it has no attribute {name}. Its attributes are: {', '.join(sorted(known)) or 'none'}")

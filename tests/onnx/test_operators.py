@@ -173,8 +173,8 @@ def test_top_k_beyond_the_axis_is_refused(model, noise):
 
 
 def test_a_cast_to_a_type_that_nothing_computes_with_is_refused(model, noise):
-    with pytest.raises(UnsupportedError, match=r"Cast 'h'.*int4"):
-        load(model("g (float[N] x) => (float[N] y) { h = Cast<to=22>(x) y = Cast<to=1>(h) }"))(noise(2))
+    with pytest.raises(UnsupportedError, match=r"Cast 'h'.*complex64"):
+        load(model("g (float[N] x) => (float[N] y) { h = Cast<to=14>(x) y = Cast<to=1>(h) }"))(noise(2))
 
 
 def test_an_op_without_a_kernel_leaves_its_neighbours_theirs(model, agrees, noise):

@@ -186,6 +186,35 @@ def test_the_exported_angle_of_a_spectrum_is_that_of_numpy_and_pytorch(model, no
     np.testing.assert_allclose(load(net, device="reference")(x)[0], want, atol=1e-3)
 
 
+@pytest.mark.parametrize("length", [16, 1024])
+def test_the_spectrum_of_silence_is_exactly_zero(model, length):
+    net = model("g (float[1,T,1] x) => (float[] y) { y = STFT(x, length, , length) }", length=length)
+    assert not load(net, device="reference")(np.zeros((1, length, 1), np.float32))[0].any()
+
+
+@pytest.mark.parametrize("to", ["INT4", "UINT4", "INT2", "UINT2"])
+@pytest.mark.parametrize("source", ["FLOAT", "INT64"])
+def test_a_cast_to_a_few_bits_rounds_and_wraps(model, runtime, source, to):
+    source, to = map(onnx.TensorProto.DataType.Value, (source, to))
+    graph = f"g (float[N] x) => (float[] y) {{ a = Cast<to={source}>(x) b = Cast<to={to}>(a) y = Cast<to=1>(b) }}"
+    net, feeds = model(graph, 25), {"x": np.float32([*np.arange(-20, 20, 0.25), 0.49999997])}
+    np.testing.assert_array_equal(load(net, device="reference")(feeds)["y"], runtime(net)(feeds)[0], strict=True)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Relu<__note=1>(x)",
+        "y = Squeeze(x, twice)",
+        "y = AveragePool<kernel_shape=[2], dilations=[2], pads=[1, 0], ceil_mode=1, count_include_pad=1>(x)",
+    ],
+)
+def test_odd_forms_that_onnx_runtime_takes(model, runtime, noise, nodes):
+    opset = 19 if "dilations" in nodes else 13
+    net, feeds = model(f"g (float[1,3,4] x) => (float[] y) {{ {nodes} }}", opset, twice=[0, 0]), {"x": noise(1, 3, 4)}
+    np.testing.assert_allclose(load(net, device="reference")(feeds)["y"], runtime(net)(feeds)[0], 1e-6, strict=True)
+
+
 def test_a_stretch_in_bfloat16_is_computed_in_float32(model, noise):
     graph = "g (float[N,4] x) => (float[] y) { h = Cast<to=16>(x) p = MatMul(h, w) y = Cast<to=1>(p) }"
     x, w = noise(3, 4), noise(4, 2).astype(ml_dtypes.bfloat16)

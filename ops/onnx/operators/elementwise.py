@@ -14,7 +14,8 @@ from ..left_out import NO_TRAINING
 from ..table import Lazy, operator
 from ..tensors import computable, dtype_of
 from .common import along, cast, known_number, like, real, rounded, scalar
-from .narrow_floats import is_narrow_float, narrowed
+from .narrow_floats import as_float32, is_narrow_float, narrowed
+from .quantization import NARROW_BOUNDS, wrapped
 
 
 @operator("Abs", "Neg", "Sign", "Ceil", "Floor", "Round", "Reciprocal", "Sqrt", "Exp", "Expm1", "Log", "Log1p")
@@ -150,6 +151,8 @@ def cast_like(b: Builder, x: Value, target: Value, *, saturate: int = 1) -> Valu
 
 
 def _converted(b: Builder, x: Value, to: np.dtype, saturate: int) -> Value:
+    if to.name in NARROW_BOUNDS:
+        return wrapped(b, as_float32(b, x), to)
     return narrowed(b, x, to, bool(saturate)) if is_narrow_float(to) else rounded(b, x, to)
 
 

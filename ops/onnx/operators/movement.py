@@ -49,7 +49,7 @@ def flatten(b: Builder, x: Value, *, axis: int) -> Value:
 @operator("Squeeze")
 def squeeze(b: Builder, x: Value, axes: Value | None = None) -> Tensor:
     if chosen := known_integers(b, axes) if axes else ():
-        return b.add("Squeeze", x, axes=chosen)
+        return b.add("Squeeze", x, axes=tuple(dict.fromkeys(chosen)))
     kept = b.add("Squeeze", x, axes=tuple(axis for axis, length in enumerate(x.type.shape) if length == 1))
     y: Tensor = kept
     for axis in reversed([axis for axis, length in enumerate(kept.type.shape) if length is None]):

@@ -23,8 +23,9 @@ def max_pool(
 def _has_disputed_divisor(attributes: Mapping[str, Any]) -> str | None:
     """Whether an overhang counts: PyTorch says no but has no dilations, and for these ONNX and its runtime differ."""
     is_dilated = any(dilation > 1 for dilation in attributes.get("dilations", ()))
-    is_disputed = is_dilated and attributes["ceil_mode"] and attributes["count_include_pad"]
-    return "with dilations, ceil_mode and count_include_pad all at once" if is_disputed else None
+    may_overhang = attributes.get("ceil_mode") and any(stride > 1 for stride in attributes.get("strides", ()))
+    is_disputed = is_dilated and may_overhang and attributes["count_include_pad"]
+    return "with dilations, strides, ceil_mode and count_include_pad all at once" if is_disputed else None
 
 
 @operator("AveragePool", widens=True, refusal=_has_disputed_divisor)

@@ -8,19 +8,19 @@ from ...ir.builder import Builder
 from ...ir.fragments import count_to
 from ...ir.graph import Value, derived
 from ...ir.schema import checked_axis, require, require_dtype
-from ...ir.types import BYTES, FLOAT32, INT8, INTEGERS, UINT8
+from ...ir.types import BYTES, FLOAT32, INT8, INT32, INTEGERS, UINT8
 from ..table import operator
 from ..tensors import dtype_of
 from .common import along, cast, index, like, rounded, scalar, size
 from .narrow_floats import is_narrow_float, narrowed
 
-_NARROW_BOUNDS = {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
+NARROW_BOUNDS = {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
 
 
 def _held_as(dtype: np.dtype) -> np.dtype:
-    if dtype.name not in _NARROW_BOUNDS:
+    if dtype.name not in NARROW_BOUNDS:
         return dtype
-    return INT8 if _NARROW_BOUNDS[dtype.name][0] else UINT8
+    return INT8 if NARROW_BOUNDS[dtype.name][0] else UINT8
 
 
 def _in_bytes(b: Builder, x: Value) -> Value:
@@ -29,6 +29,17 @@ def _in_bytes(b: Builder, x: Value) -> Value:
     if to == x.type.dtype:
         return x
     return derived("in bytes", [x], x.type.with_dtype(to), lambda: x.array.astype(to), b.constants)
+
+
+def wrapped(b: Builder, x: Value, to: np.dtype) -> Value:
+    """A Cast to 2 or 4 bits, held in bytes. As in ONNX Runtime, floats go to the nearest, and halves away from zero."""
+    low, high = NARROW_BOUNDS[to.name]
+    whole = cast(b, x, INT32)
+    if x.type.dtype.kind == "f":
+        rest = b.fold("Sub", x, cast(b, whole, x.type.dtype))
+        whole = b.fold("Add", whole, cast(b, b.fold("Add", rest, rest), INT32))
+    bits = b.fold("BitwiseAnd", b.fold("Sub", whole, like(whole, low)), like(whole, high - low))
+    return cast(b, b.fold("Add", bits, like(whole, low)), _held_as(to))
 
 
 def simplest(b: Builder, parameter: Value) -> Value:
@@ -96,7 +107,7 @@ def quantize(
 
         x, scale = coarse(b.fold("Div", coarse(x), broadcastable(b, coarse(scale), x, axis, block_size))), like(x, 1)
     spacing = _spacing(x, scale, zero, axis, block_size)
-    return b.fold("Quantize", x, scale, zero, bounds=_NARROW_BOUNDS.get(dtype.name), **spacing)
+    return b.fold("Quantize", x, scale, zero, bounds=NARROW_BOUNDS.get(dtype.name), **spacing)
 
 
 @operator("DequantizeLinear", "com.microsoft.DequantizeLinear", takes_any_dtype=True)

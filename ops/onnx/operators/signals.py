@@ -5,16 +5,14 @@ import numpy as np
 from ...ir.builder import Builder
 from ...ir.fragments import require_rank
 from ...ir.graph import Value
-from ...ir.schema import require, require_room
-from ...ir.types import FLOAT64, INT64, TensorType
+from ...ir.schema import require, require_dtype, require_room
+from ...ir.types import FLOAT64, FLOATS, INT64, TensorType
 from ..table import operator
 from ..tensors import computable, dtype_of
-from .common import along, cast, index, known_number, like, scalar, size, unsqueeze, windows_of
+from .common import along, cast, cut, index, known_number, like, scalar, size, unsqueeze, windows_of
 
 MAX_PRODUCT_LENGTH = 512
 """Frames up to this length go through a matrix product, which Vulkan runs too. Longer ones take an FFT."""
-_NEARLY_ZERO = 2.0**-100
-"""Its square is zero in float32, so silence keeps a magnitude of zero."""
 
 
 @operator("DFT", widens=True)
@@ -34,6 +32,7 @@ def stft(
     b: Builder, x: Value, step: Value, window: Value | None = None, length: Value | None = None, *, onesided: int = 1
 ) -> Value:
     require_rank(x, 2, 3)
+    require_dtype(FLOATS, x.type)
     require(window or length, "it needs a window or a frame length")
     x = unsqueeze(b, x, range(x.type.rank, 3))
     length = size(b, window, 0) if window else cast(b, scalar(b, length or step), INT64)
@@ -44,25 +43,29 @@ def stft(
     if window:
         frames = b.add("Mul", frames, along(b, window, 2, 4))
     y = b.add("DFT", frames, length, axis=2, inverse=False, onesided=bool(onesided))
-    return b.add("Add", y, like(y, _positive_zeros(int(length.array), b.size(y, 2)))) if is_real else y
+    if not is_real:
+        return y
+    return b.add("Add", y, b.add("Mul", cut(b, y, 3, 0, 1), like(y, _tilts(y, int(length.array), b.size(y, 2)))))
 
 
-def _positive_zeros(length: int, bins: int) -> np.ndarray:
-    """[bin, part], to add to a real signal's spectrum, whose first and middle bins have no imaginary part.
+def _tilts(x: Value, length: int, bins: int) -> np.ndarray:
+    """[bin, part]: the share of each real part to add to a real signal's spectrum. It is far below rounding.
 
-    Where those bins are negative, torch.angle gives pi. Its exported formula asks `imaginary > 0`, and would give -pi.
+    The first and middle bins have no imaginary part. Where they are negative, torch.angle gives pi, but its exported
+    formula asks `imaginary > 0`, and would give -pi. Being a share, this leaves silence at zero.
     """
-    return np.outer(2 * np.arange(bins) % length == 0, [0, _NEARLY_ZERO])
+    return np.outer(2 * np.arange(bins) % length == 0, [0, -(float(np.finfo(x.type.dtype).eps) ** 2)])
 
 
 def _by_product(b: Builder, frames: Value, window: Value | None, length: int, onesided: bool) -> Value:
     """The spectra of real frames, by a layer whose weights are the waves."""
     bins = length // 2 + 1 if onesided else length
     impulses = np.fft.fft(np.eye(length))[:bins]  # unlike sines of multiples of pi, its zeros are exact
-    waves = like(frames, np.stack([impulses.real, impulses.imag], axis=1).reshape(2 * bins, length))
+    parts = np.stack([impulses.real, impulses.imag], axis=1)
+    parts += parts[:, :1] * _tilts(frames, length, bins)[..., None]
+    waves = like(frames, parts.reshape(2 * bins, length))
     waves = b.fold("Mul", waves, window) if window else waves
-    spectra = b.add("Dense", frames, waves, like(frames, _positive_zeros(length, bins).ravel()))
-    return b.add("Reshape", spectra, index([0, 0, bins, 2]), zero_copies=True)
+    return b.add("Reshape", b.add("Dense", frames, waves), index([0, 0, bins, 2]), zero_copies=True)
 
 
 @operator("MelWeightMatrix")
