@@ -8,6 +8,7 @@ import numpy as np
 
 from ..ops.model import Declared, Net
 from ..ops.process.interrupts import importing
+from ..proto.base.collecting import seldom_collected
 from ..proto.base.errors import InputError, ModelError, within_memory
 from ..proto.base.remedies import PythonAdvice
 from ..proto.base.wording import listing
@@ -127,6 +128,7 @@ def make_predictor_config(
     pairs = checked_pairs(memories)
     also = (*extra, *pairs.values())
 
+    @seldom_collected()
     def read() -> tuple[Net, Workspace]:
         with importing():
             from .loading import read_weights

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from ..ops.backend import Backend, UnavailableError
 from ..ops.cpu.backend import CpuBackend
 from ..ops.vulkan import SelfTestError
+from ..proto.base.collecting import seldom_collected
 from .devices import fall_back
 from .instruments import Instruments, current_instruments
 from .planning import Plan, Stage, make_plan
@@ -21,6 +22,7 @@ class Runner:
         self.has_fallen_back = False
         self.engine = engine or Engine(any(isinstance(backend, CpuBackend) for backend in backends), load)
 
+    @seldom_collected()
     def plan(self, trace: Callable[[], Stage | None], reason: UnavailableError | None = None) -> Plan | None:
         """Each attempt needs a trace of its own. With a `reason`, no device is asked."""
         stage = trace()

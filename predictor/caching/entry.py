@@ -1,7 +1,6 @@
 """The folder of one model in the cache. It holds records, which are small, and the volumes of arrays that they use."""
 
 import contextlib
-import functools
 import mmap
 import os
 import pickle
@@ -82,12 +81,11 @@ class Entry:
                 self._write(_FINGERPRINTS, {x: known for x, known in present.items() if Path(x.path).exists()})
                 self._saved_fingerprints = present
 
-    def wrap(self, content: object, is_streamed: bool = False) -> Parcel:
-        """is_streamed: calls read its arrays from end to end, and not a row here and there."""
-        return wrapped(content, self.locate, functools.partial(self._write_volume, is_streamed=is_streamed))
+    def wrap(self, content: object) -> Parcel:
+        return wrapped(content, self.locate, self._write_volume)
 
     def unwrap(self, parcel: Parcel) -> Any:
-        return unwrapped(parcel, [self._map(name) for name in parcel.volumes])
+        return unwrapped(parcel, {place: self._map(name) for place, name in parcel.volumes.items()})
 
     def locate(self, span: Span) -> Location | None:
         """Where a volume has these bytes already."""
@@ -180,7 +178,7 @@ class Entry:
 
 
 def _volumes_of(record: Sequence[Parcel] | None) -> set[str]:
-    return {volume for parcel in record or () for volume in parcel.volumes}
+    return {volume for parcel in record or () for volume in parcel.volumes.values()}
 
 
 def _owner(array: np.ndarray) -> np.ndarray:

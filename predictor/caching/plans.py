@@ -105,7 +105,7 @@ class KeptPlans:
         self._saves_left -= 1
         entry, record = self._entry, _Record(self._graphs, self._findings, [x.code for x in RUNTIME_KERNELS])
         try:
-            entry.write(self._name, [entry.wrap(record, is_streamed=True)])
+            entry.write(self._name, [entry.wrap(record)])
             if self._derived is not None:
                 known = self._variants.constants.arrays()
                 on_disk = {key: x for key, x in known.items() if entry.locate(byte_bounds(x))}

@@ -9,6 +9,7 @@ from ...ops.model import Net
 from ...ops.process.interrupts import importing
 from ...ops.process.locks import Lock
 from ...ops.process.postponing import postpone_if_hurried
+from ...proto.base.collecting import seldom_collected
 from ..bounded_cache import BoundedCache
 from .declarations import check_declared_shapes
 from .first_values import FirstValues
@@ -69,6 +70,7 @@ class Variants:
                 self._known = (variant, *self._known)[:GRAPHS_KEPT]
             return variant
 
+    @seldom_collected()
     def made_afresh(self, feeds: Feeds, observer: "Observer | None" = None) -> Specialized:
         with importing():
             from ...opt import optimize, widen_float16

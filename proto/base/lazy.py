@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from .collecting import seldom_collected
+
 
 def lazy_exports(
     package: str, names_by_module: Mapping[str, Iterable[str]]
@@ -16,6 +18,7 @@ def lazy_exports(
     def find(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return namespace.setdefault(name, getattr(importlib.import_module(modules[name], package), name))
+        with seldom_collected():
+            return namespace.setdefault(name, getattr(importlib.import_module(modules[name], package), name))
 
     return find, lambda: sorted({*namespace, *modules})

@@ -22,9 +22,10 @@ class _Source(NamedTuple):
 @functools.cache
 def digest_of_sources(module: Path) -> str:
     """Of the module and all that it imports from the package, and of the compiler."""
-    found = [module]
+    found, seen = [module], {module}
     for path in found:  # grows while it is walked
-        found += [other for other in dict.fromkeys(_read(path).imports) if other not in found]
+        found += [other for other in dict.fromkeys(_read(path).imports) if other not in seen]
+        seen.update(_read(path).imports)
     paths = *found, _JIT / "bridge.py", _JIT / "compiler.py"
     return xxhash.xxh3_128_hexdigest(b"".join(_read(path).digest for path in paths))
 
