@@ -1,7 +1,7 @@
 """`recaffe batch`: score a data set."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +10,7 @@ import typer
 from rich import progress
 from typer.core import TyperCommand
 
+from ...ops.model import full_name
 from ...proto.base.errors import InputError, UnsupportedError
 from . import console, options
 from .groups import ModelOptions, PictureOptions
@@ -143,7 +144,7 @@ def batch(
             output,
             batch_size=batch_size,
             pictures=pictures.format(),
-            columns=dict(_parse_column(spec, config.net.interface.inputs) for spec in columns or ()),
+            columns=_parse_columns(columns or (), config.net.interface.inputs),
             text=text,
             key=keys,
             missing=missing,
@@ -177,8 +178,11 @@ def _ending_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def _parse_column(spec: str, inputs: tuple[str, ...]) -> tuple[str, list[str]]:
-    name, _, columns = spec.rpartition("=")
-    if not name and len(inputs) != 1:
-        raise InputError(f"say which input --column {spec} is for, as INPUT={spec}")
-    return name or inputs[0], columns.split(",")
+def _parse_columns(specs: Iterable[str], inputs: tuple[str, ...]) -> dict[str, list[str]]:
+    chosen: dict[str, list[str]] = {}
+    for spec in specs:
+        name, _, columns = spec.rpartition("=")
+        if not name and len(inputs) != 1:
+            raise InputError(f"say which input --column {spec} is for, as INPUT={spec}")
+        chosen.setdefault(full_name(name or inputs[0], inputs), []).extend(columns.split(","))
+    return chosen

@@ -15,6 +15,7 @@ CLEAN = "id,a,b\n007,1,2.5\n008,-3,4\n"
 EXPECTED = [("007", 0, [-1, -2.5]), ("008", 1, [3, -4])]
 MODELS = {
     "pair": "(float[n,2] x) => (float[n,2] y) { y = Neg(x) }",
+    "open": "(float[n,m] x) => (float[n,m] y) { y = Neg(x) }",
     "ids": "(int64[n,m] x) => (int64[n,m] y) { y = Neg(x) }",
     "mixed": "(float[n,1] age, string[n,1] town) => (float[n,1] y, string[n,1] z) { y = Neg(age)  z = Identity(town) }",
     "square": "(float[n,2,2] x) => (float[n,2,2] y) { y = Neg(x) }",
@@ -57,6 +58,10 @@ TWINS = {
     "excel.CSV": (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), ""),
     "unicode.txt": (CLEAN.replace(",", "\t").encode("utf-16"), ""),
     "german.csv": (CLEAN.replace(",", ";").replace(".", ","), "--decimal-comma"),
+    "units.csv": ("id;Length, cm;Width, cm\n007;1;2,5\n008;-3;4\n", "--decimal-comma"),
+    "names_in_quotes.csv": ('id;"a, b";"c, d"\n007;1;2.5\n008;-3;4\n', ""),
+    "repeated.csv": (CLEAN, "--column a --column x=b"),
+    "capital.jsonl": (as_json_lines({"id": "007", "X": [1, 2.5], "n": 0}, {"id": "008", "X": [-3, 4]}), ""),
     "quoted.csv": ('"id","a","b"\n"007","1","2,5"\n"008","-3","4"', "--decimal-comma"),
     "spaced.dat": ("a , id , b\n1, 007, 2.5 \n-3.0, 008, 4e0\n", ""),
     "empty_rows.csv": ("\n,,,\nid,a,b,\n007,1,2.5,\n\n  \n,,,\n008,-3,4,\n,,,\n", ""),
@@ -109,6 +114,16 @@ def test_a_file_without_a_header_and_a_feature_with_the_inputs_name(batch):
     assert [row["y"] for row in batch("1,2\n3,4\n", "--header 0")[1]] == [[-1, -2], [-3, -4]]
     assert [row["y"] for row in batch("1,2\n3,4\n", "--header 1")[1]] == [[-3, -4]]
     assert [row["y"] for row in batch("x,y\n3,4\n")[1]] == [[-3, -4]]
+    assert [row["y"] for row in batch("X,Y\n3,4\n", model="open")[1]] == [[-3, -4]]
+
+
+def test_a_decimal_comma_is_not_taken_for_the_separator(batch):
+    def results(content, options):
+        return [row["y"] for row in batch(content, f"--decimal-comma {options}", model="open")[1]]
+
+    assert results("1,5\n2,5\n", "--header 0") == results("a\n1,5\n2,5\n", "") == [[-1.5], [-2.5]]
+    assert results("1,5;2,5\n", "--header 0") == results('"1,5","2,5"\n', "--header 0") == [[-1.5, -2.5]]
+    assert "Give --decimal-comma" in batch("a\n1,5\n", model="open")[2]
 
 
 def test_faulty_cells_cost_their_rows_and_empty_ones_may_be_given_a_value(batch):
@@ -146,6 +161,7 @@ def test_a_faulty_line_of_json_costs_its_row_and_a_date_stays_text(batch):
     status, rows, said = batch(content, "--key id")
     assert (status, [(row["row"], row["id"]) for row in rows]) == (3, [(1, "2024-01-31"), (5, "2024-01-31")])
     assert said.count("warning: skipped") == 4
+    assert "'null' cannot be read: it is not one whole JSON object" in said
 
 
 def test_a_net_without_types_gets_those_that_it_asks_for(batch, need):

@@ -70,9 +70,10 @@ def row_shape(declared: Declared) -> tuple[int, ...] | None:
 
 
 def _holds_input(schema: pa.Schema, name: str, declared: Declared) -> bool:
-    """A column x beside y and z is one feature of an input x, and not all of it."""
-    width = math.prod(row_shape(declared) or ())
-    return any(field.name == name and not (width > 1 and is_scalar(field.type)) for field in schema)
+    """A column x beside y and z is only one feature of a wide input x. For an open width, the exact name decides."""
+    shape, column = row_shape(declared), _as_stored(name, schema.names)
+    takes_one = column == name if shape is None else math.prod(shape) <= 1
+    return any(field.name == column and (takes_one or not is_scalar(field.type)) for field in schema)
 
 
 def _check_features(header: Header, columns: Sequence[str], name: str, declared: Declared) -> None:

@@ -23,7 +23,8 @@ from .rows import Reading
 from .tables import TableRows
 from .text_format import TextFormat, open_text, wrong_encoding
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = ",\t;|"
+_QUOTED = re.compile(r'"[^"]*"')
 _BLOCK_BYTES = 2**21
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _GIVE_HEADER = GiveOption("header", "with the line that names the columns, if a title lies above it")
@@ -84,6 +85,8 @@ class _Records:
                     if len(cells) != self.width and not _is_empty(cells):
                         found = f"{len(cells)} cell{'s' * (len(cells) != 1)} ({listing(map(repr, cells), 4)})"
                         fact = f"line {line} has {found}, but the table has {self.width}"
+                        if self.width == 1 and re.match(WITH_DECIMAL_COMMA, self.separator.join(cells)):
+                            raise InputError(fact, GIVE_DECIMAL_COMMA)
                         raise InputError(fact, *[_GIVE_HEADER, _GIVE_SEPARATOR] * (line < self.lines_above + 10))
                     line = self.lines_above + records.line_num + 1
             except csv.Error as error:
@@ -138,7 +141,7 @@ def _read_header(path: Path, encoding: str, form: TextFormat) -> tuple[_Records 
         above, line = next(((at, line) for at, line in lines if line.strip(f'{_SEPARATORS}" \r\n')), (0, ""))
         if not line:
             return None, []
-        separator, is_spaced = _dialect(line, form.separator or ("\t" if ".tsv" in path.suffixes else _SEPARATORS))
+        separator, is_spaced = _dialect(line, path, form)
         records = csv.reader(itertools.chain([line], text), delimiter=separator, skipinitialspace=is_spaced)
         names = [name.strip() for name in next(records)]
         if form.header == 0:
@@ -150,12 +153,17 @@ def _read_header(path: Path, encoding: str, form: TextFormat) -> tuple[_Records 
     return _Records(path, encoding, separator, is_spaced, above, len(names), {}), names
 
 
-def _dialect(header: str, separators: str) -> tuple[str, bool]:
-    try:
-        dialect = csv.Sniffer().sniff(header, separators)
-    except csv.Error:  # a single column
-        return separators[0], False
-    return dialect.delimiter, dialect.skipinitialspace
+def _dialect(line: str, path: Path, form: TextFormat) -> tuple[str, bool]:
+    """The separator in the first line, and whether a space follows each. A file of one column gets the likeliest."""
+    if form.separator or ".tsv" in path.suffixes:
+        separators = form.separator or "\t"
+    elif form.decimal_comma:  # in a line of data, only quotes would tell separating commas from decimal ones
+        separators = _SEPARATORS.replace(",", "") + "," * (form.header != 0 or '"' in line)
+    else:
+        separators = _SEPARATORS
+    bare = _QUOTED.sub("", line)
+    separator = next((x for x in separators if x in bare), separators[0])
+    return separator, bare.count(separator) == bare.count(f"{separator} ") > 0
 
 
 def _check_names(header: Header, reading: Reading) -> None:

@@ -41,7 +41,7 @@ class _Lines:
 
     def _parsed(self, lines: Sequence[str], rows: range) -> Iterator[Stretch]:
         """Arrow refuses a whole block for one line, so halves are tried until that is alone."""
-        text, fault = "\n".join(lines).encode(), "it holds more than one object"
+        text, fault = "\n".join(lines).encode(), ""
         try:
             table = arrow_json.read_json(
                 pa.BufferReader(text),
@@ -54,6 +54,7 @@ class _Lines:
         except pa.ArrowInvalid as error:
             fault = str(error).removesuffix(" in row 0")
         if len(lines) == 1:
+            fault = fault if list(_objects(lines)) else "it is not one whole JSON object"
             yield Stretch(rows, InputError(f"the line {lines[0][:60]!r} cannot be read: {fault}"))
             return
         for half in slice(len(lines) // 2), slice(len(lines) // 2, None):
