@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from ... import __version__
 from ...proto.base.errors import InputError
 from ...proto.base.limits import LIMITS
 
@@ -33,8 +32,8 @@ def key_of(*parts: object) -> str:
 
 def digest_of_software() -> str:
     """The sources of recaffe, and the versions of what folds constants and defines ONNX's functions."""
-    # A frozen program has recaffe's version, but no sources.
-    digest = xxhash.xxh3_128(ascii((__version__, sys.version, np.__version__, _onnx_versions())).encode())
+    version = sys.modules["recaffe"].__version__  # a frozen program has no sources, and imports go only downwards
+    digest = xxhash.xxh3_128(ascii((version, sys.version, np.__version__, _onnx_versions())).encode())
     package, paths = Path(__file__).parents[2], list[str]()
     for room in "proto", "ops", "opt", "predictor":
         for folder, inner, names in os.walk(package / room):

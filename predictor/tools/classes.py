@@ -9,13 +9,14 @@ import numpy as np
 
 from ...proto.base.errors import InputError
 from ...proto.base.wording import listing
-from ...proto.text import decode_text
 
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
 def read_labels(path: Path) -> list[str]:
     """One label a line. A blank line before the last label still counts as a class."""
+    from ...proto.text import decode_text  # it imports protobuf, which a warm start does without
+
     try:
         text = decode_text(path.read_bytes())
     except OSError as error:

@@ -62,7 +62,7 @@ def test_a_warm_start_imports_only_what_it_needs(embedder, onnx_file):
     layer = onnx_file("g (float[N,128] x) => (float[N,64] y) { y = MatMul(x, w) }", {"w": noise(128, 64)})
     expected = load(layer)(load(embedder())(IDS)[0][:, :128])[0]
     script = f"""
-import sys, numpy as np, recaffe
+import sys, numpy as np, recaffe, recaffe.predictor.cli.run
 (rows,) = recaffe.load({str(embedder())!r})(np.array({IDS.tolist()}))
 print(recaffe.load({str(layer)!r})(rows[:, :128])[0].tobytes().hex(), *sys.modules)
 """
