@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,8 @@ class _Source(NamedTuple):
 @functools.cache
 def digest_of_sources(module: Path) -> str:
     """Of the module and all that it imports from the package, and of the compiler."""
+    if not module.is_file():  # as in a frozen program, where no version may take another's code
+        return os.urandom(16).hex()
     found, seen = [module], {module}
     for path in found:  # grows while it is walked
         found += [other for other in dict.fromkeys(_read(path).imports) if other not in seen]
