@@ -63,7 +63,8 @@ class Operator:
     @property
     def is_partial(self) -> bool:
         """Whether the function may give None, which leaves that form to the standard's definition of that name."""
-        return NoneType in (self.hints["return"], *get_args(self.hints["return"]))
+        hint = self.hints.get("return")
+        return NoneType in (hint, *get_args(hint))
 
     def unknown_form(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str | None:
         """For a vendor's operator, which has no schema and gains features: what the node asks beyond the function."""

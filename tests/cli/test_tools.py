@@ -96,7 +96,7 @@ def test_batch_reports_what_it_skips(recaffe):
     [
         ("trace .", 1, "--shape x=1,3,224,224"),
         ("trace . --shape x=wide", 2, "is not a shape"),
-        ("trace . --shape 1..4x3", 1, "only bench takes a range"),
+        ("trace . --shape 1..4x3", 1, "only bench and warm take a range"),
         ("bench . --shape 4..1x3", 2, "is not a range"),
         ("bench . --shape 1..4/0x3", 2, "is not a range"),
         ("trace . --shape x=1,3 -i x.npy", 1, "both -i and --shape"),

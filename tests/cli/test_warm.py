@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -20,6 +21,7 @@ def test_warming_twice_compiles_once_and_a_lost_cache_is_an_error(tmp_path):
     first, second = (warm(tmp_path, tmp_path / "cache").stdout for _ in range(2))
     assert int(first.split()[0]) > 0
     assert second.startswith("0 kernels compiled")
+    shutil.rmtree(tmp_path / "cache" / "models")  # a kept plan brings its own code
     for file in list((tmp_path / "cache").rglob("*.o")):
         file.rename(file.with_stem(f"{file.stem}0"))  # another variant of the same kernel
         file.mkdir()  # in the way, even for root

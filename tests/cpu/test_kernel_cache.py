@@ -131,7 +131,7 @@ def load_without_compiling(fresh):
         raise LookupError(f"{name} is not in the cache")
 
     with fresh.on_compile(refuse):
-        return fresh.KernelName(map_typed, Signature.given(TypedMap, op="Abs", dtypes="float64 float64")).code
+        return fresh.KernelName(map_typed, Signature.given(TypedMap, op="Cast", dtypes="int16 int8")).code
 
 
 @pytest.mark.parametrize(

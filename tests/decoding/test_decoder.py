@@ -64,7 +64,8 @@ def test_every_level_and_device_gives_the_plain_models_logits(folder, expected, 
     assert ops_of(decoder).count("CachedAttention") == (2 if level == 2 else 0)
 
 
-def test_one_native_plan_serves_a_whole_context(folder, expected):
+def test_one_native_plan_serves_a_whole_context(folder, expected, monkeypatch):
+    monkeypatch.setenv("RECAFFE_MODEL_CACHE", "off")
     decoder = Decoder(folder)
     follows(decoder, expected, 1, 2, 290, *[1] * 100, 207)
     assert decoder.predictor.plans_made == 1

@@ -88,7 +88,8 @@ def test_weights_on_disk_can_be_assigned_and_pickled(folder):
     assert_right(pickle.loads(pickle.dumps(predictor)))
 
 
-def test_a_full_disk_costs_only_memory(folder, monkeypatch):
+def test_a_full_disk_costs_only_memory(folder, monkeypatch, tmp_path):
+    monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path / "cache"))  # or the user's would be emptied to make room
     gc.collect()
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=2**40, free=10**6))
     assert_right(load(folder))

@@ -42,12 +42,12 @@ for _ in range(2):
 def test_ctrl_c_during_a_lazy_import(package, device, tmp_path):
     from onnx import parser, save
 
-    text = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (float[2] y) {y = Neg(x)}'
+    text = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (int16[2] y) {y = Cast<to = 5>(x)}'
     save(parser.parse_model(text), model := tmp_path / "model.onnx")
     command = [sys.executable, "-c", INTERRUPTED_IMPORT, package, model, device]
     environment = os.environ | {"RECAFFE_CACHE_DIR": str(tmp_path)}
     ended = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert ended.stdout == "interrupted\n[-1. -1.]\n", ended.stderr
+    assert ended.stdout == "interrupted\n[1 1]\n", ended.stderr
 
 
 def is_interrupted(call, functions):

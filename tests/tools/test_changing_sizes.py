@@ -83,4 +83,5 @@ def test_the_report_joins_a_loop_to_what_comes_before_and_after(config_of):
     }""")
     diagram = tools.report(Predictor(config), tools.example_inputs(config), runs=1).after
     arrows = {" ".join(diagram.boxes[end].lines[0].strip() for end in arrow) for arrow in diagram.arrows}
-    assert arrows == {"x Sin", "Sin Softmax", "Softmax Exp", "Softmax Tanh", "Exp rows", "Tanh y"}
+    stacking = {"Exp Unsqueeze", "Unsqueeze rows"}
+    assert arrows == {"x Sin", "Sin Softmax", "Softmax Exp", "Softmax Tanh", *stacking, "Tanh y"}
