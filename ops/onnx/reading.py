@@ -19,6 +19,8 @@ from .parsed_graph import Call, GraphParser, saved_initializers
 from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged, standard_opset
 
 OLDEST_OPSET = 6
+READ_IN_ANY_OPSET = frozenset(["Reshape"])
+"""Of the operators that changed up to the oldest opset, ONNX Runtime still runs the old form of these."""
 DESCRIBING_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 
@@ -80,15 +82,14 @@ def _opset(model: ModelProto) -> int:
         )
     # Exporters give the oldest opset that has all their operators, so an old number does not mean old operators.
     names = (node.op_type for node in all_nodes(model.graph.node)) if opset < OLDEST_OPSET else ()
-    changed = (
-        name for name in names if find_schema(name, OLDEST_OPSET) and not is_unchanged(name, opset, OLDEST_OPSET)
-    )
+    standard = (name for name in names if name not in READ_IN_ANY_OPSET and find_schema(name, OLDEST_OPSET))
+    changed = (name for name in standard if not is_unchanged(name, opset, OLDEST_OPSET))
     if name := next(changed, None):
         raise UnsupportedError(
             f"it uses {name} of opset {opset}, and recaffe reads opsets from {OLDEST_OPSET} on",
             "Convert it with onnx.version_converter.",
         )
-    return max(opset, OLDEST_OPSET)
+    return max(opset, 1)
 
 
 def _heading(model: ModelProto, initializers: list[str]) -> Heading:

@@ -42,6 +42,8 @@ def decode(tensor: TensorProto | SparseTensorProto, file: Path | None) -> np.nda
             if dtype == STRING:
                 return np.array(list(tensor.string_data), STRING).reshape(shape)
             if tensor.data_location != TensorProto.EXTERNAL:
+                if getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type)) and not tensor.raw_data:
+                    tensor.ClearField("raw_data")  # some writers set every field, and onnx would read the empty one
                 return numpy_helper.to_array(tensor)
             if dtype in COMPUTABLE:
                 return _external_bytes(tensor, file, math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)

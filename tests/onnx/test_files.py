@@ -134,6 +134,24 @@ def test_opsets_out_of_range(layer, opset, words):
         load(layer)
 
 
+@pytest.mark.parametrize("opset", [1, 4])
+def test_reshape_by_an_attribute(model, agrees, noise, opset):
+    net = model("g (float[N,2,3] x) => (float[N,6] y) { y = Reshape<shape=[0, -1]>(x) }", opset)
+    agrees(net, {"x": noise(4, 2, 3)})
+    del net.graph.node[0].attribute[:]
+    with pytest.raises(ModelError, match="the attribute shape is missing"):
+        load(net)(noise(4, 2, 3))
+
+
+def test_listed_weights_beside_empty_raw_data(layer):
+    weights = layer.graph.initializer[0]
+    weights.raw_data = b""
+    with pytest.raises(ModelError, match="its data does not fit"):
+        load(layer)
+    weights.float_data.extend([1, 0, 3, 1])
+    assert load(layer)(X)[0].tolist() == [[1, 1]]
+
+
 def test_every_truncation_is_refused(layer):
     del layer.opset_import[1:]
     data = layer.SerializeToString()

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ....proto.base.errors import ModelError
 from ...defs.movement import PadMode
 from ...ir.builder import Builder
 from ...ir.fragments import END, require_rank
@@ -34,7 +35,9 @@ def element_count(b: Builder, x: Value) -> Value:
 
 
 @operator("Reshape")
-def reshape_(b: Builder, x: Value, shape: Value, *, allowzero: int = 0) -> Tensor:
+def reshape_(b: Builder, x: Value, shape: Value | None = None, *, allowzero: int = 0) -> Tensor:
+    if shape is None:  # the first opset's attribute is optional, though its absence has no meaning
+        raise ModelError("the attribute shape is missing")
     return for_each_length(b, shape, lambda sizes: b.add("Reshape", x, sizes, zero_copies=not allowzero))
 
 
