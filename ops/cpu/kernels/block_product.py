@@ -13,6 +13,7 @@ from ..jit.records import Fixed, Floats
 from ..jit.values import Pointer, Vec
 from ..jit.vector import Lanes, Register, across_lanes, ceil_div, either, fma, least, load, loop, splat, store, where
 from .block_panels import VECTORS, WIDTH, BlockPanels, span_words, spans_of
+from .byte_results import NO_FRACTION
 from .epilogue import Output, anticipate, finish
 from .tile import Tile, accumulate, row_blocks
 
@@ -20,8 +21,6 @@ Sums = Sequence[Sequence[Register[Vec]]]
 
 FEW_ROWS = 6
 """Up to so many rows of floats each unpack the weights in registers. More share a panel that is expanded once."""
-_WHOLE = 1.5 * 2**23
-"""Adding it rounds to a whole number, which then lies in the low bits."""
 
 # A rounded row has a record for each span: its steps as bytes, and then these words.
 SCALE, START, TOTAL, RECORD_TAIL = range(4)
@@ -62,7 +61,7 @@ def _round_block(b: BlockPanels, x: Pointer, length: int | None, records: Pointe
     for at in loop(b.spans):
         record = records + at * record_words(b)
         steps = [
-            IntVec.bits_of(part * factor + _WHOLE) - IntVec.bits_of(splat(_WHOLE))
+            IntVec.bits_of(part * factor + NO_FRACTION) - IntVec.bits_of(splat(NO_FRACTION))
             for part in _span_of(b, x, at, length)
         ]
         store_steps(record, steps, b.bits)

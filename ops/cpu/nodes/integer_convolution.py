@@ -20,12 +20,10 @@ from ..operands import WordView, count_of, grid, line
 from ..work import Work
 from . import integer_winograd
 from .byte_panels import ByteMatrices, aligned, packed_bytes, padded_to
+from .convolution import MAX_DEPTHWISE_WIDTH
 from .integer_products import ByteInput, ByteRows, integer_product
 from .transposed import Phase, phase_pixels, transposed_margins, transposed_phases
 from .windows import runs
-
-MAX_DEPTHWISE_WIDTH = 33
-"""The depthwise kernel is unrolled across the filter."""
 
 
 class _Filters(NamedTuple):
