@@ -19,6 +19,8 @@ from recaffe.ops.cpu.jit.records import Signature
 from recaffe.ops.cpu.kernels.typed_elementwise import TypedMap, map_typed
 from recaffe.predictor import load, on_compile
 
+AVX2 = ",".join(f"+{feature}" for feature in prebuilt.FAMILIES[0].features.split())
+"""All that its prebuilt kernels need, so that those are tested too."""
 SCRIPT = """
 import sys
 import numpy as np
@@ -237,7 +239,7 @@ def test_new_batch_and_image_sizes_compile_nothing(level):
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names x86 CPUs")
-@pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx2,+fma,+f16c"), ("x86-64", "+sse2")])
+@pytest.mark.parametrize(("cpu", "features"), [("haswell", AVX2), ("x86-64", "+sse2")], ids=["avx2", "sse2"])
 def test_narrower_vectors(cpu, features):
     if not all(machine.has(feature[1:]) for feature in features.split(",")):
         pytest.skip(f"this CPU cannot run code for {cpu}")
