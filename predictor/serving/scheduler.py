@@ -1,8 +1,9 @@
 """Decide where and with which others each call of one model runs.
 
-A call that is known to be brief runs at once on the event loop, since handing it over would cost more. Others queue
-for the *runners*, which batch them. Neither ever lowers, plans, proves or diagnoses: what needs that is postponed to
-the *planners*, so that it holds up no call that does not.
+A call that is known to be brief runs at once on the event loop, since handing it over would cost more. So does a
+short one while requests come one at a time. Others queue for the *runners*, which batch them.
+Neither ever lowers, plans, proves or diagnoses: what needs that is postponed to the *planners*,
+so that it holds up no call that does not.
 """
 
 import asyncio
@@ -35,6 +36,9 @@ from .settings import Limits
 
 HISTORIES_KEPT = 1024
 BRIEF_SECONDS = 200e-6
+SHORT_SECONDS = 0.004
+LONE_REQUESTS = 8
+"""After so many in a row, short calls run on the loop. Only a queue shows company, so one in so many still queues."""
 LONG_SECONDS = 0.25
 """The most that the members of a batch may take one by one."""
 STALL_SECONDS = 0.02
@@ -79,6 +83,7 @@ class Scheduler:
         self._runners = Crew(max(usable_cores() // predictor.config.thread_count, 1), _patience, _alike, self._run)
         self._planners = Crew(1, lambda _: 2 * DIAGNOSIS_SECONDS, _most_promising, self._prepare)
         self._is_rehearsing, self._rehearsal_seconds = False, 0.0
+        self._queued = self._lone_in_a_row = 0
         self._latest_start = self._latest_stall = self._latest_result = -math.inf
         with self._bounded(lambda: time.perf_counter() > self._latest_start + STALL_SECONDS), hurried():
             self._on_the_loop = contextvars.copy_context()
@@ -88,14 +93,19 @@ class Scheduler:
     ) -> Tensors:
         """The call is cancelled along with this coroutine, or when `departure` returns."""
         history = self._history(feeds)
-        if history.seconds < BRIEF_SECONDS and (outputs := self._run_at_once(session, feeds, history)) is not None:
+        self._lone_in_a_row = 0 if self._queued else self._lone_in_a_row + 1
+        is_lone = self._lone_in_a_row > LONE_REQUESTS and self._lone_in_a_row % LONE_REQUESTS != 0
+        is_quick = history.seconds < (SHORT_SECONDS if is_lone else BRIEF_SECONDS)
+        if is_quick and (outputs := self._run_at_once(session, feeds, history)) is not None:
             return outputs
         call = _Call(session, feeds, history, asyncio.get_running_loop().create_future())
         self._runners.put(call)
         watch = departure and asyncio.create_task(_cancelled_after(departure, call))
+        self._queued += 1
         try:
             return await call.outcome
         finally:
+            self._queued -= 1
             if watch:
                 watch.cancel()
             self._runners.drop(call)
