@@ -13,6 +13,7 @@ from ..ops.model import CALL_COUNT, Declared, Net
 from ..opt import PASS_NAMES, optimize, widen_float16
 from ..proto.base.destinations import FileKind, check_destination
 from ..proto.base.errors import InputError, UnsupportedError
+from ..proto.base.extras import needing_extra
 from ..proto.base.wording import listing
 from ..proto.wire import PARSE_ERRORS
 from .config import PredictorConfig
@@ -22,13 +23,11 @@ from .specializing.declarations import check_declared_shapes
 from .specializing.diagnosis import explained
 from .specializing.scrambling import check_not_scrambled, scrambling_symbols
 
-try:
+with needing_extra("onnx", "exporting to ONNX"):
     import onnx
 
     from ..ops.onnx.export import PRODUCER, Exported, ExportedInput, NeedsSizesError, export_graph
     from ..ops.onnx.reading import metadata_of
-except ModuleNotFoundError as error:
-    raise UnsupportedError(f"exporting to ONNX needs {error.name}", 'Run: pip install "recaffe[onnx]"') from None
 
 
 def export_onnx(config: PredictorConfig, weights: Weights, feeds: Feeds, path: str | os.PathLike[str]) -> list[Path]:

@@ -12,7 +12,8 @@ from ..ops.model import Model, Net, Outline
 from ..ops.process.interrupts import importing
 from ..ops.process.weight_file import Keep, in_memory, on_disk, on_disk_if_possible
 from ..ops.reference import ReferenceBackend
-from ..proto.base.errors import ModelError, UnsupportedError, within_memory
+from ..proto.base.errors import ModelError, within_memory
+from ..proto.base.extras import needing_extra
 from ..proto.base.sightings import note_chance
 from ..proto.saved import OnnxSource, SavedModel, read_model
 from .executor import Executor
@@ -39,13 +40,8 @@ def read_weights(
 
 
 def _onnx_model(saved: OnnxSource, with_weights: bool, keep: Keep) -> Model:
-    try:
-        with importing():
-            from ..ops.onnx import OnnxModel
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(
-            f"{saved.label} is an ONNX model, and reading it needs {error.name}", 'Run: pip install "recaffe[onnx]"'
-        ) from None
+    with needing_extra("onnx", f"{saved.label} is an ONNX model, and reading it"), importing():
+        from ..ops.onnx import OnnxModel
     return OnnxModel(saved, with_weights, keep)
 
 

@@ -11,7 +11,8 @@ from rich import progress
 from typer.core import TyperCommand
 
 from ...ops.model import full_name
-from ...proto.base.errors import InputError, UnsupportedError
+from ...proto.base.errors import InputError
+from ...proto.base.extras import needing_extra
 from . import console, options
 from .groups import ModelOptions, PictureOptions
 from .progress import compile_progress
@@ -108,12 +109,10 @@ def batch(
     as_json: options.Json = False,
 ) -> None:
     """Score a data set. Rows that cannot be read are listed. The same command resumes a job that was cut short."""
-    try:
+    with needing_extra("batch", "a batch job"):
         from ..tools.batch import TextFormat, score
         from ..tools.batch.output import output_at
         from ..tools.classes import read_labels
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(f"batch jobs need {error.name}", 'Run: pip install "recaffe[batch]"') from None
     separator = "\t" if separator in (r"\t", "tab") else separator
     text = TextFormat(encoding=encoding, separator=separator, header=header, decimal_comma=decimal_comma)
     labels = read_labels(labels_file) if labels_file else None

@@ -10,7 +10,8 @@ from typing import Annotated
 
 import typer
 
-from ...proto.base.errors import InputError, UnsupportedError
+from ...proto.base.errors import InputError
+from ...proto.base.extras import needing_extra
 from ...proto.text import decode_text
 from . import console, options
 from .progress import compile_progress
@@ -60,10 +61,8 @@ def chat(
     precision: options.Precision = "float32",
 ) -> None:
     """Talk to a language model, in the terminal or with a prompt from --prompt or a pipe."""
-    try:
+    with needing_extra("chat", "chat"):
         from ..decoding.dialogue import Dialogue
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(f"chat needs {error.name}", 'Run: pip install "recaffe[chat]"') from None
     from ..decoding.sampling import Sampler
 
     Sampler(temperature, top_k, top_p, seed)  # refuses them before the model is loaded

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ...proto.base.errors import InputError, UnsupportedError
+from ...proto.base.errors import InputError
+from ...proto.base.extras import needing_extra
 from ...proto.text import decode_text
 from ..tools.classes import read_labels
 from . import console
@@ -117,10 +118,8 @@ def serve(
 
     An option holds for all models. Where it names blobs or files, NAME: before its value ties it to one.
     """
-    try:
+    with needing_extra("serve", "serving"):
         from ..serving import Limits, make_app, server
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(f"serving needs {error.name}", 'Run: pip install "recaffe[serve]"') from None
     files, token = _files_by_name(models), _token(token_file, no_token)
     chosen = Limits(**{name: value for name, value in dataclasses.asdict(limits).items() if value is not None})
     with server.bound_socket(host, port, may_be_public=no_token or token is not None) as bound:

@@ -13,6 +13,7 @@ from ...ops.ir.types import STRING
 from ...ops.model import Interface
 from ...ops.process.interrupts import importing
 from ...proto.base.errors import InputError, UnsupportedError
+from ...proto.base.extras import Install
 from ...proto.saved import ModelArgument, OnnxSource, read_model
 from ..arrays import as_tensor
 from ..feeds import given_names, named
@@ -79,7 +80,7 @@ def _real_package() -> Any:
         with importing():
             api = importlib.import_module(PEER)
     except ImportError:
-        raise UnsupportedError("ONNX Runtime is not installed", "Run: pip install onnxruntime") from None
+        raise UnsupportedError("ONNX Runtime is not installed", Install((PEER,))) from None
     if api.__name__ != PEER:
         raise InputError("`onnxruntime` is recaffe's own stand-in here", "Run this in a process without it.")
     api.disable_telemetry_events()

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -127,4 +128,4 @@ def test_what_is_missing_is_named(recaffe, folder, monkeypatch):
     for name in "dialogue", "vocabulary":
         monkeypatch.delitem(sys.modules, f"recaffe.predictor.decoding.{name}")
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    assert 'needs tokenizers. Run: pip install "recaffe[chat]"' in recaffe("chat model -p hi")[2]
+    assert re.search(r"needs tokenizers.\n  Run: .*pip install .*'tokenizers>=", recaffe("chat model -p hi")[2])

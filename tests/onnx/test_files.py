@@ -178,4 +178,5 @@ def test_without_the_onnx_package_the_error_says_what_to_install(layer, tmp_path
     run = subprocess.run(
         [sys.executable, "-c", script, tmp_path / "model.onnx"], capture_output=True, text=True, check=False
     )
-    assert 'needs onnx. Run: pip install "recaffe[onnx]"' in run.stderr
+    assert "needs onnx.\n  Run: " in run.stderr
+    assert "'onnx>=" in run.stderr

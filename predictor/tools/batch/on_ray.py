@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from ....proto.base.errors import DeviceError, InputError, RecaffeError, UnsupportedError
+from ....proto.base.errors import DeviceError, InputError, RecaffeError
+from ....proto.base.extras import needing_extra
 from ... import extend
 from ...config import PredictorConfig
 from .names import RECORD
@@ -102,10 +103,8 @@ def write_parts(
 def connected(address: str) -> Iterator[Any]:
     """The module `ray`. A connection that the program already has is used, and left open."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    try:
+    with needing_extra("ray", "running on Ray"):
         import ray.data
-    except ModuleNotFoundError:
-        raise UnsupportedError("running on Ray needs Ray Data", 'Run: pip install "recaffe[ray]"') from None
     if ray.is_initialized():
         yield ray
         return
