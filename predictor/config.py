@@ -11,13 +11,13 @@ from ..ops.process.interrupts import importing
 from ..proto.base.collecting import seldom_collected
 from ..proto.base.errors import InputError, ModelError, within_memory
 from ..proto.base.remedies import PythonAdvice
+from ..proto.base.resources import usable_cores
 from ..proto.base.wording import listing
 from .caching.models import kept_or_read
-from .cores import usable_cores
-from .device_choice import DeviceChoice, checked_device
-from .memories import Remembering, checked_pairs
+from .devices.choice import DeviceChoice, checked_device
 from .specializing import Variants
 from .specializing.declarations import declare_shapes
+from .specializing.memories import Remembering, checked_pairs
 from .workspace import Workspace
 
 PRECISIONS = ("float32", "float16", "bfloat16")

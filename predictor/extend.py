@@ -26,7 +26,7 @@ from ..opt.rewriting.pattern import Const, Match, Operand
 from ..opt.rewriting.rules import Rules, Site, rule
 from ..proto.base.errors import InputError
 from .caching.keys import extensions
-from .device_choice import ADDED_BACKENDS, DEVICE_NAMES
+from .devices.choice import ADDED_BACKENDS, DEVICE_NAMES
 
 __all__ = [
     "Backend",

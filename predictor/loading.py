@@ -16,8 +16,8 @@ from ..proto.base.errors import ModelError, within_memory
 from ..proto.base.extras import needing_extra
 from ..proto.base.sightings import note_chance
 from ..proto.saved import OnnxSource, SavedModel, read_model
-from .executor import Executor
-from .runner import Runner
+from .executing.executor import Executor
+from .executing.planner import Planner
 from .workspace import Workspace
 
 
@@ -47,7 +47,7 @@ def _onnx_model(saved: OnnxSource, with_weights: bool, keep: Keep) -> Model:
 
 def run_init_net(net: Net, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The outputs of a net that has no inputs."""
-    runner = Runner([ReferenceBackend()])  # such a net runs once, so compiling kernels would not pay
+    planner = Planner([ReferenceBackend()])  # such a net runs once, so compiling kernels would not pay
     builder = Builder()
     try:
         values = net.lower(builder, {name: constant(weights[name], name) for name in net.interface.defaults})
@@ -55,7 +55,7 @@ def run_init_net(net: Net, weights: Mapping[str, np.ndarray]) -> dict[str, np.nd
             note_chance()
         blobs: dict[str, np.ndarray] = {name: y.array for name, y in values.items() if y.is_constant}
         computed = {name: y for name, y in values.items() if not y.is_constant}
-        blobs.update(zip(computed, Executor(builder.graph([], list(computed.values())), runner)([]), strict=True))
+        blobs.update(zip(computed, Executor(builder.graph([], list(computed.values())), planner)([]), strict=True))
     except NodeError as error:
         raise error.blamed_on(ModelError) from None
     return blobs

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from ..ops.process.interrupts import importing
 from ..proto.base.errors import InputError
+from .calls.shared_plans import SharedPlans
+from .calls.state import State
 from .config import PredictorConfig, make_predictor_config
 from .session import Inputs, Session
-from .shared_plans import SharedPlans
-from .state import State
 
 
 class Predictor(Session):

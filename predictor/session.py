@@ -14,19 +14,19 @@ from ..ops.ir.graph import Graph, NodeError
 from ..ops.process.locks import Lock
 from ..proto.base.errors import InputError, out_of_memory, within_memory
 from ..proto.base.wording import listing
-from .adapting import adapted_outputs, plain_inputs
+from .calls.shared_plans import Current, SharedPlans, Shortcut
+from .calls.state import State
 from .config import PredictorConfig
-from .feeds import NamedOutputs, checked_feeds, given_names, named
+from .converting.adapting import adapted_outputs, plain_inputs
+from .converting.feeds import NamedOutputs, checked_feeds, given_names, named
 from .runtime import RefusedDataError, UnplannedError
-from .shared_plans import Current, SharedPlans, Shortcut
-from .state import State
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
     from ..opt import Observer as PassObserver
-    from .background import SteppedCall
-    from .observing import StepObserver
+    from .calls.background import SteppedCall
+    from .executing.observing import StepObserver
     from .planning import Plan
 
 Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | np.ndarray
@@ -82,13 +82,13 @@ class Session:
 
     def submit(self, inputs: Inputs) -> Future[Any]:
         """Queue a call on this session's own thread. asyncio can await the future as it is."""
-        from .background import submit
+        from .calls.background import submit
 
         return submit(self, inputs)
 
     def start(self, inputs: Inputs) -> SteppedCall:
         """A call that runs a slice at a time, as a frame loop needs. Calls that update state wait until it ends."""
-        from .background import SteppedCall, snapshot
+        from .calls.background import SteppedCall, snapshot
 
         given = snapshot(inputs)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..ops.constants import Constant, ConstantCache
 from ..proto.base.errors import InputError
-from .arrays import as_tensor
+from .converting.arrays import as_tensor
 
 if TYPE_CHECKING:
     from .caching.models import KeptModel

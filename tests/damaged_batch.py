@@ -24,7 +24,7 @@ from damaged_seeds import caffe2_nets, guessed_operator, onnx_cases
 from reliability.differential import assert_close
 
 from recaffe.predictor import DeviceError, RecaffeError, load, on_compile
-from recaffe.predictor.executor import Executor
+from recaffe.predictor.executing.executor import Executor
 from recaffe.predictor.planning.course import Course, RoundBegins
 
 MEMORY_CAP = 3 * 2**30

@@ -7,8 +7,8 @@ from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Value, constant
 from recaffe.ops.ir.types import TensorType
 from recaffe.ops.reference import ReferenceBackend
-from recaffe.predictor.executor import Executor
-from recaffe.predictor.runner import Runner
+from recaffe.predictor.executing.executor import Executor
+from recaffe.predictor.executing.planner import Planner
 
 _random = np.random.default_rng(0)
 
@@ -30,11 +30,11 @@ def graph_of(body, *arrays):
 
 
 def on_cpu(graph, threads=1, **options):
-    return Executor(graph, Runner([CpuBackend(threads, **options)]))
+    return Executor(graph, Planner([CpuBackend(threads, **options)]))
 
 
 def on_reference(graph):
-    return Executor(graph, Runner([ReferenceBackend()]))
+    return Executor(graph, Planner([ReferenceBackend()]))
 
 
 def assert_kernels_agree(body, *arrays, tolerance=1e-5, **options):

@@ -9,7 +9,7 @@ import numpy as np
 from ...ops.caffe2.aliases import Sharing, without
 from ...proto import OperatorDef, TensorProto
 from ...proto.tensors import decode_tensor
-from ..arrays import as_tensor
+from ..converting.arrays import as_tensor
 from ._errors import ClassicError
 
 

@@ -7,7 +7,7 @@ import typer
 from ...ops.vulkan.choice import gpu_speed, is_for_auto, opened
 from ...ops.vulkan.record import record_of
 from ...proto.base.errors import DeviceError
-from ..devices import ThisCpu
+from ..devices.backends import ThisCpu
 from .console import plain, stdout
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import numpy as np
 from ...ops.model import Interface, full_name
 from ...proto.base.errors import InputError
 from ...proto.base.wording import listing
-from ..adapting import input_tensors
+from ..converting.adapting import input_tensors
 from ..tools.array_files import NPY_MAGIC, NPZ_MAGIC, read_arrays
 from ..tools.pictures import PictureFormat, as_declared, read_picture
 

@@ -12,7 +12,7 @@ from ...ops.model import Interface
 from ...proto.base.destinations import FileKind, check_destination, marked_by
 from ...proto.base.errors import InputError
 from .. import Predictor
-from ..adapting import adapted_outputs
+from ..converting.adapting import adapted_outputs
 from ..tools.classes import class_scores, read_labels
 from .groups import InputOptions, ModelOptions
 from .outputs import save_outputs

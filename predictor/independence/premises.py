@@ -7,7 +7,7 @@ import numpy as np
 
 from ...ops.ir.graph import Graph, Node, NodeError, Value, ancestry
 from ...proto.base.errors import InputError
-from ..arrays import converted
+from ..converting.arrays import converted
 from .doubt import Doubt, UnprovedError
 from .strides import owners
 

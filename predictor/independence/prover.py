@@ -7,12 +7,12 @@ import numpy as np
 
 from ...ops.ir.graph import Graph, NodeError, Value, constant
 from ...ops.model import Interface
+from ...ops.process.bounded_cache import BoundedCache
 from ...ops.process.locks import Lock
 from ...ops.process.postponing import postpone_if_hurried
 from ...proto.base.errors import InputError, RecaffeError
-from ..adapting import plain_inputs
-from ..bounded_cache import BoundedCache
-from ..feeds import checked_feeds
+from ..converting.adapting import plain_inputs
+from ..converting.feeds import checked_feeds
 from ..predictor import Predictor
 from .doubt import Doubt, UnprovedError
 from .premises import Premises

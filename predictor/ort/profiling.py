@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...ops.backend import Run, Step, Storage
-from ..adapting import adapted_outputs
+from ..converting.adapting import adapted_outputs
 from ..predictor import Predictor
 from .devices import CPU_PROVIDER
 

@@ -111,7 +111,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """Calls take turns on the session's own thread, where `callback` gets the results or an error's message."""
-        from ..background import queue_of, snapshot
+        from ..calls.background import queue_of, snapshot
 
         self._ports.check_complete(input_feed)
         names, feeds = output_names and list(output_names), snapshot(input_feed)

@@ -11,14 +11,14 @@ from ...proto.base.errors import InputError
 from .arena import Arena
 from .executable import Executable, RegisterMap
 from .frame import Explain, Frame, Stepper
-from .lane import NativeStage, is_native
+from .native import NativeStage, is_native
 from .registers import Register
 
 Load = Callable[..., Frame]
 
 
 class Machine:
-    """Serves one call at a time: `feed`, then `hurry` and `run` until the position is `end`, then `results`.
+    """Serves one call at a time: `feed`, then `run_natively` and `run` until the position is `end`, then `results`.
 
     It does not refer to its register map, so that it can be dropped along with that.
     """
@@ -55,7 +55,7 @@ class Machine:
         self._frames: dict[int, dict[Executable, Frame]] = {}
         self._native: dict[int, NativeStage | None] = {}
         self._lane = np.zeros(self.end + 1, np.int64)
-        self.hurry: Callable[[int], int] = int
+        self.run_natively: Callable[[int], int] = int
         """From a position, run the stages that need no Python, and return the position of the first that does."""
 
     def register(self, number: int) -> Register:
@@ -123,4 +123,4 @@ class Machine:
         if stage:
             self._lane[position] = stage.address
             with self._loading:
-                self.hurry = native_lane(self._lane)
+                self.run_natively = native_lane(self._lane)

@@ -58,7 +58,7 @@ class Player:
         seat, machine = self._engine.lend(self._register_map)
         try:
             machine.feed(arrays)
-            position = 0 if observer else machine.hurry(0)
+            position = 0 if observer else machine.run_natively(0)
             if position != machine.end:
                 self._finish(machine, position, observer)
             results = machine.results()
@@ -73,7 +73,7 @@ class Player:
         while position != machine.end:
             end_if_cancelled()
             position = self._advance(machine, position, observer)
-            position = position if observer else machine.hurry(position)
+            position = position if observer else machine.run_natively(position)
 
     def _advance(self, machine: Machine, position: int, observer: Any) -> int:
         """Run the stage at a position, and return that of the next."""

@@ -10,7 +10,7 @@ import numpy as np
 from starlette.exceptions import HTTPException
 
 from ...proto.base.errors import InputError, TooLargeError, UnsupportedError
-from ..arrays import as_tensor
+from ..converting.arrays import as_tensor
 from ..predictor import Predictor
 from ..session import Session
 from ..tools.examples import example_inputs

@@ -18,13 +18,13 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
+from ...ops.process.bounded_cache import BoundedCache
 from ...ops.process.cancelling import CallCancelledError, cancelled_when
 from ...ops.process.locks import Lock
 from ...ops.process.postponing import PostponedError, hurried
 from ...proto.base.errors import TooLargeError
 from ...proto.base.limits import ARENA_BYTES, TENSOR_BYTES, capped
-from ..bounded_cache import BoundedCache
-from ..cores import usable_cores
+from ...proto.base.resources import usable_cores
 from ..independence import Doubt
 from ..predictor import Predictor
 from ..session import Session

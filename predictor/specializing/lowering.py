@@ -14,7 +14,7 @@ from ...ops.model import CALL_COUNT, Declared, Net
 from ...ops.process.interrupts import importing
 from ...proto.base.errors import InputError, ModelError, RecaffeError, UnsupportedError
 from ...proto.base.remedies import Convert
-from ..arrays import same_kind
+from ..converting.arrays import same_kind
 
 if TYPE_CHECKING:
     from ...ops.ir.builder import Builder

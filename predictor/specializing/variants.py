@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...ops.constants import ConstantCache
 from ...ops.ir.graph import Graph
 from ...ops.model import Net
+from ...ops.process.bounded_cache import BoundedCache
 from ...ops.process.interrupts import importing
 from ...ops.process.locks import Lock
 from ...ops.process.postponing import postpone_if_hurried
 from ...proto.base.collecting import seldom_collected
-from ..bounded_cache import BoundedCache
 from .declarations import check_declared_shapes
 from .first_values import FirstValues
 from .scrambling import ScramblingCheck, unlike_examples

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...proto.saved import ModelArgument
 from ..config import PredictorConfig
-from ..device_choice import DeviceChoice
+from ..devices.choice import DeviceChoice
 from ..predictor import Predictor
 from ..session import Inputs
 from .peer import PEER, Peer, blamed_on_peer

@@ -18,7 +18,7 @@ from ...ops.ir.types import TensorType
 from ...ops.model import Declared
 from ...proto.base.errors import InputError
 from ...proto.saved import ModelArgument
-from ..adapting import adapted_outputs
+from ..converting.adapting import adapted_outputs
 from ..predictor import Predictor
 from ..session import Inputs
 from .peer import Peer

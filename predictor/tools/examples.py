@@ -12,8 +12,8 @@ from ...ops.model import Declared, full_name
 from ...proto.base.errors import InputError
 from ...proto.base.remedies import GiveExample
 from ...proto.base.wording import listing
-from ..adapting import input_tensors
 from ..config import PredictorConfig
+from ..converting.adapting import input_tensors
 
 OPEN_SIZE = 64
 """Stands for a size that the model leaves open, except on the first axis, which is taken for a batch of one."""

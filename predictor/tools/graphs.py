@@ -10,9 +10,9 @@ from ...ops.ir.graph import Graph, NodeError, Origin, Value, constant
 from ...ops.ir.types import MAX_CONTENT, TensorType
 from ...opt import Event, Rewrite
 from ...proto.base.errors import InputError
-from ..adapting import plain_inputs
 from ..config import PredictorConfig
-from ..feeds import checked_feeds
+from ..converting.adapting import plain_inputs
+from ..converting.feeds import checked_feeds
 from ..planning.course import Course
 from ..planning.shapes import with_sizes
 from ..predictor import Predictor

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...ops.model import Declared
 from ...proto.base.errors import RecaffeError
-from ..adapting import plain_inputs
-from ..feeds import checked_feeds, named
+from ..converting.adapting import plain_inputs
+from ..converting.feeds import checked_feeds, named
 from ..predictor import Predictor
 from ..session import Inputs
 from ..specializing.specialize import Axis

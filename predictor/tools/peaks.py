@@ -11,9 +11,9 @@ from ...ops.ir.builder import Builder
 from ...ops.ir.costs import flops, traffic
 from ...ops.ir.graph import Node, Value
 from ...ops.ir.types import FLOAT32, TensorType
-from ..devices import open_backends
-from ..executor import Executor
-from ..runner import Runner
+from ..devices.backends import open_backends
+from ..executing.executor import Executor
+from ..executing.planner import Planner
 
 _MEASURING_SECONDS = 0.2
 
@@ -43,7 +43,7 @@ def _best_product(device: str, threads: int, rows: int, depth: int, width: int) 
     builder, x = Builder(), Value("x", TensorType(FLOAT32, (rows, depth)))
     weights, bias = builder.constant(np.ones((width, depth), FLOAT32)), builder.constant(np.zeros(width, FLOAT32))
     product = builder.node("Dense", x, weights, bias)
-    executor = Executor(builder.graph([x], product.outputs), Runner(open_backends(device, threads)))
+    executor = Executor(builder.graph([x], product.outputs), Planner(open_backends(device, threads)))
     samples: list[float] = []
 
     def observer(step: Step, run: Run, storage: Storage) -> None:

@@ -15,8 +15,8 @@ from ...ops.process.interrupts import importing
 from ...proto.base.errors import InputError, UnsupportedError
 from ...proto.base.extras import Install
 from ...proto.saved import ModelArgument, OnnxSource, read_model
-from ..arrays import as_tensor
-from ..feeds import given_names, named
+from ..converting.arrays import as_tensor
+from ..converting.feeds import given_names, named
 from ..session import Inputs
 
 PEER = "onnxruntime"

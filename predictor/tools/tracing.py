@@ -8,7 +8,7 @@ import numpy as np
 from ...ops.backend import Run, Step, Storage
 from ...ops.ir.types import TensorType
 from ...proto.base.errors import InputError
-from ..adapting import plain_inputs
+from ..converting.adapting import plain_inputs
 from ..predictor import Predictor
 from ..session import Inputs
 from .step_details import details, stand_in

@@ -9,8 +9,8 @@ from recaffe.ops.defs.quantized import FLIP_SIGN, Rounding
 from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
 from recaffe.ops.reference import ReferenceBackend
-from recaffe.predictor.executor import Executor
-from recaffe.predictor.runner import Runner
+from recaffe.predictor.executing.executor import Executor
+from recaffe.predictor.executing.planner import Planner
 
 random = np.random.default_rng(0)
 LENGTHS = 70, 2, 3, 7, 8, 16, 31, 33, 64, 129, 200
@@ -175,7 +175,7 @@ def test_an_average_whose_sum_is_beyond_int32():
     attrs = {"kernel": (), "window": Window.unit(2), "zero_point": 0, "scales": (1.0, 1.0), "rounding": Rounding(0)}
     small, large = (np.full((1, 1, side, side), 254, np.uint8) for side in (3, 3000))
     graph = graph_of(single("QuantizedAveragePool", **attrs), small)
-    executor = Executor(graph, Runner([CpuBackend(1), ReferenceBackend()]))
+    executor = Executor(graph, Planner([CpuBackend(1), ReferenceBackend()]))
     assert [executor([x])[0].item() for x in (small, large, small)] == [254] * 3
 
 

@@ -16,7 +16,7 @@ from recaffe.ops.ir.graph import Graph, NodeError, Value
 from recaffe.ops.ir.sizes import Size, Symbol, evaluate, lower_bound, symbols_in
 from recaffe.ops.ir.types import TensorType
 from recaffe.predictor import FallbackWarning, InputError, Workspace, load
-from recaffe.predictor.instruments import Instruments, instrumented
+from recaffe.predictor.executing.instruments import Instruments, instrumented
 from recaffe.predictor.planning import make_plan
 from recaffe.predictor.planning.shapes import with_sizes
 from recaffe.proto.base.errors import forget_warnings

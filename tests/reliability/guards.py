@@ -14,7 +14,7 @@ from reliability.plan_checker import check_plan
 from recaffe.ops.buffers import HOST, Allocator
 from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.ir.tracing import word
-from recaffe.predictor.instruments import Instruments, instrumented
+from recaffe.predictor.executing.instruments import Instruments, instrumented
 from recaffe.predictor.planning import make_plan
 from recaffe.predictor.planning.placement import stores_of
 from recaffe.predictor.planning.slots import pack

@@ -8,7 +8,7 @@ from nets import init_net, net, operator
 from onnx import TensorProto, helper, parser
 
 from recaffe.predictor import DeviceError, InputError, ModelError, RecaffeError, load
-from recaffe.predictor.instruments import Instruments, instrumented
+from recaffe.predictor.executing.instruments import Instruments, instrumented
 from recaffe.predictor.runtime import Frame
 from recaffe.proto.base.limits import ARENA_BYTES, TENSOR_BYTES, capped
 from recaffe.proto.base.resources import usable_memory

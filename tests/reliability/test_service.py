@@ -24,8 +24,8 @@ from recaffe.ops.cpu.launch_table import NativeSegment, StepLaunches
 from recaffe.ops.cpu.operands import ONE
 from recaffe.ops.cpu.threads import native
 from recaffe.predictor import InputError, Predictor, load, make_predictor_config
-from recaffe.predictor.cores import usable_cores
 from recaffe.predictor.extend import register_pass
+from recaffe.proto.base.resources import usable_cores
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs a fork that is safe among threads")

@@ -12,8 +12,8 @@ from recaffe.ops.vulkan import driver
 from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Device, Instance, Limits, Range
 from recaffe.predictor import DeviceError
-from recaffe.predictor.executor import Executor
-from recaffe.predictor.runner import Runner
+from recaffe.predictor.executing.executor import Executor
+from recaffe.predictor.executing.planner import Planner
 from recaffe.proto.base.errors import forget_warnings
 
 _messages = []
@@ -77,7 +77,7 @@ def use_device(adapter, monkeypatch):
 
 @pytest.fixture
 def on_vulkan():
-    return lambda graph, device, precision="float32": Executor(graph, Runner([DirtyBackend(device, precision)]))
+    return lambda graph, device, precision="float32": Executor(graph, Planner([DirtyBackend(device, precision)]))
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from recaffe.ops.vulkan.driver import Limits
 from recaffe.ops.vulkan.driver.api import VK, vk
 from recaffe.predictor import DeviceError, FallbackWarning, InputError, UnsupportedError, load
 from recaffe.predictor.cli import main
-from recaffe.predictor.devices import ThisCpu
+from recaffe.predictor.devices.backends import ThisCpu
 
 W, X = noise(8, 8), noise(2, 8)
 LAYER = init_net(w=W, b=np.zeros(8, "f4")), net(operator("FC", ["x", "w", "b"], "fc"), operator("Relu", "fc", "y"))

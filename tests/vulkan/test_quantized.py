@@ -18,8 +18,8 @@ from recaffe.ops.vulkan.driver import Device, Limits
 from recaffe.ops.vulkan.gains import gainful_nodes
 from recaffe.ops.vulkan.self_test import SelfTestingBackend
 from recaffe.predictor import UnsupportedError
-from recaffe.predictor.executor import Executor
-from recaffe.predictor.runner import Runner
+from recaffe.predictor.executing.executor import Executor
+from recaffe.predictor.executing.planner import Planner
 
 PADDED, HALVING = Window((1, 1), (1, 1), (1,) * 4), Window((2, 2), (1, 1), (1, 0, 1, 2))
 RELU = Rounding(100, 100, 250)
@@ -215,7 +215,7 @@ def test_float16(agree_on, native):
 def test_many_sizes_take_few_plans_that_pass_their_self_tests(native, monkeypatch, tmp_path, body, inputs):
     monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
     graph = graph_of(body, inputs[0])
-    executor, reference = Executor(graph, Runner([SelfTestingBackend(native)])), on_reference(graph)
+    executor, reference = Executor(graph, Planner([SelfTestingBackend(native)])), on_reference(graph)
     for x in inputs:
         for got, want in zip(executor([x]), reference([x]), strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)

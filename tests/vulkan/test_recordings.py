@@ -13,8 +13,8 @@ from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Commands, Device, Limits
 from recaffe.ops.vulkan.driver.api import vk
 from recaffe.predictor import FallbackWarning
-from recaffe.predictor.executor import Executor
-from recaffe.predictor.runner import Runner
+from recaffe.predictor.executing.executor import Executor
+from recaffe.predictor.executing.planner import Planner
 
 X = noise(2, 8)
 ONE_LONG_STEP = {
@@ -88,7 +88,7 @@ def test_an_upload_sees_the_download_just_before_it(adapter):
 
     x, small = noise(700), Device(replace(adapter, limits=Limits(binding_bytes=2**12)))
     graph = graph_of(body, x)
-    executor = Executor(graph, Runner([VulkanBackend(small), ReferenceBackend()]))
+    executor = Executor(graph, Planner([VulkanBackend(small), ReferenceBackend()]))
     with pytest.warns(FallbackWarning):
         assert "Download Upload" in " ".join(step.op for step in executor.plan([x]).steps)
     np.testing.assert_array_equal(executor([x])[0], on_reference(graph)([x])[0])

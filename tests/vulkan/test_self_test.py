@@ -21,8 +21,8 @@ from recaffe.ops.vulkan.self_test import SelfTestingBackend
 from recaffe.ops.vulkan.shaders import FOLDER
 from recaffe.ops.vulkan.shaders.spirv_module import encoded, instructions
 from recaffe.predictor import DeviceError
-from recaffe.predictor.executor import Executor
-from recaffe.predictor.runner import Runner
+from recaffe.predictor.executing.executor import Executor
+from recaffe.predictor.executing.planner import Planner
 
 WINDOW = Window((1, 1), (1, 1), (1, 1, 1, 1))
 IMAGE, MATRIX, WORDS = noise(1, 9, 9, 8), noise(36, 40), np.arange(1440).reshape(36, 40)
@@ -124,7 +124,7 @@ def plan_on(tmp_path_factory, monkeypatch):
 
     def plan(device, body, *arrays, precision="float32", backend=SelfTestingBackend):
         monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        return Executor(graph_of(body, *arrays), Runner([backend(device, precision)])).plan(arrays)
+        return Executor(graph_of(body, *arrays), Planner([backend(device, precision)])).plan(arrays)
 
     return plan
 
@@ -220,7 +220,7 @@ def test_a_pass_vouches_for_neither_other_constants_nor_much_more_data(native, d
         return bool(dispatched)
 
     monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
-    engine = Runner([SelfTestingBackend(native)])
+    engine = Planner([SelfTestingBackend(native)])
     steps = [(2, noise(4)), (2, noise(4)), (3, noise(4)), (2, noise(4000)), (2, noise(80_000))]
     assert [is_tested(*step) for step in steps] == [True, False, True, True, False]
 
@@ -270,5 +270,5 @@ def test_a_tested_plan_gives_the_models_own_answer(native, monkeypatch, tmp_path
     monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
     body, x = ARITHMETIC["depthwise"]
     graph = graph_of(body, x)
-    got = Executor(graph, Runner([SelfTestingBackend(native)]))([x])
+    got = Executor(graph, Planner([SelfTestingBackend(native)]))([x])
     np.testing.assert_allclose(got, on_reference(graph)([x]), atol=1e-5)

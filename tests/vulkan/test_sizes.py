@@ -13,7 +13,7 @@ from recaffe.ops.vulkan import Speed
 from recaffe.ops.vulkan.driver import Commands, Limits
 from recaffe.ops.vulkan.recorded_segment import RECORDINGS_KEPT
 from recaffe.predictor import FallbackWarning, load
-from recaffe.predictor.devices import ThisCpu
+from recaffe.predictor.devices.backends import ThisCpu
 
 WORDS, WIDTH = noise(50, 32), noise(32, 32) / 4
 FILTERS, DEPTHWISE = noise(8, 4, 3, 3), noise(8, 1, 3, 3)

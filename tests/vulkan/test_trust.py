@@ -23,8 +23,8 @@ from recaffe.ops.vulkan.driver.api import VK, vk
 from recaffe.ops.vulkan.record import Record
 from recaffe.predictor import DeviceError, FallbackWarning, load
 from recaffe.predictor.cli import main
-from recaffe.predictor.devices import ThisCpu
-from recaffe.predictor.speeds import measure_speed
+from recaffe.predictor.devices.backends import ThisCpu
+from recaffe.predictor.devices.speeds import measure_speed
 
 W, X, PICTURE = noise(32, 32, 5, 5), noise(2, 8), noise(1, 32, 64, 64)
 SMALL = init_net(), net(operator("Scale", "x", "y", scale=2.0))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ....proto import NetDef
-from ...feeds import named
+from ...converting.feeds import named
 from ...predictor import load
 from .._errors import classic_errors
 from .._workspace import ClassicWorkspace

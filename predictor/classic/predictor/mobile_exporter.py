@@ -8,7 +8,7 @@ import numpy as np
 
 from ....proto import NetDef
 from ....proto.writing import fills
-from ...arrays import as_tensor
+from ...converting.arrays import as_tensor
 from .._errors import classic_errors
 from .._workspace import net_def
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc  # type: ignore[import-untyped]
 
 from ....proto.base.errors import InputError
 from ....proto.base.remedies import GiveOption
-from ...arrays import converted
+from ...converting.arrays import converted
 
 WITH_DECIMAL_COMMA = r"^\s*[-+]?[\d.]*\d,\d+([eE][-+]?\d+)?\s*$"
 GIVE_DECIMAL_COMMA = GiveOption("decimal_comma", "if commas stand for decimal points", True)

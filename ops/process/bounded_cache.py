@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from ..ops.process.locks import Lock
+from .locks import Lock
 
 Item = TypeVar("Item")
 

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..ops.ir.graph import Value
-from ..ops.model import Net, full_name
-from ..proto.base.errors import InputError
-from ..proto.base.wording import listing
+from ...ops.ir.graph import Value
+from ...ops.model import Net, full_name
+from ...proto.base.errors import InputError
+from ...proto.base.wording import listing
 
 if TYPE_CHECKING:
-    from ..ops.ir.builder import Builder
+    from ...ops.ir.builder import Builder
 
 
 def checked_pairs(memories: Mapping[str, str] | None) -> dict[str, str]:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..ops.backend import Backend
-from .runtime import Frame
-from .runtime.machine import Load
+from ...ops.backend import Backend
+from ..runtime import Frame
+from ..runtime.machine import Load
 
 if TYPE_CHECKING:
-    from .planning import Plan, Stage
+    from ..planning import Plan, Stage
 
 
 class Instruments(NamedTuple):

@@ -4,19 +4,19 @@ import copy
 import functools
 from collections.abc import Collection, Sequence
 
-from ..ops.backend import Backend, UnavailableError
-from ..ops.buffers import HOST
-from ..ops.constants import ConstantCache
-from ..ops.cpu.backend import CpuBackend
-from ..ops.cpu.jit.library import TARGET
-from ..ops.custom import KERNELS, CustomBackend
-from ..ops.reference import ReferenceBackend
-from ..ops.vulkan import OptionalVulkan, Speed, open_vulkan
-from ..proto.base.errors import DeviceError, warn_once
-from ..proto.base.remedies import AddCpu
-from .caching.keys import key_of
-from .cores import usable_cores
-from .device_choice import ADDED_BACKENDS, DeviceChoice
+from ...ops.backend import Backend, UnavailableError
+from ...ops.buffers import HOST
+from ...ops.constants import ConstantCache
+from ...ops.cpu.backend import CpuBackend
+from ...ops.cpu.jit.library import TARGET
+from ...ops.custom import KERNELS, CustomBackend
+from ...ops.reference import ReferenceBackend
+from ...ops.vulkan import OptionalVulkan, Speed, open_vulkan
+from ...proto.base.errors import DeviceError, warn_once
+from ...proto.base.remedies import AddCpu
+from ...proto.base.resources import usable_cores
+from ..caching.keys import key_of
+from .choice import ADDED_BACKENDS, DeviceChoice
 from .speeds import measure_speed
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from ..ops.backend import Backend
-from ..proto.base.errors import InputError
+from ...ops.backend import Backend
+from ...proto.base.errors import InputError
 
 DeviceChoice = str | Sequence[str]
 DEVICE_NAMES = ("cpu", "vulkan", "reference")

@@ -3,17 +3,17 @@
 import copy
 from collections.abc import Callable, Sequence
 
-from ..ops.backend import Backend, UnavailableError
-from ..ops.cpu.backend import CpuBackend
-from ..ops.vulkan import SelfTestError
-from ..proto.base.collecting import seldom_collected
-from .devices import fall_back
+from ...ops.backend import Backend, UnavailableError
+from ...ops.cpu.backend import CpuBackend
+from ...ops.vulkan import SelfTestError
+from ...proto.base.collecting import seldom_collected
+from ..devices.backends import fall_back
+from ..planning import Plan, Stage, make_plan
+from ..runtime import Engine
 from .instruments import Instruments, current_instruments
-from .planning import Plan, Stage, make_plan
-from .runtime import Engine
 
 
-class Runner:
+class Planner:
     def __init__(self, backends: Sequence[Backend], engine: Engine | None = None) -> None:
         make, load = current_instruments() if engine is None else Instruments()
         self.backends, self._make_plan = backends, make or make_plan

@@ -6,15 +6,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..ops.backend import Backend
-from ..ops.buffers import HOST
-from ..ops.ir.builder import Builder
-from ..ops.ir.costs import flops, traffic
-from ..ops.ir.graph import Graph, Value
-from ..ops.ir.types import FLOAT32, TensorType
-from ..ops.vulkan import Speed
-from .planning import Course, make_plan, trace_stage
-from .runtime import Arena, Machine
+from ...ops.backend import Backend
+from ...ops.buffers import HOST
+from ...ops.ir.builder import Builder
+from ...ops.ir.costs import flops, traffic
+from ...ops.ir.graph import Graph, Value
+from ...ops.ir.types import FLOAT32, TensorType
+from ...ops.vulkan import Speed
+from ..planning import Course, make_plan, trace_stage
+from ..runtime import Arena, Machine
 
 _RUNS = 4
 _MOST_REPEATS = 256

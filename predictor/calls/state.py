@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ops.constants import Constant
-from .specializing import Weights
+from ...ops.constants import Constant
+from ..specializing import Weights
 
 
 class _Held(NamedTuple):

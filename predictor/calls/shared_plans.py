@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..ops.ir.graph import NodeError
-from ..ops.model import Declared
-from ..ops.process.interrupts import importing
-from ..ops.process.postponing import postpone_if_hurried
-from ..proto.base.errors import InputError, out_of_memory
-from .arrays import converted
-from .caching.plans import KeptGraph, KeptPlans
-from .config import PredictorConfig
-from .device_choice import is_added
-from .instruments import Instruments, current_instruments
-from .runtime import Engine, Player, Program
-from .specializing import Feeds, Guards, Specialized, Variants
-from .workspace import latest_change
+from ...ops.ir.graph import NodeError
+from ...ops.model import Declared
+from ...ops.process.interrupts import importing
+from ...ops.process.postponing import postpone_if_hurried
+from ...proto.base.errors import InputError, out_of_memory
+from ..caching.plans import KeptGraph, KeptPlans
+from ..config import PredictorConfig
+from ..converting.arrays import converted
+from ..devices.choice import is_added
+from ..executing.instruments import Instruments, current_instruments
+from ..runtime import Engine, Player, Program
+from ..specializing import Feeds, Guards, Specialized, Variants
+from ..workspace import latest_change
 
 if TYPE_CHECKING:
-    from .executor import Executor
-    from .runner import Runner
+    from ..executing.executor import Executor
+    from ..executing.planner import Planner
 
 SHORTCUTS_KEPT = 256
 Signature = tuple[Hashable, ...]
@@ -58,11 +58,11 @@ _by_config: weakref.WeakKeyDictionary[PredictorConfig, weakref.ref["SharedPlans"
 class SharedPlans:
     def __init__(self, config: PredictorConfig) -> None:
         self.config = config
-        self._runner: Runner | None = None
+        self._planner: Planner | None = None
         # A kept plan needs no back end, and these two open without fail, so they can wait.
         self._may_keep = bool(config.workspace.kept) and config.device in ("auto", "cpu")
         self._may_keep &= current_instruments() == Instruments()
-        self._engine = Engine(is_native=True) if self._may_keep else self._opened_runner(None).engine
+        self._engine = Engine(is_native=True) if self._may_keep else self._opened_planner(None).engine
         self._current: Current | None = None
         interface = config.net.interface
         sized_freely = {*interface.inputs, *interface.state, *interface.unused} - interface.examples.keys()
@@ -73,7 +73,7 @@ class SharedPlans:
     def of(cls, config: PredictorConfig) -> "SharedPlans":
         """Those that other predictors of the config use, unless their device is lost or their back end is a user's."""
         plans = _by_config.get(config, lambda: None)()
-        backends = plans._runner.backends if plans and plans._runner else ()
+        backends = plans._planner.backends if plans and plans._planner else ()
         if plans is None or is_added(config.device) or any(backend.is_lost for backend in backends):
             plans = cls(config)
             _by_config[config] = weakref.ref(plans)
@@ -81,7 +81,7 @@ class SharedPlans:
 
     @property
     def plans_made(self) -> int:
-        return self._runner.plans_made if self._runner else 0
+        return self._planner.plans_made if self._planner else 0
 
     def current(self) -> Current:
         current, change = self._current, latest_change[0]
@@ -140,29 +140,29 @@ class SharedPlans:
 
     def _executor(self, variant: Specialized, dtypes: Sequence[np.dtype], kept: KeptPlans | None) -> "Executor":
         with importing():
-            from .executor import Executor
+            from ..executing.executor import Executor
 
-            runner = self._runner or self._opened_runner(self._engine)
+            planner = self._planner or self._opened_planner(self._engine)
         if kept is None:
-            return Executor(variant.graph, runner)
+            return Executor(variant.graph, planner)
         guards, shapes = variant.guards, variant.output_shapes  # the executor must not keep its variant alive
 
         def keep(program: Program) -> None:
             kept.save(KeptGraph(guards, dtypes, shapes, program))
 
-        return Executor(variant.graph, runner, kept.program_for(guards), keep)
+        return Executor(variant.graph, planner, kept.program_for(guards), keep)
 
-    def _opened_runner(self, engine: Engine | None) -> "Runner":
+    def _opened_planner(self, engine: Engine | None) -> "Planner":
         with importing():
-            from .devices import open_backends
-            from .runner import Runner
+            from ..devices.backends import open_backends
+            from ..executing.planner import Planner
 
         config = self.config
         backends = open_backends(
             config.device, config.thread_count, config.precision, config.fusions, config.workspace.derived
         )
-        self._runner = Runner(backends, engine)
-        return self._runner
+        self._planner = Planner(backends, engine)
+        return self._planner
 
     @contextmanager
     def explaining(self, current: Current, feeds: Feeds) -> Iterator[None]:
@@ -172,7 +172,7 @@ class SharedPlans:
             raise out_of_memory(error) from None
         except (NodeError, InputError) as error:
             with importing():
-                from .specializing.diagnosis import explained
+                from ..specializing.diagnosis import explained
 
             raise explained(error, self.config.net, current.variants.weights, feeds) from None
 

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ops.backend import SPENT, Step, UnavailableError
-from ..ops.buffers import HOST
-from ..ops.ir.graph import Graph, Node, NodeError, Value
-from ..ops.ir.schema import OpError
-from ..ops.ir.types import TensorType
-from ..ops.process.postponing import postpone_if_hurried
-from ..ops.reference import checked_results
+from ...ops.backend import SPENT, Step, UnavailableError
+from ...ops.buffers import HOST
+from ...ops.ir.graph import Graph, Node, NodeError, Value
+from ...ops.ir.schema import OpError
+from ...ops.ir.types import TensorType
+from ...ops.process.postponing import postpone_if_hurried
+from ...ops.reference import checked_results
+from ..planning import Course, Plan, trace_stage
+from ..planning.placement import first_to_accept
+from ..runtime import Executable, Frame, Machine, Player, Program, UnplannedError, UnsizedCall
 from .observing import Observed, StepObserver, observe_unsized
-from .planning import Course, Plan, trace_stage
-from .planning.placement import first_to_accept
-from .runner import Runner
-from .runtime import Executable, Frame, Machine, Player, Program, UnplannedError, UnsizedCall
+from .planner import Planner
 
 PLANS_KEPT = 64
 """For each stage. Only a back end that needs fixed sizes comes near that."""
@@ -34,14 +34,14 @@ class _Unsized(NamedTuple):
 
 class Executor(Player):
     def __init__(
-        self, graph: Graph, runner: Runner, kept: Program | None = None, keep: Callable[[Program], None] | None = None
+        self, graph: Graph, planner: Planner, kept: Program | None = None, keep: Callable[[Program], None] | None = None
     ) -> None:
         """kept: what another process has planned for this graph. keep: is called after a call that has planned."""
-        self.graph, self.runner, self._keep = graph, runner, keep
+        self.graph, self.planner, self._keep = graph, planner, keep
         self._course = Course(graph)
         digest = self._course.digest() if keep else ""
         stages, calls = (kept.stages, kept.unsized) if kept and kept.digest == digest else ({}, {})
-        super().__init__(Program(self._course.register_map, {}, calls, digest), runner.engine)
+        super().__init__(Program(self._course.register_map, {}, calls, digest), planner.engine)
         self._plans: dict[int, dict[Executable, Plan | None]] = {at: dict.fromkeys(x) for at, x in stages.items()}
         """By position, the newest first. Each of these dicts is replaced and never changed."""
         self._unsized: dict[int, _Unsized] = {}
@@ -49,8 +49,8 @@ class Executor(Player):
 
     @property
     def plans_made(self) -> int:
-        """For all graphs that share its runner."""
-        return self.runner.plans_made
+        """For all graphs that share its planner."""
+        return self.planner.plans_made
 
     def plan(self, arrays: Sequence[np.ndarray]) -> Plan:
         """All steps for these inputs, each once. Where sizes or branches depend on data, the steps before are run."""
@@ -82,7 +82,7 @@ class Executor(Player):
         self._report_news()
 
     def _report_news(self) -> None:
-        if self._has_news and self._keep and not self.runner.has_fallen_back:
+        if self._has_news and self._keep and not self.planner.has_fallen_back:
             self._has_news = False
             stages = {at: [x for x in plans if x.is_portable] for at, plans in self._plans.copy().items()}
             calls = {at: self._portable_call(each.step.node) for at, each in self._unsized.copy().items()}
@@ -139,20 +139,20 @@ class Executor(Player):
         replaced: Executable | None = None,
         reason: UnavailableError | None = None,
     ) -> None:
-        plan = self.runner.plan(
+        plan = self.planner.plan(
             lambda: trace_stage(self._course, position, lambda x: machine.register(x).array()), reason
         )
         if plan is None:
             node = self._course.items[position]
             assert isinstance(node, Node)
-            backend, compute, reasons = first_to_accept(node, self.runner.backends, lambda b: b.answer_unsized(node))
+            backend, compute, reasons = first_to_accept(node, self.planner.backends, lambda b: b.answer_unsized(node))
             self._unsized[position] = _Unsized(Step(node, backend, SPENT, reasons), compute)
             self._has_news |= position not in self._program.unsized
             return
         assert plan.executable is not None
         others = [each for each in self._plans.get(position, {}).items() if each[0] is not replaced]
         self._plans[position] = dict([(plan.executable, plan), *others[: PLANS_KEPT - 1]])
-        self.runner.plans_made += 1
+        self.planner.plans_made += 1
         self._has_news |= replaced is None and plan.executable.is_portable
 
     def _sized_step(self, machine: Machine, position: int) -> tuple[Step, list[np.ndarray | None]]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.model import Interface, full_name
-from ..proto.base.errors import InputError
-from ..proto.base.remedies import FeedInputs, PythonAdvice, Remedy
-from ..proto.base.wording import listing
+from ...ops.model import Interface, full_name
+from ...proto.base.errors import InputError
+from ...proto.base.remedies import FeedInputs, PythonAdvice, Remedy
+from ...proto.base.wording import listing
 from .arrays import as_tensor
 
 

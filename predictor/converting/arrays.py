@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.ir.types import STRING
-from ..proto.base.errors import InputError
-from ..proto.base.quantized_array import QuantizedArray
-from ..proto.base.remedies import PythonAdvice
+from ...ops.ir.types import STRING
+from ...proto.base.errors import InputError
+from ...proto.base.quantized_array import QuantizedArray
+from ...proto.base.remedies import PythonAdvice
 
 
 def as_tensor(name: str, given: Any) -> np.ndarray:

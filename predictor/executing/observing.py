@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ops.backend import FaultyDataError, Run, Step, Storage
-from ..ops.ir.graph import Value
-from ..ops.ports import ArenaView, PortStorage
-from .planning import Plan
+from ...ops.backend import FaultyDataError, Run, Step, Storage
+from ...ops.ir.graph import Value
+from ...ops.ports import ArenaView, PortStorage
+from ..planning import Plan
 
 StepObserver = Callable[[Step, Run, Storage], None]
 """Called for each step in turn, with a function that runs it. It must call that function once.

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.adapters import NO_AXIS, Adapter
-from ..ops.ir.types import FLOAT32, INT64, STRING, blank
-from ..ops.model import Declared, Interface
-from ..proto.base.errors import InputError
+from ...ops.adapters import NO_AXIS, Adapter
+from ...ops.ir.types import FLOAT32, INT64, STRING, blank
+from ...ops.model import Declared, Interface
+from ...proto.base.errors import InputError
 from .arrays import as_tensor, converted, same_kind
 from .feeds import given_names, require_fed
 

@@ -11,9 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..ops.backend import Run, Step, Storage
-from ..proto.base.errors import InputError
-from .observing import Pacer, StepObserver
+from ...ops.backend import Run, Step, Storage
+from ...proto.base.errors import InputError
+from ..executing.observing import Pacer, StepObserver
 
 _WAIT_SECONDS = 0.1
 """A wait is cut into short ones, since on Windows Ctrl-C does not end one."""

@@ -1,0 +1,1 @@
+"""Run a graph, planning each stage when a call first needs it. The runtime only plays what has been planned."""
