@@ -155,7 +155,6 @@ class Work:
         has_floats = takes_integers or any(x.dtype == FLOAT32 for x in present.values())
         variant = "float16" if has_halves else "float32" if has_floats else "words"
         loaded = load_shader(shader, variant, self.adapter.keeps_nans)
-        code = loaded.with_maps(maps)
         parameters = {
             "THREADS": group_size,
             "VECTORIZED": sum(bit for bit, x in present.items() if x.is_vectorized),
@@ -165,7 +164,8 @@ class Work:
         if takes_integers:
             parameters["WHOLE"] = sum(bit for bit, x in present.items() if x.dtype == INT32)
         constants, push = loaded.encode(parameters)
-        specialized, groups = ShaderVariant(code, constants, loaded.needs_full_subgroups), ceil_div(threads, group_size)
+        specialized = ShaderVariant(loaded.module(maps, constants), constants, loaded.needs_full_subgroups)
+        groups = ceil_div(threads, group_size)
         self.dispatches.append(
             Dispatch(f"{shader}.{variant}", specialized, bindings, push, group_size, groups, most(turns, 1), explain)
         )

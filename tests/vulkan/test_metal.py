@@ -6,6 +6,7 @@ import struct
 from pathlib import Path
 
 import pytest
+from graphs import fixed, noise
 
 from recaffe.ops.vulkan.shaders import FOLDER, Shader
 from recaffe.ops.vulkan.shaders.spirv_module import DECORATE, NAME, SPEC_ID, instructions
@@ -40,6 +41,13 @@ def test_a_driver_gets_no_reserved_name_open_array_length_or_shared_number(file)
         operands[2] for _, opcode, operands in instructions(code) if (opcode, *operands[1:2]) == (DECORATE, SPEC_ID)
     ]
     assert len(numbers) == len(set(numbers))
+
+
+def test_a_plan_hands_the_driver_such_modules(agree_on, native):
+    plan = agree_on(native, lambda b, x: b.add("Softmax", b.add("Dense", x, fixed(noise(24, 16)))), noise(9, 16))
+    codes = [d.specialized.code for step in plan.steps if step.op in ("Dense", "Softmax") for d in step.work]
+    assert len(codes) >= 2
+    assert not any(map(has_open_array_length, codes))
 
 
 def test_the_lengths_are_those_asked_for():

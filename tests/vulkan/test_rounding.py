@@ -100,7 +100,7 @@ def test_the_driver_does_not_regroup_a_chain(agree_closely):
 
 def test_shaders_demand_nan_and_infinity_where_the_device_has_them():
     for keeps_nans in False, True:
-        assert (b"SPV_KHR_float_controls" in load_shader("pool", "float32", keeps_nans).with_maps(())) == keeps_nans
+        assert (b"SPV_KHR_float_controls" in load_shader("pool", "float32", keeps_nans).module((), ())) == keeps_nans
 
 
 def test_nan_and_infinity_times_a_constant_zero_are_nan(agree_closely):

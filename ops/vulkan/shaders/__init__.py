@@ -91,14 +91,11 @@ class Shader:
         return self._module(maps, tuple(constant for constant in constants if constant[0] in numbers))
 
     def _make_module(self, maps: tuple[str, ...], constants: tuple[tuple[int, bytes], ...]) -> bytes:
-        return frozen(self.with_maps(maps), self._to_freeze, dict(constants))
-
-    def with_maps(self, ops: tuple[str, ...]) -> bytes:
-        """The code, in which the first calls of map_Identity call these elementwise ops instead."""
+        """The first calls of map_Identity call the `maps` instead."""
         code = bytearray(self._code)
-        for at, op in zip(self._map_calls[: len(ops)], ops, strict=True):
+        for at, op in zip(self._map_calls[: len(maps)], maps, strict=True):
             struct.pack_into("I", code, at, self._functions[f"map_{op}"])
-        return bytes(code)
+        return frozen(bytes(code), self._to_freeze, dict(constants))
 
 
 @functools.cache
