@@ -1,5 +1,21 @@
 import pytest
+from graphs import reseed
 from registrations import undone_afterwards
+
+
+def pytest_collectstart():
+    reseed()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef):
+    if fixturedef.scope != "function":
+        reseed()
+
+
+@pytest.fixture(autouse=True)
+def fresh_start():
+    reseed()
 
 
 @pytest.fixture

@@ -10,11 +10,16 @@ from recaffe.ops.reference import ReferenceBackend
 from recaffe.predictor.executing.executor import Executor
 from recaffe.predictor.executing.planner import Planner
 
-_random = np.random.default_rng(0)
+random = np.random.default_rng(0)
+"""It begins anew for each test, so that no test's data depend on those that ran before it."""
+
+
+def reseed():
+    random.bit_generator.state = np.random.PCG64(0).state
 
 
 def noise(*shape):
-    return _random.standard_normal(shape).astype(np.float32)
+    return random.standard_normal(shape).astype(np.float32)
 
 
 def fixed(array, dtype=None):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from graphs import random
 
 from recaffe.predictor.classic import workspace
 from recaffe.predictor.classic.onnx import backend
@@ -8,8 +9,7 @@ from recaffe.predictor.classic.predictor import mobile_exporter
 onnx = pytest.importorskip("onnx")
 parser = pytest.importorskip("onnx.parser")
 
-RANDOM = np.random.default_rng(0)
-X = RANDOM.standard_normal((2, 2, 6, 6), np.float32)
+X = random.standard_normal((2, 2, 6, 6), np.float32)
 
 
 def model_of(body, opset=13, **weights):
@@ -50,7 +50,7 @@ def test_outputs_go_by_position_and_by_name_for_any_batch_size():
 )
 def test_converted_nets_give_the_answer_of_the_model(body):
     shapes = {"w": (2, 2, 3, 3), "b": (2,), "m": (2, 2), "slopes": (2, 1, 1)}
-    model = model_of(body, **{name: RANDOM.random(shape, np.float32) for name, shape in shapes.items()})
+    model = model_of(body, **{name: random.random(shape, np.float32) for name, shape in shapes.items()})
     converted = workspace.Predictor(*backend.Caffe2Backend.onnx_graph_to_caffe2_net(model))
     np.testing.assert_allclose(converted.run([X]), backend.run_model(model, X), rtol=1e-4, atol=1e-5)
 

@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference
+from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference, random
 
 from recaffe.ops.defs.blocks import pack
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.ir.graph import NodeError
-
-random = np.random.default_rng(0)
 
 FORMATS = pytest.mark.parametrize(
     ("bits", "block_size", "depth", "zeros", "precision"),

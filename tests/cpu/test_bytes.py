@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import fixed, graph_of, noise, on_cpu, on_reference
+from graphs import fixed, graph_of, noise, on_cpu, on_reference, random
 
 from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.defs.quantized import FLIP_SIGN, Rounding
@@ -12,7 +12,6 @@ from recaffe.ops.reference import ReferenceBackend
 from recaffe.predictor.executing.executor import Executor
 from recaffe.predictor.executing.planner import Planner
 
-random = np.random.default_rng(0)
 LENGTHS = 70, 2, 3, 7, 8, 16, 31, 33, 64, 129, 200
 
 

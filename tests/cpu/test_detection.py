@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from graphs import assert_kernels_agree, graph_of, noise, on_cpu
+from graphs import assert_kernels_agree, graph_of, noise, on_cpu, random
 
 from recaffe.ops.defs.boxes import BoxCoding
 from recaffe.ops.defs.regions import Bins
 from recaffe.ops.defs.suppression import Suppression
 from recaffe.ops.ir.graph import NodeError
 
-random = np.random.default_rng(0)
 IMAGES = np.array([[70.5, 90, 1.5], [64, 64, 1]], np.float32)
 
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from graphs import graph_of, noise, on_cpu, on_reference
+from graphs import graph_of, noise, on_cpu, on_reference, random
 
 from recaffe.ops.ir.graph import NodeError
 
-_random = np.random.default_rng(1)
 WIDTHS = [bool, np.uint8, np.float16, np.float32, np.int64]
 
 
@@ -15,7 +14,7 @@ def data(dtype, *shape):
 
 
 def within(sizes, *shape, dtype=np.int64):
-    return _random.integers(np.negative(sizes), sizes, shape).astype(dtype)
+    return random.integers(np.negative(sizes), sizes, shape).astype(dtype)
 
 
 def single(op, *arrays, **attrs):

@@ -2,15 +2,13 @@
 
 import numpy as np
 import pytest
-from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference
+from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference, random
 
 from recaffe.ops.cpu.nodes import byte_panels, integer_winograd
 from recaffe.ops.cpu.nodes.fusion import FUSIONS
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.quantized import Rounding
 from recaffe.ops.defs.window import Window
-
-random = np.random.default_rng(0)
 
 
 @pytest.fixture(autouse=True)

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
+from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu, random
 
 from recaffe.ops.defs.tables import encode_rows
 from recaffe.ops.ir.graph import NodeError
 
-random = np.random.default_rng(0)
 LENGTHS = np.array([0, 3, 40, 1, 0, 7], np.int32)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from graphs import random
 from nets import init_net, net, operator
 from systems import symlink
 
@@ -9,11 +10,10 @@ from recaffe.predictor import InputError, UnsupportedError, load
 from recaffe.predictor.cli import main
 
 onnx = pytest.importorskip("onnx")
-rng = np.random.default_rng(0)
 
 
 def floats(*shape):
-    return rng.standard_normal(shape, np.float32)
+    return random.standard_normal(shape, np.float32)
 
 
 def model(*operators, outputs="y", **weights):

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from graphs import random
 
 pytest.importorskip("onnx")
 
@@ -18,11 +19,9 @@ from recaffe.ops.ir.types import TensorType
 from recaffe.ops.onnx.export import ExportedInput, NeedsSizesError, export_graph
 from recaffe.predictor import UnsupportedError
 
-rng = np.random.default_rng(0)
-
 
 def floats(*shape):
-    return rng.standard_normal(shape, np.float32)
+    return random.standard_normal(shape, np.float32)
 
 
 @pytest.fixture
@@ -101,7 +100,7 @@ def test_runs_and_groups(agrees):
 
 
 def random_bytes(*shape, dtype=np.uint8):
-    return rng.integers(0, 256, shape, np.uint8).view(dtype)
+    return random.integers(0, 256, shape, np.uint8).view(dtype)
 
 
 @pytest.mark.parametrize("result", ["sums", "floats", "bytes"])
@@ -112,7 +111,7 @@ def random_bytes(*shape, dtype=np.uint8):
 def test_integer_layers_give_the_same_numbers(agrees, op, shape, dtype, zeros, result):
     attrs = {"window": Window((2, 1), (1, 1), (1, 1, 1, 1)), "group": 2, "channels_last": True} if shape[2:] else {}
     attrs |= {"output_padding": (1, 0)} if op == "ConvTranspose" else {}
-    bias = floats(8) if result == "floats" else rng.integers(-999, 999, 8, np.int32)
+    bias = floats(8) if result == "floats" else random.integers(-999, 999, 8, np.int32)
     factors = np.abs(floats(8)) / 999
     scales = {"sums": [], "floats": [factors, np.array(0.5, np.float32)], "bytes": [factors]}[result]
     operands = random_bytes(*shape, dtype=dtype), bias, None, random_bytes(), random_bytes(*zeros, dtype=dtype), *scales
@@ -195,7 +194,7 @@ def test_recurrence_with_byte_weights(agrees, dtype, lengths):
 
 @pytest.mark.parametrize(("bits", "rounds", "has_zeros"), [(2, False, True), (4, True, False), (8, True, True)])
 def test_packed_weights(path, session_of, agrees, bits, rounds, has_zeros):
-    codes, sizes = rng.integers(0, 256, (5, 5 * bits), np.uint8), {"bits": bits, "block_size": 16, "depth": 37}
+    codes, sizes = random.integers(0, 256, (5, 5 * bits), np.uint8), {"bits": bits, "block_size": 16, "depth": 37}
     blocks = [floats(5, 3) / 2**bits, floats(5, 3)][: 1 + has_zeros]
     rows = [floats(2, 37), np.zeros((1, 37), np.float32)]
     agrees("BlockDense", rows, codes, floats(5), None, *blocks, rounds_input=rounds, **sizes)

@@ -4,20 +4,20 @@ import importlib
 
 import numpy as np
 import pytest
+from graphs import random
 
 from recaffe.predictor import load
 
 pytestmark = [pytest.mark.libraries, pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")]
 
-RANDOM = np.random.default_rng(0)
-ROWS = (RANDOM.standard_normal((400, 6)) * [1, 2, 3, 1, 5, 1]).astype(np.float32)
-ROWS[:, 5] = RANDOM.integers(40, size=len(ROWS))
-VALUES = ROWS[:, 0] + np.sin(ROWS[:, 1]) + 2 * (ROWS[:, 5] % 3) + RANDOM.random(len(ROWS))
+ROWS = (random.standard_normal((400, 6)) * [1, 2, 3, 1, 5, 1]).astype(np.float32)
+ROWS[:, 5] = random.integers(40, size=len(ROWS))
+VALUES = ROWS[:, 0] + np.sin(ROWS[:, 1]) + 2 * (ROWS[:, 5] % 3) + random.random(len(ROWS))
 CLASSES = np.digitize(VALUES, np.quantile(VALUES, [0.3, 0.6]))
 NAMES = np.array(["low", "mid", "high"])[CLASSES]
-WITH_GAPS = np.where(RANDOM.random(ROWS.shape) < 0.1, np.nan, ROWS)
+WITH_GAPS = np.where(random.random(ROWS.shape) < 0.1, np.nan, ROWS)
 WORDS = ["The", "quick", "brown", "fox", "jumps", "over", "42", "lazy", "dogs,", "and", "then", "it", "sleeps."]
-TEXTS = np.array([" ".join(RANDOM.choice(WORDS[4 * c :], RANDOM.integers(12))) for c in CLASSES], object)
+TEXTS = np.array([" ".join(random.choice(WORDS[4 * c :], random.integers(12))) for c in CLASSES], object)
 
 
 def made(name, *arguments, **options):
@@ -112,7 +112,7 @@ def test_texts(name, options):
 
 def test_a_table_of_mixed_columns():
     columns = {"age": WITH_GAPS[:, 0], "size": ROWS[:, 1], "code": ROWS[:, 5].astype(np.int64), "text": TEXTS}
-    columns["colour"] = np.array(["red", "green", "blé"], object)[RANDOM.integers(3, size=len(ROWS))]
+    columns["colour"] = np.array(["red", "green", "blé"], object)[random.integers(3, size=len(ROWS))]
     columns["colour"][-1] = "unseen"
     table = made("pandas.DataFrame", columns)
     numbers = sk("pipeline.make_pipeline", sk("impute.SimpleImputer"), sk("preprocessing.RobustScaler"))

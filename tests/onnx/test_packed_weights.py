@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from graphs import random
 from onnx import TensorProto, helper, numpy_helper
 
 from recaffe.ops.cpu.nodes import blocks
 from recaffe.ops.defs.blocks import pack
 from recaffe.predictor import load
 
-random = np.random.default_rng(0)
 INT4, UINT4 = map(helper.tensor_dtype_to_np_dtype, (TensorProto.INT4, TensorProto.UINT4))
 RANGES = {INT4: (-8, 8), UINT4: (0, 16), np.int8: (-128, 128), np.uint8: (0, 256)}
 IDS = {"ids": np.array([[0, 5, -1], [7, 7, 2]])}

@@ -6,15 +6,14 @@ Signed weights stay within 7 bits, since that runtime's sums saturate on some CP
 import ml_dtypes
 import numpy as np
 import pytest
+from graphs import random
 
 from recaffe.predictor import load
-
-rng = np.random.default_rng(0)
 
 
 def integers(dtype, *shape):
     limits = np.iinfo(dtype)
-    return rng.integers(limits.min, limits.max + 1, shape).astype(dtype)
+    return random.integers(limits.min, limits.max + 1, shape).astype(dtype)
 
 
 def weights(*shape):
@@ -58,7 +57,10 @@ def test_bytes_to_bytes(model, runtime, call, dtype, is_fed):
 @pytest.mark.parametrize(("spacing", "shape"), [("", ()), ("<axis=0>", (3,)), ("<block_size=4>", (3, 3))])
 def test_there_and_back(model, agrees, noise, dtype, spacing, shape):
     calls = f"q = QuantizeLinear{spacing}(x, s, z) y = DequantizeLinear{spacing}(q, s, z)"
-    parameters = {"s": rng.uniform(0.05, 0.2, shape).astype(np.float32), "z": rng.integers(0, 7, shape).astype(dtype)}
+    parameters = {
+        "s": random.uniform(0.05, 0.2, shape).astype(np.float32),
+        "z": random.integers(0, 7, shape).astype(dtype),
+    }
     agrees(model(f"g (float[3,10] x) => (float[] y) {{ {calls} }}", 21, **parameters), {"x": noise(3, 10)}, atol=0)
 
 

@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from graphs import fixed, graph_of, on_reference
+from graphs import fixed, graph_of, on_reference, random
 
 from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.window import Window
@@ -14,8 +14,7 @@ from recaffe.ops.vulkan.shaders.spirv_module import encoded, instructions
 
 EXTENDED, FLOAT, VECTOR, CONSTANT, FUNCTION, DIVIDE, SCALE = 12, 22, 23, 43, 54, 136, 142
 LOG, SQRT = 28, 31
-RANDOM = np.random.default_rng(0)
-ANY_SIZE = np.ldexp(RANDOM.uniform(1, 2, 20_000), RANDOM.integers(-60, 60, 20_000)).astype("f4")
+ANY_SIZE = np.ldexp(random.uniform(1, 2, 20_000), random.integers(-60, 60, 20_000)).astype("f4")
 WHOLE = np.arange(1, 4001, dtype="f4")
 
 
