@@ -3,6 +3,7 @@
 import numpy as np
 
 from recaffe.ops.cpu.backend import CpuBackend
+from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.builder import Builder
 from recaffe.ops.ir.graph import Value, constant
 from recaffe.ops.ir.types import TensorType
@@ -20,6 +21,16 @@ def reseed():
 
 def noise(*shape):
     return random.standard_normal(shape).astype(np.float32)
+
+
+def codes(*shape, dtype=np.uint8):
+    limits = np.iinfo(dtype)
+    return random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
+def window(rank=2, stride=1, dilation=1, pad=0, padding="explicit"):
+    pads = (pad,) * 2 * rank if isinstance(pad, int) else pad
+    return Window((stride,) * rank, (dilation,) * rank, pads, padding)
 
 
 def fixed(array, dtype=None):
@@ -76,3 +87,16 @@ def awkward(dtype):
     special = [np.nan, np.inf, -np.inf, -0.0, limits.max, limits.min, limits.smallest_subnormal]
     with np.errstate(over="ignore"):
         return np.array([*special, *small, 0.5, -0.9, 1.5, 2.5, 255.9, 2.0**31, -(2.0**31), 3e9, 1e19]).astype(dtype)
+
+
+def assert_calls_match(graph, *calls, plans=1):
+    """Kernels alone give the reference's bits in each call, with so many plans. Returns an executor that has them."""
+    with np.errstate(all="ignore"):
+        wanted = list(map(on_reference(graph), calls))
+    for threads in 1, 3:
+        executor = on_cpu(graph, threads)
+        for arrays, results in zip(calls, wanted, strict=True):
+            for got, want in zip(executor(arrays), results, strict=True):
+                np.testing.assert_array_equal(got, want, strict=True)
+        assert executor.plans_made == plans
+    return executor

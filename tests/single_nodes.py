@@ -1,13 +1,10 @@
 """ONNX models of one node, held against ONNX Runtime."""
 
-import os
 
 import numpy as np
 from onnx import helper
 
 from recaffe.predictor import load
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def strings(*items):

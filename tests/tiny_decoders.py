@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from text_models import parsed
 
 from recaffe.predictor import load
 
@@ -84,7 +85,7 @@ def save_decoder(folder, kind, *, ids="int64", floats="float", positions="positi
     for old, new in edits:
         assert old in text
         text = text.replace(old, new)
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]> {text}')
+    model = parsed(text)
     integers = {"zero": 0, "one": 1, "second": [1], "third": [2], "column": [-1, 1]}
     integers |= {"by_head": [0, 0, HEADS, FEATURES], "joined": [0, 0, WIDTH]}
     for arrays, own in ({name: np.float32(x) for name, x in weights.items()}, dtype), (integers, np.int64):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 EXTRAS = ("onnx", "batch")
-CORE_TESTS = ("tests/proto", "tests/predictor", "tests/caffe2", "tests/cpu")
+CORE_TESTS = ("tests/proto", "tests/caffe2", "tests/cpu")
 """These need no extra, and run first, because installing one may lift a dependency above its lowest version."""
 
 

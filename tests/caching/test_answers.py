@@ -10,9 +10,11 @@ import sys
 import time
 
 import numpy as np
+import onnx
 import pytest
 from graphs import noise
 from nets import init_net, net, operator
+from text_models import parsed
 
 from recaffe.ops.constants import ConstantCache
 from recaffe.opt import levels
@@ -20,10 +22,8 @@ from recaffe.predictor import FallbackWarning, InputError, ModelError, Predictor
 from recaffe.predictor.caching import fingerprints, keys
 from recaffe.predictor.decoding import Decoder
 from recaffe.predictor.planning import Course
-from recaffe.proto.base.errors import forget_warnings
 
 IDS = np.array([3, 299, 0])
-HEADER = '<ir_version: 9, opset_import: ["" : 19]>'
 
 
 def uncached(model, inputs, **options):
@@ -47,11 +47,8 @@ def warmed(model, inputs, **options):
 
 @pytest.fixture
 def onnx_file(tmp_path):
-    onnx = pytest.importorskip("onnx")
-
     def write(text, weights=None, **options):
-        model = onnx.parser.parse_model(HEADER + text)
-        model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in (weights or {}).items())
+        model = parsed(text, 19, **(weights or {}))
         onnx.save(model, tmp_path / "model.onnx", **options)
         return tmp_path / "model.onnx"
 
@@ -191,7 +188,6 @@ def test_nothing_is_taken_or_kept_once_there_is_an_extension(embedder, registrie
 
 def test_a_graph_from_a_failed_pass_is_not_kept(embedder, monkeypatch):
     with monkeypatch.context() as planted, pytest.warns(FallbackWarning):
-        forget_warnings()
         planted.setattr(levels.Stage, "load", lambda stage: lambda graph, context: 1 / 0)
         load(model := embedder())(IDS)
     warmed(model, IDS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import fixed, graph_of, noise, on_cpu, on_reference, random
+from graphs import assert_calls_match, codes, fixed, graph_of, noise, random
 
 from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.defs.quantized import FLIP_SIGN, Rounding
@@ -15,26 +15,12 @@ from recaffe.predictor.executing.planner import Planner
 LENGTHS = 70, 2, 3, 7, 8, 16, 31, 33, 64, 129, 200
 
 
-def codes(*shape, dtype=np.uint8):
-    limits = np.iinfo(dtype)
-    return random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
-
-
 def scales(*shape):
     return np.asarray(random.uniform(0.005, 0.03, shape), np.float32)
 
 
 def assert_exact(body, *calls, plans=1):
-    graph = graph_of(body, *calls[0])
-    with np.errstate(all="ignore"):
-        wanted = list(map(on_reference(graph), calls))
-    for threads in 1, 3:
-        executor = on_cpu(graph, threads)
-        for arrays, results in zip(calls, wanted, strict=True):
-            for got, want in zip(executor(arrays), results, strict=True):
-                np.testing.assert_array_equal(got, want, strict=True)
-        assert executor.plans_made == plans
-    return executor
+    return assert_calls_match(graph_of(body, *calls[0]), *calls, plans=plans)
 
 
 def single(op, *constants, **attrs):

@@ -1,17 +1,12 @@
 import numpy as np
 import pytest
-from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu
+from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu, window
 
 from recaffe.ops.cpu.nodes.fusion import FUSIONS
 from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.epilogue import Activation
-from recaffe.ops.defs.window import Window
 
 RELU = Activation("Relu")
-
-
-def window(stride=1, pad=0, dilation=1):
-    return Window((stride,) * 2, (dilation,) * 2, (pad,) * 4)
 
 
 def conv(b, x, shape, residual=None, **attrs):
@@ -57,7 +52,7 @@ def test_padding_is_addressing(filters):
     assert steps(body, noise(2, 20, 21, 32)) == ["Pad+Conv"]
 
 
-@pytest.mark.parametrize(("size", "geometry"), [(3, window(1, 1)), (5, window(1, 4, 2))])
+@pytest.mark.parametrize(("size", "geometry"), [(3, window(pad=1)), (5, window(pad=4, dilation=2))])
 def test_an_inverted_residual_runs_row_by_row(size, geometry):
     def body(b, x):
         wide = conv(b, x, (100, 5, 1, 1), group=2, activation=RELU)
@@ -69,10 +64,10 @@ def test_an_inverted_residual_runs_row_by_row(size, geometry):
 
 
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
-@pytest.mark.parametrize("geometry", [window(2, 1), window(4)])
+@pytest.mark.parametrize("geometry", [window(stride=2, pad=1), window(stride=4)])
 def test_pooling_follows_its_convolution_row_by_row(op, geometry):
     def body(b, x):
-        features = conv(b, x, (70, 3, 3, 3), window=window(2, 1), activation=RELU)
+        features = conv(b, x, (70, 3, 3, 3), window=window(stride=2, pad=1), activation=RELU)
         return b.add(op, features, kernel=(3, 3), window=geometry, channels_last=True)
 
     assert steps(body, noise(2, 91, 93, 3)) == [f"Conv+{op}"]
@@ -89,7 +84,7 @@ def test_a_result_that_is_needed_elsewhere_is_written_out():
 @pytest.mark.parametrize(("precision", "tolerance"), [("float16", 1e-3), ("bfloat16", 1e-2)])
 def test_lower_precisions_stay_close(precision, tolerance):
     def body(b, x):
-        return conv(b, conv(b, x, (37, 3, 3, 3), window=window(2, 1)), (40, 37, 1, 1))
+        return conv(b, conv(b, x, (37, 3, 3, 3), window=window(stride=2, pad=1)), (40, 37, 1, 1))
 
     assert_kernels_agree(body, noise(2, 15, 17, 3), tolerance=tolerance, precision=precision)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import graph_of, noise, on_cpu, on_reference, random
+from graphs import assert_calls_match, graph_of, noise, on_cpu, random
 
 from recaffe.ops.ir.graph import NodeError
 
@@ -31,21 +31,11 @@ def by_rows(op, *arrays, **attrs):
     return graph_of(body, *arrays)
 
 
-def assert_exact(graph, *calls, plans=1):
-    """Kernels alone give the reference's bits in each call."""
-    for threads in 1, 3:
-        executor = on_cpu(graph, threads)
-        for arrays in calls:
-            for got, want in zip(executor(arrays), on_reference(graph)(arrays), strict=True):
-                np.testing.assert_array_equal(got, want, strict=True)
-        assert executor.plans_made == plans
-
-
 @pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize("op", ["Gather", "GatherPaired"])
 def test_runs_of_every_length(op, dtype):
     calls = [(data(dtype, 3, 5, inner), within(5, 3, 7)) for inner in (*range(1, 70), 130, 9000)]
-    assert_exact(single(op, *calls[0], axis=1), *calls)
+    assert_calls_match(single(op, *calls[0], axis=1), *calls)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])
@@ -53,15 +43,15 @@ def test_runs_of_every_length(op, dtype):
 def test_elements(axis, dtype):
     sizes = [((4, 5, 6), (3, 5, 2)), ((1, 1, 1), (1, 1, 1)), ((50, 60, 70), (50, 41, 70))]
     calls = [(data(dtype, *x), within(x[axis], *at, dtype=np.int32), data(dtype, *at)) for x, at in sizes]
-    assert_exact(single("GatherElements", *calls[0][:2], axis=axis), *(call[:2] for call in calls))
-    assert_exact(single("ScatterElements", *calls[0], axis=axis), *calls)
+    assert_calls_match(single("GatherElements", *calls[0][:2], axis=axis), *(call[:2] for call in calls))
+    assert_calls_match(single("ScatterElements", *calls[0], axis=axis), *calls)
 
 
 @pytest.mark.parametrize(("batch_axes", "depth"), [(0, 1), (0, 4), (1, 2), (2, 1), (2, 2)])
 def test_gather_by_coordinates(batch_axes, depth):
     shapes = (2, 3, 4, 5), (1, 1, 1, 1), (30, 20, 9, 11)
     calls = [(noise(*x), within(x[batch_axes:][:depth], *x[:batch_axes], x[3] + 2, depth)) for x in shapes]
-    assert_exact(by_rows("GatherND", *calls[0], batch_axes=batch_axes), *calls)
+    assert_calls_match(by_rows("GatherND", *calls[0], batch_axes=batch_axes), *calls)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +71,7 @@ def test_repeated_coordinates_are_taken_in_order(dtype, reduction, depth):
 
     shapes = (2, 3, 4), (1, 1, 1), (7, 301, 203)
     calls = [(values(*x), within(x[:depth], 4, 9, depth), values(4, 9, *x[depth:])) for x in shapes]
-    assert_exact(by_rows("ScatterND", *calls[0], reduction=reduction), *calls)
+    assert_calls_match(by_rows("ScatterND", *calls[0], reduction=reduction), *calls)
 
 
 @pytest.mark.parametrize("index", [4, -5, 2**63 - 1, -(2**63)])
@@ -104,7 +94,7 @@ def test_non_zero_takes_a_plan_for_each_stage(rank, dtype):
         return x
 
     calls = [[sparse(shape[:rank])] for shape in [(4, 5, 6), (1, 1, 1), (90, 1, 33), (300, 7, 1)]]
-    assert_exact(single("NonZero", *calls[0]), *calls, [np.ones((3, 2, 2)[:rank], dtype)], plans=2)
+    assert_calls_match(single("NonZero", *calls[0]), *calls, [np.ones((3, 2, 2)[:rank], dtype)], plans=2)
 
 
 def test_a_mask_that_selects_nothing_costs_one_more_plan():
@@ -114,4 +104,4 @@ def test_a_mask_that_selects_nothing_costs_one_more_plan():
         return b.add("ScatterND", x, rows, picked, reduction="add")
 
     calls = [(noise(n, n + 1), noise(n, n + 1) > bar) for n in range(4, 9) for bar in (0, 9)]
-    assert_exact(graph_of(doubled_where_set, *calls[0]), *calls, plans=3)
+    assert_calls_match(graph_of(doubled_where_set, *calls[0]), *calls, plans=3)

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference, random
+from graphs import (
+    assert_kernels_agree,
+    assert_kernels_match,
+    codes,
+    fixed,
+    graph_of,
+    noise,
+    on_cpu,
+    on_reference,
+    random,
+)
 
 from recaffe.ops.cpu.nodes import byte_panels, integer_winograd
 from recaffe.ops.cpu.nodes.fusion import FUSIONS
@@ -15,10 +25,6 @@ from recaffe.ops.defs.window import Window
 def spilling(monkeypatch):
     """Evenly drawn weights spill so much that they would otherwise be widened."""
     monkeypatch.setattr(byte_panels, "MAX_SPILLED", 1)
-
-
-def codes(*shape, dtype=np.uint8):
-    return random.integers(0, 256, shape, np.uint8).view(dtype)
 
 
 def layer(op, w, channels, x_dtype=np.uint8, w_zeros=None, low=0, **attrs):

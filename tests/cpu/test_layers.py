@@ -1,16 +1,10 @@
 import numpy as np
 import pytest
-from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu, on_reference
+from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu, on_reference, window
 
 from recaffe.ops.cpu.jit.halves import CONVERTS_FLOAT16
 from recaffe.ops.cpu.nodes import panels
 from recaffe.ops.defs.epilogue import Activation
-from recaffe.ops.defs.window import Window
-
-
-def window(rank=2, stride=1, dilation=1, pad=0, padding="explicit"):
-    pads = (pad,) * 2 * rank if isinstance(pad, int) else pad
-    return Window((stride,) * rank, (dilation,) * rank, pads, padding)
 
 
 def conv(w, op="Conv", **attrs):

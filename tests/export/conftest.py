@@ -1,8 +1,5 @@
-import os
 
 import pytest
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from graphs import random
+from graphs import noise, random
 
 pytest.importorskip("onnx")
 
@@ -18,10 +18,6 @@ from recaffe.ops.ir.graph import Value, constant
 from recaffe.ops.ir.types import TensorType
 from recaffe.ops.onnx.export import ExportedInput, NeedsSizesError, export_graph
 from recaffe.predictor import UnsupportedError
-
-
-def floats(*shape):
-    return random.standard_normal(shape, np.float32)
 
 
 @pytest.fixture
@@ -48,7 +44,7 @@ def agrees(path, session_of):
     return check
 
 
-IMAGES = [floats(2, 2, size, size + 3) for size in (5, 6, 7)]
+IMAGES = [noise(2, 2, size, size + 3) for size in (5, 6, 7)]
 MODES = ["explicit", "ceil", "caffe", "same_upper", "same_lower", "caffe2_same"]
 WINDOWS = [
     ((kernel, kernel), Window((stride, stride), (1, 1), pads, mode))
@@ -62,14 +58,14 @@ def test_every_padding_mode_holds_at_every_size(agrees, kernel, window):
     agrees("MaxPool", IMAGES, kernel=kernel, window=window)
     for divisor in "input", "padded", "window":
         agrees("AveragePool", IMAGES, kernel=kernel, window=window, divisor=divisor)
-    agrees("Conv", IMAGES, floats(3, 2, *kernel), floats(3), window=window)
+    agrees("Conv", IMAGES, noise(3, 2, *kernel), noise(3), window=window)
 
 
 @pytest.mark.parametrize("mode", ["explicit", "same_upper", "same_lower"])
 @pytest.mark.parametrize(("stride", "extra"), [(1, 0), (2, 1), (4, 0), (4, 3)])
 def test_transposed_convolution(agrees, mode, stride, extra):
     window = Window((stride, stride), (1, 1), (1, 0, 0, 1), mode)
-    agrees("ConvTranspose", IMAGES, floats(2, 3, 3, 3), floats(3), window=window, output_padding=(extra, 0))
+    agrees("ConvTranspose", IMAGES, noise(2, 3, 3, 3), noise(3), window=window, output_padding=(extra, 0))
 
 
 @pytest.mark.parametrize("op", ["Expm1", "Log1p", "Silu", "Gelu", "GeluTanh", "HardSwish", "Softplus"])
@@ -78,19 +74,19 @@ def test_activations(agrees, op):
 
 
 def test_a_zero_in_a_shape_copies_unless_the_input_is_empty(agrees):
-    agrees("Reshape", [floats(2, 3, 4), floats(2, 0, 4)], np.array([0, -1]), zero_copies="unless_empty")
+    agrees("Reshape", [noise(2, 3, 4), noise(2, 0, 4)], np.array([0, -1]), zero_copies="unless_empty")
 
 
 def test_top_k_pads_a_short_axis(agrees):
-    agrees("TopK", [floats(2, 5), floats(3, 2)], np.array(3), axis=1)
+    agrees("TopK", [noise(2, 5), noise(3, 2)], np.array(3), axis=1)
 
 
 @pytest.mark.parametrize("reduction", ["sum", "mean", "max"])
 @pytest.mark.parametrize("bits", [8, 4, 2])
 def test_embedding_bags_over_fused_tables(agrees, reduction, bits):
-    tables = [encode_rows(floats(6, 8) * scale, bits=bits) for scale in (1, 1e-4)]
+    tables = [encode_rows(noise(6, 8) * scale, bits=bits) for scale in (1, 1e-4)]
     lengths, indices = np.array([0, 2, 0, 3, 0], np.int32), np.array([5, 0, 1, 1, 3])
-    agrees("SegmentReduce", tables, lengths, indices, floats(5), reduction=reduction, bits=bits)
+    agrees("SegmentReduce", tables, lengths, indices, noise(5), reduction=reduction, bits=bits)
 
 
 def test_runs_and_groups(agrees):
@@ -111,8 +107,8 @@ def random_bytes(*shape, dtype=np.uint8):
 def test_integer_layers_give_the_same_numbers(agrees, op, shape, dtype, zeros, result):
     attrs = {"window": Window((2, 1), (1, 1), (1, 1, 1, 1)), "group": 2, "channels_last": True} if shape[2:] else {}
     attrs |= {"output_padding": (1, 0)} if op == "ConvTranspose" else {}
-    bias = floats(8) if result == "floats" else random.integers(-999, 999, 8, np.int32)
-    factors = np.abs(floats(8)) / 999
+    bias = noise(8) if result == "floats" else random.integers(-999, 999, 8, np.int32)
+    factors = np.abs(noise(8)) / 999
     scales = {"sums": [], "floats": [factors, np.array(0.5, np.float32)], "bytes": [factors]}[result]
     operands = random_bytes(*shape, dtype=dtype), bias, None, random_bytes(), random_bytes(*zeros, dtype=dtype), *scales
     rounding = Rounding(40, 40, 250) if result == "bytes" else None
@@ -132,47 +128,47 @@ def test_arithmetic_on_bytes(agrees):
 @pytest.mark.parametrize(("shape", "block_size"), [((), 0), ((6,), 0), ((2, 2), 4)])
 def test_quantizing_and_back(agrees, shape, block_size):
     scale, spacing = np.full(shape, 0.1, np.float32), {"axis": 1, "block_size": block_size}
-    agrees("Quantize", [floats(2, 6)], scale, np.array(1, np.int8), bounds=(-8, 7), **spacing)
+    agrees("Quantize", [noise(2, 6)], scale, np.array(1, np.int8), bounds=(-8, 7), **spacing)
     for dtype in np.int8, np.uint16, *[np.int32] * (not block_size):
         agrees("Dequantize", [random_bytes(2, 6).astype(dtype)], scale, np.full(shape, 3, dtype), **spacing)
-    agrees("DynamicQuantize", [floats(2, 6)])
+    agrees("DynamicQuantize", [noise(2, 6)])
 
 
 def test_attention_within_reach(agrees):
-    keys, reach = floats(2, 2, 5, 8), np.array([[[-9, 2], [1, 4], [3, 3]]])
+    keys, reach = noise(2, 2, 5, 8), np.array([[[-9, 2], [1, 4], [3, 3]]])
     keys[:, :, 4] = np.nan
-    agrees("Attention", [floats(2, 3, 16)], *keys, None, None, reach, heads=4, kv_heads=2, scale=0.5)
+    agrees("Attention", [noise(2, 3, 16)], *keys, None, None, reach, heads=4, kv_heads=2, scale=0.5)
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
 @pytest.mark.parametrize("shape", [(2, 3, 14), (2, 2, 3, 6)])
 def test_rotary(agrees, shape, interleaved):
-    agrees("Rotary", [floats(*shape)], *floats(2, 1, 3, 6), heads=2, interleaved=interleaved)
+    agrees("Rotary", [noise(*shape)], *noise(2, 1, 3, 6), heads=2, interleaved=interleaved)
 
 
 def test_a_cache_is_extended(agrees):
-    agrees("ExtendCache", [floats(2, 2, n, 3) for n in (4, 9)], floats(2, 2, 2, 3), np.array([4, 1]), np.array(6))
+    agrees("ExtendCache", [noise(2, 2, n, 3) for n in (4, 9)], noise(2, 2, 2, 3), np.array([4, 1]), np.array(6))
 
 
 def test_the_ops_on_a_store_are_refused(agrees):
     with pytest.raises(UnsupportedError, match="WriteCache"):
-        agrees("WriteCache", [floats(1, 1, 2, 4)], floats(1, 4096), np.array(0), shelf=Shelf(0, 1, 4))
+        agrees("WriteCache", [noise(1, 1, 2, 4)], noise(1, 4096), np.array(0), shelf=Shelf(0, 1, 4))
 
 
 def test_attention_with_shared_keys(agrees):
-    agrees("Attention", [floats(2, 3, 16)], floats(2, 5, 8), floats(2, 5, 8), heads=4, kv_heads=2, scale=0.5)
+    agrees("Attention", [noise(2, 3, 16)], noise(2, 5, 8), noise(2, 5, 8), heads=4, kv_heads=2, scale=0.5)
     masks = np.float32([[0, 0, -9], [-np.inf] * 3]), np.float32([1, 1, 0])
-    keys = floats(1, 3, 4), floats(1, 3, 4)
-    agrees("Attention", [floats(1, 2, 4)], *keys, *masks, heads=1, kv_heads=1, scale=0.5, zeroes_nans=True)
+    keys = noise(1, 3, 4), noise(1, 3, 4)
+    agrees("Attention", [noise(1, 2, 4)], *keys, *masks, heads=1, kv_heads=1, scale=0.5, zeroes_nans=True)
 
 
 @pytest.mark.parametrize("backwards", [(False,), (True,), (False, True)])
 @pytest.mark.parametrize("cell", GATES)
 def test_recurrence(agrees, cell, backwards):
     sides, width = len(backwards), GATES[cell] * 5
-    states = floats(sides, 3, 5), floats(sides, 3, 5) if cell == "lstm" else None
-    inputs = floats(sides, width, 5) / 2, floats(sides, width), *states, np.int32([2, 0, 6])
-    examples = [floats(steps, 3, sides * width) for steps in (4, 7)]
+    states = noise(sides, 3, 5), noise(sides, 3, 5) if cell == "lstm" else None
+    inputs = noise(sides, width, 5) / 2, noise(sides, width), *states, np.int32([2, 0, 6])
+    examples = [noise(steps, 3, sides * width) for steps in (4, 7)]
     agrees("Recurrence", examples, *inputs, cell=cell, units=5, backwards=backwards)
 
 
@@ -181,23 +177,23 @@ def test_recurrence_with_byte_weights(agrees, dtype, lengths):
     codes = np.random.default_rng(0).integers(0, 256, (2, 20, 6)).astype(dtype)
     inputs = (
         codes[..., 1:],
-        floats(2, 20),
-        floats(2, 3, 5),
-        floats(2, 3, 5),
+        noise(2, 20),
+        noise(2, 3, 5),
+        noise(2, 3, 5),
         lengths,
         codes[..., 0],
-        floats(2, 20) / 256,
+        noise(2, 20) / 256,
     )
-    examples = [floats(steps, 3, 40) for steps in (1, 4)]
+    examples = [noise(steps, 3, 40) for steps in (1, 4)]
     agrees("Recurrence", examples, *inputs, cell="lstm", units=5, backwards=(False, True))
 
 
 @pytest.mark.parametrize(("bits", "rounds", "has_zeros"), [(2, False, True), (4, True, False), (8, True, True)])
 def test_packed_weights(path, session_of, agrees, bits, rounds, has_zeros):
     codes, sizes = random.integers(0, 256, (5, 5 * bits), np.uint8), {"bits": bits, "block_size": 16, "depth": 37}
-    blocks = [floats(5, 3) / 2**bits, floats(5, 3)][: 1 + has_zeros]
-    rows = [floats(2, 37), np.zeros((1, 37), np.float32)]
-    agrees("BlockDense", rows, codes, floats(5), None, *blocks, rounds_input=rounds, **sizes)
+    blocks = [noise(5, 3) / 2**bits, noise(5, 3)][: 1 + has_zeros]
+    rows = [noise(2, 37), np.zeros((1, 37), np.float32)]
+    agrees("BlockDense", rows, codes, noise(5), None, *blocks, rounds_input=rounds, **sizes)
 
     builder, ids, at = Builder(), Value("ids", TensorType(np.dtype(np.int64), (None,))), np.array([4, -2, 0])
     node = builder.node("BlockGather", constant(codes), ids, *map(constant, blocks), **sizes)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from graphs import noise
-from row_nets import END, config_of, ints, scalar
+from independence.row_nets import END, config_of, ints, scalar
 
 from recaffe.ops.defs.key_cache import Shelf
 from recaffe.ops.ir.graph import constant

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from row_nets import config_of, random_body
+from independence.row_nets import config_of, random_body
 
 from recaffe.predictor import Predictor, RecaffeError
 from recaffe.predictor.independence import Prover

@@ -1,16 +1,13 @@
 """Small ONNX models from text, and oracles to hold them against."""
 
-import os
 
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
+from text_models import parsed
 
 from recaffe.predictor import load
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture
@@ -21,11 +18,6 @@ def noise():
 
 @pytest.fixture
 def model():
-    def parsed(graph, opset=18, **weights):
-        result = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]> {graph}')
-        result.graph.initializer.extend(numpy_helper.from_array(np.asarray(w), name) for name, w in weights.items())
-        return result
-
     return parsed
 
 

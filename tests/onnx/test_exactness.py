@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
+from single_nodes import strings
 
 from recaffe.predictor import RecaffeError, UnsupportedError, load
 
@@ -77,10 +78,6 @@ def test_an_exported_integer_convolution_is_exact_too(runtime, tmp_path):
     net, feeds = single("ConvInteger", x, w)
     [path] = load(net, device="reference").export_onnx(tmp_path / "model.onnx", feeds)
     np.testing.assert_array_equal(runtime(str(path))(feeds)[0], exact_sums(x, w, 1))
-
-
-def strings(*items):
-    return np.array(items, object)
 
 
 ONE, NONE = np.float32([1]), np.uint8([0])

@@ -9,7 +9,6 @@ from recaffe.ops.ir.graph import Graph, Node, Origin, Value, constant
 from recaffe.ops.ir.sizes import Symbol
 from recaffe.ops.ir.types import TensorType
 from recaffe.opt import PASS_NAMES, Decline, optimize
-from recaffe.proto.base.errors import forget_warnings
 
 
 def evaluate(graph, arrays):
@@ -112,5 +111,4 @@ class Sketch(Builder):
 
 @pytest.fixture
 def net():
-    forget_warnings()
     return Sketch()

@@ -1,8 +1,8 @@
 """A Resize whose target is computed in floats takes one plan for all sizes, and gives what float32 gives."""
 
 import numpy as np
-import onnx
 import pytest
+from text_models import parsed
 
 from recaffe.ops.defs.resize import SCALE_BITS, Sampling, resize, resized_axes
 from recaffe.ops.ir.tracing import Trace
@@ -42,7 +42,7 @@ FORMS = {
 
 def model(nodes, inputs=""):
     text = f"g (float[N,2,H,W] x{inputs}) => (float[?,?,?,?] y) {{ {nodes} }}"
-    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}')
+    return parsed(text, 17)
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])

@@ -5,11 +5,10 @@ import itertools
 import numpy as np
 import pytest
 from graphs import noise
+from text_models import parsed
 
 from recaffe.ops.process.cancelling import CallCancelledError, cancelled_when
 from recaffe.predictor import InputError, load
-
-parser = pytest.importorskip("onnx.parser")
 
 TRUE = "yes = Constant<value = bool {1}>()"
 LENGTHS = 3, 1, 0, 5, 20_000, 2, 0, 30_000, 3
@@ -18,7 +17,7 @@ LENGTHS = 3, 1, 0, 5, 20_000, 2, 0, 30_000, 3
 @pytest.fixture(params=["cpu", "reference"])
 def predictor_of(request):
     def make(text, **options):
-        model = parser.parse_model('<ir_version: 9, opset_import: ["" : 19]>' + text)
+        model = parsed(text, 19)
         return load(model.SerializeToString(), device=request.param, **options)
 
     return make

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from nets import init_net, net, operator
+from text_models import parsed
 
 from recaffe.predictor import InputError, Predictor, load, make_predictor_config, tools
 from recaffe.predictor.classic import core, workspace
@@ -34,14 +35,10 @@ def seeded(message, seed):
     return message
 
 
-def parsed(graph):
-    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
-
-
 def model_of(name, seed):
     if name in CAFFE2:
         return net(seeded(operator(name, "x", "y", **CAFFE2[name]), seed), inputs="x", outputs="y")
-    return parsed(f"(float[8,16] x) => (float[8,16] y) {{ y = {name}{ONNX[name].format(float(seed))} }}")
+    return parsed(f"g (float[8,16] x) => (float[8,16] y) {{ y = {name}{ONNX[name].format(float(seed))} }}")
 
 
 def draws(predictor, count=3, inputs=X):
@@ -99,7 +96,7 @@ def test_the_count_of_calls_is_hidden():
     [
         net(operator("UniformFill", "x", "y", random_seed=1), operator("Relu", "y", "y")),
         net(operator("UniformFill", "x", "y"), seeded(operator("GaussianFill", "x", "z"), 1), outputs=["y", "z"]),
-        parsed("(float[8,16] x) => (float[8,16] y) { y = RandomNormalLike(x) }"),
+        parsed("g (float[8,16] x) => (float[8,16] y) { y = RandomNormalLike(x) }"),
     ],
 )
 def test_without_a_seed_draws_are_random(model):
@@ -124,7 +121,7 @@ def test_seeded_init_nets_make_the_same_weights():
 
 def test_each_round_of_nested_loops_draws_anew():
     model = parsed(
-        """(int64 n) => (float[?,?,4] y) {
+        """g (int64 n) => (float[?,?,4] y) {
             y = Loop(n, "") <body = outer (int64 i, bool c) => (bool d, float[?,4] rows) {
                 d = Identity(c)
                 rows = Loop(n, "") <body = inner (int64 j, bool e) => (bool f, float[4] row) {

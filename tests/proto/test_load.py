@@ -1,21 +1,10 @@
 import pytest
+from nets import operator
 from systems import symlink
 
-from recaffe.proto import Argument, BlobProto, NetDef, OperatorDef, QTensorProto, TensorProto
+from recaffe.proto import BlobProto, NetDef, QTensorProto, TensorProto
 from recaffe.proto.base.errors import ModelError, UnsupportedError
 from recaffe.proto.saved import read_model
-
-
-def operator(kind, outputs, inputs=(), **arguments):
-    op = OperatorDef(type=kind, input=inputs, output=outputs)
-    for name, value in arguments.items():
-        if isinstance(value, list):
-            op.arg.add(name=name, strings=[text.encode() for text in value])
-        else:
-            op.arg.append(
-                Argument(name=name, i=value) if isinstance(value, int) else Argument(name=name, s=value.encode())
-            )
-    return op
 
 
 def chunk(begin, end, dims=(2, 3)):
@@ -45,8 +34,8 @@ def save(folder, predict_net):
 
 @pytest.fixture
 def load(save):
-    def run(outputs, **arguments):
-        op = operator("Load", outputs, **{"db": "one.db", "db_type": "minidb", **arguments})
+    def run(outputs, inputs=(), **arguments):
+        op = operator("Load", inputs, outputs, **{"db": "one.db", "db_type": "minidb", **arguments})
         return save(op).load(op)
 
     return run
@@ -89,8 +78,8 @@ def test_refusals(outputs, arguments, error, words, load):
 
 
 def test_a_reader_means_the_latest_create_db(save):
-    first, second = operator("Load", ["b"], ["reader"]), operator("Load", ["c"], ["reader"])
-    one, two = (operator("CreateDB", ["reader"], db=name, db_type="minidb") for name in ("one.db", "two.db"))
+    first, second = operator("Load", "reader", ["b"]), operator("Load", "reader", ["c"])
+    one, two = (operator("CreateDB", [], ["reader"], db=name, db_type="minidb") for name in ("one.db", "two.db"))
     model = save(one, first, two, second)
     assert model.reader_blobs == {"reader", "!!PREDICTOR_DBREADER"}
     assert values(model.load(first) | model.load(second)) == {"b": [2], "c": [3]}
@@ -106,7 +95,7 @@ def test_nothing_is_read_outside_the_folder(load, folder, minidb, path):
 
 
 def test_a_folder_of_links_into_a_cache_works(save, folder, predict_net):
-    save(op := operator("Load", ["b"], db="one.db"))
+    save(op := operator("Load", [], ["b"], db="one.db"))
     (snapshot := folder.parent / "snapshot").mkdir()
     for name in ("init.pb", "one.db"):
         symlink(snapshot / name, folder / name)
@@ -115,7 +104,7 @@ def test_a_folder_of_links_into_a_cache_works(save, folder, predict_net):
 
 def test_a_message_loads_from_the_current_directory(folder, predict_net, monkeypatch):
     monkeypatch.chdir(folder)
-    op = operator("Load", ["c"], db="two.db", db_type="minidb")
+    op = operator("Load", [], ["c"], db="two.db", db_type="minidb")
     assert values(read_model(NetDef(op=[op]), predict_net).load(op)) == {"c": [3]}
 
 

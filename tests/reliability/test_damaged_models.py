@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from damaged_seeds import caffe2_nets, ramp
 from nets import net, operator
-from onnx import parser
+from reliability.damaged_seeds import caffe2_nets, ramp
+from text_models import parsed
 
 from recaffe.predictor import ModelError, RecaffeError, load
 
@@ -34,7 +34,7 @@ def test_a_stray_net_among_the_arguments_is_ignored():
 
 
 def test_an_output_without_a_name_is_refused():
-    model = parser.parse_model('<ir_version: 9, opset_import: ["": 18]> g (float x) => (float y) {y, z = Dropout(x)}')
+    model = parsed("g (float x) => (float y) {y, z = Dropout(x)}")
     model.graph.output[0].name = model.graph.node[0].output[1] = ""
     with pytest.raises(ModelError, match="no name"):
         load(model)
@@ -49,16 +49,9 @@ def test_a_number_that_would_overflow_is_refused(kind):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a memory cap")
 @pytest.mark.parametrize("seed", range(-(CASES // -BATCH)))
 def test_a_batch_of_damaged_models(seed, folder):
-    command = [
-        sys.executable,
-        Path(__file__).parents[1] / "damaged_batch.py",
-        f"{seed}",
-        f"{BATCH}",
-        f"{CPU_SHARE}",
-        folder,
-    ]
+    command = [sys.executable, "-m", "reliability.damaged_batch", f"{seed}", f"{BATCH}", f"{CPU_SHARE}", folder]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # each of its threads reserves memory
-    batch = subprocess.run(command, env=environment, capture_output=True, text=True)
+    batch = subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True)
     assert batch.returncode == 0, f"{folder}/running-{seed}.pickle ended the process:\n{batch.stderr}"
     report = json.loads(batch.stdout)
     print(report["counts"])

@@ -73,11 +73,11 @@ def test_quantized_models_with_any_scales():
             raise
 
 
-def test_on_vulkan():
+def test_on_vulkan(missing):
     try:
         open_vulkan(None, "float32")
     except DeviceError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Vulkan is needed: {error}")
+        missing(f"Vulkan is needed: {error}")
     seeds = range(FIRST_SEED, FIRST_SEED + (GRAPHS // 100 or 20))
     assert compare_seeds(seeds, is_varied=bool(GRAPHS), on_vulkan=True)["vulkan"]
 

@@ -1,18 +1,13 @@
 """Models on which the levels once disagreed."""
 
 import numpy as np
-import onnx
 import pytest
 from graphs import noise
 from nets import net, operator
 from reliability.differential import plain_answer
+from text_models import parsed
 
 from recaffe.predictor import InputError, RecaffeError, load
-
-
-def parsed(graph):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> {graph}')
-
 
 SWAPPING = """g (float[N,T,C] x) => (float[A,B,C] y) <int64[3] order = {1, 0, 2}> {
     shape = Shape(x)  swapped = Gather(shape, order)  r = Reshape(x, swapped)  y = Reshape(r, shape) }"""
@@ -89,7 +84,7 @@ def test_a_flat_input_is_normalized_to_zero(norm):
 
 
 def test_an_inlined_function_does_not_take_the_name_of_an_unused_weight():
-    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "own": 1]>
+    model = parsed("""
         g (float[2] x) => (float[2] y) <float[2] t__1 = {5, 5}> { y = own.f(x) }
         <domain: "own", opset_import: ["": 18]> f (a) => (b) { t = Neg(a)  b = Sub(t, a) }""")
     assert load(model, device="reference")(np.ones(2, "f4"))[0].tolist() == [-2, -2]

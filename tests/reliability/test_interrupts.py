@@ -8,9 +8,11 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from graphs import noise
 from nets import init_net, net, operator
+from text_models import parsed
 
 from recaffe.predictor import Predictor, make_predictor_config
 
@@ -40,10 +42,7 @@ for _ in range(2):
 
 @pytest.mark.parametrize(("package", "device"), [("networkx", "reference"), ("onnx", "reference"), ("numba", "cpu")])
 def test_ctrl_c_during_a_lazy_import(package, device, tmp_path):
-    from onnx import parser, save
-
-    text = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (int16[2] y) {y = Cast<to = 5>(x)}'
-    save(parser.parse_model(text), model := tmp_path / "model.onnx")
+    onnx.save(parsed("g (float[2] x) => (int16[2] y) {y = Cast<to = 5>(x)}"), model := tmp_path / "model.onnx")
     command = [sys.executable, "-c", INTERRUPTED_IMPORT, package, model, device]
     environment = os.environ | {"RECAFFE_CACHE_DIR": str(tmp_path)}
     ended = subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from nets import init_net, net, operator
-from onnx import TensorProto, helper, parser
+from onnx import TensorProto, helper
+from text_models import parsed
 
 from recaffe.predictor import DeviceError, InputError, ModelError, RecaffeError, load
 from recaffe.predictor.executing.instruments import Instruments, instrumented
@@ -17,9 +18,7 @@ IMAGE, WEIGHT, MILLION = np.ones((1, 1, 2, 2), "f4"), np.ones((1, 1, 2, 2), "f4"
 
 
 def onnx_model(text, functions=""):
-    return parser.parse_model(
-        f'<ir_version: 9, opset_import: ["": 18, "own": 1]> g (float[1,1,2,2] x) => (float[] y) {text} {functions}'
-    )
+    return parsed(f"g (float[1,1,2,2] x) => (float[] y) {text} {functions}")
 
 
 def alone(*operators, **weights):

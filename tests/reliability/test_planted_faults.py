@@ -3,13 +3,13 @@
 import sys
 
 import numpy as np
-import onnx
 import pytest
 from registrations import undone_afterwards
 from reliability.differential import compare, random_case
 from reliability.plan_checker import BadPlanError, is_stored
 from reliability.random_nets import Case
 from reliability.spoiling import spoiling, with_params
+from text_models import parsed
 
 from recaffe.ops.buffers import ARENA, CACHE_LINE, HOST
 from recaffe.ops.cpu.kernels.attention import Attention
@@ -203,7 +203,7 @@ def test_a_fault_in_a_plan_is_found(edit, finding):
 
 
 def test_a_bad_index_that_every_level_misses_is_found():
-    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+    model = parsed("""
         g (float[N,T] x, int64[K] i) => (float[A,B] y) { a = Gather<axis = 1>(x, i)  y = Neg(a) }""")
     calls = [{"x": np.ones(shape, "f4"), "i": np.array([2])} for shape in [(2, 3), (0, 2)]]
     compare(case := Case((model,), {}, calls[0], calls[1:], ""))

@@ -1,11 +1,10 @@
 import contextlib
-import importlib
-import os
 import socket
 import threading
 
 import pytest
-from servers import Client, eventually, serving
+from serving.servers import Client, eventually, serving
+from text_models import parsed
 
 GRAPHS = {
     "double": "(float[N, M] x) => (float[N, M] y, float[N, M] minus) {y = Add(x, x) minus = Neg(x)}",
@@ -30,21 +29,13 @@ GRAPHS = {
 }
 
 
-def needed(name):
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{error.name} is needed")
-
-
 @pytest.fixture(scope="session")
-def models(tmp_path_factory):
+def models(tmp_path_factory, need):
     """The folder that holds them."""
-    needed("recaffe.predictor.serving.server")
-    folder, parser = tmp_path_factory.mktemp("served"), needed("onnx.parser")
+    need("recaffe.predictor.serving.server")
+    folder = tmp_path_factory.mktemp("served")
     for name, graph in GRAPHS.items():
-        model = parser.parse_model(f'<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 3]> g {graph}')
-        (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
+        (folder / f"{name}.onnx").write_bytes(parsed(f"g {graph}", 17).SerializeToString())
     (folder / "labels.txt").write_text("red\ngreen\nblue\n")
     return folder
 
@@ -59,8 +50,8 @@ def server(models):
 
 
 @pytest.fixture(scope="session")
-def triton():
-    return needed("tritonclient.http")
+def triton(need):
+    return need("tritonclient.http")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from nets import init_net, net, operator
-from servers import answer_of, eventually, first_output, message
+from serving.servers import answer_of, eventually, first_output, message
 
 from recaffe.ops.process.postponing import postpone_if_hurried
 from recaffe.predictor import InputError, Session, UnsupportedError, load

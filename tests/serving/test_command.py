@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from servers import answer_of, eventually, first_output, message, serving
+from serving.servers import answer_of, eventually, first_output, message, serving
 
 from recaffe.predictor.cli import main
 

@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from servers import Client, first_output, serving
+from serving.servers import Client, first_output, serving
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/serving.md").read_text("utf-8")

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 import pytest
-from servers import answer_of, eventually, first_output, message
+from serving.servers import answer_of, eventually, first_output, message
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 ENDLESS = message(n=2**60)

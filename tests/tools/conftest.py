@@ -1,23 +1,8 @@
-import importlib.util
 import json
-import os
 
 import numpy as np
 import pytest
 from nets import init_net, net, operator
-
-
-@pytest.fixture(scope="session")
-def missing():
-    return pytest.fail if os.environ.get("CI") else pytest.skip
-
-
-@pytest.fixture(scope="session")
-def need(missing):
-    def module(name):
-        return importlib.import_module(name) if importlib.util.find_spec(name) else missing(f"{name} is needed")
-
-    return module
 
 
 @pytest.fixture

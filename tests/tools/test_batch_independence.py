@@ -4,21 +4,15 @@ import numpy as np
 import pytest
 from graphs import noise
 from nets import init_net, net, operator
+from text_models import parsed
 
 from recaffe.predictor import InputError, Predictor, extend, make_predictor_config
 from recaffe.predictor.cli import main
 
 
 @pytest.fixture
-def model(need):
-    onnx = need("onnx")
-
-    def parsed(graph, **weights):
-        result = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
-        result.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())
-        return result
-
-    return parsed
+def model():
+    return lambda graph, **weights: parsed(f"g {graph}", 17, **weights)
 
 
 @pytest.fixture
@@ -54,7 +48,6 @@ def with_late_outliers(count):
 
 @pytest.mark.parametrize("batch_axis", ["n", 8])
 def test_labels_of_a_dynamically_quantized_classifier(job, model, need, tmp_path, monkeypatch, batch_axis):
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     need("onnxruntime")
     for name, axis in ("alone", "n"), ("job", batch_axis):
         graph = f"""(float[{axis},16] x) => (int64[{axis}] y) {{

@@ -8,9 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from graphs import noise
 from nets import init_net, net, operator
+from text_models import parsed
 
 from recaffe.predictor import DeviceError, InputError, Predictor, make_predictor_config
 
@@ -67,8 +69,8 @@ def begun(job):
 )
 def test_a_process_is_killed_before_each_step_on_the_disk(need, tmp_path, output, signal, stride):
     need("pandas")
-    command = [sys.executable, TESTS / "killed_jobs.py", tmp_path, output, signal, str(stride)]
-    result = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-m", "tools.killed_jobs", tmp_path, output, signal, str(stride)]
+    result = subprocess.run(command, cwd=TESTS, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert int(result.stdout) * stride > 30
 
@@ -85,12 +87,9 @@ def test_only_what_is_left_is_scored_though_threads_and_places_differ(job, begun
 
 def test_a_model_is_known_by_its_content_in_any_process(need, tmp_path):
     need("pyarrow")
-    onnx = need("onnx")
     graph = """(float[n,2] x) => (float[n,2] y) { y = If(yes) <then_branch = a () => (float[n,2] p) { p = Add(x, w) },
         else_branch = b () => (float[n,2] q) { q = Neg(x) }> }"""
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
-    weights = {"w": noise(2), "yes": np.array(True)}
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())
+    model = parsed(f"g {graph}", 17, w=noise(2), yes=True)
     np.save(tmp_path / "x.npy", noise(3, 2))
     for name in "a.onnx", "copy.onnx":
         onnx.save(model, tmp_path / name)

@@ -2,6 +2,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from text_models import parsed
 
 from recaffe.predictor import InputError, Predictor, make_predictor_config, tools
 from recaffe.predictor.tools.new_sizes import time_new_sizes
@@ -12,9 +13,9 @@ THREE_INPUTS = (
 
 
 @pytest.fixture
-def config_of(need):
+def config_of():
     def make(graph):
-        model = need("onnx.parser").parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
+        model = parsed(f"g {graph}", 17)
         return make_predictor_config(model.SerializeToString(), device="cpu", threads=1)
 
     return make

@@ -1,6 +1,5 @@
 """Every test here runs under the validation layer, with its synchronization checks on, and fails on any message."""
 
-import os
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -14,7 +13,6 @@ from recaffe.ops.vulkan.driver import Device, Instance, Limits, Range
 from recaffe.predictor import DeviceError
 from recaffe.predictor.executing.executor import Executor
 from recaffe.predictor.executing.planner import Planner
-from recaffe.proto.base.errors import forget_warnings
 
 _messages = []
 
@@ -30,16 +28,15 @@ class DirtyBackend(VulkanBackend):
 
 
 @pytest.fixture(scope="session")
-def adapter():
+def adapter(missing):
     try:
         return Instance(on_message=_messages.append).choose(None)
     except DeviceError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Vulkan with its validation layer is needed: {error}")
+        missing(f"Vulkan with its validation layer is needed: {error}")
 
 
 @pytest.fixture(autouse=True)
 def messages():
-    forget_warnings()
     yield _messages
     reported, _messages[:] = _messages[:], []
     assert not reported

@@ -4,17 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from graphs import fixed, graph_of, noise
+from graphs import fixed, graph_of, noise, window
 
 from recaffe.ops.defs.epilogue import Activation
-from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.graph import NodeError
 from recaffe.ops.vulkan.driver import Device, Limits
 from recaffe.ops.vulkan.nodes import tiles
-
-
-def window(rank=2, stride=1, dilation=1, pad=0):
-    return Window((stride,) * rank, (dilation,) * rank, (pad,) * 2 * rank)
 
 
 def layer(op, *weights, **attrs):

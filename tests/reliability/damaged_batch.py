@@ -1,6 +1,6 @@
 """Run one batch of damaged models under a memory cap, and print the count of each outcome as JSON.
 
-    python tests/damaged_batch.py SEED COUNT CPU_SHARE FOLDER
+    cd tests && python -m reliability.damaged_batch SEED COUNT CPU_SHARE FOLDER
 
 FOLDER gets a pickle of the first case of each fault, and of the running one, in case the process dies.
 """
@@ -19,8 +19,8 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
-from damaged_mutations import damaged
-from damaged_seeds import caffe2_nets, guessed_operator, onnx_cases
+from reliability.damaged_mutations import damaged
+from reliability.damaged_seeds import caffe2_nets, guessed_operator, onnx_cases
 from reliability.differential import assert_close
 
 from recaffe.predictor import DeviceError, RecaffeError, load, on_compile

@@ -1,6 +1,6 @@
 """Kill a batch job before each of its steps on the disk, look at what it leaves, and run it again.
 
-    python tests/killed_jobs.py FOLDER OUTPUT SIGNAL STRIDE
+    cd tests && python -m tools.killed_jobs FOLDER OUTPUT SIGNAL STRIDE
 
 Each job is a fork of this process, which spares it the imports. Prints how many were killed.
 """

@@ -3,8 +3,8 @@
 import contextlib
 
 import numpy as np
-from damaged_seeds import Case
 from google.protobuf.message import Message
+from reliability.damaged_seeds import Case
 
 INTEGERS = [
     0,
