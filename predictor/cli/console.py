@@ -1,5 +1,7 @@
 """Results go to stdout and everything else to stderr. Names come from files, so they are never read as markup."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 from rich.text import Text
 
@@ -16,6 +18,12 @@ def plain(text: str, style: str = "") -> Text:
     """`text` on one line, with escapes for control characters and for whatever the terminal's encoding lacks."""
     visible = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     return Text(visible.encode(stdout.encoding, "backslashreplace").decode(stdout.encoding), style)
+
+
+def wrapped(heading: str, items: Sequence[str]) -> Text:
+    """A list on the heading's line if it fits there, and else an item a line."""
+    line = plain(f"{heading} {', '.join(items)}")
+    return line if line.cell_len <= stderr.width else Text("\n  ").join(map(plain, [heading, *items]))
 
 
 def notice(kind: str, message: str) -> Text:

@@ -12,13 +12,16 @@ import numpy as np
 
 from ...ops.ir.types import TensorType
 from ...ops.model import full_name
-from ...proto.base.errors import InputError
+from ...proto.base.errors import InputError, RecaffeError
+from ...proto.base.remedies import Rearrange
 from .. import Predictor, PredictorConfig, make_predictor_config
 from ..tools.pictures import PictureFormat
 from ..tools.varying import VaryingInputs
 from . import options
-from .console import plain, stderr
+from .console import stderr, wrapped
+from .families import folded
 from .inputs import Given, InputFile, read_inputs
+from .terms import ReplaceMadeUp
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +86,7 @@ class InputOptions(PictureOptions):
 @dataclass(frozen=True)
 class ExampleOptions(InputOptions):
     shapes: options.Shapes = None
+    _made_up: list[str] = dataclasses.field(default_factory=list, init=False)
 
     @property
     def has_ranges(self) -> bool:
@@ -94,17 +98,25 @@ class ExampleOptions(InputOptions):
             raise InputError("only bench and warm take a range in --shape; give one size")
         series = self.series(config)
         arrays = next(iter(series))
-        if types := [
-            f"{name} {TensorType(x.dtype, x.shape)}" for name, x in arrays.items() if name not in series.given
-        ]:
-            stderr.print(plain(f"Made-up inputs: {', '.join(types)}", "dim"))
+        types = [(name, str(TensorType.of(arrays[name]))) for name in self._made_up if name in arrays]
+        if types:
+            stderr.print(wrapped("Made-up inputs:", [" ".join(pair) for pair in folded(types)]), style="dim")
         return arrays
+
+    def explained(self, error: RecaffeError) -> RecaffeError:
+        """If the model refuses inputs that the user has never seen, say where they came from."""
+        if not (self._made_up and isinstance(error, InputError) and (error.place or error.blobs)):
+            return error
+        kept = [x for x in error.remedies if not (isinstance(x, Rearrange) and x.input in self._made_up)]
+        advice = ReplaceMadeUp(tuple(sorted(self._made_up, key=lambda name: name not in error.blobs)))
+        return InputError(error.fact, *kept, advice, place=error.place, blobs=error.blobs)
 
     def series(self, config: PredictorConfig) -> VaryingInputs:
         names = config.net.interface.input_names
         given = self.read(config).arrays
         if twice := [shape.name for shape in self.shapes or () if full_name(shape.name, names) in given]:
             raise InputError(f"input {twice[0]!r} has both -i and --shape; give one of them")
+        self._made_up[:] = [name for name in config.net.interface.inputs if name not in given]
         shapes = {name: shape for shape in self.shapes or () if not shape.name for name in names}
         shapes |= {shape.name: shape for shape in self.shapes or () if shape.name}
         return VaryingInputs(
@@ -128,7 +140,11 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def flat(**given: Any) -> None:
         made = {name: group(**{field: given.pop(field) for field in fields[name]}) for name, group in groups.items()}
-        command(**made, **given)
+        try:
+            command(**made, **given)
+        except InputError as error:
+            examples = [group for group in made.values() if isinstance(group, ExampleOptions)]
+            raise (examples[0].explained(error) if examples else error) from None
 
     spread = [field for name, own in parameters.items() for field in fields.get(name, {name: own}).values()]
     flat.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]

@@ -36,7 +36,11 @@ def inspect(
     """Describe a model, even one that cannot run: shapes, size, faults, rewrites and devices."""
     with compile_progress():
         result = tools.inspect(
-            model.model, model.predict_net, inputs=example.arrays, wording=worded, **model.keywords()
+            model.model,
+            model.predict_net,
+            inputs=example.arrays,
+            wording=lambda error: worded(example.explained(error)),
+            **model.keywords(),
         )
     if blobs and result.blobs:
         result.blobs = [blob for pattern in blobs for blob in _matching(result.blobs, pattern)]

@@ -1,6 +1,7 @@
 """Errors in the command line's terms: its options, and files in place of arrays."""
 
 import shlex
+from dataclasses import dataclass
 
 from ...proto.base import remedies
 from ...proto.base.errors import RecaffeError
@@ -8,6 +9,17 @@ from ...proto.base.wording import listing
 
 _OPTIONS = {"optimization": "a level", "input_shapes": "--any-shape"}
 _PICTURES = {"NCHW": "Leave out --nhwc", "NHWC": "Give --nhwc", "grey": "Give --grey"}
+
+
+@dataclass(frozen=True)
+class ReplaceMadeUp(remedies.Remedy):
+    inputs: tuple[str, ...]
+    has_own_line = True
+
+    def __str__(self) -> str:
+        subject = f"The input '{self.inputs[0]}' was" if len(self.inputs) == 1 else f"{listing(self.inputs, 3)} were"
+        name = shlex.quote(self.inputs[0])
+        return f"{subject} made up. Give a real one with -i {name}=FILE, or other sizes with --shape {name}=SIZES."
 
 
 def worded(error: RecaffeError) -> str:

@@ -13,7 +13,7 @@ from ...proto.base.errors import InputError, TooLargeError, UnsupportedError
 from ..converting.arrays import as_tensor
 from ..predictor import Predictor
 from ..session import Session
-from ..tools.examples import example_inputs
+from ..tools.examples import ExampleMaker
 from .batching import Tensors
 from .exchange import SMALL_BYTES, Exchange
 from .failures import failure, log, too_busy
@@ -90,7 +90,8 @@ class Endpoint:
         if given is None:
             interface = config.net.interface
             saved = {x: shape for x, shape in interface.examples.items() if x in interface.inputs}
-            given = example_inputs(config, {x: [size or 1 for size in shape] for x, shape in saved.items()})
+            # Not fitted: that takes a lowering, which a warm start does without.
+            given = ExampleMaker(config).make({x: [size or 1 for size in shape] for x, shape in saved.items()})
         return {name: as_tensor(name, given[name]) for name in sorted(given)}
 
     def _require_room(self) -> None:

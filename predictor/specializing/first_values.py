@@ -123,7 +123,7 @@ class FirstValues:
         for axis, size in lowered.items():
             namesakes.setdefault(self._label(axis), {})[axis] = unknown[axis].size if axis in unknown else size
         nodes = graph.nodes if graph else ()
-        inner = list(_inner_nodes(nodes))
+        inner = list(inner_nodes(nodes))
         equations, beside_one_row = equations_of(nodes), _beside_one_row([*nodes, *inner])
         results = dict(zip(interface.state, graph.outputs[len(interface.outputs) :], strict=True)) if graph else {}
 
@@ -132,7 +132,7 @@ class FirstValues:
         ranks[_Reason.SUGGESTED] = [each for each in _formulas([*equations, *equations_of(inner)]) if each.parts == 1]
         for (name, at), symbol in unknown.items():
             label, next_label = self._label((name, at)), self._label((interface.memories[name], at))
-            outcomes = _outcomes(results[name].type.dims[at : at + 1]) if results else []
+            outcomes = outcomes_of(results[name].type.dims[at : at + 1]) if results else []
             is_kept, others = outcomes == [lowered[name, at]], namesakes[label] if label else {}
             if any(size != symbol.size and lower_bound(size - symbol.size) >= 0 for size in outcomes):
                 ranks[_Reason.GROWS].append(_Formula(symbol, 0))
@@ -148,15 +148,15 @@ class FirstValues:
         return _Solution(fed, _needed(_in_order(list(ranks.values()), set(fed)), set(unknown.values())), unknown)
 
 
-def _inner_nodes(nodes: Iterable[Node]) -> Iterator[Node]:
+def inner_nodes(nodes: Iterable[Node]) -> Iterator[Node]:
     """Those of all subgraphs, at every depth."""
     for node in nodes:
         for graph in node.subgraphs.values():
             yield from graph.nodes
-            yield from _inner_nodes(graph.nodes)
+            yield from inner_nodes(graph.nodes)
 
 
-def _outcomes(sizes: Iterable[Dim]) -> list[Dim]:
+def outcomes_of(sizes: Iterable[Dim]) -> list[Dim]:
     """What the sizes may be, whichever branches run."""
     found: dict[Dim, None] = {}
     pending, seen = list(sizes), set()

@@ -1,6 +1,10 @@
 """Made-up inputs, for tools that need shapes and not meaning."""
 
+import contextlib
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,14 +13,22 @@ from ...ops.adapters import Adapter
 from ...ops.ir.schema import OpError, require_room
 from ...ops.ir.types import FLOAT32, STRING, TensorType
 from ...ops.model import Declared, full_name
-from ...proto.base.errors import InputError
+from ...proto.base.errors import InputError, RecaffeError
 from ...proto.base.remedies import GiveExample
 from ...proto.base.wording import listing
 from ..config import PredictorConfig
 from ..converting.adapting import input_tensors
+from ..predictor import Predictor
+from ..specializing.specialize import Axis
 
-OPEN_SIZE = 64
-"""Stands for a size that the model leaves open, except on the first axis, which is taken for a batch of one."""
+if TYPE_CHECKING:
+    from .demands import Demands
+
+Shapes = Mapping[str, Sequence[int]]
+Arrays = Mapping[str, np.ndarray]
+
+OPEN_SIZES = 64, 512, 224, 1
+"""For a size that nothing settles, the first of these that the model takes. A first axis is a batch of one."""
 
 
 class UnknownShapeError(InputError):
@@ -25,66 +37,136 @@ class UnknownShapeError(InputError):
 
 def example_inputs(
     config: PredictorConfig,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Shapes | None = None,
     dtypes: Mapping[str, DTypeLike] | None = None,
     *,
     without: Collection[str] = (),
 ) -> dict[str, np.ndarray]:
-    """An array for each input but those in `without`: seeded noise from 0 to 1 for floats, and ones for the rest.
+    """An array for each input but those in `without`, with sizes and values that fit the model and each other.
 
-    A shape or dtype that is not given is the declared one. A dtype that is not declared either is float32. An axis
-    that is declared under the same name as one in `shapes` gets its size. A sequence gets one member and a map
-    none, and both come as their plain tensors.
+    A shape or dtype that is not given is the declared one. A dtype that is not declared either is float32. A sequence
+    gets one member and a map none, and both come as their plain tensors.
     """
-    interface = config.net.interface
-    names = interface.input_names
-    shapes = {full_name(name, names): shape for name, shape in (shapes or {}).items()}
-    dtypes = {full_name(name, names): dtype for name, dtype in (dtypes or {}).items()}
-    if unknown := [name for name in (*shapes, *dtypes) if name not in names]:
-        raise InputError(f"the model has no input named {unknown[0]!r}. Its inputs are: {listing(names)}.")
-    forms = {name: interface.input_adapters.get(name, Adapter("tensor")) for name in names}
-    given = {full_name(name, names) for name in without}
-    wanted = {
-        name: config.declared.get(name, Declared())
-        for name in names
-        if given.isdisjoint([name, *forms[name].tensors(name)])
-    }
-    if missing := [
-        name
-        for name, declared in wanted.items()
-        if name not in shapes and declared.shape is None and forms[name].form != "map"
-    ]:
-        raise UnknownShapeError(f"the model does not declare the shape of {listing(missing)}", GiveExample(missing[0]))
-    random, named, arrays = np.random.default_rng(0), _named_sizes(config.declared, shapes), {}
-    for name, declared in wanted.items():
-        dtype = np.dtype(dtypes.get(name, FLOAT32 if declared.dtype is None else declared.dtype))
-        array = _filled(shapes[name] if name in shapes else _closed(declared, named), dtype, random)
-        arrays.update(input_tensors(interface, name, {"sequence": [array], "map": {}}.get(forms[name].form, array)))
-    return arrays
+    return ExampleMaker(config, dtypes, without).fitted(shapes or {}, {}).make(shapes or {})
 
 
-def _named_sizes(declared: Mapping[str, Declared], shapes: Mapping[str, Sequence[int]]) -> dict[str | None, int]:
-    """If axes of one name are given different sizes, the first counts."""
-    sizes: dict[str | None, int] = {}
-    for name, shape in shapes.items():
-        for word, size in zip(declared.get(name, Declared()).shape or (), shape, strict=False):
-            if isinstance(word, str):
-                sizes.setdefault(word, size)
-    return sizes
+class ExampleMaker:
+    """Goes by the model's declarations alone, until it is `fitted`."""
+
+    def __init__(
+        self, config: PredictorConfig, dtypes: Mapping[str, DTypeLike] | None = None, without: Collection[str] = ()
+    ) -> None:
+        self._config, self._interface = config, config.net.interface
+        self._names = self._interface.input_names
+        self._dtypes = {self._known(name): dtype for name, dtype in (dtypes or {}).items()}
+        given = {full_name(name, self._names) for name in without}
+        self._wanted = {
+            name: self._interface.declared.get(name, Declared())
+            for name in self._names
+            if given.isdisjoint([name, *self._form(name).tensors(name)])
+        }
+        self._demands: Demands | None = None
+        self._open_size = OPEN_SIZES[0]
+
+    def _form(self, name: str) -> Adapter:
+        return self._interface.input_adapters.get(name, Adapter("tensor"))
+
+    def fitted(self, shapes: Shapes, given: Arrays) -> "ExampleMaker":
+        """Learn from the graph what the declarations leave open. If nothing fits, the first guess stays.
+
+        given: the inputs that are not made here.
+        """
+        from ..specializing.diagnosis import mending_while
+        from .demands import Demands
+
+        first = self.make(shapes)
+        has_choice = bool(self._groups(self._settled(shapes))[1])
+        if not has_choice and all(first[name].dtype.kind == "f" for name in self._wanted if name in first):
+            return self
+        # Unoptimized and in numpy, it packs and compiles nothing that a tool is about to time.
+        probe = Predictor(replace(self._config, optimization=0, device="reference"))
+        with mending_while(lambda: False):
+            with contextlib.suppress(RecaffeError):
+                self._demands = Demands.of(probe.graph({**given, **first}))
+            for self._open_size in OPEN_SIZES if has_choice else ():
+                with contextlib.suppress(RecaffeError):
+                    probe.plan({**given, **self.make(shapes)})
+                    return self
+        self._open_size = OPEN_SIZES[0]
+        return self
+
+    def make(self, shapes: Shapes) -> dict[str, np.ndarray]:
+        settled = self._settled(shapes)
+        sizes, free = self._groups(settled)
+        for group in free:
+            is_cache = self._demands and not self._demands.caches.isdisjoint(group)
+            sizes |= dict.fromkeys(group, 0 if is_cache else 1 if _is_batch(group) else self._open_size)
+        if self._demands:
+            stated = dict.fromkeys(self._demands.axes.values(), self._open_size)  # of memories and containers
+            sizes = self._demands.solved(stated | sizes, [group for group in free if sizes[group[0]]])
+        random, arrays = np.random.default_rng(0), {}
+        for name, declared in self._wanted.items():
+            dtype = np.dtype(self._dtypes.get(name, FLOAT32 if declared.dtype is None else declared.dtype))
+            shape = [sizes[name, axis] for axis in range(len(settled.get(name, declared.shape or ())))]
+            array = self._filled(name, TensorType(dtype, tuple(shape)), sizes, random)
+            held = {"sequence": [array], "map": {}}.get(self._form(name).form, array)
+            arrays.update(input_tensors(self._interface, name, held))
+        return arrays
+
+    def _known(self, name: str) -> str:
+        if (full := full_name(name, self._names)) not in self._names:
+            raise InputError(f"the model has no input named {name!r}. Its inputs are: {listing(self._names)}.")
+        return full
+
+    def _settled(self, shapes: Shapes) -> dict[str, Sequence[int]]:
+        settled = {self._known(name): shape for name, shape in shapes.items()}
+        if missing := [
+            name
+            for name, declared in self._wanted.items()
+            if name not in settled and declared.shape is None and self._form(name).form != "map"
+        ]:
+            fact = f"the model does not declare the shape of {listing(missing)}"
+            raise UnknownShapeError(fact, GiveExample(missing[0]))
+        return settled
+
+    def _groups(self, settled: Shapes) -> tuple[dict[Axis, int], list[list[Axis]]]:
+        """The sizes that are known, and the other axes by their names, in the order in which they should give way.
+
+        If axes of one name are given different sizes, the first counts.
+        """
+        sizes = {(name, axis): size for name, shape in settled.items() for axis, size in enumerate(shape)}
+        named: dict[str, int] = {}
+        for name, shape in settled.items():
+            for word, size in zip(self._interface.declared.get(name, Declared()).shape or (), shape, strict=False):
+                if isinstance(word, str):
+                    named.setdefault(word, size)
+        groups: dict[str | Axis, list[Axis]] = defaultdict(list)
+        for name, declared in self._wanted.items():
+            for axis, word in enumerate(() if name in settled else declared.shape or ()):
+                if isinstance(word, int) or word in named:
+                    sizes[name, axis] = word if isinstance(word, int) else named[word]
+                else:
+                    groups[word or (name, axis)].append((name, axis))
+        return sizes, sorted(groups.values(), key=_is_batch, reverse=True)[::-1]
+
+    def _filled(
+        self, name: str, type_: TensorType, sizes: Mapping[Axis, int], random: np.random.Generator
+    ) -> np.ndarray:
+        """Noise from 0 to 1 for floats. Integers that the graph tells nothing about are ones."""
+        try:
+            require_room(type_, "a made-up input")
+        except OpError as error:
+            raise InputError(error.fact) from None
+        shape, dtype, demands = type_.sizes, type_.dtype, self._demands
+        if dtype.kind == "f":
+            return random.random(shape, np.float32).astype(dtype)
+        if demands and name in demands.rows and dtype.kind in "iu":
+            rows = min(demands.value(demands.rows[name], sizes), np.iinfo(dtype).max)
+            return random.integers(max(rows, 1), size=shape).astype(dtype)
+        if demands and name in demands.values:
+            return np.full(shape, demands.value(demands.values[name], sizes)).astype(dtype)
+        return np.full(shape, b"1" if dtype == STRING else 1, dtype)
 
 
-def _closed(declared: Declared, named: Mapping[str | None, int]) -> list[int]:
-    return [
-        size if isinstance(size, int) else named.get(size, OPEN_SIZE if axis else 1)
-        for axis, size in enumerate(declared.shape or ())
-    ]
-
-
-def _filled(shape: Sequence[int], dtype: np.dtype, random: np.random.Generator) -> np.ndarray:
-    try:
-        require_room(TensorType(dtype, tuple(shape)), "a made-up input")
-    except OpError as error:
-        raise InputError(error.fact) from None
-    if dtype.kind == "f":
-        return random.random(tuple(shape), np.float32).astype(dtype)
-    return np.full(shape, b"1" if dtype == STRING else 1, dtype)
+def _is_batch(group: Sequence[Axis]) -> bool:
+    return group[0][1] == 0

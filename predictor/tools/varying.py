@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from ...proto.base.errors import InputError
 from ..config import PredictorConfig
-from .examples import example_inputs
+from .examples import ExampleMaker
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,12 @@ class VaryingInputs:
         ranges = dict.fromkeys(size for shape in self.shapes.values() for size in shape if isinstance(size, range))
         if wrong := [sizes for sizes in ranges if not sizes or min(sizes[0], sizes[-1]) < 0]:
             raise InputError(f"{wrong[0]} must hold at least one size, and no negative one.")
-        generator = random.Random(0)
+        generator, maker = random.Random(0), None
         while True:
             drawn = {sizes: generator.choice(sizes) for sizes in ranges}
             shapes = {
                 name: [drawn[size] if isinstance(size, range) else size for size in shape]
                 for name, shape in self.shapes.items()
             }
-            yield {**self.given, **example_inputs(self.config, shapes, self.dtypes, without=self.given)}
+            maker = maker or ExampleMaker(self.config, self.dtypes, self.given).fitted(shapes, self.given)
+            yield {**self.given, **maker.make(shapes)}

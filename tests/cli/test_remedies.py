@@ -14,6 +14,8 @@ def models(recaffe, save_onnx):
     save_onnx("grey.onnx", "(float[N,1,2,2] x) => (float[N,1,2,2] y) { y = Neg(x) }")
     save_onnx("two.onnx", "(float[1,3] x, float[1,3] z) => (float[1,3] y) { y = Add(x, z) }")
     Path("unknown.txt").write_text(str(net(operator("Mystery", "x", "y"))))
+    np.save("nchw.npy", np.ones((1, 3, 2, 2), "f4"))
+    np.save("nhwc.npy", np.ones((1, 2, 2, 3), "f4"))
     np.save("column.npy", np.ones((3, 1), "f4"))
 
 
@@ -25,9 +27,9 @@ def models(recaffe, save_onnx):
         ("inspect unknown.txt", "Give --outputs NAMES"),
         ("trace nchw.onnx --shape 1,3,4,4", "--any-shape x overrides"),
         ("trace nchw.onnx --any-shape z", "--any-shape names 'z'"),
-        ("trace nchw.onnx --shape 1,2,2,3", "Leave out --nhwc"),
-        ("trace nhwc.onnx --shape 1,3,2,2", "Give --nhwc"),
-        ("trace grey.onnx --shape 1,3,2,2", "Give --grey"),
+        ("trace nchw.onnx -i nhwc.npy", "Leave out --nhwc"),
+        ("trace nhwc.onnx -i nchw.npy", "Give --nhwc"),
+        ("trace grey.onnx -i nchw.npy", "Give --grey"),
         ("trace nchw.onnx --shape 1,3,2,2:int32", "Save it as float32 (in --shape, add :float32)"),
         ("run two.onnx -i x=x.npy", "Give -i z=FILE"),
         ("run init.pb predict.pb -i z=x.npy", "may also override: w"),

@@ -45,7 +45,7 @@ def test_inputs_that_do_not_fit_or_are_unknown_are_findings(convnet):
 
 def test_example_inputs_follow_the_declared_shapes(convnet):
     config = make_predictor_config(*convnet[0], input_shapes={"x": ["batch", 3, None, 8]})
-    assert tools.example_inputs(config)["x"].shape == (1, 3, 64, 8)
+    assert tools.example_inputs(config)["x"].shape == (1, 3, 9, 8)  # the tallest that its last layer takes
     assert tools.example_inputs(config, {"x": [2]}, {"x": "int32"})["x"].tolist() == [1, 1]
     with pytest.raises(InputError, match="no input named 'y'"):
         tools.example_inputs(config, {"y": [1]})
