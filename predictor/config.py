@@ -18,7 +18,7 @@ from .devices.choice import DeviceChoice, checked_device
 from .specializing import Variants
 from .specializing.declarations import declare_shapes
 from .specializing.memories import Remembering, checked_pairs
-from .workspace import Workspace
+from .workspace import Workspace, latest_change
 
 PRECISIONS = ("float32", "float16", "bfloat16")
 
@@ -37,7 +37,8 @@ class PredictorConfig:
     threads: int | None = None
     precision: str = "float32"
     disabled_passes: tuple[str, ...] = ()
-    _variants: Variants | None = field(default=None, init=False, repr=False)
+    _latest: tuple[object, Variants | None] = field(default=(None, None), init=False, repr=False)
+    """The change to any workspace that it has last seen, and the graphs as of then."""
 
     def __post_init__(self) -> None:
         _check_options(self.optimization, self.device, self.threads, self.precision, self.disabled_passes)
@@ -68,18 +69,21 @@ class PredictorConfig:
 
     def variants(self) -> Variants:
         """The graphs for the weights that the workspace holds now, which outlast any one predictor."""
-        interface, blobs, variants = self.net.interface, self.workspace.snapshot(), self._variants
+        (seen, variants), change = self._latest, latest_change[0]
+        if variants and seen is change:
+            return variants
+        interface, blobs = self.net.interface, self.workspace.snapshot()
         if missing := [name for name in interface.defaults if name not in blobs]:
             raise ModelError(f"the workspace no longer holds {listing(missing)}, which the model reads.")
         weights = {name: blobs[name] for name in (*interface.defaults, *interface.memories) if name in blobs}
         if variants is None or variants.weights != weights:
             passes = [name for name in self.disabled_passes if name not in _fusions()]
             variants = Variants(self.net, weights, self.level, passes, self.workspace.derived)
-            object.__setattr__(self, "_variants", variants)
+        object.__setattr__(self, "_latest", (change, variants))
         return variants
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_variants": None}
+        return vars(self) | {"_latest": (None, None)}
 
 
 @within_memory()

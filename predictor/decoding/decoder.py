@@ -89,14 +89,14 @@ class Decoder:
 
     def _read(self, tokens: list[int]) -> np.ndarray:
         """Other weights give other keys, and their graph may lay those out in another way. Then all is read again."""
-        model = self._model
+        model, config = self._model, self.predictor.config
         while True:
-            variants, old, kept = model.variants(), None, 0
+            variants, old, kept = config.variants(), None, 0
             if self._written and self._written[1] is variants:
                 old, kept = self._written[0], len(self._tokens)
             store = model.store_for(len(self._tokens) + len(tokens), old, kept)
             logits = model.read(self._tokens[kept:] + tokens, store, kept)
-            if model.variants() is variants:
+            if config.variants() is variants:
                 self._written = store, variants
                 return logits
 

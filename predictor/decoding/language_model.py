@@ -16,8 +16,6 @@ from ...proto.base.wording import located
 from ..caching.plans import KeptPlans
 from ..config import make_predictor_config
 from ..predictor import Predictor
-from ..specializing.variants import Variants
-from ..workspace import latest_change
 from .cached_net import IDS, LENGTH, STORE, CachedNet
 from .folder import read_folder
 
@@ -40,20 +38,9 @@ class LanguageModel:
         self.predictor = Predictor(
             replace(config, net=self._net, device="cpu" if config.device == "auto" else config.device)
         )
-        self._seen: tuple[object, Variants] | None = None
         self.vocabulary = self._vocabulary()
         is_single = self._net.takes_one_token or (self._net.is_merged and not self._reads_several_tokens())
         self._chunk = 1 if is_single else CHUNK_TOKENS
-
-    def variants(self) -> Variants:
-        """The graphs for the weights that the workspace holds now."""
-        seen, change = self._seen, latest_change[0]
-        if seen is None or seen[0] is not change:
-            seen = self._seen = change, self.predictor.config.variants()
-        return seen[1]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_seen": None}
 
     def store_for(self, positions: int, old: np.ndarray | None = None, kept: int = 0) -> np.ndarray:
         """`old` if it has room, or else a larger store with its first `kept` positions."""
@@ -88,10 +75,11 @@ class LanguageModel:
     def _vocabulary(self) -> int:
         """One graph must serve every call: another might lay the cache out in another way."""
         feeds = {IDS: np.zeros((1, 1), np.int64), LENGTH: np.array(0, np.int64), STORE: self.store_for(1)}
-        kept = KeptPlans.of(self.predictor.config, self.variants())
+        variants = self.predictor.config.variants()
+        kept = KeptPlans.of(self.predictor.config, variants)
         with located(str(self.folder.model)):
             try:
-                variant = (kept and kept.serving(feeds)) or self.variants().serving(feeds)
+                variant = (kept and kept.serving(feeds)) or variants.serving(feeds)
             except NodeError as error:
                 raise error.blamed_on(ModelError) from None
             except (OpError, InputError) as error:

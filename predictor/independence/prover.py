@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ...proto.base.errors import InputError, RecaffeError
 from ..converting.adapting import plain_inputs
 from ..converting.feeds import checked_feeds
 from ..predictor import Predictor
+from ..specializing import Variants
 from .doubt import Doubt, UnprovedError
 from .premises import Premises
 from .proof import prove
@@ -29,7 +31,8 @@ class Prover:
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor, self._interface = predictor, predictor.config.net.interface
-        self._proofs: BoundedCache[Premises | Doubt] = BoundedCache(PROOFS_KEPT, Lock())
+        self._proofs: WeakKeyDictionary[Variants, BoundedCache[Premises | Doubt]] = WeakKeyDictionary()
+        """A weight may decide a branch, so they go with the weights that they were made for."""
 
     def doubt(self, batch: Arrays) -> Doubt | None:
         """None if each row along the first axis of every input is proved to get the result that it would get alone.
@@ -44,9 +47,12 @@ class Prover:
             return Doubt("the inputs do not hold one number of rows")
         ((count,),) = counts
         key = tuple((name, x.shape, x.dtype) for name, x in feeds.items())
-        if key not in self._proofs:
+        variants = self._predictor.config.variants()
+        if (proofs := self._proofs.get(variants)) is None:
+            proofs = self._proofs.setdefault(variants, BoundedCache(PROOFS_KEPT, Lock()))
+        if key not in proofs:
             postpone_if_hurried()
-        found = self._proofs.get(key, lambda: self._prove(feeds, count))
+        found = proofs.get(key, lambda: self._prove(feeds, count))
         return found if isinstance(found, Doubt) else found.doubt(list(feeds.values()))
 
     def _prove(self, feeds: Arrays, count: int) -> Premises | Doubt:

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from graphs import noise
 from independence.row_nets import END, config_of, ints, scalar
+from nets import init_net, net, operator
 
 from recaffe.ops.defs.key_cache import Shelf
 from recaffe.ops.ir.graph import constant
 from recaffe.ops.ir.subgraphs import add_if, add_loop
 from recaffe.ops.ir.types import BOOL, FLOAT32, INT32, INT64
-from recaffe.predictor import Predictor
+from recaffe.predictor import Predictor, load
 from recaffe.predictor.independence import Prover
 
 WEIGHTS, PLACES = constant(noise(4, 4)), constant(noise(4, 1, 1))
@@ -193,6 +194,15 @@ def test_a_proof_holds_for_one_size_and_shape():
     by_width, by_count = (Prover(Predictor(config_of(body))) for body in (grouped, scaled_in_threes))
     assert [by_width.doubt({"x": noise(2, width)}) is None for width in (4, 6, 8)] == [True, False, True]
     assert [by_count.doubt({"x": noise(count, 2)}) is None for count in (4, 3, 2)] == [True, False, True]
+
+
+def test_a_proof_lapses_with_the_weights_that_it_was_made_for():
+    predict = net(operator("Sub", ["x", "means"], "y"), outputs="y")
+    predictor = load(init_net(means=np.zeros((2, 3), FLOAT32)), predict, input_shapes={"x": [2, 3]}, device="reference")
+    prover, batch = Prover(predictor), {"x": noise(2, 3)}
+    assert prover.doubt(batch) is None
+    predictor.config.workspace["means"] = noise(2, 3)
+    assert "position in the batch" in prover.doubt(batch).reason
 
 
 def test_a_node_that_is_needed_only_for_its_sizes_may_still_refuse_a_row():
