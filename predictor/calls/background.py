@@ -1,5 +1,6 @@
 """Calls that do not block: queued on a thread, or advanced a slice at a time."""
 
+import array
 import math
 import os
 import threading
@@ -55,7 +56,9 @@ def snapshot(inputs: Any) -> Any:
         return {name: snapshot(x) for name, x in inputs.items()}
     if isinstance(inputs, list | tuple):
         return [snapshot(x) for x in inputs]
-    return inputs.copy() if isinstance(inputs, np.ndarray) else inputs
+    if isinstance(inputs, memoryview | array.array) or (hasattr(inputs, "__array__") and not np.isscalar(inputs)):
+        return np.asanyarray(inputs).copy()  # a torch tensor or a data frame may be refilled too
+    return inputs
 
 
 class _Turns(Pacer):

@@ -12,7 +12,7 @@ from ...proto.base.errors import InputError
 from ...proto.base.remedies import Convert
 from ...proto.base.wording import listing
 from .errors import Fail, InvalidArgument, also, invalid
-from .values import OrtValue
+from .values import content_of
 
 
 class Ports:
@@ -43,10 +43,8 @@ class Ports:
         else:
             return given
         feeds = {}
-        for name, x in given.items():
-            if isinstance(x, OrtValue):
-                x = x._content
-            if x is not None:
+        for name, value in given.items():
+            if (x := content_of(value)) is not None:
                 self.check_input_name(name)
                 feeds[name] = _converted(name, x, self.inputs[name])
         return feeds

@@ -17,7 +17,7 @@ from .errors import also, invalid, refusal
 from .opening import InferredOutputs, opened, with_open_shapes
 from .options import RunOptions, SessionOptions
 from .ports import Ports, with_text
-from .values import OrtValue, OrtValueVector
+from .values import OrtValue, OrtValueVector, content_of
 
 __all__ = ["InferenceSession"]
 
@@ -114,7 +114,10 @@ class InferenceSession:
         from ..calls.background import queue_of, snapshot
 
         self._ports.check_complete(input_feed)
-        names, feeds = output_names and list(output_names), snapshot(input_feed)
+        names, feeds = (
+            output_names and list(output_names),
+            snapshot({name: content_of(x) for name, x in input_feed.items()}),
+        )
 
         def call() -> None:
             try:

@@ -151,6 +151,11 @@ class OrtValue:
         return self
 
 
+def content_of(given: Any) -> Any:
+    """A call may feed a value in place of what it holds."""
+    return given._content if isinstance(given, OrtValue) else given
+
+
 class _Capsule:
     """numpy takes a DLPack capsule only from the object that makes it."""
 

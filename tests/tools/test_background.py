@@ -26,6 +26,24 @@ def test_submitted_calls_keep_their_order_and_their_inputs(total):
     assert pickle.loads(pickle.dumps(total)).submit(x).result()[0].item() == -211
 
 
+class Tensor:
+    """Lends numpy its memory, as those of torch do."""
+
+    def __init__(self, memory):
+        self.memory = memory
+
+    def __array__(self, dtype=None, copy=None):
+        return self.memory
+
+
+@pytest.mark.parametrize("kind", [Tensor, memoryview])
+def test_what_only_converts_to_an_array_is_copied_too(total, kind):
+    x = np.ones(1, np.float32)
+    call = total.start({"x": kind(x)})
+    x[0] = 5
+    assert call.result()["y"].item() == -1
+
+
 def test_asyncio_awaits_results_and_errors(total):
     async def main():
         with pytest.raises(InputError, match="no input named"):
