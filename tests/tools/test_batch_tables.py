@@ -18,6 +18,7 @@ MODELS = {
     "open": "(float[n,m] x) => (float[n,m] y) { y = Neg(x) }",
     "ids": "(int64[n,m] x) => (int64[n,m] y) { y = Neg(x) }",
     "mixed": "(float[n,1] age, string[n,1] town) => (float[n,1] y, string[n,1] z) { y = Neg(age)  z = Identity(town) }",
+    "words": "(string[n] text) => (string[n] y) { y = Identity(text) }",
     "square": "(float[n,2,2] x) => (float[n,2,2] y) { y = Neg(x) }",
     "zipped": """(float[n,2] x) => (int64[n] best, seq(map(string, float)) p) {
         best = ArgMax<axis=1, keepdims=0>(x)  p = ai.onnx.ml.ZipMap<classlabels_strings=["no", "yes"]>(x) }""",
@@ -115,6 +116,23 @@ def test_a_file_without_a_header_and_a_feature_with_the_inputs_name(batch):
     assert [row["y"] for row in batch("1,2\n3,4\n", "--header 1")[1]] == [[-3, -4]]
     assert [row["y"] for row in batch("x,y\n3,4\n")[1]] == [[-3, -4]]
     assert [row["y"] for row in batch("X,Y\n3,4\n", model="open")[1]] == [[-3, -4]]
+
+
+@pytest.mark.parametrize(
+    ("above", "options"), [("", "--header 0"), ("review\n", "--header 1"), ("March\n\ntext\n", "--header 3")]
+)
+def test_no_guess_is_made_about_the_first_line_of_text_alone(batch, above, options):
+    content = f"{above}good\nbad\n"
+    status, _, said = batch(content, model="words")
+    assert (status, "Give --header 0" in said) == (1, True), said
+    assert [row["y"] for row in batch(content, options, "words")[1]] == ["good", "bad"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"), [("Text\ngood\n", ""), ("a\ngood\n", "--column a"), ("a,id\ngood,x\n", "--key id")]
+)
+def test_a_known_name_shows_the_header_of_text(batch, content, options):
+    assert [row["y"] for row in batch(content, options, "words")[1]] == ["good"]
 
 
 def test_a_decimal_comma_is_not_taken_for_the_separator(batch):

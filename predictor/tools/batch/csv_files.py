@@ -122,6 +122,8 @@ def _counted(file: File, records: _Records, names: Sequence[str], reading: Readi
     if may_lack_header:
         _check_names(header, reading)
     choice = choose_columns(header, reading)
+    if may_lack_header:
+        _check_text_names(choice, reading)
     wanted, place_of = choice.columns, {names[at]: at for at in places}
     records = replace(records, places={name: place_of[name] for name in wanted})
     _check_decimals(first, records, choice, reading)
@@ -175,6 +177,17 @@ def _check_names(header: Header, reading: Reading) -> None:
             f"its first line holds numbers ({listing(names, 4)}), where the columns' names are expected",
             GiveOption("header", "if it is a row of data", 0),
             GiveOption("header", "if these are the names", 1),
+        )
+
+
+def _check_text_names(choice: Choice, reading: Reading) -> None:
+    """Where any text is data, only a name that is known tells a header from a first row or a title."""
+    if choice.is_assumed and not choice.keys and all(x.dtype == STRING for x in reading.inputs.values()):
+        raise ColumnError(
+            f"its first line ({listing(map(repr, choice.columns), 4)}) may be a header, a title or a row of text",
+            GiveOption("header", "if it is a row of data", 0),
+            GiveOption("header", "if it names the columns", 1),
+            _GIVE_HEADER,
         )
 
 
