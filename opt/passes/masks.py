@@ -88,22 +88,21 @@ def mask_to_reach(site: Site, attention: Node, k: Value, mask: Value) -> Outcome
         return Declined("scores are replaced within the range of keys too")
     batch, _, queries, _ = sizes_by_head(attention.operands[0].type, attrs["heads"])
     keys = sizes_by_head(k.type, attrs["kv_heads"])[2]
-    sees_a_key = (window.is_infinite or window.is_modest) and window.is_never_empty(keys)
+    is_square = varies_by_key(mask) and mask.type.dims[-1] == queries != keys
+    widths = (keys, queries) if is_square else (keys,)
+    sees_a_key = (window.is_infinite or window.is_modest) and all(map(window.is_never_empty, widths))
     if not (sees_a_key or (window.is_infinite and attrs["zeroes_nans"])):
         return Declined("a query may have no key to see, and then the hidden ones count")
 
     rest = None if window.is_all_there_is else _Remainder(site, window.within).of(mask)
     reach = _reach(site, window) if limits else None
-    if reach and (broadcast_size(batch, reach.type.dims[0]), broadcast_size(queries, reach.type.dims[1])) != (
-        batch,
-        queries,
-    ):
+    if reach and tuple(map(broadcast_size, (batch, queries), reach.type.dims)) != (batch, queries):
         return Declined(f"{mask!r} may have more rows than there are queries")
     if varies_by_key(mask) and mask.type.dims[-1] != keys:
         if reach is None:
             return Declined(f"{mask!r} may not fit the keys")
         for positions, ends in dict.fromkeys((limit.keys, limit.ends) for limit in limits):
-            reach = _checked(site, reach, k, positions, *ends)
+            reach = _fitted(site, reach, k, positions, ends, is_square)
     y = site.rebuild(attention, *attention.inputs[:3], rest, None, reach).output
     before = Node.create("Attention", attention.inputs, attrs).output  # its own type may be older than its inputs'
     return y if y.type.dims == before.type.dims else Declined(f"{mask!r} may enlarge the result")
@@ -140,10 +139,20 @@ def _limit_value(site: Site, limit: Limit) -> Value:
     return total
 
 
-def _checked(site: Site, reach: Value, k: Value, positions: Value, *ends: Value) -> Value:
-    """A mask has to fit the keys, where a reach need not. Planning checks this, so it costs no step."""
+def _fitted(site: Site, reach: Value, k: Value, positions: Value, ends: tuple[Value, ...], is_square: bool) -> Value:
+    """A mask has to fit the keys, where a reach need not. Planning checks this, so it costs no step.
+
+    A decoder may make its mask from the new positions alone. That of a single one then broadcasts over the past.
+    """
     length = functools.reduce(functools.partial(site.add, "Min"), ends, size_of(site, positions, 0))
     fits = site.add("Equal", length, size_of(site, k, -2))
+    if is_square:
+        zero, one, far = (site.constant(n, INT64) for n in (0, 1, FAR))
+        is_single, all_or_none = (
+            site.add("Equal", length, one),
+            site.add("Where", site.add("Less", zero, reach), far, zero),
+        )
+        reach, fits = site.add("Where", is_single, all_or_none, reach), site.add("Or", fits, is_single)
     return site.add("Expect", reach, fits, fact="the mask must have an entry for each key")
 
 

@@ -110,6 +110,21 @@ def test_a_mask_may_enlarge_the_scores(attention, agrees, noise):
     assert "Attention" in agrees(attention(ADDED), {"x": noise(1, 5, 12), "mask": noise(3, 3, 5, 5)})
 
 
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+def test_the_causal_mask_of_one_new_token_broadcasts_over_the_past(model, agrees, noise, hidden):
+    decoder = model(
+        """g (float[1,2,T,4] q, float[1,2,S,4] k) => (float[1,2,T,4] y) {
+            count = Shape<start=2, end=3>(q)  square = Concat<axis=0>(count, count)
+            full = Expand(hidden, square)  mask = Trilu(full, one)
+            turned = Transpose<perm=[0,1,3,2]>(k)  scores = MatMul(q, turned)  masked = Add(scores, mask)
+            weights = Softmax(masked)  y = MatMul(weights, k) }""",
+        hidden=np.float32(hidden),
+        one=np.int64(1),
+    )
+    calls = [{"q": noise(1, 2, new, 4), "k": noise(1, 2, keys, 4)} for new, keys in [(3, 3), (1, 4), (1, 1), (70, 70)]]
+    assert "Attention" in agrees(decoder, *calls)
+
+
 def test_heads_that_only_planning_can_count(attention, agrees, noise):
     net = attention(
         "wide = Unsqueeze(mask, middle) masked = Add(scaled, wide)", mask="float[N,T] mask", sizes_from="mask"
