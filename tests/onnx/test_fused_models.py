@@ -112,6 +112,25 @@ def test_multi_head_attention(single, agrees, noise, mask, form):
     agrees(*single(call, outputs, "b", **inputs))
 
 
+@pytest.mark.parametrize("mask", ["none", "ends"])
+@pytest.mark.parametrize("queries", [1, 3, 6])
+@pytest.mark.parametrize("keys", [(2, 5, 8), (2, 2, 5, 4)])
+def test_the_last_causal_query_sees_all_keys(single, agrees, noise, mask, queries, keys):
+    inputs = {"q": noise(2, queries, 8), "k": noise(*keys), "v": noise(*keys), "b": None, "mask": MASKS[mask](5)}
+    agrees(*single("MultiHeadAttention<num_heads=2, unidirectional=1>", "float[] y", **inputs))
+
+
+def test_keys_that_come_by_head_take_the_place_of_a_past(single, agrees, noise):
+    inputs = {"q": noise(2, 1, 8), "k": noise(2, 2, 3, 4), "v": noise(2, 2, 3, 4)} | dict.fromkeys(
+        ["b", "mask", "shift"]
+    )
+    agrees(
+        *single(
+            "MultiHeadAttention<num_heads=2>", "float[] y", **inputs, keys=noise(2, 2, 2, 4), values=noise(2, 2, 2, 4)
+        )
+    )
+
+
 @pytest.mark.parametrize("operator", ["MultiHeadAttention", "DecoderMaskedMultiHeadAttention"])
 def test_a_past_with_room_to_spare(single, agrees, noise, operator):
     inputs = {name: noise(2, 1, 8) for name in "qkv"} | dict.fromkeys(["mask", "shift"])

@@ -37,6 +37,7 @@ def weights(*shape):
         " channels_last=1>(x, s, z, t, z)",
         "com.microsoft.QLinearSoftmax<opset=13, axis=1>(x, t, z, s, z)",
         "com.microsoft.QLinearSoftmax<opset=11, axis=2>(x, t, z, s, z)",
+        "com.microsoft.QLinearSoftmax<opset=11>(x, t, z, s, z)",
         "com.microsoft.QLinearWhere(flags, x, s, z, x, t, z, t, z)",
     ],
 )

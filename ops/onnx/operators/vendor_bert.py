@@ -10,6 +10,7 @@ from ...ir.builder import Builder
 from ...ir.fragments import count_to, require_rank
 from ...ir.graph import Value
 from ...ir.schema import OpError, require
+from ...ir.sizes import are_same
 from ...ir.types import FLOAT32, INDICES, INT32, INT64
 from ..left_out import NO_SEARCH
 from ..table import Lazy, operator
@@ -230,8 +231,9 @@ def multi_head_attention(
         raise UnsupportedError("recaffe does not read a past through cache_indirection, as beam searches do", NO_SEARCH)
     q, keys, values = _projections(b, q, k, v, bias)
     scale, count, total = _scale(b, q, num_heads, scale), size(b, q, 1), size(b, keys, -2)
+    may_have_more_keys = not are_same(q.type.dims[1:2], keys.type.dims[-2:-1])
     slots, presents = count_to(b, count), [x if x.type.rank == 4 else parted(b, x, num_heads) for x in (keys, values)]
-    if past_k and past_v:
+    if past_k and past_v and keys.type.rank == 3:  # keys that come by head are the whole cache
         start = scalar(b, cast(b, past_length, INT64)) if past_length else size(b, past_k, 2)
         slots, total = b.add("Add", slots, start), b.add("Add", total, start)
         pairs = zip((past_k, past_v), presents, strict=True)
@@ -242,6 +244,9 @@ def multi_head_attention(
             keys, values = (cut(b, x, 2, 0, total) for x in presents)
         else:
             keys, values = presents = [b.add("Concat", *pair, axis=2) for pair in pairs]
+    if unidirectional and may_have_more_keys:  # the last query sees them all, as a single one must
+        is_last = b.add("Equal", b.add("Add", count_to(b, count), index(1)), count)
+        slots = b.add("Where", is_last, b.add("Sub", total, index(1)), slots)
     masking = Masking(mask, attention_bias, bool(unidirectional), mask_filter_value)
 
     def scores() -> Value:

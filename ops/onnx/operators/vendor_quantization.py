@@ -181,11 +181,10 @@ def qlinear_softmax(
     zero: Value | None = None,
     *,
     opset: int,
-    axis: int | None = None,
+    axis: int = -1,
 ) -> Value:
     """ONNX Runtime divides the range from 0 to 1 into a whole number of steps."""
     source, to = _Scale.of(b, x, x_scale, x_zero), _Scale.of(b, x, scale, zero)
-    axis = (1 if opset < 13 else -1) if axis is None else axis
     shares = softmax(b, dequantize(b, x, *source), operator="Softmax", axis=axis, opset=opset)
     one = like(shares, 1)
     return quantize(b, shares, b.fold("Div", one, b.fold("Floor", b.fold("Div", one, to.step))), to.zero)
