@@ -9,21 +9,13 @@ import argparse
 import os
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-PYTHON = "3.11"
+from foreign_python import PYTHON, ROOT, create_python, pip_install, requirements
+
+WHEELS = [f"manylinux{kind}_aarch64" for kind in ("2014", "_2_27", "_2_28")]
 FEATURES = {"neoverse-n1": "+neon,+dotprod", "cortex-a72": "+neon"}
 """QEMU shows the host's /proc/cpuinfo, from which LLVM would take them."""
-
-
-def pip_install(target: Path, *arguments: str | Path) -> None:
-    platforms = [f"--platform=manylinux{kind}_aarch64" for kind in ("2014", "_2_27", "_2_28")]
-    options = "--quiet", "--upgrade", "--no-compile", f"--python-version={PYTHON}", "--only-binary=:all:"
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "--target", target, *platforms, *options, *arguments], check=True
-    )
 
 
 def main() -> int:
@@ -33,17 +25,10 @@ def main() -> int:
     options, for_pytest = parser.parse_known_args()
     python, packages = (options.folder.resolve() / name for name in ("arm-python", "arm-packages"))
     if not python.exists():
-        source = "--platform=linux-aarch64", "--override-channels", "--channel=conda-forge"
-        subprocess.run(
-            ["micromamba", "create", "-yq", "-p", python, *source, f"python={PYTHON}", "libstdcxx"], check=True
-        )
+        create_python(python, "linux-aarch64", "libstdcxx")
     if not packages.exists():
-        project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-        lines = project["dependencies"] + [
-            x for extra in ("onnx", "test") for x in project["optional-dependencies"][extra]
-        ]
-        pip_install(packages, *(line for line in lines if not line.startswith("recaffe")))
-    pip_install(packages, "--no-deps", ROOT)
+        pip_install(packages, WHEELS, *requirements("onnx", "test"))
+    pip_install(packages, WHEELS, "--no-deps", ROOT)
     environment = os.environ | {
         "PYTHONPATH": str(packages),
         "RECAFFE_CACHE_DIR": str(options.folder.resolve() / "arm-cache"),

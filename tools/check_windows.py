@@ -11,11 +11,12 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-PYTHON = "3.11"
+from foreign_python import ROOT, create_python, pip_install, requirements
+
+WHEELS = ("win_amd64",)
+PACKAGES = Path("Lib", "site-packages")
 EXTRAS = ("onnx", "test", "batch")
 ONLY_ON_WINDOWS = ("colorama", "tzdata")
 """pip judges markers by the system that it runs on."""
@@ -23,27 +24,15 @@ FOR_WINE = ("typer==0.20.0", "click<8.4", "hypothesis==6.140.*")
 """Later versions bring Rust extensions, which need a DLL that Wine 8 lacks."""
 
 
-def requirements() -> list[str]:
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    lines = project["dependencies"] + [line for extra in EXTRAS for line in project["optional-dependencies"][extra]]
-    return [line for line in lines if not line.startswith("recaffe")] + [*ONLY_ON_WINDOWS, *FOR_WINE]
-
-
-def pip_install(python: Path, *arguments: str | Path) -> None:
-    target = "--target", python / "Lib" / "site-packages", "--upgrade", "--no-compile"
-    windows = "--platform=win_amd64", f"--python-version={PYTHON}", "--only-binary=:all:"
-    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *target, *windows, *arguments], check=True)
-
-
 def install_python(python: Path) -> None:
     """With the dependencies, unless the same ones are there already."""
-    receipt, wanted = python / "requirements.txt", "\n".join(requirements())
+    packages = *requirements(*EXTRAS), *ONLY_ON_WINDOWS, *FOR_WINE
+    receipt, wanted = python / "requirements.txt", "\n".join(packages)
     if receipt.exists() and receipt.read_text("utf-8") == wanted:
         return
     shutil.rmtree(python, ignore_errors=True)
-    source = "--platform=win-64", "--override-channels", "--channel=conda-forge"
-    subprocess.run(["micromamba", "create", "--yes", "--quiet", "-p", python, *source, f"python={PYTHON}"], check=True)
-    pip_install(python, *requirements())
+    create_python(python, "win-64")
+    pip_install(python / PACKAGES, WHEELS, *packages)
     receipt.write_text(wanted, "utf-8")
 
 
@@ -98,9 +87,9 @@ def main() -> int:
     marker.touch()
     install_python(python)
     copy_working_tree(copy)
-    for earlier in (python / "Lib" / "site-packages").glob("recaffe*"):  # pip would leave another version's record
+    for earlier in (python / PACKAGES).glob("recaffe*"):  # pip would leave another version's record
         shutil.rmtree(earlier)
-    pip_install(python, "--no-deps", copy)
+    pip_install(python / PACKAGES, WHEELS, "--no-deps", copy)
     environment = wine_environment(folder, python)
     if not (folder / "prefix").exists() and (status := wine(["winecfg", "-v", "win10"], folder, environment)):
         shutil.rmtree(folder / "prefix", ignore_errors=True)
