@@ -82,9 +82,7 @@ def _inverse_type(x: TensorType) -> TensorType:
 @op("Inverse", infer=_inverse_type, dtypes=FLOATS)
 def inverse(x: np.ndarray) -> np.ndarray:
     """Of each matrix. That of a singular one is all NaN."""
-    wide = x.astype(np.float64)
-    is_regular = np.isfinite(np.linalg.slogdet(wide).logabsdet)[..., None, None]
-    return np.where(is_regular, np.linalg.inv(np.where(is_regular, wide, np.eye(x.shape[-1]))), np.nan).astype(x.dtype)
+    return blas.inverse(x.astype(np.float64)).astype(x.dtype)
 
 
 @op("Det", infer=_det_type, dtypes=FLOATS)

@@ -16,3 +16,10 @@ def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def determinant(x: np.ndarray) -> np.ndarray:
     with BLAS:
         return np.linalg.det(x)
+
+
+def inverse(x: np.ndarray) -> np.ndarray:
+    """Of each matrix. That of a singular one is all NaN."""
+    with BLAS:
+        is_regular = np.isfinite(np.linalg.slogdet(x).logabsdet)[..., None, None]
+        return np.where(is_regular, np.linalg.inv(np.where(is_regular, x, np.eye(x.shape[-1]))), np.nan)

@@ -6,6 +6,7 @@ from ...ir.graph import Node
 from ...ir.rounding import ceil_div
 from ...ir.tracing import least, most
 from ...ir.types import INT32
+from ...process.blas import matmul
 from ..jit.integers import HAS_DOT
 from ..jit.machine import IS_X86
 from ..jit.shorts import SHORT_LANES
@@ -50,7 +51,7 @@ def launch(work: Work, node: Node, zeros: np.ndarray, source: ByteInput, y: Inte
         return padded_to(np.asarray(w.array, np.float32) - zeros.reshape(-1, 1, 1, 1), 0, tile.width)
 
     def make_panels() -> np.ndarray:
-        points = (centred().reshape(-1, 9) @ np.kron(_DOUBLED, _DOUBLED).T).astype(np.int16)
+        points = matmul(centred().reshape(-1, 9), np.kron(_DOUBLED, _DOUBLED).T).astype(np.int16)
         return aligned(points.reshape(-1, tile.width, depth // 2, 2, POINTS).transpose(0, 4, 2, 1, 3))
 
     count, panels = count_of(patches), ceil_div(columns, tile.width)
