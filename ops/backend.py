@@ -193,6 +193,10 @@ class _LinkedSegment(NamedTuple):
         return [self._replace(steps=[step]).load(memory) for step in self.steps]
 
 
+def everything(node: Node) -> list[Value]:
+    return [*node.operands, *node.outputs]
+
+
 def works_on_empty(node: Node) -> bool:
     """Which kernels leave to the reference. A cache starts out empty, so that does not count."""
     data = node.inputs[node.definition.data_inputs][node.op == "ExtendCache" :]

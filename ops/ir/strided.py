@@ -53,17 +53,6 @@ class Strided(Generic[Start]):
             [0 if surely(size == 1) else stride for size, stride in zip(self.shape, self.strides, strict=True)]
         )
 
-    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> Self:
-        cuts = index if isinstance(index, tuple) else (index,)
-        offset, shape, strides = 0, [], []
-        for axis, (size, stride) in enumerate(zip(self.shape, self.strides, strict=True)):
-            taken = range(size)[cuts[axis] if axis < len(cuts) else slice(None)]
-            offset += stride * (taken if isinstance(taken, int) else taken.start)
-            if isinstance(taken, range):
-                shape.append(len(taken))
-                strides.append(stride * taken.step)
-        return type(self)(self.data + offset, tuple(shape), tuple(strides))
-
     def part(self, axis: int, first: int, count: int, step: int = 1) -> Self:
         shape, strides = list(self.shape), list(self.strides)
         shape[axis], strides[axis] = count, strides[axis] * step
@@ -77,6 +66,10 @@ class Strided(Generic[Start]):
 
     def with_unit_axis(self) -> Self:
         return type(self)(self.data, (*self.shape, 1), (*self.strides, 1))
+
+    def along(self, axis: int, rank: int) -> Self:
+        """A dense vector, so that it broadcasts along that axis of a tensor of that rank. A scalar stays as it is."""
+        return self.dense(self.data, (self.size, *[1] * (rank - 1 - axis % rank))) if self.shape else self
 
     def halved(self, data: Start) -> Self:
         """Each element as a last axis of its two halves, the first of which lies at `data`."""

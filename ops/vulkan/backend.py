@@ -9,13 +9,13 @@ from ..backend import Backend, Kernel, Segment, Step, StepMemory
 from ..constants import ConstantCache
 from ..ir.declined import Declined
 from ..ir.graph import Node, Value
-from ..ir.types import FLOAT32
+from ..ir.types import FLOAT16, FLOAT32
 from ..ports import Ports
 from .arena import DeviceArena
 from .driver import Device
 from .nodes import Target, answer
 from .recorded_segment import RecordedSegment
-from .tensors import FLOAT16, stored_dtype
+from .tensors import stored_dtype
 from .uploads import Uploads
 from .work import Dispatch, Work
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..backend import everything
 from ..defs.quantized_layers import QUANTIZED_LAYERS
 from ..ir.costs import flops, traffic
 from ..ir.graph import Graph, Node, Value
@@ -42,7 +43,7 @@ class Speed(NamedTuple):
         if node.op in QUANTIZED_LAYERS.values():
             rate *= _GPU_BYTE_RATE if is_gpu else _CPU_BYTE_RATE
         if is_gpu:
-            moved += sum(_on_gpu(x) - x.type.nbytes for x in (*node.operands, *node.outputs) if not x.is_constant)
+            moved += sum(_on_gpu(x) - x.type.nbytes for x in everything(node) if not x.is_constant)
         times = [_picoseconds(flops(node), rate), _picoseconds(moved, self.bytes)]
         if node.op == "Recurrence":
             times.append(_picoseconds(flops(node) // _sequences(node), self.sequence_flops))
@@ -77,12 +78,12 @@ def gainful_nodes(graph: Graph, accepts: Callable[[Node], bool], gpu: Speed, cpu
     for is_accepted, group in itertools.groupby(
         graph.nodes, lambda node: node.definition.kind == "view" or accepts(node)
     ):
+        if not is_accepted:
+            continue
         stretch = set(group)
         made = {y for node in stretch for y in node.outputs}
         copied = {x for node in stretch for x in node.operands if not x.is_constant} - made
         copied |= {y for y in made if y in graph.outputs or (y in last_reader and last_reader[y] not in stretch)}
-        if not is_accepted:
-            continue
         copying = _picoseconds(sum(map(_on_gpu, copied)), gpu.copied_bytes)
         on_gpu = (
             sum(gpu.picoseconds(node, is_gpu=True) for node in stretch) + copying + round(gpu.round_trip_seconds * 1e12)

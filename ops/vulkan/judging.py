@@ -7,8 +7,8 @@ import numpy as np
 
 from ..ir.graph import Node
 from ..ir.schema import OPS
-from ..ir.types import FLOAT32
-from .tensors import FLOAT16, as_stored
+from ..ir.types import FLOAT16, FLOAT32
+from .tensors import as_stored
 
 _TOLERANCE = {FLOAT32: 1e-4, FLOAT16: 4e-3}
 _NUDGE = {FLOAT32: 3e-5, FLOAT16: 1e-3}

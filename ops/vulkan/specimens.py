@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import StepMemory
+from ..backend import StepMemory, everything
 from ..buffers import Buffer, Place
 from ..defs.epilogue import EPILOGUE_OPS, RESIDUAL
 from ..defs.quantized_layers import Operands
@@ -20,7 +20,6 @@ from ..ir.types import BOOL, BYTES, FLOAT32, TensorType
 from .driver import Adapter
 from .nodes import Target, answer
 from .nodes.byte_layers import is_on_bytes
-from .nodes.registry import everything
 from .tensors import AS_FLOATS, Position, Tensor, as_stored
 from .uploads import Uploads
 from .work import Dispatch, Work

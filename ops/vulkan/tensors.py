@@ -9,9 +9,8 @@ import numpy as np
 from ..ir.rounding import ceil_div
 from ..ir.strided import Strided
 from ..ir.tracing import least, most, simplest
-from ..ir.types import BOOL, FLOAT32, INT32, INT64
+from ..ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64
 
-FLOAT16 = np.dtype(np.float16)
 AS_FLOATS: tuple[np.dtype, ...] = (FLOAT32, BOOL)
 """Booleans are stored as 0.0 and 1.0, so that masks need no shaders of their own."""
 AS_WORDS: tuple[np.dtype, ...] = (INT64, INT32, *map(np.dtype, ("int16", "int8", "uint16", "uint8")))

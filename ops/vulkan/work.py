@@ -12,10 +12,10 @@ from ..buffers import Buffer
 from ..ir.graph import Value
 from ..ir.rounding import ceil_div, round_up
 from ..ir.tracing import is_traced, most, simplest
-from ..ir.types import FLOAT32, INT32
+from ..ir.types import FLOAT16, FLOAT32, INT32
 from .driver import BINDINGS, Adapter
 from .shaders import Push, load_shader
-from .tensors import FLOAT16, Position, Tensor, store, stored_dtype, with_plain_ones
+from .tensors import Position, Tensor, store, stored_dtype, with_plain_ones
 from .uploads import Upload, Uploads
 
 THREADS = 128

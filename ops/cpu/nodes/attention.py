@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...backend import everything
 from ...defs.key_cache import BLOCK_POSITIONS, Shelf
 from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div, round_up
@@ -14,7 +15,7 @@ from ..launch import NOWHERE, Launch
 from ..operands import ONE, WordView, grid, line
 from ..work import Work
 from .panels import FloatMatrices, packing
-from .registry import Accepted, answers, everything
+from .registry import Accepted, answers
 
 TILE = Tile.of(2)
 """Heads are narrow, and the number of keys changes from call to call."""

@@ -29,6 +29,7 @@ from ..kernels.tile import Tile
 from ..launch import NOWHERE, Launch
 from ..operands import WordView
 from ..work import Work
+from .byte_panels import padded_to
 from .indexing import indices_of
 from .layers import layer
 from .panels import Panels
@@ -141,8 +142,6 @@ def _words(b: BlockPanels, codes: np.ndarray) -> np.ndarray:
 
 def _by_lane(numbers: np.ndarray) -> np.ndarray:
     """[rows, blocks, n] as [panels, blocks, n * WIDTH]."""
-    rows, blocks, length = numbers.shape
-    if rows % WIDTH:
-        numbers = np.pad(numbers, [(0, -rows % WIDTH), (0, 0), (0, 0)])
-    lanes_last = np.moveaxis(numbers.reshape(-1, WIDTH, blocks, length), 1, -1)
+    _, blocks, length = numbers.shape
+    lanes_last = np.moveaxis(padded_to(numbers, 0, WIDTH).reshape(-1, WIDTH, blocks, length), 1, -1)
     return np.ascontiguousarray(lanes_last).reshape(-1, blocks, length * WIDTH)

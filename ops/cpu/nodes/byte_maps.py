@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...backend import everything
 from ...defs.quantized import FLIP_SIGN
 from ...ir.graph import Node
 from ...ir.sizes import are_same
@@ -10,7 +11,7 @@ from ..kernels import byte_maps as kernels
 from ..kernels.byte_results import ByteRounding
 from ..launch import Address, Launch
 from ..work import Work
-from .registry import Accepted, answers, everything
+from .registry import Accepted, answers
 from .rows import fills_vectors, walk
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from ...backend import everything
 from ...defs.elementwise import Instruction
 from ...ir.declined import Declined
 from ...ir.graph import Node
@@ -16,7 +17,7 @@ from ..kernels.maps import MAPS
 from ..launch import Launch
 from ..operands import WordView, grid
 from ..work import Work
-from .registry import Accepted, answers, everything
+from .registry import Accepted, answers
 
 
 def attr_values(attrs: Sequence[tuple[str, object]]) -> list[float]:
@@ -39,11 +40,9 @@ def elementwise(node: Node) -> Accepted | Declined:
 
 @answers("ChannelAffine")
 def channel_affine(node: Node) -> Accepted:
-    trailing_axes = node.output.type.rank - 1 - node.attrs["axis"] % node.output.type.rank
-
     def build(work: Work) -> None:
         x, *vectors = map(work.operand, node.operands)
-        columns = [WordView.dense(vector.data, (vector.size, *[1] * trailing_axes)) for vector in vectors]
+        columns = [vector.along(node.attrs["axis"], len(x.shape)) for vector in vectors]
         program = [Instruction("Mul", (0, 1)), Instruction("Add", (3, 2))]
         launch_chain(work, program, [x, *columns], work.operand(node.output))
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from ...backend import everything
 from ...defs.fused import fused
 from ...ir.graph import Graph, Node, Value
 from ...ir.types import FLOAT32
@@ -63,8 +64,7 @@ def fuse(graph: Graph, enabled: Collection[str]) -> Graph:
 
 def _is_fusable(node: Node) -> bool:
     ops = "Conv", "MaxPool", "AveragePool", "Pad", "ChannelShuffle", "Elementwise"
-    values = *node.operands, *node.outputs
-    return node.op in ops and node.output.type.dtype == FLOAT32 and all(x.type.size for x in values)
+    return node.op in ops and node.output.type.dtype == FLOAT32 and all(x.type.size for x in everything(node))
 
 
 def _integer_pairs(graph: Graph, uses: Counter[Value]) -> Iterator[tuple[str, Node, Node]]:

@@ -1,5 +1,6 @@
 """An integer layer as one step with the dynamic quantizing before it, or with the sum after it."""
 
+from ...backend import everything
 from ...defs.quantized_layers import QUANTIZED_LAYERS, Operands
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div
@@ -16,7 +17,7 @@ from .rows import fills_vectors
 
 
 def _is_fusable(layer: Node) -> bool:
-    is_filled = all(x.type.size for x in (*layer.operands, *layer.outputs))
+    is_filled = all(x.type.size for x in everything(layer))
     is_layer = layer.op in QUANTIZED_LAYERS.values() and layer.attrs.get("channels_last", True)
     return is_layer and is_filled and refusal(layer) is None
 

@@ -2,6 +2,7 @@
 
 import math
 
+from ...backend import everything
 from ...ir.graph import Node
 from ..kernels.epilogue import Output
 from ..kernels.product import Groups
@@ -12,7 +13,7 @@ from .copies import with_axis_last
 from .layers import layer, output
 from .panels import FloatMatrices, packed, packed_matrix
 from .products import FloatRows, dot_products, layer_groups, product, suits_dots
-from .registry import Accepted, answers, everything
+from .registry import Accepted, answers
 
 
 @answers("Dense")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...backend import everything
 from ...defs.movement import shuffle_sources, slice_extent
 from ...ir.graph import Node
 from ...ir.tracing import least, most, surely
@@ -11,7 +12,7 @@ from ..launch import Address, longs
 from ..operands import WordView
 from ..work import Work
 from .copies import as_bits, copy, launch_map, listed_axis, padded_axis, take, words, words_or_bytes
-from .registry import ALL_BUT_STRINGS, Accepted, answers, everything
+from .registry import ALL_BUT_STRINGS, Accepted, answers
 
 
 @answers("Transpose", dtypes=ALL_BUT_STRINGS)

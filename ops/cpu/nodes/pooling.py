@@ -2,6 +2,7 @@
 
 import math
 
+from ...backend import everything
 from ...defs.epilogue import channel_axis
 from ...defs.window import Axis, spatial
 from ...ir.declined import Declined
@@ -15,7 +16,7 @@ from ..launch import Launch
 from ..operands import WordView
 from ..work import Work
 from .copies import with_axis_last, words, writing_axis_last
-from .registry import Accepted, answers, everything
+from .registry import Accepted, answers
 from .windows import slides
 
 

@@ -1,5 +1,6 @@
 """What a decoder does to new positions before it attends: Rotary and ExtendCache."""
 
+from ...backend import everything
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div
 from ...ir.tracing import most
@@ -9,7 +10,7 @@ from ..launch import Launch
 from ..operands import WordView
 from ..work import Work
 from .attention import by_head
-from .registry import Accepted, answers, everything
+from .registry import Accepted, answers
 
 
 def _rows(x: WordView) -> HeadRows:

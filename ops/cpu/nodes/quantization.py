@@ -22,12 +22,6 @@ def _elements(work: Work, value: Value) -> WordView:
     return WordView(Address(x.data.base, x.data.offset, value.type.dtype.itemsize), x.shape, x.strides)
 
 
-def _spread(parameter: WordView, x: WordView, axis: int) -> WordView:
-    """A scalar, or a vector along `axis`, in the shape of `x`."""
-    trailing_axes = len(x.shape) - 1 - axis % len(x.shape) if parameter.shape else 0
-    return WordView.dense(parameter.data, (*parameter.shape, *[1] * trailing_axes)).broadcast(x.shape)
-
-
 def _in_blocks(
     x: WordView, scale: WordView, zero: WordView, y: WordView, axis: int, block_size: int
 ) -> Iterator[list[WordView]]:
@@ -60,7 +54,7 @@ def convert(node: Node) -> Accepted | Declined:
         if block_size and (scale.shape or zero.shape):
             parts = list(_in_blocks(x, scale, zero, y, axis % len(x.shape), block_size))
         else:
-            parts = [[x, _spread(scale, x, axis), _spread(zero, x, axis), y]]
+            parts = [[x, *(each.along(axis, len(x.shape)).broadcast(x.shape) for each in (scale, zero)), y]]
         for views in parts:
             rows, tasks = walk(work, views, 2)
             is_uniform = surely(rows.columns == 1) or all(surely(side.column_stride == 0) for side in rows.sides[1:3])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...backend import everything
 from ...ir.graph import Node
 from ...ir.types import BOOL, FLOAT32, FLOAT64, INDICES, INT64, INTEGERS
 from ..kernels.ranges import Bound, Progression, fill_range
@@ -9,7 +10,7 @@ from ..launch import Launch
 from ..operands import WordView
 from ..work import Work
 from .copies import launch_map
-from .registry import Accepted, answers, everything
+from .registry import Accepted, answers
 
 
 def _launch_range(work: Work, start: float, delta: float, y: WordView, dtype: np.dtype) -> None:

@@ -45,7 +45,3 @@ def _answer(node: Node) -> Accepted | Declined:
     if dtype in by_dtype:
         return by_dtype[dtype](node)
     return Declined(f"the input is {dtype}; the kernel takes {' or '.join(map(str, by_dtype))}")
-
-
-def everything(node: Node) -> list[Value]:
-    return [*node.operands, *node.outputs]

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
 from ...defs.tables import fused_dtype
 from ...ir.graph import Node
-from ...ir.types import FLOAT32
+from ...ir.types import FLOAT16, FLOAT32, UINT8
 from ..kernels.segments import EmbeddingTable, Segments, reduce_segments
 from ..launch import NOWHERE, Address, Launch
 from ..work import Work
@@ -29,7 +27,7 @@ def _table(work: Work, node: Node) -> EmbeddingTable:
     )
 
 
-@answers("SegmentReduce", dtypes=(FLOAT32, np.dtype(np.float16), np.dtype(np.uint8)))
+@answers("SegmentReduce", dtypes=(FLOAT32, FLOAT16, UINT8))
 def segment_reduce(node: Node) -> Accepted:
     lengths, indices, weights = node.operands[1], node.input(2), node.input(3)
     entries, segments = (indices or node.operands[0]).type.sizes[0], lengths.type.size

@@ -1,12 +1,11 @@
 """NonZero, which the planner has split into a count and the positions."""
 
 from ...ir.graph import Node, Value
-from ...ir.types import BOOL, NUMBERS
 from ..kernels import selection
 from ..kernels.grids import GridAxis
 from ..launch import Launch
 from ..work import Work
-from .registry import Accepted, answers
+from .registry import ALL_BUT_STRINGS, Accepted, answers
 
 
 def _elements(work: Work, x: Value) -> selection.Elements:
@@ -15,7 +14,7 @@ def _elements(work: Work, x: Value) -> selection.Elements:
     return selection.Elements(work.operand(x).data, x.type.size, telling_bits, dtype.itemsize)
 
 
-@answers("CountNonZero", dtypes=(*NUMBERS, BOOL))
+@answers("CountNonZero", dtypes=ALL_BUT_STRINGS)
 def count_non_zero(node: Node) -> Accepted:
     def build(work: Work) -> None:
         params = selection.Count(_elements(work, node.operands[0]), work.operand(node.output).data)
@@ -24,7 +23,7 @@ def count_non_zero(node: Node) -> Accepted:
     return Accepted(build)
 
 
-@answers("NonZero", dtypes=(*NUMBERS, BOOL))
+@answers("NonZero", dtypes=ALL_BUT_STRINGS)
 def non_zero(node: Node) -> Accepted:
     def build(work: Work) -> None:
         x, y = work.operand(node.operands[0]), work.operand(node.output)

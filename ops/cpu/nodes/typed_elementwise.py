@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...backend import everything
 from ...ir.declined import Declined
 from ...ir.graph import Node
 from ...ir.rounding import ceil_div
@@ -14,7 +15,7 @@ from ..kernels.typed_maps import FAULTS
 from ..operands import WordView
 from ..work import Work
 from .copies import as_bits, launch_map
-from .registry import ALL_BUT_STRINGS, Accepted, answers, everything
+from .registry import ALL_BUT_STRINGS, Accepted, answers
 
 NO_FLOAT16 = Declined("this CPU has no instruction that rounds to float16")
 
@@ -45,13 +46,10 @@ def typed_elementwise(node: Node) -> Accepted | Declined:
 
 @answers("ChannelAffine", dtypes=(FLOAT64,))
 def channel_affine(node: Node) -> Accepted:
-    trailing_axes = node.output.type.rank - 1 - node.attrs["axis"] % node.output.type.rank
-
     def build(work: Work) -> None:
         (x, *vectors), y = map(work.operand, node.operands), work.operand(node.output)
         for op, source, vector in zip(("Mul", "Add"), (x, y), vectors, strict=True):
-            column = WordView.dense(vector.data, (vector.size, *[1] * trailing_axes))
-            launch_map(work, op, [source, column], y, [FLOAT64] * 3)
+            launch_map(work, op, [source, vector.along(node.attrs["axis"], len(x.shape))], y, [FLOAT64] * 3)
 
     return Accepted(build, in_place=node.operands[:1], pitched=everything(node))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...backend import everything
 from ...defs.elementwise import Instruction
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
@@ -10,7 +11,7 @@ from ..shaders.maps import MAPS, attr_pair
 from ..tensors import AS_FLOATS, AS_WORDS
 from ..work import Work
 from .chains import Expression, Link, evaluate, scalar
-from .registry import MOVABLE, Accepted, Target, answers, everything
+from .registry import MOVABLE, Accepted, Target, answers
 
 
 def _term(work: Work, x: Value) -> Expression:
@@ -36,11 +37,9 @@ def elementwise(node: Node, target: Target) -> Accepted | Declined:
 
 @answers("ChannelAffine", attrs="axis")
 def channel_affine(node: Node, target: Target) -> Accepted:
-    trailing_axes = node.output.type.rank - 1 - node.attrs["axis"] % node.output.type.rank
-
     def build(work: Work) -> None:
         x, *vectors = map(work.operand, node.operands)
-        scale, shift = (vector.reshape(vector.size, *[1] * trailing_axes) for vector in vectors)
+        scale, shift = (vector.along(node.attrs["axis"], len(x.shape)) for vector in vectors)
         evaluate(work, Link("Add", [Link("Mul", [x, scale]), shift]), work.operand(node.output))
 
     return Accepted(build, in_place=node.operands[:1], pitched=everything(node))

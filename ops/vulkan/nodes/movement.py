@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from ...backend import everything
 from ...defs.movement import pad_sources, shuffle_sources, slice_extent
 from ...defs.resize import ResizedAxis, Sampling, resized_axes
 from ...ir.declined import Declined
@@ -14,7 +15,7 @@ from ..tensors import Tensor, quads
 from ..work import MAX_ITERATIONS, OfSizes, Work
 from .copies import TAKE_RANK, copy, take
 from .lines import around
-from .registry import MOVABLE, Accepted, Target, answers, everything
+from .registry import MOVABLE, Accepted, Target, answers
 
 
 def _copy_of(node: Node, view: Callable[[Tensor], Tensor]) -> Accepted:

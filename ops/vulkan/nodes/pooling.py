@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...backend import everything
 from ...defs.pooling import counted_cells
 from ...defs.window import Axis, spatial
 from ...ir.declined import Declined
@@ -18,7 +19,7 @@ from .convolution import unfit_window
 from .lines import SUM, reduce_lines
 from .products import MAX_WINDOW_RANK, window_parameters
 from .quantized import as_bytes, centred
-from .registry import Accepted, Target, answers, everything
+from .registry import Accepted, Target, answers
 
 _ATTRS = "kernel window divisor channels_last"
 _MOST_BYTES = 2**24 // 255

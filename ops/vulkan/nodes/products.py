@@ -9,9 +9,9 @@ import numpy as np
 from ...defs.epilogue import Activation
 from ...defs.window import Axis
 from ...ir.rounding import round_up
-from ...ir.types import FLOAT32, INT32
+from ...ir.types import FLOAT16, FLOAT32, INT32
 from ..shaders.maps import attr_pair
-from ..tensors import FLOAT16, Tensor, padded, quads
+from ..tensors import Tensor, padded, quads
 from ..work import Work
 from .byte_layers import ByteEpilogue
 from .copies import copy

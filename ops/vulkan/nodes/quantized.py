@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from ...backend import everything
 from ...defs.quantization import bounds_of
 from ...defs.quantized import Rounding
 from ...ir.declined import Declined
@@ -15,7 +16,7 @@ from .chains import Expression, Link, evaluate, scalar
 from .copies import copy
 from .indexing import gather_rows
 from .lines import MAX, MIN, reduce_lines
-from .registry import Accepted, Target, answers, everything
+from .registry import Accepted, Target, answers
 
 
 def centred(x: Tensor, zero_point: int, factor: float = 1.0) -> Link:
@@ -28,9 +29,7 @@ def as_bytes(steps: Expression, rounding: Rounding) -> Link:
 
 def _scale_and_zero(work: Work, node: Node) -> list[Tensor]:
     """So that they broadcast against the data."""
-    rank = node.output.type.rank
-    both = (work.operand(x, FLOAT32) for x in node.operands[1:])
-    return [x.reshape(x.size, *[1] * (rank - 1 - node.attrs["axis"] % rank)) if x.shape else x for x in both]
+    return [work.operand(x, FLOAT32).along(node.attrs["axis"], node.output.type.rank) for x in node.operands[1:]]
 
 
 @answers("Quantize", attrs="axis bounds label")

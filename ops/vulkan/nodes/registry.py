@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backend import works_on_empty
+from ...backend import everything, works_on_empty
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value
 from ...ir.tracing import most
@@ -83,7 +83,3 @@ def answer(node: Node, target: Target) -> Accepted | Declined:
     bound = [x.type for x in everything(node) if x not in accepted.cut_up]
     largest = most(*(x.size * stored_dtype(x.dtype, target.floats).itemsize for x in bound))
     return target.too_large("one of its tensors", largest) or accepted
-
-
-def everything(node: Node) -> list[Value]:
-    return [*node.operands, *node.outputs]
