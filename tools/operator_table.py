@@ -1,10 +1,11 @@
-"""Write docs/operators.md, which says where each operator runs, or check that it is up to date.
+"""Write docs/operators.md, which lists the operators and where each op runs, or check that it is up to date.
 
 python tools/operator_table.py [--check]
 """
 
 import argparse
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -19,17 +20,28 @@ from recaffe.ops.vulkan.nodes.registry import MOVABLE
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
 
 INTRODUCTION = """\
-# Which operator runs where
+# Operators
 
-`python tools/operator_table.py` writes this page from the registries.
+To learn whether recaffe has all the operators of your model, run `recaffe inspect MODEL`. If one is missing, you can
+[add it yourself](extending.md). This page lists all that there are, and `python tools/operator_table.py` writes it.
 
-A model's operators are lowered to the ops of this table: most to the op of the same name, some to another (FC and Gemm
-to Dense, batch norm to ChannelAffine, embedding sums to SegmentReduce), and the rest to several.
+A standard ONNX operator that is not listed also runs if the standard defines it as a function of others. A few forms of
+the listed operators are refused, as [ONNX models](onnx.md#operators) and
+[Migrating from Caffe2](migrating.md#what-recaffe-refuses) describe.
+"""
+
+OPS_INTRODUCTION = """\
+## Where each op runs
+
+recaffe translates a model's operators into the *ops* of this table, whose names the tools show. Most operators become
+the op of the same name. Some become another (FC and Gemm become Dense, batch norm becomes ChannelAffine, and embedding
+sums become SegmentReduce), and the rest become several.
 
 Every op runs on `"cpu"`: in a compiled kernel where the table says so and the dtype suits, and otherwise in numpy. On
-`"vulkan"`, an op without a shader runs on the CPU, as does a node beyond
-[the shaders' limits](vulkan.md#what-runs-on-the-cpu-instead).
-`predictor.plan(inputs).steps` tells where each node of one model runs, and `step.declined` tells why not elsewhere.
+`"vulkan"`, an op runs on the CPU if it has no shader, or if it exceeds
+[the shaders' limits](vulkan.md#what-runs-on-the-cpu-instead). `recaffe inspect MODEL --steps` shows where each step of
+your model runs, and why. In Python, each of `predictor.plan(inputs).steps` has its `device`, and the reasons
+in `declined`.
 """
 
 
@@ -61,12 +73,21 @@ def markdown(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ("---",) * len(header), *rows))
 
 
+def operator_lists() -> Iterator[tuple[str, Iterable[str]]]:
+    domains = defaultdict(list)
+    for full_name in ONNX:
+        domain, _, name = full_name.rpartition(".")
+        domains[domain].append(name)
+    for domain in sorted(domains):
+        yield f"ONNX operators of `{domain}`" if domain else "ONNX operators", domains[domain]
+    yield "Caffe2 operators", CAFFE2
+
+
 def page() -> str:
-    sections = [INTRODUCTION, "## Ops\n", markdown(("Op", "CPU", "Vulkan shader for"), op_rows())]
-    for title, table in ("Caffe2", CAFFE2), ("ONNX", ONNX):
-        names = ", ".join(sorted(filter(str.isidentifier, table)))
-        sections += [f"## {title} operators with a lowering\n", f"{names}\n"]
-    return "\n".join(sections)
+    sections = [INTRODUCTION]
+    for title, names in operator_lists():
+        sections += [f"## {title}\n", ", ".join(sorted(filter(str.isidentifier, names))) + "\n"]
+    return "\n".join([*sections, OPS_INTRODUCTION, markdown(("Op", "CPU", "Vulkan shader for"), op_rows())])
 
 
 def main() -> None:
