@@ -6,14 +6,14 @@ python examples/classify_digit.py [PICTURE]
 import sys
 from pathlib import Path
 
-from recaffe.predictor import Predictor, make_predictor_config
+from recaffe import load
 from recaffe.predictor.tools import PictureFormat, read_picture
 
 FOLDER = Path(__file__).parent / "digits"
 
 
 def main(picture: Path) -> None:
-    predictor = Predictor(make_predictor_config(FOLDER / "model.pb"))
+    predictor = load(FOLDER / "model.pb")
 
     batch = read_picture(picture, PictureFormat(size=(16, 16), grey=True))  # float32[1, 1, 16, 16]
     [probabilities] = predictor({"picture": batch})["probabilities"]
