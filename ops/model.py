@@ -156,6 +156,16 @@ def count_call(builder: "Builder", blobs: Mapping[str, Value]) -> dict[str, Valu
     return {CALL_COUNT: builder.add("Add", blobs[CALL_COUNT], builder.constant(1, INT64))}
 
 
+class Written(NamedTuple):
+    """An operator as its file has it."""
+
+    origin: Origin
+    reads: Sequence[str]
+    writes: Sequence[str]
+    bodies: Mapping[str, Sequence["Written"]] = {}
+    """The operators that control flow runs, by the name of the attribute that holds them."""
+
+
 class Net(ABC):
     """A net cut down to its chosen outputs, with its links and operator names checked."""
 
@@ -172,13 +182,9 @@ class Net(ABC):
         Inconsistent types raise NodeError.
         """
 
-
-class Written(NamedTuple):
-    """An operator as its file has it."""
-
-    origin: Origin
-    reads: Sequence[str]
-    writes: Sequence[str]
+    def operators(self) -> Sequence[Written]:
+        """Those of the model that the outputs need, in running order."""
+        return ()
 
 
 class Outline(NamedTuple):

@@ -1,13 +1,13 @@
 """A checked net, and its lowering to the graph."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...proto.base.wording import located
 from ..ir.builder import Builder
 from ..ir.graph import NodeError, Origin, Value
 from ..ir.schema import OpError
-from ..model import Interface, Net, count_call
+from ..model import Interface, Net, Written, count_call
 from .arguments import arguments_of, bind
 from .steps import NetStep, Scope, needed_for
 from .table import OPERATORS
@@ -83,8 +83,11 @@ class Caffe2Net(Net):
     ) -> None:
         self.interface = interface
         self.may_optimize = may_optimize
-        self._block = Block(steps)
+        self._block, self._operators = Block(steps), [step.as_written() for step in steps]
 
     def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
         current = self._block(builder, {**blobs, **count_call(builder, blobs)})
         return {name: current[name] for name in (*self.interface.outputs, *self.interface.state)}
+
+    def operators(self) -> Sequence[Written]:
+        return self._operators

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...proto.base.wording import listing
 from ...proto.model import SavedModel
-from ..model import Outline, Written
+from ..model import Outline
 from .outputs import infer_outputs
 from .reading import may_optimize, steps_of
 from .steps import optional_reads, outside_reads
@@ -17,7 +17,7 @@ def outline_of(saved: SavedModel) -> Outline:
     container = "minidb" if saved.own_database else "NetDef" if saved.inputs is None else "MetaNetDef"
     return Outline(
         f"Caffe2 {container}",
-        [Written(step.origin, [x for x in step.reads if x not in step.optional], step.writes) for step in steps],
+        [step.as_written() for step in steps],
         saved.inputs or list(net.external_input) or [name for name in outside_reads(steps) if name not in optional],
         saved.outputs or list(net.external_output) or infer_outputs(steps),
         notes=list(_notes(saved)),

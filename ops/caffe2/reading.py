@@ -50,7 +50,7 @@ def _seed(holder: NetDef | OperatorDef, inherited: int | None) -> int | None:
 
 def _loaded(step: NetStep, saved: SavedModel) -> list[NetStep]:
     """A step for each blob, which holds its array."""
-    _, _, position, net = step.origin
+    position, net = step.origin.position, step.origin.net
     with located(f"Load (op {position} of net '{net}')" if net else "Load"):
         arrays = saved.load(step.definition)
     load = OperatorDef(type="Load")

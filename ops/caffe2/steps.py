@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ...proto import OperatorDef
 from ..ir.graph import Origin
+from ..model import Written
 
 PRIVATE = " (private)"
 """Ends the name of a blob that only the net of one Do can see."""
@@ -31,6 +32,10 @@ class NetStep:
     @property
     def type(self) -> str:
         return self.definition.type
+
+    def as_written(self) -> Written:
+        bodies = {name: [step.as_written() for step in body] for name, body in self.bodies.items()}
+        return Written(self.origin, [name for name in self.reads if name not in self.optional], self.writes, bodies)
 
 
 class Scope(NamedTuple):

@@ -27,4 +27,5 @@ def fused(fusion: str, parts: Sequence[Node], main: Node) -> Node:
     inner = {y for part in parts for y in part.outputs}
     inputs = tuple(x for part in parts for x in part.operands if x not in inner)
     attrs = {"fusion": fusion, "parts": tuple(parts), "inputs": inputs}
-    return Node("Fused", inputs, parts[-1].outputs, attrs, main.origin)
+    origin = main.origin and main.origin.absorbing(frozenset().union(*(part.operators for part in parts)))
+    return Node("Fused", inputs, parts[-1].outputs, attrs, origin)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar, final
 import numpy as np
 
 from ...proto.base.errors import RecaffeError
+from ...proto.base.wording import listing
 from ..constants import SMALL_BYTES, Constant, ConstantCache
 from .elements import with_elements
 from .schema import OPS, Op, OpError
@@ -100,10 +101,30 @@ class Origin(NamedTuple):
     output: str
     position: int
     net: str
+    fused: frozenset["Origin"] = frozenset()
+    """The further operators whose work the node has taken over."""
+    added_by: str = ""
+    """The pass that has added the node, if it only serves the operator, as a Transpose serves a Conv."""
 
     def __str__(self) -> str:
         net = f" of net '{self.net}'" if self.net else ""
         return f"{self.operator} '{self.output}' (op {self.position}{net})"
+
+    @property
+    def alone(self) -> "Origin":
+        """The operator as the file has it."""
+        return Origin(self.operator, self.output, self.position, self.net)
+
+    def absorbing(self, others: frozenset["Origin"]) -> "Origin":
+        return self._replace(fused=self.fused | others if self.added_by else (self.fused | others) - {self.alone})
+
+    def adding(self, pass_name: str) -> "Origin":
+        return self.alone._replace(added_by=pass_name)
+
+    def in_full(self) -> str:
+        """The place of a fault, which may lie with any of the operators."""
+        others = [str(other) for other in sorted(self.fused, key=lambda other: other.position)]
+        return f"{self}, fused with {listing(others)}" if others else str(self)
 
 
 Fault = TypeVar("Fault", bound=RecaffeError)
@@ -118,12 +139,12 @@ class NodeError(Exception):
         self.operands = [self._value_of(operand) for operand in cause.operands]
         shown = {f"{{{index}}}": repr(operand) for index, operand in enumerate(self.operands)}
         self.fact = re.sub(r"\{\d+\}", lambda slot: shown.get(slot[0], slot[0]), cause.fact)
-        super().__init__(f"{origin}: {self.fact}" if origin else self.fact)
+        super().__init__(f"{origin.in_full()}: {self.fact}" if origin else self.fact)
 
     def blamed_on(self, kind: type[Fault]) -> Fault:
         """The error for the user, once it is known whose fault it is."""
         blobs = [value.name for value in self.operands or self.inputs if value.name]
-        return kind(self.fact, place=str(self.origin) if self.origin else (), blobs=blobs)
+        return kind(self.fact, place=self.origin.in_full() if self.origin else (), blobs=blobs)
 
     def _value_of(self, operand: TensorType) -> Value:
         return next((value for value in self.inputs if value.type is operand), Value("", operand))
@@ -180,6 +201,13 @@ class Node:
     def parts(self) -> Sequence["Node"]:
         """The nodes that a Fused one joins. Any other is its own only part."""
         return self.attrs["parts"] if self.op == "Fused" else [self]
+
+    @property
+    def operators(self) -> frozenset[Origin]:
+        """Those of the model whose work it does, whole or in part."""
+        if self.origin is None:
+            return frozenset()
+        return self.origin.fused if self.origin.added_by else self.origin.fused | {self.origin.alone}
 
     @property
     def is_foldable(self) -> bool:

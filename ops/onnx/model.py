@@ -11,7 +11,7 @@ from ...proto.base.remedies import ChooseOutputs
 from ...proto.base.wording import listing, located
 from ...proto.model import OnnxSource
 from ..ir.graph import Origin
-from ..model import CALL_COUNT, Interface, Model, Net, Outline, Written, full_name
+from ..model import CALL_COUNT, Interface, Model, Net, Outline, full_name
 from ..process.weight_file import Keep
 from ..wording import describe_uses
 from . import operators  # noqa: F401  (fills the table)
@@ -34,7 +34,7 @@ class OnnxModel(Model):
         contents = self._contents
         defined = sorted({call.operator for call in contents.calls if call.function})
         notes = [f"{name} runs as the operators by which the standard defines it" for name in defined]
-        written = [Written(call.origin, call.reads, list(filter(None, call.outputs))) for call in contents.calls]
+        written = [call.as_written() for call in contents.calls]
         return Outline("ONNX", written, contents.inputs, contents.outputs, contents.declared, notes)
 
     def init_count(self) -> int:

@@ -14,7 +14,7 @@ from ..ir.builder import Builder
 from ..ir.graph import NodeError, Origin, Value, constant
 from ..ir.schema import OpError, UndeterminedError, require
 from ..ir.types import FLOAT16, FLOAT32, INDICES, INT64, MAX_CONTENT
-from ..model import Declared, Interface, Net, count_call
+from ..model import Declared, Interface, Net, Written, count_call
 from .containers import from_tensors, to_tensors
 from .dynamic.branching import Cases
 from .dynamic.values import before_loop, contents
@@ -48,6 +48,9 @@ class OnnxNet(Net):
         if builder.unchecked:
             raise builder.unchecked[0]
         return outputs | state
+
+    def operators(self) -> Sequence[Written]:
+        return [call.as_written() for call in self._parsed.calls]
 
 
 def _run(

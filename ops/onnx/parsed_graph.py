@@ -13,6 +13,7 @@ from ...proto.base.wording import check_text, listing, located
 from ..constants import Constant
 from ..ir.graph import Origin
 from ..ir.types import FLOAT32, INT64, STRING
+from ..model import Written
 from ..process.weight_file import Keep, in_memory
 from .schemas import STANDARD_DOMAINS, as_standard, checked_attributes, find_schema, is_function, ml_schema
 from .table import OPERATORS, Operator
@@ -48,6 +49,10 @@ class Call(NamedTuple):
         """The inputs, and what subgraphs read from around them."""
         return [*filter(None, self.inputs), *(name for body in self.bodies.values() for name in body.outside_reads)]
 
+    def as_written(self) -> Written:
+        bodies = {name: [call.as_written() for call in body.calls] for name, body in self.bodies.items()}
+        return Written(self.origin, self.reads, list(filter(None, self.outputs)), bodies)
+
 
 class ParsedGraph(NamedTuple):
     inputs: tuple[str, ...]
@@ -70,7 +75,8 @@ class ParsedGraph(NamedTuple):
     ) -> "ParsedGraph":
         own = {*inputs, *constants, *(name for call in calls for name in call.outputs)}
         readers: dict[str, Origin | None] = {}
-        for name, reader in (*((x, call.origin) for call in calls for x in call.reads), *((y, None) for y in outputs)):
+        reads: list[tuple[str, Origin | None]] = [(x, call.origin) for call in calls for x in call.reads]
+        for name, reader in reads + [(y, None) for y in outputs]:
             if name not in own:
                 readers.setdefault(name, reader)
         return cls(tuple(inputs), tuple(outputs), calls, constants, readers)

@@ -141,7 +141,7 @@ class _Rewriter(Draft):
         )
         node.output.name = attention.output.name
         self.replacements[attention.output] = node.output
-        self._context.rewrote([*(part for cache in caches for part in cache), attention], [node])
+        self.nodes[-1:] = self._context.rewrote([*(part for cache in caches for part in cache), attention], [node])
 
     def _after_check(self, x: Value, cache: _Cache) -> Value:
         """An ExtendCache must go on at the length, and end with the new positions. Layers share those operands."""

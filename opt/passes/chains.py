@@ -33,8 +33,7 @@ def fuse_elementwise_chains(graph: Graph, context: Context) -> Graph:
         if len(chain) == 1:
             backwards.append(node)
             continue
-        replacement = _build(chain, context)
-        context.rewrote(chain, replacement)
+        replacement = context.rewrote(chain, _build(chain, context))
         fused.update(chain)
         backwards += reversed(replacement)
     return replace(graph, nodes=tuple(reversed(backwards)))

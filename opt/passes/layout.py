@@ -128,8 +128,7 @@ class _Relayout:
         for new in draft.nodes:
             if new.op == "Transpose" and new.output in node.outputs:
                 self._note_twin(new)
-        self.context.rewrote([node], draft.nodes)
-        return draft.nodes
+        return self.context.rewrote([node], draft.nodes)
 
     def _note_twin(self, transpose: Node) -> None:
         original, rank = transpose.output, transpose.output.type.rank

@@ -24,8 +24,7 @@ def merge_projections(graph: Graph, context: Context) -> Graph:
         if len(layers) > 1:
             nodes = [layer.node for layer in layers]
             merged.update({node: [] for node in nodes})
-            merged[nodes[0]] = _merged(layers, context)
-            context.rewrote(nodes, merged[nodes[0]])
+            merged[nodes[0]] = context.rewrote(nodes, _merged(layers, context))
     return replace(graph, nodes=tuple(new for node in graph.nodes for new in merged.get(node, [node])))
 
 

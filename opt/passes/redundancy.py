@@ -26,16 +26,14 @@ def share_common_subexpressions(graph: Graph, context: Context) -> Graph:
 
     firsts: dict[Hashable, Node] = {}
     replacements: dict[Value, Value] = {}
-    kept = []
     for node in graph.nodes:
-        node = first = node.substitute(replacements)
+        key: Hashable = node
+        node = node.substitute(replacements)
         if node.definition.is_deterministic and not node.subgraphs:
             # repr tells 0.0 from -0.0, which == does not.
             key = node.op, repr(sorted(node.attrs.items())), *map(identify, node.inputs)
-            first = firsts.setdefault(key, node)
-        if first is node:
-            kept.append(node)
-        else:
+        if (first := firsts.setdefault(key, node)) is not node:
             replacements.update(zip(node.outputs, first.outputs, strict=True))
-            context.rewrote([first, node], [first])
-    return replace(graph, outputs=tuple(replacements.get(value, value) for value in graph.outputs), nodes=tuple(kept))
+            (firsts[key],) = context.rewrote([first, node], [first])
+    outputs = tuple(replacements.get(value, value) for value in graph.outputs)
+    return replace(graph, outputs=outputs, nodes=tuple(firsts.values()))

@@ -73,7 +73,7 @@ class _Simplifier(Draft):
             return
         if simpler is not None:
             self._catch_up()
-            self._context.rewrote([original], self.nodes[start + 1 :])
+            self.nodes[start + 1 :] = self._context.rewrote([original], self.nodes[start + 1 :])
         results = node.outputs if simpler is None else [simpler]
         self._add_sources(results, self._fusable_operands(original))
         self.replacements.update(

@@ -23,8 +23,7 @@ def slice_early(graph: Graph, context: Context) -> Graph:
         region = _region(view, cut, axis)
         if any(node.op in _LAYERS for node in region):
             replacements.update({node: [] for node in region})
-            replacements[cut] = _cut_first(region, cut, axis, context)
-            context.rewrote([*region, cut], replacements[cut])
+            replacements[cut] = context.rewrote([*region, cut], _cut_first(region, cut, axis, context))
     return replace(graph, nodes=tuple(new for node in graph.nodes for new in replacements.get(node, [node])))
 
 

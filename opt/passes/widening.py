@@ -44,7 +44,9 @@ class _Widener(Draft):
         if twin.type.dtype == dtype:
             return twin
         if twin not in self._casts:
-            self._casts[twin] = self.fold("Cast", twin, to=dtype)
+            draft = Draft(self.origin and self.origin.adding("widen_float16"), self.constants)
+            self._casts[twin] = draft.fold("Cast", twin, to=dtype)
+            self.nodes += draft.nodes
         return self._casts[twin]
 
     def _copy(self, node: Node) -> None:

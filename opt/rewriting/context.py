@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ...ops.constants import ConstantCache
 from ...ops.ir.graph import Graph, Node
 from .events import Decline, Event, Rewrite
+from .provenance import credited
 
 if TYPE_CHECKING:  # it needs networkx
     from .view import View
@@ -21,9 +22,13 @@ class Context:
     spare_view: "dict[Hashable, View]" = field(default_factory=dict)
     """Left by the last sweep if that changed nothing, as most do, under the graph's nodes and outputs."""
 
-    def rewrote(self, before: Iterable[Node], after: Iterable[Node] = ()) -> None:
+    def rewrote(self, before: Iterable[Node], after: Iterable[Node] = ()) -> list[Node]:
+        """Returns the nodes to put into the graph: `after`, with the operators that they take over in their origins."""
+        old = tuple(before)
+        new = credited(old, tuple(after), self.pass_name)
         if self.events is not None:
-            self.events.append(Rewrite(self.pass_name, tuple(before), tuple(after)))
+            self.events.append(Rewrite(self.pass_name, old, tuple(new)))
+        return new
 
     def declined(self, nodes: Iterable[Node], reason: str) -> None:
         if self.events is not None:

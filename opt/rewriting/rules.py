@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...ops.constants import ConstantCache
 from ...ops.ir.declined import Declined
-from ...ops.ir.graph import Graph, Node, Origin, Value
+from ...ops.ir.graph import Graph, Node, Origin, Value, ancestry
 from .context import Context
 from .draft import Draft
 from .pattern import Found, Match
@@ -72,9 +72,7 @@ class _Sweep:
 
     def _with_current_inputs(self, node: Node) -> Node:
         current = node.substitute(self.replacements)
-        if current is not node:
-            self.view.add(current, self.view.position(node))
-            self.view.remove(node)
+        self.view.exchange(node, current)
         return current
 
     def _rewrite(self, root: Node) -> bool:
@@ -86,8 +84,7 @@ class _Sweep:
                 if isinstance(outcome, Declined):
                     refusals.append((found.nodes, outcome.reason))
                 elif outcome is not None:
-                    self._splice(root, site, [outcome] if isinstance(outcome, Value) else outcome)
-                    self.context.rewrote(found.nodes, site.nodes)
+                    self._splice(root, found, site, [outcome] if isinstance(outcome, Value) else outcome)
                     return True
         for nodes, reason in refusals:
             self.context.declined(nodes, reason)
@@ -100,7 +97,7 @@ class _Sweep:
                 return Declined(f"{value!r} {why}")
         return None
 
-    def _splice(self, root: Node, site: Site, results: Sequence[Value]) -> None:
+    def _splice(self, root: Node, found: Found, site: Site, results: Sequence[Value]) -> None:
         position = self.view.position(root)
         self.view.remove(root)
         replaced = site.take_over(root.outputs, results)
@@ -108,6 +105,12 @@ class _Sweep:
             self.view.add(node, position)
         for old, new in replaced.items():
             self.view.redirect(old, new)
-        self.view.remove_unread(root.operands)
+        unread = self.view.remove_unread(root.operands)
+        # A matched node that stays for its other readers is replaced here too, unless its result is still used.
+        used = ancestry(found.nodes, [*results, *(x for node in site.nodes for x in node.operands)])[0]
+        gone = dict.fromkeys(node for node in (*unread[::-1], *found.nodes) if node is root or node not in used)
+        credited = self.context.rewrote(gone, site.nodes)
+        for drafted, node in zip(site.nodes, credited, strict=True):
+            self.view.exchange(drafted, node)
         self.replacements.update(replaced)
-        self.pending += reversed(site.nodes)
+        self.pending += reversed(credited)

@@ -54,20 +54,28 @@ class View:
     def remove(self, node: Node) -> None:
         self.digraph.remove_node(node)
 
+    def exchange(self, old: Node, new: Node) -> None:
+        """For a node with the same outputs."""
+        if new is not old:
+            self.add(new, self.position(old))
+            self.remove(old)
+
     def redirect(self, old: Value, new: Value) -> None:
         """Count the readers of `old` as readers of `new`."""
         for reader, edge in self.digraph.succ[old].items():
             self._add_uses(new, reader, edge["uses"])
         self.digraph.remove_node(old)
 
-    def remove_unread(self, values: list[Value]) -> None:
-        """Remove the producers of `values` if nothing reads them any more, and so on up the graph."""
-        pending = list(values)
+    def remove_unread(self, values: list[Value]) -> list[Node]:
+        """Remove and return the producers of `values` if nothing reads them any more, and so on up the graph."""
+        pending, removed = list(values), []
         while pending:
             node = self.producer(pending.pop())
             if node is not None and not any(self.digraph.succ[value] for value in node.outputs):
                 self.digraph.remove_nodes_from([node, *node.outputs])
                 pending += node.operands
+                removed.append(node)
+        return removed
 
     def _add_uses(self, value: Value, reader: Node | str, uses: int) -> None:
         if not value.is_constant:

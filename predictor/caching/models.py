@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ...ops.constants import Constant
-from ...ops.model import Interface, Net
+from ...ops.model import Interface, Net, Written
 from ...ops.process.interrupts import importing
 from ...proto.base.cache import trusted_path
 from ...proto.base.sightings import Sighting, witnessed_by
@@ -139,6 +139,9 @@ class _KeptNet(Net):
 
     def lower(self, builder: "Builder", blobs: Mapping[str, "Value"]) -> Mapping[str, "Value"]:
         return self._whole().lower(builder, blobs)
+
+    def operators(self) -> Sequence[Written]:
+        return self._original().operators()
 
     def _whole(self) -> Net:
         net = copy.copy(self._original())

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ...ops.ir.builder import Builder
 from ...ops.ir.graph import NodeError, Value, constant
 from ...ops.ir.schema import require
 from ...ops.ir.types import FLOAT16, FLOAT32, INT64, TensorType
-from ...ops.model import Declared, Interface, Net
+from ...ops.model import Declared, Interface, Net, Written
 from ...proto.base.errors import UnsupportedError
 from ...proto.base.wording import listing
 from ..specializing.lowering import Weights
@@ -54,6 +54,9 @@ class CachedNet(Net):
         self.interface = Interface(
             tuple(declared), (LOGITS, WRITTEN), old.defaults, old.state, declared=declared, counts=(LENGTH,)
         )
+
+    def operators(self) -> Sequence[Written]:
+        return self._net.operators()
 
     def lower(self, builder: Builder, blobs: Mapping[str, Value]) -> Mapping[str, Value]:
         b, store, length = builder, blobs[STORE], blobs[LENGTH]

@@ -1,11 +1,11 @@
 """Memories: inputs that take an output's value from the call before, such as recurrent state or a key-value cache."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ...ops.ir.graph import Value
-from ...ops.model import Net, full_name
+from ...ops.model import Net, Written, full_name
 from ...proto.base.errors import InputError
 from ...proto.base.wording import listing
 
@@ -47,3 +47,6 @@ class Remembering(Net):
     def lower(self, builder: "Builder", blobs: Mapping[str, Value]) -> Mapping[str, Value]:
         results = self._net.lower(builder, blobs)
         return {**results, **{name: results[output] for name, output in self.interface.memories.items()}}
+
+    def operators(self) -> Sequence[Written]:
+        return self._net.operators()

@@ -58,7 +58,7 @@ def test_steps_fold_into_the_layer_before(net, name):
     y = net.Add(net.Mul(net.batch_norm(LAYERS[name](net, net.input(2, 4, 4, 4))), net.floats(2)), net.weights(4, 1, 1))
     layer = net.nodes[0]
     assert net.optimized(y, level=1) == layer.op
-    assert net.only(layer.op).origin == layer.origin
+    assert net.only(layer.op).origin.alone == layer.origin
     assert net.only(layer.op).output.name == y.name
 
 
