@@ -25,6 +25,7 @@ from .specialize import Feeds, Guards, Specialized, Weights, specialize
 
 GRAPHS_KEPT = 4
 CLEARANCES_KEPT = 32
+_PRODUCTS = ("BlockDense", "Dense", "MatMul", "MatMulInteger", "QuantizedDense")
 Sizes = tuple[int, ...]
 Shapes = Mapping[str, Sizes]
 
@@ -190,10 +191,11 @@ def first_to_scramble(
         for name, x, other in zip(shapes, graph.inputs, twin.inputs, strict=True)
         if name in unlike
     }
+    layers = _with_weight_per_feature(graph)
     for node, other in zip(graph.nodes, twin.nodes, strict=True):
         operands = [tensors[x] for x in node.operands if x in tensors]
         x, result = tensors.get(node.operands[0]) if operands else None, example[other.outputs[0]]
-        if x and _scrambles(node, x, result, is_general):
+        if x and (x.fed.rank - 1 in x.refolded if node in layers else _scrambles(node, x, result, is_general)):
             return node, x.sources
         if node.outputs[0] not in fed:
             return None
@@ -201,17 +203,19 @@ def first_to_scramble(
         for y, y_twin in zip(node.outputs, other.outputs, strict=True):
             mine, saved = fed[y], example[y_twin]
             if sources and mine.rank == saved.rank:
-                same = (axis for axis in _refoldable(node, x, operands, saved) if mine.shape[axis] == saved.shape[axis])
+                may_trade_axes = node.op in _PRODUCTS and node not in layers
+                held = () if may_trade_axes else _refoldable(node, x, operands, saved)
+                same = (axis for axis in held if mine.shape[axis] == saved.shape[axis])
                 tensors[y] = _Tensor(mine, saved, sources, frozenset(same))
     return None
 
 
 def _scrambles(node: Node, x: _Tensor, result: TensorType, is_general: bool) -> bool:
-    """Whether the node takes its first input, `x`, for the example, from which it makes `result`."""
-    if _is_sized_view(node, x, result):
-        spans = [_span(result.sizes, axis) for axis in _open_axes(node, result.rank, is_general)]
-        return not all(any(_share(_span(x.example.sizes, axis), span) for span in spans) for axis in x.changed)
-    return x.fed.rank - 1 in x.refolded and _has_weight_per_feature(node)
+    """Whether the node is a view that takes `x` for the example, from which it makes `result`."""
+    if not _is_sized_view(node, x, result):
+        return False
+    spans = [_span(result.sizes, axis) for axis in _open_axes(node, result.rank, is_general)]
+    return not all(any(_share(_span(x.example.sizes, axis), span) for span in spans) for axis in x.changed)
 
 
 def _refoldable(node: Node, x: _Tensor | None, operands: Sequence[_Tensor], result: TensorType) -> list[int]:
@@ -222,8 +226,6 @@ def _refoldable(node: Node, x: _Tensor | None, operands: Sequence[_Tensor], resu
         return [axis for axis, (low, high) in enumerate(spans) for a, b in changed if low <= a < b <= high]
     if x and node.op == "Transpose":
         return [axis for axis, source in enumerate(node.attrs["perm"]) if source in x.refolded]
-    if node.op == "MatMul" and not _has_weight_per_feature(node):  # its axes may trade places
-        return []
     alike = [operand for operand in operands if operand.fed.rank == result.rank]
     return [axis for each in alike for axis in each.refolded if each.example.shape[axis] == result.shape[axis]]
 
@@ -264,9 +266,15 @@ def _open_axes(view: Node, rank: int, is_general: bool) -> Sequence[int]:
     return [axis for axis, size in enumerate(target.type.content) if size in (None, -1, 0)]
 
 
-def _has_weight_per_feature(node: Node) -> bool:
-    is_product = node.op in ("BlockDense", "Dense", "MatMul")
-    return is_product and node.operands[1].is_constant and not node.attrs.get("transpose_a")
+def _with_weight_per_feature(graph: Graph) -> set[Node]:
+    """The products whose second operand comes from weights alone. Dequantized ones are no constants."""
+    varying, layers = set(graph.inputs), set()
+    for node in graph.nodes:
+        if node.op in _PRODUCTS and node.operands[1] not in varying and not node.attrs.get("transpose_a"):
+            layers.add(node)
+        if not varying.isdisjoint(node.operands):
+            varying.update(node.outputs)
+    return layers
 
 
 def _span(sizes: Sizes, axis: int) -> tuple[int, int]:

@@ -102,6 +102,37 @@ def test_a_dummy_that_does_not_fit_or_only_has_its_ones_elsewhere_forbids_nothin
     np.testing.assert_array_equal(y, picture(shape).reshape(-1, 192))
 
 
+QUANTIZED_PRODUCTS = {
+    "dequantized": "real = DequantizeLinear(w, scale, zero)  y = MatMul(flat, real)",
+    "dynamic": "q, s, z = DynamicQuantizeLinear(flat)  sums = MatMulInteger(q, w, z, zero)  y = Cast<to = 1>(sums)",
+    "static": """q = QuantizeLinear(flat, scale, zero)  p = QLinearMatMul(q, scale, zero, w, scale, zero, scale, zero)
+        y = DequantizeLinear(p, scale, zero)""",
+}
+
+
+@pytest.mark.parametrize("name", QUANTIZED_PRODUCTS)
+def test_quantized_weights_are_fixed_for_one_size_too(name):
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["": 17]> g (float[1,1,2,3] x) => (float[?,1] y)
+        <uint8[6,1] w = {{1, 2, 3, 4, 5, 6}}, float scale = {{1}}, uint8 zero = {{0}}>
+        {{ flat = Flatten(x)  {QUANTIZED_PRODUCTS[name]} }}"""
+    )
+    predictor = load(model, input_shapes={"x": None}, device="reference")
+    assert predictor(picture((2, 1, 2, 3)))[0].shape == (2, 1)
+    with pytest.raises(InputError, match="a width of 3 and a height of 2"):
+        predictor(picture((1, 1, 3, 2)))
+
+
+def test_an_int8_layer_is_fixed_for_one_size():
+    init = init_net(x=np.zeros((1, 2, 3, 1), np.float32), w=np.ones((1, 6), np.float32))
+    init.op.append(operator("Int8Quantize", "w", "codes", Y_scale=1.0))
+    layers = operator("Int8Quantize", "x", "q", Y_scale=1.0), operator("Int8FC", ["q", "codes"], "y", Y_scale=1.0)
+    predictor = load(init, net(*layers, inputs=["x", "codes"], outputs="y"), device="reference")
+    assert predictor(picture((2, 2, 3, 1)))[0].tolist() == [[15], [51]]
+    with pytest.raises(InputError, match="would scramble"):
+        predictor(picture((1, 3, 2, 1)))
+
+
 def test_a_replaced_declaration_serves_as_the_example():
     model = onnx.parser.parse_model(
         """<ir_version: 8, opset_import: ["": 17]> g (float[1,4,6,8] x) => (float[?,2,2,6,8] y) {
