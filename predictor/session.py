@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -14,7 +14,8 @@ from ..ops.ir.graph import Graph, NodeError
 from ..ops.process.locks import Lock
 from ..proto.base.errors import InputError, out_of_memory, within_memory
 from ..proto.base.wording import listing
-from .calls.shared_plans import Current, SharedPlans, Shortcut
+from .calls.shared_plans import Current, SharedPlans
+from .calls.shortcuts import Shortcut, Signature, signature_of
 from .calls.state import State
 from .config import PredictorConfig
 from .converting.adapting import adapted_outputs, plain_inputs
@@ -141,11 +142,11 @@ class Session:
         self, given: Mapping[str, Any], observer: StepObserver | None = None, state: State | None = None
     ) -> list[np.ndarray]:
         current = self._plans.current()
-        signature, held = _signature(given), _NO_STATE
+        signature, held = signature_of(given), _NO_STATE
         if state:
             held = state.arrays(current.variants.weights)
-            signature += (len(given), *_signature(held))
-        shortcut = current.shortcuts.get(signature) or self._plans.shortcut_at_other_sizes(current, signature)
+            signature += (len(given), *signature_of(held))
+        shortcut = current.shortcuts.exact.get(signature) or current.shortcuts.from_other_sizes(signature)
         if shortcut is None:
             return self._run_checked(current, given, held, signature, observer, state)
         arrays = [*map(given.__getitem__, shortcut.given)]
@@ -171,7 +172,7 @@ class Session:
         current: Current,
         given: Mapping[str, Any],
         held: Mapping[str, np.ndarray],
-        signature: tuple[Hashable, ...],
+        signature: Signature,
         observer: StepObserver | None,
         state: State | None,
         may_recall: bool = True,
@@ -194,7 +195,7 @@ class Session:
         is_plain = None not in signature and all(x is y for x, y in zip(arrays, originals, strict=True))
         if is_plain and not guards.elements:
             shortcut = Shortcut(player, own, carried, set(updated))
-            self._plans.keep(current, signature, shortcut, serves_other_sizes=not guards.sizes)
+            current.shortcuts.keep(signature, shortcut, serves_other_sizes=not guards.sizes)
         return state.commit(outputs, updated, current.variants.weights) if state else outputs
 
     def _by_names(self, inputs: Inputs) -> Mapping[str, Any]:
@@ -223,11 +224,3 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} from {listing(self.input_names)} to {listing(self.output_names)}>"
-
-
-def _signature(arrays: Mapping[str, Any]) -> tuple[Hashable, ...]:
-    """None stands for anything but a plain array. Here and on a call's whole way, a comprehension would cost more."""
-    entries = []
-    for name, x in arrays.items():
-        entries.append((name, x.shape, x.dtype) if type(x) is np.ndarray else None)
-    return tuple(entries)

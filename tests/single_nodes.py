@@ -1,6 +1,5 @@
 """ONNX models of one node, held against ONNX Runtime."""
 
-
 import numpy as np
 from onnx import helper
 

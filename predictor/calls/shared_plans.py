@@ -1,14 +1,13 @@
 """The plans and arenas of one config, which all its predictors and sessions use."""
 
 import weakref
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ...ops.ir.graph import NodeError
-from ...ops.model import Declared
 from ...ops.process.interrupts import importing
 from ...ops.process.postponing import postpone_if_hurried
 from ...proto.base.errors import InputError, out_of_memory
@@ -20,24 +19,11 @@ from ..executing.instruments import Instruments, current_instruments
 from ..runtime import Engine, Player, Program
 from ..specializing import Feeds, Guards, Specialized, Variants
 from ..workspace import latest_change
+from .shortcuts import Shortcuts
 
 if TYPE_CHECKING:
     from ..executing.executor import Executor
     from ..executing.planner import Planner
-
-SHORTCUTS_KEPT = 256
-Signature = tuple[Hashable, ...]
-
-
-class Shortcut(NamedTuple):
-    """How to run a call whose names, shapes and dtypes have been checked before."""
-
-    player: Player
-    given: Sequence[str]
-    """The names of the first arrays, as the call spells them."""
-    carried: Sequence[str]
-    """Those of the rest, which come from the session's state."""
-    updated: Collection[str]
 
 
 class Current(NamedTuple):
@@ -47,9 +33,7 @@ class Current(NamedTuple):
     variants: Variants
     kept: KeptPlans | None
     executors: "weakref.WeakKeyDictionary[Specialized, Executor]"
-    shortcuts: dict[Signature, Shortcut]
-    general: dict[Signature, Shortcut]
-    """Those that serve all sizes of the open axes."""
+    shortcuts: Shortcuts
 
 
 _by_config: weakref.WeakKeyDictionary[PredictorConfig, weakref.ref["SharedPlans"]] = weakref.WeakKeyDictionary()
@@ -62,11 +46,8 @@ class SharedPlans:
         # A kept plan needs no back end, and these two open without fail, so they can wait.
         self._may_keep = bool(config.workspace.kept) and config.device in ("auto", "cpu")
         self._may_keep &= current_instruments() == Instruments()
-        self._engine = Engine(is_native=True) if self._may_keep else self._opened_planner(None).engine
+        self._engine = Engine(may_compile=True) if self._may_keep else self._opened_planner(None).engine
         self._current: Current | None = None
-        interface = config.net.interface
-        sized_freely = {*interface.inputs, *interface.state, *interface.unused} - interface.examples.keys()
-        self._declared = {name: interface.declared.get(name, Declared()).sizes or () for name in sized_freely}
         self.open_predictors: weakref.WeakSet[Any] = weakref.WeakSet()
 
     @classmethod
@@ -89,34 +70,10 @@ class SharedPlans:
             variants = self.config.variants()
             if current is None or current.variants is not variants:
                 kept = KeptPlans.of(self.config, variants) if self._may_keep else None
-                current = Current(change, variants, kept, weakref.WeakKeyDictionary(), {}, {})
+                shortcuts = Shortcuts(self.config.net.interface)
+                current = Current(change, variants, kept, weakref.WeakKeyDictionary(), shortcuts)
             current = self._current = current._replace(change=change)
         return current
-
-    def keep(
-        self, current: Current, signature: Signature, shortcut: Shortcut, serves_other_sizes: bool = False
-    ) -> None:
-        if len(current.shortcuts) >= SHORTCUTS_KEPT:
-            for old in list(current.shortcuts)[: SHORTCUTS_KEPT // 2]:
-                current.shortcuts.pop(old, None)
-        current.shortcuts[signature] = shortcut
-        if serves_other_sizes and len(current.general) < SHORTCUTS_KEPT:
-            current.general[self._opened(signature)] = shortcut
-
-    def shortcut_at_other_sizes(self, current: Current, signature: Signature) -> Shortcut | None:
-        if shortcut := current.general.get(self._opened(signature)):
-            self.keep(current, signature, shortcut)
-        return shortcut
-
-    def _opened(self, signature: Signature) -> Signature:
-        """Without the sizes that only shape rules restrict. Whether an axis is empty may still choose the graph."""
-        opened = list(signature)
-        for at, entry in enumerate(signature):
-            if type(entry) is tuple and (declared := self._declared.get(entry[0])) is not None:
-                name, shape, dtype = entry
-                pairs = zip(shape, declared if len(declared) == len(shape) else [None] * len(shape), strict=True)
-                opened[at] = name, tuple([-(size > 0) if fixed is None else size for size, fixed in pairs]), dtype
-        return tuple(opened)
 
     def recall(self, current: Current, feeds: Feeds) -> tuple[Guards, Player, list[np.ndarray]] | None:
         """Like `prepare`, from the cache alone. None if it has nothing, or the graph has been made anyway."""

@@ -28,7 +28,7 @@ StartMint = absent("workspace.StartMint")
 InferShapesAndTypes = absent("workspace.InferShapesAndTypes")
 
 _current = "default"
-_sessions = {_current: ClassicWorkspace()}
+_workspaces = {_current: ClassicWorkspace()}
 
 
 def GlobalInit(args: Sequence[str]) -> None:
@@ -47,15 +47,15 @@ def CurrentWorkspace() -> str:
 
 
 def Workspaces() -> list[str]:
-    return list(_sessions)
+    return list(_workspaces)
 
 
 def SwitchWorkspace(name: str, create_if_missing: bool | None = False) -> None:
     global _current
-    if name not in _sessions:
+    if name not in _workspaces:
         if not create_if_missing:
             raise ClassicError(f"there is no workspace named '{name}'", "Pass create_if_missing=True to make it.")
-        _sessions[name] = ClassicWorkspace()
+        _workspaces[name] = ClassicWorkspace()
     _current = name
 
 
@@ -71,18 +71,18 @@ def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
 
 def ResetWorkspace(root_folder: str | None = None) -> bool:
     """Forget the blobs and nets. Relative paths in Load start at `root_folder`."""
-    _sessions[_current] = ClassicWorkspace(Path(RootFolder() if root_folder is None else root_folder))
+    _workspaces[_current] = ClassicWorkspace(Path(RootFolder() if root_folder is None else root_folder))
     return True
 
 
 def RootFolder() -> str:
-    return str(_sessions[_current].store.root_folder)
+    return str(_workspaces[_current].store.root_folder)
 
 
 @contextmanager
 def rooted_at(folder: Path) -> Iterator[None]:
     """Not one of Caffe2's names. The nets that are created meanwhile take `folder` for the root folder."""
-    store = _sessions[_current].store
+    store = _workspaces[_current].store
     before, store.root_folder = store.root_folder, folder
     try:
         yield
@@ -91,25 +91,25 @@ def rooted_at(folder: Path) -> Iterator[None]:
 
 
 def Blobs() -> list[str]:
-    return _sessions[_current].Blobs()
+    return _workspaces[_current].Blobs()
 
 
 def HasBlob(name: Any) -> bool:
-    return _sessions[_current].HasBlob(name)
+    return _workspaces[_current].HasBlob(name)
 
 
 def CreateBlob(name: Any) -> bool:
-    return _sessions[_current].CreateBlob(name)
+    return _workspaces[_current].CreateBlob(name)
 
 
 def FeedBlob(name: Any, arr: Any, device_option: Any = None) -> bool:
     """Store a copy of an array, or a string."""
-    return _sessions[_current].FeedBlob(name, arr)
+    return _workspaces[_current].FeedBlob(name, arr)
 
 
 def FetchBlob(name: Any) -> Any:
     """A new array, or bytes for a string."""
-    return _sessions[_current].FetchBlob(name)
+    return _workspaces[_current].FetchBlob(name)
 
 
 def FetchBlobs(names: Iterable[Any]) -> list[Any]:
@@ -155,19 +155,19 @@ blobs = _BlobDict()
 
 
 def Nets() -> list[str]:
-    return list(_sessions[_current].nets)
+    return list(_workspaces[_current].nets)
 
 
 def CreateNet(net: Any, overwrite: bool = False, input_blobs: Iterable[Any] | None = None) -> bool:
-    return _sessions[_current].CreateNet(net, overwrite, input_blobs)
+    return _workspaces[_current].CreateNet(net, overwrite, input_blobs)
 
 
 def RunNet(name: Any, num_iter: int = 1, allow_fail: bool = False) -> bool:
-    return _sessions[_current].RunNet(name, num_iter, allow_fail)
+    return _workspaces[_current].RunNet(name, num_iter, allow_fail)
 
 
 def RunNetOnce(net: Any) -> bool:
-    return _sessions[_current].RunNetOnce(net)
+    return _workspaces[_current].RunNetOnce(net)
 
 
 def RunOperatorOnce(operator: OperatorDef | bytes) -> bool:
@@ -185,7 +185,7 @@ def BenchmarkNet(name: Any, warmup: int, runs: int, per_op: bool) -> list[float]
     RunNet(name, runs)
     milliseconds = (time.perf_counter() - start) * 1000 / max(runs, 1)
     print(f"Main run finished. Milliseconds per iter: {milliseconds:.6g}. Iters per second: {1000 / milliseconds:.6g}")
-    return [milliseconds, *[float("nan")] * _sessions[_current].created(name).operator_count]
+    return [milliseconds, *[float("nan")] * _workspaces[_current].created(name).operator_count]
 
 
 class Predictor:
@@ -196,13 +196,13 @@ class Predictor:
 
     @classic_errors
     def __init__(self, init_net: Any, predict_net: Any) -> None:
-        parent, net = _sessions[_current].store, net_def(predict_net)
-        session = ClassicWorkspace(parent.root_folder, parent)
-        session.RunNetOnce(init_net)
+        parent, net = _workspaces[_current].store, net_def(predict_net)
+        own = ClassicWorkspace(parent.root_folder, parent)
+        own.RunNetOnce(init_net)
         self._inputs, self._outputs = list(net.external_input), list(net.external_output)
         for name in self._inputs:
-            session.CreateBlob(name)
-        self._store, self._turn = session.store, Lock()
+            own.CreateBlob(name)
+        self._store, self._turn = own.store, Lock()
         self._net = CreatedNet(deepcopy(net), self._store)
         self._run_count = 0
 

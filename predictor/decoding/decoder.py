@@ -13,7 +13,7 @@ from ...proto.base.remedies import PythonAdvice
 from ..predictor import Predictor
 from ..specializing.variants import Variants
 from .language_model import LanguageModel
-from .sampling import Sampler, check_count
+from .sampling import Sampler, check_count, is_whole
 
 
 class Decoder:
@@ -103,7 +103,7 @@ class Decoder:
     def rewind(self, length: int) -> None:
         """Go back to the first `length` tokens."""
         with self._turn:
-            if not _is_whole(length) or not 0 <= length <= len(self._tokens):
+            if not is_whole(length) or not 0 <= length <= len(self._tokens):
                 raise InputError(f"must be a whole number from 0 to {self.length}, not {length!r}.", option="length")
             self._changes += 1
             del self._tokens[length:]
@@ -161,10 +161,6 @@ class Decoder:
         return f"<Decoder of {self._model.folder.model} after {self.length} tokens>"
 
 
-def _is_whole(number: object) -> bool:
-    return isinstance(number, int | np.integer) and not isinstance(number, bool)
-
-
 def _as_tokens(option: str, given: Any) -> list[int]:
     listed = given.tolist() if hasattr(given, "tolist") else given
     if isinstance(listed, str | bytes | Mapping) or not isinstance(listed, Iterable):
@@ -172,6 +168,6 @@ def _as_tokens(option: str, given: Any) -> list[int]:
         raise InputError(f"must be a list of ints, not {given!r:.60}", *advice, option=option)
     tokens = list(listed)
     for token in tokens:
-        if not _is_whole(token):
+        if not is_whole(token):
             raise InputError(f"must be a flat list of ints, but holds {token!r:.60}.", option=option)
     return list(map(int, tokens))

@@ -1,7 +1,7 @@
 """Choose the next token from logits."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,13 @@ import numpy as np
 from ...proto.base.errors import InputError, ModelError
 
 
+def is_whole(number: object) -> bool:
+    return isinstance(number, int | np.integer) and not isinstance(number, bool)
+
+
 def check_count(option: str, count: Any, least: int) -> None:
     """None passes."""
-    if count is not None and (not isinstance(count, Integral) or isinstance(count, bool) or int(count) < least):
+    if count is not None and not (is_whole(count) and count >= least):
         raise InputError(f"must be a whole number from {least} on, not {count!r}.", option=option)
 
 

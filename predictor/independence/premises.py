@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...ops.defs.quantized_layers import QUANTIZED_LAYERS
 from ...ops.ir.graph import Graph, Node, NodeError, Value, ancestry
 from ...proto.base.errors import InputError
 from ..converting.arrays import converted
 from .doubt import Doubt, UnprovedError
 from .strides import owners
 
-_TOO_SLOW = {"Attention", "BlockDense", "Conv", "ConvTranspose", "Dense", "MatMul", "MatMulInteger", "Recurrence"}
+_LAYERS = (*QUANTIZED_LAYERS, *QUANTIZED_LAYERS.values(), "BlockDense")
+_TOO_SLOW = {*_LAYERS, "Attention", "MatMul", "MatMulInteger", "Recurrence"}
 """To run in numpy for a check. Scoring single rows is faster."""
 
 

@@ -22,10 +22,10 @@ class Seat:
 
 
 class Engine:
-    def __init__(self, is_native: bool = False, load: Load = Frame) -> None:
+    def __init__(self, may_compile: bool = False, load: Load = Frame) -> None:
         self.preparing = Lock(delays_fork=True)
         """Held while anything is planned or loaded for this engine, which may import and compile."""
-        self._is_native, self._load = is_native, load
+        self._may_compile, self._load = may_compile, load
         self._idle: list[Seat] = []
 
     def lend(self, register_map: RegisterMap) -> tuple[Seat, Machine]:
@@ -37,7 +37,7 @@ class Engine:
         if latest is not register_map:
             seat.former = machine
             machine = seat.machines.get(register_map) or Machine(
-                register_map, seat.arena, is_native=self._is_native, loading=self.preparing, load=self._load
+                register_map, seat.arena, may_compile=self._may_compile, loading=self.preparing, load=self._load
             )
             seat.machines[register_map], seat.latest = machine, (register_map, machine)
         return seat, machine

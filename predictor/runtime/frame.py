@@ -41,9 +41,8 @@ class Frame:
         arena: Arena,
         registers: Callable[[int], Register],
         loading: AbstractContextManager,
-        is_native: bool,
+        may_compile: bool,
     ) -> None:
-        """`is_native`: whether it may compile code of its own."""
         self.executable, self.arena, self._loading = executable, arena, loading
         self.inputs = [registers(reading.register) for reading in executable.wiring.readings]
         self.results = [registers(writing.register) for writing in executable.wiring.writings]
@@ -53,7 +52,7 @@ class Frame:
         self.state = np.array([-1, 0], np.int64)
         """Whether the guards hold for the numbers, or -1 before any, and whether the patches are of those."""
         with loading:
-            self._evaluate = (native_program if is_native else _python_program)(
+            self._evaluate = (native_program if may_compile else _python_program)(
                 executable.sizes.code, self.memory.numbers
             )
         self.runs: Sequence[Run] | None = None

@@ -11,7 +11,7 @@ from ...proto.base.errors import InputError
 from .arena import Arena
 from .executable import Executable, RegisterMap
 from .frame import Explain, Frame, Stepper
-from .native import NativeStage, is_native
+from .native import NativeStage, needs_no_python
 from .registers import Register
 
 Load = Callable[..., Frame]
@@ -28,13 +28,12 @@ class Machine:
         register_map: RegisterMap,
         arena: Arena,
         *,
-        is_native: bool = False,
+        may_compile: bool = False,
         loading: AbstractContextManager = nullcontext(),  # noqa: B008
         load: Load = Frame,
     ) -> None:
-        """`is_native`: whether it may compile code of its own."""
         self.arena, self.end = arena, register_map.end
-        self._kinds, self._is_native, self._loading, self._load = register_map.registers, is_native, loading, load
+        self._kinds, self._may_compile, self._loading, self._load = register_map.registers, may_compile, loading, load
         self._registers: dict[int, Register] = {}
         fed = [(at, x) for at, x in enumerate(register_map.inputs) if x is not None]
         self._inputs = [(at, self.register(x)) for at, x in fed if x not in register_map.stores]
@@ -54,7 +53,8 @@ class Machine:
         self._borrowing: list[Register] = []
         self._frames: dict[int, dict[Executable, Frame]] = {}
         self._native: dict[int, NativeStage | None] = {}
-        self._lane = np.zeros(self.end + 1, np.int64)
+        self._addresses = np.zeros(self.end + 1, np.int64)
+        """Of each position's native stage, or 0."""
         self.run_natively: Callable[[int], int] = int
         """From a position, run the stages that need no Python, and return the position of the first that does."""
 
@@ -99,7 +99,7 @@ class Machine:
             if frame is None:
                 frames = self._frames[position] = {x: frames[x] for x in executables if x in frames}
                 frame = frames[executable] = self._load(
-                    executable, self.arena, self.register, self._loading, self._is_native
+                    executable, self.arena, self.register, self._loading, self._may_compile
                 )
             if frame.admits():
                 return frame
@@ -111,16 +111,16 @@ class Machine:
         try:
             frame.run(stepper, explain)
         finally:
-            if self._is_native and loaded != (len(frame.memory.patches), frame.runs is None):
+            if self._may_compile and loaded != (len(frame.memory.patches), frame.runs is None):
                 self._link(position)
         return frame.executable.wiring.following
 
     def _link(self, position: int) -> None:
-        self._lane[position], stage = 0, None
-        for frame in filter(is_native, self._frames[position].values()):
+        self._addresses[position], stage = 0, None
+        for frame in filter(needs_no_python, self._frames[position].values()):
             stage = NativeStage(frame, stage)
         self._native[position] = stage
         if stage:
-            self._lane[position] = stage.address
+            self._addresses[position] = stage.address
             with self._loading:
-                self.run_natively = native_lane(self._lane)
+                self.run_natively = native_lane(self._addresses)

@@ -17,7 +17,7 @@ from .frame import Frame
 from .registers import address_of
 
 
-def is_native(frame: Frame) -> bool:
+def needs_no_python(frame: Frame) -> bool:
     """Whether it is loaded, and all that it does is done by kernels."""
     executable = frame.executable
     ports = [port for pair in executable.copies_out for port in pair]

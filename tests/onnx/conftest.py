@@ -1,6 +1,5 @@
 """Small ONNX models from text, and oracles to hold them against."""
 
-
 import numpy as np
 import onnx
 import pytest

@@ -65,15 +65,15 @@ class Caffe2Rep:
     @property
     def workspace(self) -> ClassicWorkspace:
         """A new workspace with the weights and the blobs of the last run."""
-        session = ClassicWorkspace()
-        session.RunNetOnce(self.init_net)
+        own = ClassicWorkspace()
+        own.RunNetOnce(self.init_net)
         for name in self.uninitialized:
-            session.CreateBlob(name)
+            own.CreateBlob(name)
         for name, array in self._feeds.items():
-            session.FeedBlob(name, array)
+            own.FeedBlob(name, array)
         if self._feeds:
-            session.RunNetOnce(self.predict_net)
-        return session
+            own.RunNetOnce(self.predict_net)
+        return own
 
     @functools.cached_property
     def _nets(self) -> tuple[NetDef, NetDef]:

@@ -19,7 +19,7 @@ _TRUTHS = {"true": "1", "false": "0"}
 _INT64 = np.iinfo(np.int64)
 
 
-def is_text(kind: pa.DataType) -> bool:
+def is_string_type(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 

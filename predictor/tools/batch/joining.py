@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from ....proto.base.errors import InputError
-from .cells import is_text
+from .cells import is_string_type
 from .columns import to_tensor
 from .parts import Part, row_groups
 from .rows import free_name
@@ -107,7 +107,7 @@ def _as_cells(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
         return column.cast(pa.float32()) if kind == pa.float16() else column
-    if is_text(kind):
+    if is_string_type(kind):
         return _inert(column.cast(pa.string()))
     texts = (x if x is None else _to_json(x) if isinstance(x, list | dict) else _to_text(x) for x in _values(column))
     return _inert(pa.array(texts, pa.string()))

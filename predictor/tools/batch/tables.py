@@ -14,7 +14,7 @@ from ....ops.model import Declared
 from ....proto.base.errors import InputError
 from ....proto.base.remedies import GiveOption
 from ....proto.base.wording import listing
-from .cells import as_dtype, is_text, parse_numbers
+from .cells import as_dtype, is_string_type, parse_numbers
 from .choosing import Choice, row_shape
 from .columns import is_scalar, to_tensor
 from .cursor import Cursor, Stream, Stretch
@@ -97,7 +97,7 @@ def _cells(
     cells, own = batch[column], dict[int, InputError]()
     if isinstance(cells, pa.DictionaryArray):
         cells = cells.dictionary_decode()
-    if dtype is not None and dtype != STRING and is_text(cells.type):
+    if dtype is not None and dtype != STRING and is_string_type(cells.type):
         cells, own = parse_numbers(cells, dtype, reading.text.decimal_comma)
     if cells.null_count and is_scalar(cells.type) and reading.missing is not None:
         cells = _filled(cells, reading.missing)
@@ -113,7 +113,7 @@ def _cells(
 def _filled(cells: pa.Array, value: float) -> pa.Array:
     """Text gets what it has in an empty cell of a CSV file. A column of dates or the like is refused later."""
     kind = cells.type
-    if is_text(kind):
+    if is_string_type(kind):
         return cells.cast(pa.string()).fill_null("")
     if kind in (pa.float32(), pa.float64()) or (kind == pa.int64() and abs(value) < 2**63 and value == int(value)):
         return cells.fill_null(pa.scalar(value).cast(kind))
