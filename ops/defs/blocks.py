@@ -20,7 +20,7 @@ from ..process import blas
 from .epilogue import Activation, finish, finished_type
 from .indexing import check_indices
 
-STRETCH = 2**18
+_PORTION = 2**18
 """The weights that are unpacked at a time."""
 
 
@@ -49,9 +49,9 @@ class BlockMatrix(NamedTuple):
         return {"bits": self.bits, "block_size": self.block_size, "depth": self.depth}
 
 
-def stretches(rows: int, depth: int, multiple: int = 1) -> Iterator[slice]:
-    """Rows in portions whose temporaries stay small."""
-    step = max(STRETCH // max(depth, 1) // multiple, 1) * multiple
+def portions(rows: int, depth: int, multiple: int = 1) -> Iterator[slice]:
+    """So many rows at a time that their temporaries stay small."""
+    step = max(_PORTION // max(depth, 1) // multiple, 1) * multiple
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
@@ -153,7 +153,7 @@ def block_dense(
     """A Dense layer with a packed row for each output. With `rounds_input`, each block of `x` is rounded to bytes."""
     x = _rounded(np.asarray(x), block_size) if rounds_input else x
     y = np.empty((*x.shape[:-1], len(codes)), FLOAT32)
-    for rows in stretches(len(codes), depth):
+    for rows in portions(len(codes), depth):
         y[..., rows] = blas.matmul(
             x, expanded(rows, codes, scales, zeros, bits=bits, block_size=block_size, depth=depth).T
         )

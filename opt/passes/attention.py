@@ -5,14 +5,16 @@ import math
 from typing import NamedTuple
 
 from ...ops.ir.declined import Declined
+from ...ops.ir.fragments import HEADS_FIRST, parted
 from ...ops.ir.graph import Graph, Node, Value
 from ...ops.ir.types import FLOAT32
 from ..rewriting.context import Context
 from ..rewriting.pattern import Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from ..rewriting.view import View
+from .broadcasting import broadcasts_freely
 from .formulas import made_by, number, scaled
-from .heads import HEADS_FIRST, parted, read_heads_in_place, share_repeated_heads, skip_parted_heads
+from .heads import read_heads_in_place, share_repeated_heads, skip_parted_heads
 from .masks import cut_mask_last, drop_whole_scatter, has_no_hidden_row, mask_to_reach
 from .noops import cancel_unsqueeze, remove_no_ops
 from .redundancy import share_common_subexpressions
@@ -133,7 +135,7 @@ def _scores(site: Site, value: Value, depth: int) -> _Scores | None:
     if step := scaled(site.view, value):
         inner = _scores(site, step[0], depth - 1)
         return inner._replace(scale=inner.scale * step[1]) if inner and not inner.masks else None
-    if node.op not in ("Add", "Where") or node.attrs.get("broadcast", "both") != "both":
+    if node.op not in ("Add", "Where") or not broadcasts_freely(node):
         return None
     for x, other in (node.operands[-2:], node.operands[:-3:-1]):
         fill = number(other, x.type.rank)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.defs.blocks import BlockMatrix, pack, stretches
+from ...ops.defs.blocks import BlockMatrix, pack, portions
 from ...ops.ir.declined import Declined
 from ...ops.ir.graph import Graph, Node, Value, constants_of, derived
 from ...ops.ir.rounding import ceil_div
@@ -71,7 +71,7 @@ def _matrix_behind(site: Site, w: Value, is_transposed: bool) -> BlockMatrix | D
 
     def codes() -> np.ndarray:
         packed = np.empty((rows, ceil_div(depth * bits, 8)), UINT8)
-        for part in stretches(rows, depth):
+        for part in portions(rows, depth):
             packed[part] = pack(by_row(stored)[part].view(UINT8) + np.uint8(offset), bits)
         return packed
 
@@ -102,7 +102,7 @@ def _are_equal(first: BlockMatrix, second: BlockMatrix) -> bool:
     if not all(x.is_constant for x in (*first.operands, *second.operands)):
         return False
     pairs = list(zip(first.operands, second.operands, strict=True))[::-1]  # the scales are the quickest to tell
-    are_equal = all(np.array_equal(a.array[rows], b.array[rows]) for a, b in pairs for rows in stretches(*a.type.sizes))
+    are_equal = all(np.array_equal(a.array[rows], b.array[rows]) for a, b in pairs for rows in portions(*a.type.sizes))
     for held in constants_of([*first.operands, *second.operands]):
         held.release()
     return are_equal

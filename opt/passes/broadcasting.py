@@ -15,6 +15,11 @@ def with_rank(draft: Draft, value: Value, rank: int) -> Value:
     return draft.fold("Unsqueeze", value, axes=missing) if missing else value
 
 
+def broadcasts_freely(node: Node) -> bool:
+    """Whether it may stretch any operand. Otherwise it checks shapes, and a rewrite would have to keep that check."""
+    return node.attrs.get("broadcast", "both") == "both" and node.attrs.get("broadcasts", True)
+
+
 def admits_stretching(binary: Node, operand: Value) -> bool:
     """Whether `binary` accepts `operand` in a smaller shape, so that dropping the node drops no check."""
     a, b = binary.operands

@@ -12,6 +12,7 @@ from ...ops.ir.types import FLOAT32
 from ..rewriting.pattern import Match
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from ..rewriting.view import View
+from .broadcasting import broadcasts_freely
 from .carriers import ENLARGING, MAXIMA, REORDERING, carried, carry, fills, may_be_maximum_of_nothing
 from .codings import MAX_SCALE, Coding, dequantized, in_dtype, rounding_of, unclamped
 from .formulas import made_by, number
@@ -67,7 +68,7 @@ class _Sum(NamedTuple):
 
 
 def _as_sum(view: View, node: Node, depth: int = MAX_TERMS) -> _Sum | None:
-    if node.attrs.get("broadcast", "both") != "both" or not depth:
+    if not broadcasts_freely(node) or not depth:
         return None
     terms, offset = [], 0.0
     rank = max((x.type.rank for x in node.operands if not x.is_constant), default=0)
@@ -110,7 +111,7 @@ def sum_of_bytes(site: Site, quantize: Node) -> Outcome:
 def product_of_bytes(site: Site, quantize: Node) -> Outcome:
     """quantize((x - a) * s * (y - b) * t, u) == round((x - a) * (y - b) * (s * t / u))."""
     found = _only_for(site.view, quantize, "Mul")
-    if not found or found[0].attrs.get("broadcast", "both") != "both":
+    if not found or not broadcasts_freely(found[0]):
         return None
     first, second = (dequantized(site.view, x) for x in found[0].operands)
     if not (first and second):

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from ...ops.defs.attention import sizes_by_head
 from ...ops.ir.declined import Declined
+from ...ops.ir.fragments import HEADS_FIRST
 from ...ops.ir.graph import Graph, Node, Value
 from ...ops.ir.types import INT64
 from ..rewriting.context import Context
 from ..rewriting.draft import Draft
 from ..rewriting.view import View
-from .heads import HEADS_FIRST
+from .formulas import made_by
 from .redundancy import share_common_subexpressions
 from .shapes import simplify_shapes
 
@@ -65,11 +66,9 @@ def _caches_of(view: View, attention: Node) -> tuple[_Cache, _Cache] | Declined 
 
 
 def _cache(view: View, attention: Node, present: Value) -> _Cache | Declined | None:
-    extend = view.producer(present)
-    if extend is None or extend.op not in ("Concat", "ExtendCache"):
-        return None
-    read = view.producer(extend.operands[0])
-    if read is None or read.op != "ReadCache":
+    extend = made_by(view, present, "Concat", "ExtendCache")
+    read = extend and made_by(view, extend.operands[0], "ReadCache")
+    if extend is None or read is None:
         return None
     if extend.op == "Concat" and (len(extend.operands) != 2 or extend.attrs["axis"] not in (2, -2)):
         return Declined(f"{present!r} is not the past followed by new positions")
@@ -156,8 +155,8 @@ class _Rewriter(Draft):
         return self.add("Verify", x, self.add("Equal", starts, length), fact=fact)
 
     def _untransposed(self, new: Value) -> Value:
-        transpose = self._view.producer(new)
-        if transpose is None or transpose.op != "Transpose" or tuple(transpose.attrs["perm"]) != HEADS_FIRST:
+        transpose = made_by(self._view, new, "Transpose")
+        if transpose is None or tuple(transpose.attrs["perm"]) != HEADS_FIRST:
             return self._current(new)
         if not all(isinstance(size, int) for size in sizes_by_head(new.type, None)[1::2]):
             return self._current(new)

@@ -4,21 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...ops.ir.fragments import HEADS_FIRST, parted
 from ...ops.ir.graph import Node, Value
 from ...ops.ir.sizes import Size, is_positive, product, stretching
-from ...ops.ir.types import INT64
 from ..rewriting.pattern import Match, Operand
 from ..rewriting.rules import Outcome, Site, rule
 from ..rewriting.view import View
 from .formulas import made_by
-
-HEADS_FIRST = (0, 2, 1, 3)
-
-
-def parted(site: Site, x: Value, heads: int, width: int) -> Value:
-    """[batch, position, heads * features] as [batch, head, position, feature]."""
-    x = site.add("Reshape", x, site.constant([0, 0, heads, width], INT64), zero_copies=True)
-    return site.add("Transpose", x, perm=HEADS_FIRST)
 
 
 class _Repeat(NamedTuple):

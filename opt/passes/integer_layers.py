@@ -35,7 +35,7 @@ def layer_of_bytes(site: Site, node: Node, source: Node, weights: Node) -> Outco
 
 
 @rule(Match("MatMul", _INPUT, _WEIGHTS, name="product"))
-def product_of_bytes(site: Site, product: Node, source: Node, weights: Node) -> Outcome:
+def matmul_of_bytes(site: Site, product: Node, source: Node, weights: Node) -> Outcome:
     """x @ w == dense(x, w.T)."""
     if weights.output.type.rank != 2 or product.attrs["transpose_a"]:
         return Declined("the weights are not one matrix, or the left operand is transposed")
@@ -137,7 +137,7 @@ def _is_per_channel(value: Value, layer: Layer) -> bool:
 
 make_integer_layers = Rules(
     layer_of_bytes,
-    product_of_bytes,
+    matmul_of_bytes,
     scale_sums,
     dequantized_step,
     rule(affine_step(_LAYER, "step"))(absorb_following_step.rewrite),

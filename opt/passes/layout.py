@@ -13,7 +13,7 @@ from ...ops.defs.epilogue import RESIDUAL
 from ...ops.ir.graph import Graph, Node, Value
 from ..rewriting.context import Context
 from ..rewriting.draft import Draft
-from .broadcasting import aligned_shape
+from .broadcasting import aligned_shape, with_rank
 from .transposes import merge_transposes
 
 _ALONG_ONE_AXIS = {"ChannelAffine", "ChannelShuffle", "Concat", "Gather", "LRN", "LRNScale", "Softmax", "Split"}
@@ -153,9 +153,7 @@ class _Relayout:
         if all(size == 1 for size in value.type.shape):
             return value
         if (value, rank) not in self.twins:
-            missing = tuple(range(rank - value.type.rank))
-            widened = draft.fold("Unsqueeze", value, axes=missing) if missing else value
-            self.twins[value, rank] = draft.fold("Transpose", widened, perm=_to_last(rank))
+            self.twins[value, rank] = draft.fold("Transpose", with_rank(draft, value, rank), perm=_to_last(rank))
         return self.twins[value, rank]
 
     def _switch(self, node: Node, draft: Draft) -> list[Value]:

@@ -11,6 +11,7 @@ from ..rewriting.context import Context
 from ..rewriting.pattern import Const, Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from ..rewriting.view import View
+from .broadcasting import broadcasts_freely
 from .carriers import CARRIERS, MAXIMA, REORDERING, SHRINKING, carried, carry, fills, may_be_maximum_of_nothing
 from .codings import EVERY_BYTE, has_constant_parameters, in_dtype, is_per_tensor
 from .formulas import made_by
@@ -25,8 +26,8 @@ _ROUNDING_OPS = (*QUANTIZED_LAYERS.values(), "QuantizedSum", "QuantizedProduct",
 def _is_pointwise(node: Node) -> bool:
     if node.op in ("Quantize", "Dequantize"):
         return is_per_tensor(node) and has_constant_parameters(node)
-    checks_shapes = node.attrs.get("broadcast", "both") != "both" or not node.attrs.get("broadcasts", True)
-    return node.definition.kind == "elementwise" and not (checks_shapes and any(x.is_constant for x in node.operands))
+    checks_a_constant = not broadcasts_freely(node) and any(x.is_constant for x in node.operands)
+    return node.definition.kind == "elementwise" and not checks_a_constant
 
 
 def _function_of_a_byte(view: View, last: Node) -> tuple[Value, list[Node]] | None:

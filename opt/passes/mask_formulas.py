@@ -13,6 +13,7 @@ from ...ops.ir.graph import Node, Value
 from ...ops.ir.sizes import Dim, lower_bound
 from ...ops.ir.types import BOOL, INT64
 from ..rewriting.view import View
+from .broadcasting import broadcasts_freely
 from .noops import VIEWS
 
 MAX_DEPTH = 32
@@ -38,7 +39,7 @@ class Line(NamedTuple):
         return fits and lower_bound(other.start - self.start) >= 0
 
 
-class Limit(NamedTuple):
+class KeyLimit(NamedTuple):
     """A comparison that equals `is_below` just where key < offset + the sum of the signed terms."""
 
     is_below: bool
@@ -52,7 +53,7 @@ class Limit(NamedTuple):
     """Where those are cut off on their way to the mask."""
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """No element is NaN, or lies outside."""
 
     low: float
@@ -96,14 +97,14 @@ def adds_head_axis(node: Node) -> bool:
 
 def is_logic(node: Node) -> bool:
     """Whether it works element by element, on operands that are sure to have the same keys."""
-    if node.op not in _LOGIC or node.attrs.get("broadcast", "both") != "both":
+    if node.op not in _LOGIC or not broadcasts_freely(node):
         return False
     return all(x.type.dims[-1] == node.output.type.dims[-1] for x in node.operands if varies_by_key(x))
 
 
-def limits_in(view: View, mask: Value) -> dict[Value, Limit]:
+def limits_in(view: View, mask: Value) -> dict[Value, KeyLimit]:
     """By their results, the comparisons of keys that go into `mask`."""
-    found: dict[Value, Limit] = {}
+    found: dict[Value, KeyLimit] = {}
     seen: set[Value] = set()
 
     def visit(x: Value, ends: tuple[Value, ...], depth: int) -> None:
@@ -125,7 +126,7 @@ def limits_in(view: View, mask: Value) -> dict[Value, Limit]:
     return found
 
 
-def _limit(view: View, comparison: Node, ends: tuple[Value, ...]) -> Limit | None:
+def _limit(view: View, comparison: Node, ends: tuple[Value, ...]) -> KeyLimit | None:
     sign, margin = _COMPARISONS[comparison.op]
     if comparison.operands[0].type.dtype != INT64 or comparison.output.type.shape[-3:-2] not in ((), (1,)):
         return None
@@ -142,7 +143,7 @@ def _limit(view: View, comparison: Node, ends: tuple[Value, ...]) -> Limit | Non
     line = _sum_of_lines(view, offset, signed)
     if line is None and len(signed) > 1:  # the sum might wrap round
         return None
-    return Limit(slope > 0, offset, signed, line, counting.output, ends)
+    return KeyLimit(slope > 0, offset, signed, line, counting.output, ends)
 
 
 def _counts(node: Node) -> bool:
@@ -192,20 +193,22 @@ def line_of(view: View, x: Value, depth: int = 8) -> Line | None:
     return None
 
 
-class Spans:
+class Intervals:
     """What values can be, among those keys and queries for which some comparisons come out as `given`."""
 
     def __init__(self, view: View, given: Mapping[Value, bool]) -> None:
         self._view = view
-        self._known: dict[Value, Span | None] = {x: Span(float(truth), float(truth)) for x, truth in given.items()}
-        self._anywhere = Spans(view, {}) if given else self
+        self._known: dict[Value, Interval | None] = {
+            x: Interval(float(truth), float(truth)) for x, truth in given.items()
+        }
+        self._anywhere = Intervals(view, {}) if given else self
 
-    def of(self, x: Value, depth: int = MAX_DEPTH) -> Span | None:
+    def of(self, x: Value, depth: int = MAX_DEPTH) -> Interval | None:
         if x not in self._known:
             self._known[x] = self._found(x, depth) or _of_dtype(x.type.dtype)
         return self._known[x]
 
-    def _found(self, x: Value, depth: int) -> Span | None:
+    def _found(self, x: Value, depth: int) -> Interval | None:
         if x.is_constant:
             is_scanned = x.type.dtype.kind in "bif" and 0 < x.type.size <= _MAX_SCANNED
             return _around([float(x.array.min()), float(x.array.max())], x.type.dtype) if is_scanned else None
@@ -221,46 +224,46 @@ class Spans:
         return None
 
 
-def _of_dtype(dtype: np.dtype) -> Span | None:
+def _of_dtype(dtype: np.dtype) -> Interval | None:
     if dtype.kind in "iu":
-        return Span(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return Span(0, 1) if dtype == BOOL else None
+        return Interval(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return Interval(0, 1) if dtype == BOOL else None
 
 
-def _around(numbers: list[float], dtype: np.dtype) -> Span | None:
+def _around(numbers: list[float], dtype: np.dtype) -> Interval | None:
     """As they come out in `dtype`."""
     if any(map(math.isnan, numbers)):
         return None
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            return Span(*np.array([min(numbers), max(numbers)], dtype).tolist())
+            return Interval(*np.array([min(numbers), max(numbers)], dtype).tolist())
     whole = _of_dtype(dtype)
     if whole is None or min(numbers) < max(whole.low, -FAR) or max(numbers) > min(whole.high, FAR):
         return None
-    return Span(int(min(numbers)), int(max(numbers)))
+    return Interval(int(min(numbers)), int(max(numbers)))
 
 
-def _computed(node: Node, spans: list[Span | None]) -> Span | None:
-    dtype, a, b = node.output.type.dtype, spans[0], spans[-1]
+def _computed(node: Node, intervals: list[Interval | None]) -> Interval | None:
+    dtype, a, b = node.output.type.dtype, intervals[0], intervals[-1]
     if node.op == "Where":
-        taken = spans[1:] if a is None or a.only is None else [spans[1 if a.only else 2]]
-        return None if None in taken else _around([n for span in taken if span for n in span], dtype)
+        taken = intervals[1:] if a is None or a.only is None else [intervals[1 if a.only else 2]]
+        return None if None in taken else _around([n for interval in taken if interval for n in interval], dtype)
     if a is None or b is None:
         return None
     match node.op:
         case "Cast" if dtype == BOOL:
-            return Span(1, 1) if a.low > 0 or a.high < 0 else Span(0, 0) if a.only == 0 else None
+            return Interval(1, 1) if a.low > 0 or a.high < 0 else Interval(0, 0) if a.only == 0 else None
         case "Cast":
             return _around(list(a), dtype)
         case "Not":
-            return Span(1 - a.high, 1 - a.low)
+            return Interval(1 - a.high, 1 - a.low)
         case "And" | "Min":
-            return Span(min(a.low, b.low), min(a.high, b.high))
+            return Interval(min(a.low, b.low), min(a.high, b.high))
         case "Or" | "Max":
-            return Span(max(a.low, b.low), max(a.high, b.high))
+            return Interval(max(a.low, b.low), max(a.high, b.high))
         case "Equal":
             is_apart = a.high < b.low or b.high < a.low
-            return Span(0, 0) if is_apart else Span(1, 1) if a.only is not None and a == b else None
+            return Interval(0, 0) if is_apart else Interval(1, 1) if a.only is not None and a == b else None
         case "Mul" if any(s.low < 0 < s.high and math.inf in map(abs, t) for s, t in ((a, b), (b, a))):
             return None
     return _around([m * n if node.op == "Mul" else m + n if node.op == "Add" else m - n for m in a for n in b], dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...ops.defs.attention import sizes_by_head
 from ...ops.ir.declined import Declined
+from ...ops.ir.fragments import sizes_of
 from ...ops.ir.graph import Node, Value
 from ...ops.ir.sizes import Dim, broadcast_size, lower_bound
 from ...ops.ir.types import INT64
@@ -20,9 +21,9 @@ from .formulas import made_by
 from .mask_formulas import (
     FAR,
     MAX_DEPTH,
-    Limit,
+    Intervals,
+    KeyLimit,
     Line,
-    Spans,
     adds_head_axis,
     is_logic,
     limits_in,
@@ -31,7 +32,6 @@ from .mask_formulas import (
     takes_first_keys,
     varies_by_key,
 )
-from .needed_sizes import size_of
 
 _HIDING, _MODEST = -1e38, 1e30
 """Beside a key whose mask is modest, one whose mask is hiding has a weight of exactly 0."""
@@ -40,25 +40,25 @@ _NEUTRAL = {"And": 1, "Or": 0, "Add": 0, "Mul": 1}
 _QKV = Operand(), Operand("k"), Operand()
 
 
-class _Window:
+class _Band:
     """The limits beyond which a mask hides every key."""
 
     def __init__(self, view: View, mask: Value) -> None:
         limits, truths = limits_in(view, mask), dict[Value, bool]()
-        self.firsts: list[Limit] = []
-        self.stops: list[Limit] = []
+        self.firsts: list[KeyLimit] = []
+        self.stops: list[KeyLimit] = []
         self.is_infinite = True
         """Whether it hides them by -inf, and not only by a huge number."""
         for (x, limit), is_stop in itertools.product(limits.items(), (True, False)):
-            beyond = Spans(view, _implied(limits, x, is_below=not is_stop)).of(mask)
+            beyond = Intervals(view, _implied(limits, x, is_below=not is_stop)).of(mask)
             if beyond and beyond.high <= _HIDING and x not in truths:
                 (self.stops if is_stop else self.firsts).append(limit)
                 truths[x] = limit.is_below == is_stop
                 self.is_infinite &= beyond.high == -math.inf
-        self.within = Spans(view, truths)
-        span = self.within.of(mask)
-        self.is_modest = span is not None and max(map(abs, span)) < _MODEST
-        self.is_all_there_is = span is not None and span.only == 0
+        self.within = Intervals(view, truths)
+        interval = self.within.of(mask)
+        self.is_modest = interval is not None and max(map(abs, interval)) < _MODEST
+        self.is_all_there_is = interval is not None and interval.only == 0
 
     def is_never_empty(self, keys: Dim) -> bool:
         for low in (Line(0), *(limit.line for limit in self.firsts)):
@@ -73,29 +73,29 @@ class _Window:
 
 
 def has_no_hidden_row(view: View, mask: Value) -> bool:
-    window = _Window(view, mask)
-    return window.is_modest and window.is_never_empty(mask.type.dims[-1])
+    band = _Band(view, mask)
+    return band.is_modest and band.is_never_empty(mask.type.dims[-1])
 
 
 @rule(Match("Attention", *_QKV, Operand("mask"), name="attention"))
 def mask_to_reach(site: Site, attention: Node, k: Value, mask: Value) -> Outcome:
     """Keys that the mask hides whenever they lie on one side of a limit need not be looked at."""
-    window, keep, attrs = _Window(site.view, mask), attention.input(4), attention.attrs
-    limits = window.firsts + window.stops
-    if attention.input(5) or not (limits or window.is_all_there_is):
+    band, keep, attrs = _Band(site.view, mask), attention.input(4), attention.attrs
+    limits = band.firsts + band.stops
+    if attention.input(5) or not (limits or band.is_all_there_is):
         return None
-    if keep and not ((kept := window.within.of(keep)) and kept.only == 1):
+    if keep and not ((kept := band.within.of(keep)) and kept.only == 1):
         return Declined("scores are replaced within the range of keys too")
     batch, _, queries, _ = sizes_by_head(attention.operands[0].type, attrs["heads"])
     keys = sizes_by_head(k.type, attrs["kv_heads"])[2]
     is_square = varies_by_key(mask) and mask.type.dims[-1] == queries != keys
     widths = (keys, queries) if is_square else (keys,)
-    sees_a_key = (window.is_infinite or window.is_modest) and all(map(window.is_never_empty, widths))
-    if not (sees_a_key or (window.is_infinite and attrs["zeroes_nans"])):
+    sees_a_key = (band.is_infinite or band.is_modest) and all(map(band.is_never_empty, widths))
+    if not (sees_a_key or (band.is_infinite and attrs["zeroes_nans"])):
         return Declined("a query may have no key to see, and then the hidden ones count")
 
-    rest = None if window.is_all_there_is else _Remainder(site, window.within).of(mask)
-    reach = _reach(site, window) if limits else None
+    rest = None if band.is_all_there_is else _Remainder(site, band.within).of(mask)
+    reach = _reach(site, band) if limits else None
     if reach and tuple(map(broadcast_size, (batch, queries), reach.type.dims)) != (batch, queries):
         return Declined(f"{mask!r} may have more rows than there are queries")
     if varies_by_key(mask) and mask.type.dims[-1] != keys:
@@ -108,7 +108,7 @@ def mask_to_reach(site: Site, attention: Node, k: Value, mask: Value) -> Outcome
     return y if y.type.dims == before.type.dims else Declined(f"{mask!r} may enlarge the result")
 
 
-def _implied(limits: Mapping[Value, Limit], x: Value, is_below: bool) -> dict[Value, bool]:
+def _implied(limits: Mapping[Value, KeyLimit], x: Value, is_below: bool) -> dict[Value, bool]:
     """The comparisons that are settled for the keys on one side of `x`'s limit."""
 
     def follows(other: Line | None, own: Line | None) -> bool:
@@ -119,18 +119,18 @@ def _implied(limits: Mapping[Value, Limit], x: Value, is_below: bool) -> dict[Va
     }
 
 
-def _reach(site: Site, window: _Window) -> Value:
-    def tightest(op: str, limits: list[Limit], otherwise: int) -> Value:
+def _reach(site: Site, band: _Band) -> Value:
+    def tightest(op: str, limits: list[KeyLimit], otherwise: int) -> Value:
         values = [_limit_value(site, limit) for limit in limits] or [site.constant(otherwise, INT64)]
         return functools.reduce(functools.partial(site.fold, op), values)
 
     both = site.fold(
-        "Where", site.constant([True, False]), tightest("Max", window.firsts, 0), tightest("Min", window.stops, FAR)
+        "Where", site.constant([True, False]), tightest("Max", band.firsts, 0), tightest("Min", band.stops, FAR)
     )
     return site.fold("Squeeze", with_rank(site, both, 4), axes=(1,))
 
 
-def _limit_value(site: Site, limit: Limit) -> Value:
+def _limit_value(site: Site, limit: KeyLimit) -> Value:
     total = site.constant(limit.offset, INT64)
     for sign, x in limit.terms:
         if limit.line is None:
@@ -144,8 +144,8 @@ def _fitted(site: Site, reach: Value, k: Value, positions: Value, ends: tuple[Va
 
     A decoder may make its mask from the new positions alone. That of a single one then broadcasts over the past.
     """
-    length = functools.reduce(functools.partial(site.add, "Min"), ends, size_of(site, positions, 0))
-    fits = site.add("Equal", length, size_of(site, k, -2))
+    length = functools.reduce(functools.partial(site.add, "Min"), ends, sizes_of(site, positions, [0]))
+    fits = site.add("Equal", length, sizes_of(site, k, [k.type.rank - 2]))
     if is_square:
         zero, one, far = (site.constant(n, INT64) for n in (0, 1, FAR))
         is_single, all_or_none = (
@@ -159,8 +159,8 @@ def _fitted(site: Site, reach: Value, k: Value, positions: Value, ends: tuple[Va
 class _Remainder:
     """Builds a mask again for the keys within reach, without what is settled there and without broadcasting."""
 
-    def __init__(self, site: Site, spans: Spans) -> None:
-        self._site, self._spans = site, spans
+    def __init__(self, site: Site, intervals: Intervals) -> None:
+        self._site, self._intervals = site, intervals
         self._built: dict[Value, Value] = {}
 
     def of(self, x: Value, depth: int = MAX_DEPTH) -> Value:
@@ -169,8 +169,8 @@ class _Remainder:
         return self._built[x]
 
     def _only(self, x: Value) -> float | None:
-        span = self._spans.of(x)
-        return None if span is None else span.only
+        interval = self._intervals.of(x)
+        return None if interval is None else interval.only
 
     def _build(self, x: Value, depth: int) -> Value:
         site, node = self._site, self._site.view.producer(x)

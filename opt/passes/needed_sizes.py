@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ...ops.ir.fragments import sizes_of
 from ...ops.ir.graph import Graph, Value, equations_of
 from ...ops.ir.polynomials import Applied, terms_of
 from ...ops.ir.sizes import Dim, Equation, Size, Symbol, is_positive, product, share, stretching
@@ -91,9 +92,12 @@ def tie_sizes(graph: Graph, context: Context) -> Graph:
 
 def _tied(draft: Draft, x: Value, axis: int, source: Value, source_axis: int) -> tuple[Value, Value]:
     """`x` with the size of the source, and the source with the check, since nothing may read the elements of `x`."""
-    sizes = [size_of(draft, source, source_axis) if at == axis else size_of(draft, x, at) for at in range(x.type.rank)]
+    sizes = [
+        sizes_of(draft, source, [source_axis]) if at == axis else sizes_of(draft, x, [at]) for at in range(x.type.rank)
+    ]
     wanted = [
-        size_of(draft, x, axis) if at == source_axis else draft.constant([-1], INT64) for at in range(source.type.rank)
+        sizes_of(draft, x, [axis]) if at == source_axis else draft.constant([-1], INT64)
+        for at in range(source.type.rank)
     ]
     y = draft.add("Reshape", x, draft.add("Concat", *sizes, axis=0))
     checked = draft.add("ExpectShape", source, draft.add("Concat", *wanted, axis=0), reason=f"to fit '{x.name}'")
@@ -103,8 +107,3 @@ def _tied(draft: Draft, x: Value, axis: int, source: Value, source_axis: int) ->
 
 def _is_symbol(size: Dim) -> bool:
     return isinstance(size, Size) and isinstance(size.atom, Symbol)
-
-
-def size_of(draft: Draft, x: Value, axis: int) -> Value:
-    """As a vector of one element."""
-    return draft.add("Gather", draft.add("Shape", x), draft.constant([axis % x.type.rank], INT64))

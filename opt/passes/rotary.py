@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ops.ir.declined import Declined
+from ...ops.ir.fragments import HEADS_FIRST, parted, sizes_of
 from ...ops.ir.graph import Graph, Node, Value
 from ...ops.ir.types import FLOAT32, INT64
 from ..rewriting.context import Context
 from ..rewriting.pattern import Match, Operand
 from ..rewriting.rules import Outcome, Rules, Site, rule
 from ..rewriting.view import View
-from .broadcasting import aligned_shape, with_rank
+from .broadcasting import aligned_shape, broadcasts_freely, with_rank
 from .features import Picks, picks_of
 from .formulas import made_by
-from .heads import HEADS_FIRST, parted
-from .needed_sizes import Stretches, size_of
+from .needed_sizes import Stretches
 from .redundancy import share_common_subexpressions
 from .shapes import simplify_shapes
 from .transposes import merge_transposes
@@ -91,7 +91,7 @@ def _products(view: View, node: Node | None) -> Iterator[tuple[Picks, Value, Pic
     """Each way to read a sum or difference as one of a * s and b * t, with a and b features of one tensor."""
     terms = [made_by(view, x, "Mul") for x in node.operands] if node else []
     products = [term for term in terms if term and view.is_used_once(term.output)]
-    if node and len(products) == 2 and all(n.attrs.get("broadcast", "both") == "both" for n in (node, *products)):
+    if node and len(products) == 2 and all(map(broadcasts_freely, (node, *products))):
         for order in (products, products[::-1])[: 2 if node.op == "Add" else 1]:
             for (a, s), (b, t) in itertools.product(*((term.operands, term.operands[::-1]) for term in order)):
                 if a.type.rank == b.type.rank == 4 and (first := picks_of(view, a)):
@@ -139,7 +139,9 @@ def _rotary(site: Site, turn: _Turn, whole: Picks, stretches: Callable[[], Stret
     if not all(map(stretches().keeps, x.type.dims[:3:2], cosines.type.dims)):
         one = site.constant([1], INT64)
         x = site.add(
-            "Expand", x, site.add("Concat", size_of(site, cosines, 0), one, size_of(site, cosines, 1), one, axis=0)
+            "Expand",
+            x,
+            site.add("Concat", sizes_of(site, cosines, [0]), one, sizes_of(site, cosines, [1]), one, axis=0),
         )
     y = site.add("Rotary", x, cosines, sines, heads=own[head_axis], interleaved=turn.interleaved)
     return y if head_axis == 1 else site.add("Transpose", y, perm=HEADS_FIRST)

@@ -8,6 +8,7 @@ from ...ops.ir.graph import Graph, Node, Value
 from ..rewriting.context import Context
 from ..rewriting.draft import Draft
 from ..rewriting.view import View
+from .broadcasting import broadcasts_freely
 
 _LAYERS = ("Dense", "BlockDense", "QuantizedDense")
 
@@ -35,7 +36,7 @@ def _by_row(node: Node, axis: int) -> list[Value] | None:
         data = [x for x in (node.inputs[0], node.input(RESIDUAL)) if x]
         if node.input(1) in data:  # as the weights, it is needed whole
             return None
-    elif node.definition.kind == "elementwise" and node.attrs.get("broadcast", "both") == "both":
+    elif node.definition.kind == "elementwise" and broadcasts_freely(node):
         data = node.operands
     else:
         return None

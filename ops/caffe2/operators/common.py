@@ -1,6 +1,6 @@
 """Small pieces of graph that several families build."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from ....proto import TensorProto
 from ....proto.base.errors import ModelError
 from ....proto.tensors import DTYPES
 from ...ir.builder import Builder
-from ...ir.fragments import END
+from ...ir.fragments import END, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ...ir.types import INT64, STRING, TensorType
@@ -66,10 +66,6 @@ def with_trailing_axes(b: Builder, x: Value, count: int) -> Value:
 
 def converted(b: Builder, x: Value, dtype: np.dtype) -> Value:
     return x if x.type.dtype == dtype else b.fold("Cast", x, to=dtype)
-
-
-def sizes_of(b: Builder, x: Value, axes: Iterable[int]) -> Value:
-    return b.add("Gather", b.add("Shape", x), b.constant(list(axes), INT64))
 
 
 def size_of(b: Builder, x: Value, axis: int = 0) -> Value:

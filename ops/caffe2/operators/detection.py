@@ -11,7 +11,7 @@ from ...defs.boxes import BoxCoding
 from ...defs.regions import Bins
 from ...defs.suppression import Suppression
 from ...ir.builder import Builder
-from ...ir.fragments import require_rank
+from ...ir.fragments import require_rank, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import checked_count
 from ...ir.types import FLOAT32, INT32, INT64
@@ -32,7 +32,6 @@ from .common import (
     rows_at,
     size_of,
     size_vector,
-    sizes_of,
     stretch,
     true_positions,
     with_trailing_axes,

@@ -7,12 +7,13 @@ import numpy as np
 
 from ....proto import TensorProto
 from ...ir.builder import Builder
+from ...ir.fragments import sizes_of
 from ...ir.graph import Value
 from ...ir.schema import require, require_dtype
 from ...ir.types import BOOL, FLOAT32, INDICES
 from ..arguments import Order, require_argument
 from ..table import NUMBERS, REALS, Bool, Float, Number, Real, Weight, operator
-from .common import as_scalar, as_vector, dtype_of, expect_shape, shaped_like, sizes_of, with_trailing_axes
+from .common import as_scalar, as_vector, dtype_of, expect_shape, shaped_like, with_trailing_axes
 
 _ACTIVATIONS = ("Relu", "Sigmoid", "Softplus", "Softsign", "Tanh")
 _TRIGONOMETRY = ("Acos", "Asin", "Atan", "Cos", "Cosh", "Sin", "Sinh", "Tan")

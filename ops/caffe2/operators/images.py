@@ -7,7 +7,7 @@ import numpy as np
 
 from ...defs.resize import Sampling
 from ...ir.builder import Builder
-from ...ir.fragments import require_rank
+from ...ir.fragments import require_rank, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import require_dtype
 from ...ir.types import FLOAT32, INT64, UINT8
@@ -25,7 +25,6 @@ from .common import (
     row_shape,
     size_of,
     size_vector,
-    sizes_of,
     spatial_axes,
 )
 from .geometry import Geometry

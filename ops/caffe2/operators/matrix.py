@@ -1,10 +1,11 @@
 """Fully connected layers and matrix products."""
 
 from ...ir.builder import Builder
+from ...ir.fragments import sizes_of
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ..table import Float, Weight, operator
-from .common import ANY, as_matrix, as_vector, expect_shape, merged, size_vector, sizes_of
+from .common import ANY, as_matrix, as_vector, expect_shape, merged, size_vector
 
 
 @operator("FC")

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...ir.builder import Builder
-from ...ir.fragments import END
+from ...ir.fragments import END, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ...ir.types import INT32, INT64
 from ..arguments import Ints, Order, require_argument
 from ..table import Index, LazyValue, Lengths, operator
-from .common import as_vector, calculate, converted, reduced, reshaped, size_of, size_vector, sizes_of
+from .common import as_vector, calculate, converted, reduced, reshaped, size_of, size_vector
 
 
 @operator("Alias", "AliasWithName", "Copy", "EnsureDense", "StopGradient")

@@ -3,6 +3,7 @@
 import functools
 
 from ...ir.builder import Builder
+from ...ir.fragments import sizes_of
 from ...ir.graph import Value
 from ...ir.schema import checked_axis
 from ...ir.types import BOOL, FLOAT32
@@ -19,7 +20,6 @@ from .common import (
     require_image,
     reshaped,
     size_of,
-    sizes_of,
     spatial_axes,
 )
 from .images import to_channels_first, to_channels_last

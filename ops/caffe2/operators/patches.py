@@ -8,7 +8,7 @@ import numpy as np
 
 from ....proto.base.limits import OPERATOR_COUNT
 from ...ir.builder import Builder
-from ...ir.fragments import END, count_to
+from ...ir.fragments import END, count_to, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import require
 from ...ir.types import FLOAT32
@@ -27,7 +27,6 @@ from .common import (
     reshaped,
     size_of,
     size_vector,
-    sizes_of,
     spatial_axes,
     stretch,
     with_rows_set,

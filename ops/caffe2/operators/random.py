@@ -3,21 +3,13 @@
 import numpy as np
 
 from ...ir.builder import Builder
-from ...ir.fragments import require_rank
+from ...ir.fragments import require_rank, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import require
 from ...ir.types import FLOAT32, FLOAT64, INT32
 from ..arguments import require_argument
 from ..table import Float, operator
-from .common import (
-    as_scalar,
-    as_vector,
-    shaped_like,
-    size_of,
-    size_vector,
-    sizes_of,
-    stretch,
-)
+from .common import as_scalar, as_vector, shaped_like, size_of, size_vector, stretch
 from .fills import Extent
 
 

@@ -6,23 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...ir.builder import Builder
-from ...ir.fragments import require_rank
+from ...ir.fragments import require_rank, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import require
 from ...ir.types import INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Weight, operator
-from .common import (
-    as_vector,
-    calculate,
-    expect_shape,
-    reshaped,
-    shaped_like,
-    size_of,
-    size_vector,
-    sizes_of,
-    stretch,
-)
+from .common import as_vector, calculate, expect_shape, reshaped, shaped_like, size_of, size_vector, stretch
 
 
 @dataclass(frozen=True, kw_only=True)

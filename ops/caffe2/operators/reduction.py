@@ -9,7 +9,7 @@ from ....proto import OperatorDef
 from ....proto.arguments import find_argument, text_argument
 from ...defs.reduction import lowest
 from ...ir.builder import Builder
-from ...ir.fragments import count_to, require_rank
+from ...ir.fragments import count_to, require_rank, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ...ir.types import INT64
@@ -25,7 +25,6 @@ from .common import (
     reshaped,
     size_of,
     size_vector,
-    sizes_of,
     stacked,
     verified,
     with_trailing_axes,

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ...ir.builder import Builder
-from ...ir.fragments import count_to, require_rank
+from ...ir.fragments import count_to, require_rank, sizes_of
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, checked_count, require
 from ...ir.types import FLOAT32, INT32, INT64
@@ -28,7 +28,6 @@ from .common import (
     rows_at,
     size_of,
     size_vector,
-    sizes_of,
     stacked,
     stretch,
     true_positions,

@@ -3,6 +3,7 @@
 import functools
 
 from ...ir.builder import Builder
+from ...ir.fragments import sizes_of
 from ...ir.graph import Value
 from ...ir.schema import checked_axis, require
 from ..arguments import Ints, require_argument
@@ -18,7 +19,6 @@ from .common import (
     row_shape,
     size_of,
     size_vector,
-    sizes_of,
 )
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...buffers import aligned_bytes
-from ...defs.blocks import BlockMatrix, pack, stretches, unpack
+from ...defs.blocks import BlockMatrix, pack, portions, unpack
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value, constants_of
 from ...ir.rounding import ceil_div
@@ -111,7 +111,7 @@ def _float_bits(work: Work, numbers: Value) -> int:
     """16 where that loses nothing."""
 
     def are_halves() -> np.ndarray:
-        parts = (numbers.array[rows] for rows in stretches(*numbers.array.shape))
+        parts = (numbers.array[rows] for rows in portions(*numbers.array.shape))
         with np.errstate(all="ignore"):
             return np.array(all(np.array_equal(part.astype(FLOAT16), part) for part in parts))
 
@@ -121,7 +121,7 @@ def _float_bits(work: Work, numbers: Value) -> int:
 def _packed(b: BlockPanels, matrix: BlockMatrix) -> np.ndarray:
     count = ceil_div(b.columns, WIDTH)
     panels = aligned_bytes(4 * count * b.blocks * block_words(b)).view(np.uint32).reshape(count, b.blocks, -1)
-    for rows in stretches(b.columns, b.depth, WIDTH):
+    for rows in portions(b.columns, b.depth, WIDTH):
         target, start = panels[rows.start // WIDTH : ceil_div(rows.stop, WIDTH)], 0
         for numbers, bits in zip(matrix.operands[1:], (b.scale_bits, b.zero_bits), strict=False):
             floats = _by_lane(numbers.array[rows, :, None].astype(FLOAT16 if bits == 16 else FLOAT32)).view(np.uint32)

@@ -3,25 +3,18 @@
 import math
 
 from ...ir.builder import Builder
-from ...ir.fragments import count_to, require_rank
+from ...ir.fragments import HEADS_FIRST, count_to, parted, require_rank
 from ...ir.graph import Value
 from ...ir.sizes import are_same
 from ...ir.types import BOOL, FLOAT32
 from ..table import operator
 from .common import cut, index, like, size, transpose, unsqueeze, vector
 
-_HEADS_FIRST = (0, 2, 1, 3)
 _FARTHEST = 2**30
 
 
-def parted(b: Builder, x: Value, heads: int) -> Value:
-    """[batch, position, heads * features] as [batch, head, position, feature]."""
-    require_rank(x, 3)
-    return b.add("Transpose", b.add("Reshape", x, index([0, 0, heads, -1]), zero_copies=True), perm=_HEADS_FIRST)
-
-
 def joined(b: Builder, x: Value) -> Value:
-    return b.add("MergeAxes", b.add("Transpose", x, perm=_HEADS_FIRST), start=2, stop=4)
+    return b.add("MergeAxes", b.add("Transpose", x, perm=HEADS_FIRST), start=2, stop=4)
 
 
 def reach_of(b: Builder, slots: Value, before: int, after: int, lengths: Value | None) -> Value:
@@ -44,9 +37,9 @@ def without_blind(b: Builder, y: Value, heads: int, mask: Value, reach: Value | 
         mask = b.add("Where", is_within(b, reach, size(b, mask, 3)), mask, like(mask, -math.inf))
     is_blind = b.add("LessOrEqual", b.add("ReduceMax", mask, axes=(3,)), like(mask, hidden))
     # With positions before heads, as the next layer wants them, so that the transposes cancel.
-    is_blind, rows = (transpose(b, x, _HEADS_FIRST) for x in (is_blind, y if y.type.rank == 4 else parted(b, y, heads)))
+    is_blind, rows = (transpose(b, x, HEADS_FIRST) for x in (is_blind, y if y.type.rank == 4 else parted(b, y, heads)))
     rows = b.add("Where", is_blind, like(y, 0), rows)
-    return transpose(b, rows, _HEADS_FIRST) if y.type.rank == 4 else b.add("MergeAxes", rows, start=2, stop=4)
+    return transpose(b, rows, HEADS_FIRST) if y.type.rank == 4 else b.add("MergeAxes", rows, start=2, stop=4)
 
 
 def _added_mask(b: Builder, mask: Value, keys: Value, may_be_short: bool) -> Value:

@@ -7,14 +7,14 @@ import numpy as np
 
 from ....proto.base.errors import UnsupportedError
 from ...ir.builder import Builder
-from ...ir.fragments import count_to, require_rank
+from ...ir.fragments import count_to, parted, require_rank
 from ...ir.graph import Value
 from ...ir.schema import OpError, require
 from ...ir.sizes import are_same
 from ...ir.types import FLOAT32, INDICES, INT32, INT64
 from ..left_out import NO_SEARCH
 from ..table import Lazy, operator
-from .attention import parted, reach_of
+from .attention import reach_of
 from .common import cast, cut, index, like, reshape, scalar, size, unsqueeze, vector, widened
 from .indexing import tensor_scatter
 from .normalization import layer_norm

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from ....proto.base.errors import UnsupportedError
-from ...defs.blocks import pack, stretches, unpack
+from ...defs.blocks import pack, portions, unpack
 from ...ir.builder import Builder
 from ...ir.graph import Value, constant, derived
 from ...ir.rounding import ceil_div
@@ -41,7 +41,7 @@ def _unpacked(b: Builder, packed: Value, bits: int, length: int, dtype: np.dtype
 
 def _in_order(b: Builder, codes: Value, bits: int, order: np.ndarray) -> Value:
     def reorder() -> np.ndarray:
-        parts = stretches(codes.type.sizes[0], len(order))
+        parts = portions(codes.type.sizes[0], len(order))
         return np.concatenate([pack(unpack(codes.array[rows], bits)[:, order], bits) for rows in parts])
 
     type_ = TensorType(UINT8, (codes.type.sizes[0], ceil_div(len(order) * bits, 8)))
