@@ -110,7 +110,7 @@ def _restored(entry: Entry, name: str, summary: _Summary, blobs: Parcel, net: Pa
 
     arrays = later(blobs)
     constants = {blob: _KeptBlob(blob, key, arrays) for blob, key in summary.keys.items()}
-    kept_net = _KeptNet(name, summary, later(net))
+    kept_net = KeptNet(name, summary, later(net))
     return kept_net, Workspace.restored(KeptModel(entry, constants, kept_net.identity))
 
 
@@ -130,7 +130,7 @@ class _KeptBlob(Constant):
         return array
 
 
-class _KeptNet(Net):
+class KeptNet(Net):
     """It imports its front end when it is first lowered."""
 
     def __init__(self, name: str, summary: _Summary, original: Callable[[], Net]) -> None:
@@ -138,12 +138,12 @@ class _KeptNet(Net):
         self.identity, self._original = (name, *summary.digests.items()), original
 
     def lower(self, builder: "Builder", blobs: Mapping[str, "Value"]) -> Mapping[str, "Value"]:
-        return self._whole().lower(builder, blobs)
+        return self.whole().lower(builder, blobs)
 
     def operators(self) -> Sequence[Written]:
         return self._original().operators()
 
-    def _whole(self) -> Net:
+    def whole(self) -> Net:
         net = copy.copy(self._original())
         net.interface = self.interface
         return net
@@ -155,4 +155,4 @@ class _KeptNet(Net):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle must not need the cache."""
-        return copy.copy, (self._whole(),)
+        return copy.copy, (self.whole(),)

@@ -85,7 +85,7 @@ def test_only_what_is_left_is_scored_though_threads_and_places_differ(job, begun
     assert contents(tmp_path) == finished
 
 
-def test_a_model_is_known_by_its_content_in_any_process(need, tmp_path):
+def test_a_model_is_known_by_its_content_in_any_process_with_or_without_the_cache(need, tmp_path):
     need("pyarrow")
     graph = """(float[n,2] x) => (float[n,2] y) { y = If(yes) <then_branch = a () => (float[n,2] p) { p = Add(x, w) },
         else_branch = b () => (float[n,2] q) { q = Neg(x) }> }"""
@@ -93,9 +93,9 @@ def test_a_model_is_known_by_its_content_in_any_process(need, tmp_path):
     np.save(tmp_path / "x.npy", noise(3, 2))
     for name in "a.onnx", "copy.onnx":
         onnx.save(model, tmp_path / name)
-    for seed, name in enumerate(["a.onnx", "a.onnx", "copy.onnx"]):
+    for seed, (name, cache) in enumerate([("a.onnx", "on"), ("a.onnx", "on"), ("copy.onnx", "off")]):
         command = [sys.executable, "-m", "recaffe.predictor.cli", "batch", name, "-i", "x.npy", "-o", "out"]
-        environment = os.environ | {"PYTHONHASHSEED": str(seed)}
+        environment = os.environ | {"PYTHONHASHSEED": str(seed), "RECAFFE_MODEL_CACHE": cache}
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert (result.returncode, "had finished" in result.stderr) == (0, seed > 0), result.stderr
 

@@ -12,7 +12,9 @@ import numpy as np
 from .... import __version__
 from ....ops.constants import Constant
 from ....ops.ir.types import quantization_of
+from ....ops.model import Net
 from ... import extend
+from ...caching.models import KeptNet
 from ...config import PredictorConfig
 from .files import File, digest_of
 
@@ -39,6 +41,8 @@ class _CanonicalPickler(pickle.Pickler):
     """Equal things give equal bytes in any process, whichever objects they share and whatever they have cached."""
 
     def persistent_id(self, thing: Any) -> Any:
+        if isinstance(thing, Net):  # the start-up cache may have had room in one run and not in another
+            return thing.whole() if isinstance(thing, KeptNet) else thing
         if isinstance(thing, Constant):
             digest = _digest(thing.array)
             thing.release()
