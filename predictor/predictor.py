@@ -39,6 +39,10 @@ class Predictor(Session):
         current, feeds = self._next_call(example_inputs)
         return export_onnx(self.config, current.variants.weights, feeds, path)
 
+    def shrink(self) -> None:
+        """Give back the arenas that no call is using, and keep the plans."""
+        self._plans.shrink()
+
     def close(self) -> None:
         """Give back arenas and, unless another predictor of the config is open, plans. A later call plans again."""
         self._plans.close(self)

@@ -138,6 +138,9 @@ class SharedPlans:
         self.open_predictors.discard(predictor)
         if not self.open_predictors:
             self._current = None
+        self.shrink()
+
+    def shrink(self) -> None:
         self._engine.close()
 
 

@@ -82,7 +82,7 @@ class Endpoint:
         self.tally.sequences = len(self._sequences)
         if not self.tally.queued and time.monotonic() > self._idle_since + self._limits.shrink_after:
             self._idle_since = math.inf
-            Predictor(self._predictor.config).close()  # the arenas go, and the plans stay with the one that is open
+            self._predictor.shrink()
             gc.collect()  # the frames of an earlier error may hold one in a cycle
 
     def _first_feeds(self) -> dict[str, np.ndarray]:

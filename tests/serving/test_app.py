@@ -12,7 +12,9 @@ from nets import init_net, net, operator
 from serving.servers import answer_of, eventually, first_output, message
 
 from recaffe.ops.process.postponing import postpone_if_hurried
+from recaffe.ops.reference import ReferenceBackend
 from recaffe.predictor import InputError, Session, UnsupportedError, load
+from recaffe.predictor.devices.choice import ADDED_BACKENDS
 from recaffe.predictor.runtime import Arena
 from recaffe.predictor.specializing import diagnosis
 
@@ -182,11 +184,13 @@ def test_a_model_that_refuses_made_up_inputs_is_served(serve, caplog):
     assert "no example to warm up on" in caplog.text
 
 
-def test_idle_arenas_are_given_back_and_plans_are_kept(serving, own_server, predictor):
+@pytest.mark.parametrize("device", ["reference", "own"])
+def test_idle_arenas_are_given_back_and_plans_are_kept(serving, own_server, predictor, monkeypatch, device):
     def arena_count():
         return sum(type(x) is Arena and x.words[1] > 2**21 for x in gc.get_objects())
 
-    model, body = predictor("table"), message(x=np.arange(1000, dtype=np.float32))
+    monkeypatch.setitem(ADDED_BACKENDS, "own", lambda threads, precision: ReferenceBackend())
+    model, body = predictor("table", device=device), message(x=np.arange(1000, dtype=np.float32))
     gc.collect()
     before = arena_count()
     model({"x": np.ones(1000, np.float32)})
