@@ -49,7 +49,7 @@ def verify(x: np.ndarray, conditions: np.ndarray, *, fact: str) -> np.ndarray:
 # It must not be folded, since a constant cannot keep up the pretence.
 @op("AnyRank", infer=lambda x, *, rank: x.with_shape((None,) * rank), deterministic=False)
 def any_rank(x: np.ndarray, *, rank: int) -> np.ndarray:
-    """`x` as it is, typed with another `rank`, for a Caffe2 blob whose rank depends on the branch that ran.
+    """`x` as it is, typed with another `rank`, for a value whose rank depends on the run.
 
     What reads it is planned for its real shape, and is refused then if that does not fit.
     """

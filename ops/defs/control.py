@@ -17,7 +17,7 @@ class Subgraph(Protocol):
     def __call__(self, arrays: Sequence[np.ndarray], /) -> list[np.ndarray]: ...
 
 
-def either(a: TensorType, b: TensorType) -> TensorType:
+def _either(a: TensorType, b: TensorType) -> TensorType:
     """The type of a value that is one of two."""
     require_dtype((), a, b)
     if a.rank != b.rank:
@@ -30,7 +30,7 @@ def carried_type(first: TensorType, later: TensorType) -> TensorType:
     require_dtype((), first, later)
     if first.rank != later.rank:
         raise UndeterminedError(f"a carried value must keep its rank, but a round turns {first} into {later}")
-    return either(first, later)
+    return _either(first, later)
 
 
 def _require_single(dtype: np.dtype, x: TensorType, what: str) -> None:
@@ -52,7 +52,7 @@ def single(x: np.ndarray, *, what: str) -> np.ndarray:
 def _if_type(condition: TensorType, *captured: TensorType, then: Graph, otherwise: Graph) -> list[TensorType]:
     _require_single(BOOL, condition, "condition")
     require(len(then.outputs) == len(otherwise.outputs), "the branches give different numbers of outputs")
-    return [either(a.type, b.type) for a, b in zip(then.outputs, otherwise.outputs, strict=True)]
+    return [_either(a.type, b.type) for a, b in zip(then.outputs, otherwise.outputs, strict=True)]
 
 
 @op("If", infer=_if_type, data_inputs=slice(1))
@@ -69,11 +69,10 @@ def _loop_type(
     _require_single(BOOL, body.outputs[0].type, "condition")
     results = [y.type for y in body.outputs[1:]]
     finals = [carried_type(*pair) for pair in zip(inputs[:carried], results[:carried], strict=True)]
+    # They are equal in the first round, so what the body needs of one tells of the other.
     for first, seen in zip(inputs[:carried], body.inputs[1:], strict=False):
         for size, own in zip(first.dims, seen.type.dims, strict=True):
-            may_equal(
-                size, own, is_strict=False
-            )  # in the first round, so what the body needs of one tells of the other
+            may_equal(size, own, is_strict=False)
     # The body's sizes mean nothing outside it, and even the others become 0 if there is no round.
     return finals + [y.with_shape((None, *y.shape)) for y in results[carried:]]
 

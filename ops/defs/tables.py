@@ -9,6 +9,7 @@ import numpy as np
 from ..ir.schema import op, require, require_dtype
 from ..ir.sizes import may_be_size, shapes_may_equal
 from ..ir.types import FLOAT32, UINT8, TensorType
+from .blocks import pack, unpack
 
 
 def fused_dtype(bits: int) -> np.dtype:
@@ -36,8 +37,7 @@ def decode_rows(table: np.ndarray, scales: np.ndarray | None = None, *, bits: in
         return table * scale + bias
     packed, tail = np.split(table, [-2 * fused_dtype(bits).itemsize], -1)
     scale, bias = np.split(tail.copy().view(fused_dtype(bits)).astype(FLOAT32), 2, -1)
-    codes = (packed[..., None] >> np.arange(0, 8, bits, dtype=UINT8)) & (1 << bits) - 1
-    return codes.reshape(*packed.shape[:-1], packed.shape[-1] * 8 // bits) * scale + bias
+    return unpack(packed, bits) * scale + bias
 
 
 def _encoded_type(x: TensorType, *, bits: int) -> TensorType:
@@ -60,6 +60,4 @@ def encode_rows(x: np.ndarray, *, bits: int) -> np.ndarray:
         scale[scale == 0] = 1
         inverse = 1 / scale.astype(FLOAT32)
     codes = np.rint((x - bias) * inverse).clip(0, top).astype(UINT8)
-    by_byte = codes.reshape(*x.shape[:-1], x.shape[-1] * bits // 8, 8 // bits)
-    packed = (by_byte << np.arange(0, 8, bits, dtype=UINT8)).sum(-1, UINT8)
-    return np.concatenate([packed, np.ascontiguousarray(np.concatenate([scale, bias], -1)).view(UINT8)], -1)
+    return np.concatenate([pack(codes, bits), np.ascontiguousarray(np.concatenate([scale, bias], -1)).view(UINT8)], -1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .block_size import TELL_IT, UNTOLD
+from .nchwc import TELL_IT, UNTOLD
 
 _SEARCHES = {f"com.microsoft.{name}" for name in ("BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch")}
 _TRAINING_DOMAINS = ("ai.onnx.preview.training.", "ai.onnx.training.")

@@ -1,4 +1,4 @@
-"""A checked graph, and its lowering to the graph."""
+"""Lower a parsed graph, operator by operator."""
 
 import functools
 from collections.abc import Mapping, Sequence

@@ -11,6 +11,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 from ...proto.base.errors import ModelError
 from ...proto.base.wording import check_text, listing, located
 from ..constants import Constant
+from ..defs.text import decoded
 from ..ir.graph import Origin
 from ..ir.types import FLOAT32, INT64, STRING
 from ..model import Written
@@ -189,7 +190,7 @@ def _array(attribute: AttributeProto) -> np.ndarray:
 
 
 def _text(value: Any) -> Any:
-    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+    return decoded(value) if isinstance(value, bytes) else value
 
 
 def _in_running_order(calls: list[Call], given: Collection[str]) -> list[Call]:

@@ -12,9 +12,9 @@ from ...proto.wire import PARSE_ERRORS
 from ..constants import Constant
 from ..model import Declared, Heading
 from ..process.weight_file import Keep
-from .block_size import note_block_size
 from .declared import declared_type
 from .functions import all_nodes, inlined
+from .nchwc import note_block_size
 from .parsed_graph import Call, GraphParser, saved_initializers
 from .schemas import STANDARD_DOMAINS, find_schema, is_unchanged, standard_opset
 
@@ -45,12 +45,12 @@ def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
     source.data = b""
     if not model.graph.output:
         raise ModelError(f"it is an ONNX model without {'outputs' if model.HasField('graph') else 'a graph'}")
-    decoder = GraphParser(_opset(model), source.folder and source.folder / Path(source.label).name, keep)
+    parser = GraphParser(_opset(model), source.folder and source.folder / Path(source.label).name, keep)
     initializers = list(saved_initializers(model.graph))
-    weights = decoder.initializers(model.graph) if with_weights else {}
+    weights = parser.initializers(model.graph) if with_weights else {}
     heading = _heading(model, initializers)
-    note_block_size(model.graph, metadata_of(model), decoder.file)
-    graph = inlined(model, decoder.opset).graph
+    note_block_size(model.graph, metadata_of(model), parser.file)
+    graph = inlined(model, parser.opset).graph
     given = dict.fromkeys(initializers)
     inputs = [name for name in dict.fromkeys(x.name for x in graph.input) if name not in given]
     ends = [*graph.output, *graph.input]
@@ -59,7 +59,7 @@ def read(source: OnnxSource, with_weights: bool, keep: Keep) -> Contents:
         [y.name for y in graph.output],
         initializers,
         weights,
-        decoder.calls(graph, {*inputs, *given}),
+        parser.calls(graph, {*inputs, *given}),
         {info.name: declared_type(info.type) for info in ends},
         metadata_of(model),
         heading,

@@ -88,6 +88,14 @@ def test_gather_block_quantized(model, agrees, dtype, attrs, shapes, ops):
     assert agrees(model(f"g (int64[N,T] ids) => (float[] y) {{ y = {call} }}", **weights), IDS) == ops
 
 
+@pytest.mark.parametrize("dtype", [INT4, UINT4])
+def test_a_table_of_four_bits_is_held_in_four(model, dtype):
+    call = "com.microsoft.GatherBlockQuantized<block_size=16>(w, ids, s)"
+    net = model(f"g (int64[N,T] ids) => (float[] y) {{ y = {call} }}", w=numbers(dtype, 8, 32), s=scales(8, 2))
+    (step,) = load(net, device="reference").plan(IDS).steps
+    assert step.node.inputs[0].type.nbytes == 8 * 32 // 2
+
+
 @pytest.mark.parametrize(
     ("dtype", "attrs", "shape", "product", "stays_packed"),
     [

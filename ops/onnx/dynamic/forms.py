@@ -12,7 +12,7 @@ from ...ir.builder import Builder
 from ...ir.graph import Value
 from ...ir.schema import require
 from ...ir.types import TensorType, blank
-from .packing import Packed, Piece, Run, dtype_in, no_members, pack, shapes_in
+from .packing import MemberRun, Packed, Piece, dtype_in, no_members, pack, shapes_in
 from .values import Maybe, TensorSequence
 from .varying import Shapes, Tensor, Varying, by_rank, padded_to, rank_of
 
@@ -42,7 +42,7 @@ def form_of(values: Sequence[Any], may_share: bool = True) -> Form:
 
 def _sequence_form(sequences: Sequence[Sequence[Piece]], may_share: bool) -> Form:
     def is_shared_run(pieces: Sequence[Piece]) -> bool:
-        return may_share and isinstance(pieces[0], Run) and all(x is pieces[0] for x in pieces)
+        return may_share and isinstance(pieces[0], MemberRun) and all(x is pieces[0] for x in pieces)
 
     places = list(zip(*sequences, strict=False))
     are_aligned = all(len(pieces) == len(places) for pieces in sequences)

@@ -15,7 +15,7 @@ from .forms import flattened, form_of
 from .values import before_loop, contents
 from .varying import Tensor, Varying, padded_of, padded_to, shapes_of
 
-Body = Callable[[Value, Sequence[Any]], Sequence[Any]]
+_Body = Callable[[Value, Sequence[Any]], Sequence[Any]]
 """From the iteration and the carried values to (condition, *carried values, *rows to stack)."""
 
 
@@ -24,7 +24,7 @@ class _FormsChangedError(Exception):
 
 
 def looped(
-    b: Builder, limit: Value, condition: Value, initial: Sequence[Any], body: Body, unchanged: Collection[int] = ()
+    b: Builder, limit: Value, condition: Value, initial: Sequence[Any], body: _Body, unchanged: Collection[int] = ()
 ) -> list[Any]:
     """The last carried values, then the stacked rows. `unchanged` are the positions of those sure to stay the same."""
     initial = [before_loop(b, x) for x in initial]

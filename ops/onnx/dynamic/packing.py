@@ -73,8 +73,8 @@ class Computed:
         return self.length
 
 
-Run: TypeAlias = Packed | Computed
-Piece: TypeAlias = Tensor | Run
+MemberRun: TypeAlias = Packed | Computed
+Piece: TypeAlias = Tensor | MemberRun
 
 
 def shapes_in(pieces: Sequence[Piece]) -> Shapes:

@@ -7,7 +7,7 @@ from typing import Any
 from ...ir.builder import Builder
 from ...ir.graph import Value
 from ..operators.common import index
-from .packing import Computed, Packed, Piece, Run, pack
+from .packing import Computed, MemberRun, Packed, Piece, pack
 from .varying import Varying
 
 
@@ -20,10 +20,10 @@ class TensorSequence:
 
     @property
     def is_unrolled(self) -> bool:
-        return not any(isinstance(piece, Run) for piece in self.pieces)
+        return not any(isinstance(piece, MemberRun) for piece in self.pieces)
 
     def count(self, b: Builder) -> Value:
-        counts = [piece.count(b) for piece in self.pieces if isinstance(piece, Run)]
+        counts = [piece.count(b) for piece in self.pieces if isinstance(piece, MemberRun)]
         return functools.reduce(functools.partial(b.fold, "Add"), counts, index(len(self.pieces) - len(counts)))
 
     def packed(self, b: Builder) -> Packed:
@@ -40,7 +40,7 @@ class Maybe:
 
 def before_loop(b: Builder, value: Any) -> Any:
     """What the loop makes no use of is dropped with all other dead nodes."""
-    if isinstance(value, TensorSequence) and value.pieces and not isinstance(value.pieces[0], Run):
+    if isinstance(value, TensorSequence) and value.pieces and not isinstance(value.pieces[0], MemberRun):
         return replace(value, whole=value.packed(b))
     return value
 

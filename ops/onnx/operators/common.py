@@ -53,6 +53,10 @@ def real(b: Builder, x: Value) -> Value:
     return x if x.type.dtype.kind == "f" else cast(b, x, FLOAT64)
 
 
+def with_bias(b: Builder, x: Value, bias: Value | None) -> Value:
+    return b.add("Add", x, bias) if bias else x
+
+
 def known_integers(b: Builder, x: Value) -> tuple[int, ...]:
     """Numbers such as axes, which decide what nodes there are."""
     require_dtype(INDICES, x.type)
@@ -163,7 +167,7 @@ def require_of_model(condition: object, fact: str) -> None:
         raise ModelError(fact)
 
 
-def either(*lists: np.ndarray) -> np.ndarray:
+def given_list(*lists: np.ndarray) -> np.ndarray:
     """The one that a node gives, of attributes for several types."""
     return next((listed for listed in lists if listed.size), lists[0])
 

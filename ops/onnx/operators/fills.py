@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...defs.text import encoded
 from ...ir.builder import Builder
 from ...ir.fragments import END, require_rank
 from ...ir.graph import Value, constant
@@ -30,7 +31,7 @@ def constant_(
     arrays = [x for x in (value, sparse_value) if x is not None]
     arrays += [np.array(x, FLOAT32) for x in (value_float, value_floats) if x is not None]
     arrays += [np.array(x, INT64) for x in (value_int, value_ints) if x is not None]
-    encode = np.vectorize(lambda text: text.encode(errors="surrogateescape"), [STRING])
+    encode = np.vectorize(encoded, [STRING])
     arrays += [encode(np.array(x, STRING)) for x in (value_string, value_strings) if x is not None]
     require(len(arrays) == 1, f"it must have exactly one value, but it has {len(arrays)}")
     return constant(arrays[0])

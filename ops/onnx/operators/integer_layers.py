@@ -7,7 +7,7 @@ from ...ir.graph import Value
 from ...ir.schema import require, require_dtype
 from ...ir.types import BYTES, FLOAT32, INT32, UINT8
 from ..table import operator
-from .common import cast, like, squeeze, transpose
+from .common import cast, like, squeeze, transpose, with_bias
 from .convolution import check_kernel
 from .matrix import as_matrices
 from .quantization import (
@@ -15,8 +15,8 @@ from .quantization import (
     dynamic_quantize,
     rounding_to,
     saturated,
+    scalar_if_single,
     signed_like,
-    simplest,
     single,
     unsigned,
     unsigned_zero,
@@ -60,7 +60,7 @@ def _convolved(
     **window: Any,
 ) -> Value:
     check_kernel(w, kernel_shape)
-    zeros = single(b, x_zero or like(x, 0)), simplest(b, w_zero or like(w, 0))
+    zeros = single(b, x_zero or like(x, 0)), scalar_if_single(b, w_zero or like(w, 0))
     return _layer(b, "QuantizedConv", x, w, *zeros, scaling, window=window_of(x, **window), group=group)
 
 
@@ -85,7 +85,7 @@ def qlinear_conv(
     bias: Value | None = None,
     **attributes: Any,
 ) -> Value:
-    factors = b.fold("Div", b.fold("Mul", single(b, x_scale), simplest(b, w_scale)), single(b, y_scale))
+    factors = b.fold("Div", b.fold("Mul", single(b, x_scale), scalar_if_single(b, w_scale)), single(b, y_scale))
     return _convolved(b, x, w, x_zero, w_zero, Scaling(bias, factors, y_zero=single(b, y_zero)), **attributes)
 
 
@@ -95,7 +95,7 @@ def _by_row(b: Builder, parameter: Value, x: Value) -> Value:
 
 def multiplied(b: Builder, x: Value, w: Value, x_zero: Value | None, w_zero: Value | None, scaling: Scaling) -> Value:
     """Of matrices. One layer, if `w` is a constant matrix and nothing differs from row to row."""
-    x_zero, w_zero = _by_row(b, x_zero or like(x, 0), x), simplest(b, w_zero or like(w, 0))
+    x_zero, w_zero = _by_row(b, x_zero or like(x, 0), x), scalar_if_single(b, w_zero or like(w, 0))
     bias, factors, x_scale, y_zero = scaling
     if (
         w.is_constant
@@ -110,7 +110,7 @@ def multiplied(b: Builder, x: Value, w: Value, x_zero: Value | None, w_zero: Val
         y, bias = b.add("Add", y, bias), None
     if factors:
         y = b.add("Mul", cast(b, y, FLOAT32), b.fold("Mul", x_scale, factors) if x_scale else factors)
-    y = b.add("Add", y, bias) if bias else y
+    y = with_bias(b, y, bias)
     return saturated(b, y, y_zero) if y_zero else y
 
 
@@ -136,7 +136,9 @@ def qlinear_matmul(
     x, w, added = as_matrices(b, x, w)
     factors = b.fold("Div", b.fold("Mul", _by_row(b, x_scale, x), w_scale), _by_row(b, y_scale, x))
     if y_zero.type.rank <= 1:
-        return squeeze(b, multiplied(b, x, w, x_zero, w_zero, Scaling(None, factors, None, simplest(b, y_zero))), added)
+        return squeeze(
+            b, multiplied(b, x, w, x_zero, w_zero, Scaling(None, factors, None, scalar_if_single(b, y_zero))), added
+        )
     whole = b.add("Round", multiplied(b, x, w, x_zero, w_zero, Scaling(factors=factors)))
     return squeeze(b, saturated(b, b.add("Add", whole, cast(b, y_zero, FLOAT32)), like(y_zero, 0)), added)
 
@@ -154,7 +156,7 @@ def matmul_integer_to_float(
 ) -> Value:
     """In float32 even where the scales are float16, which the sums would overflow."""
     x, w, added = as_matrices(b, x, w)
-    factors, scale = (simplest(b, cast(b, each, FLOAT32)) for each in (w_scale, x_scale))
+    factors, scale = (scalar_if_single(b, cast(b, each, FLOAT32)) for each in (w_scale, x_scale))
     bias = bias and cast(b, bias, FLOAT32)
     scaling = Scaling(bias, b.fold("Mul", scale, factors)) if scale.is_constant else Scaling(bias, factors, scale)
     y = multiplied(b, x, w, x_zero and single(b, x_zero), w_zero, scaling)
@@ -188,6 +190,6 @@ def qgemm(
 ) -> Value:
     require(bool(scale) == bool(zero), "its result needs both a scale and a zero point, or neither")
     x, w = (transpose(b, value, (1, 0)) if swaps else value for value, swaps in ((x, transA), (w, transB)))
-    factors = b.fold("Mul", b.fold("Mul", single(b, x_scale), like(x_scale, alpha)), simplest(b, w_scale))
+    factors = b.fold("Mul", b.fold("Mul", single(b, x_scale), like(x_scale, alpha)), scalar_if_single(b, w_scale))
     factors = b.fold("Div", factors, single(b, scale)) if scale else factors
     return multiplied(b, x, w, single(b, x_zero), w_zero, Scaling(bias, factors, y_zero=zero and single(b, zero)))

@@ -8,7 +8,7 @@ from ...ir.schema import checked_axis, require
 from ...ir.sizes import shapes_may_equal
 from ..table import Lazy, operator
 from ..tensors import dtype_of
-from .common import cast, like, positions, reshape, size, widened
+from .common import cast, like, positions, reshape, size, widened, with_bias
 
 
 @operator("Softmax", "LogSoftmax", "Hardmax", widens=True)
@@ -106,7 +106,7 @@ def _standardized(b: Builder, x: Value, scale: Value, bias: Value | None, axis: 
         return b.add("LayerNorm", x, scale, bias, **attrs)
     y = b.add("LayerNorm", b.add("MergeAxes", x, start=axis, stop=rank), **attrs)
     y = b.add("Mul", b.add("Reshape", y, b.add("Shape", x)), scale)
-    return b.add("Add", y, bias) if bias else y
+    return with_bias(b, y, bias)
 
 
 def statistics(

@@ -23,7 +23,7 @@ def _held_as(dtype: np.dtype) -> np.dtype:
     return INT8 if NARROW_BOUNDS[dtype.name][0] else UINT8
 
 
-def _in_bytes(b: Builder, x: Value) -> Value:
+def in_bytes(b: Builder, x: Value) -> Value:
     """Weights of 2 or 4 bits."""
     to = _held_as(x.type.dtype)
     if to == x.type.dtype:
@@ -42,8 +42,7 @@ def wrapped(b: Builder, x: Value, to: np.dtype) -> Value:
     return cast(b, b.fold("Add", bits, like(whole, low)), _held_as(to))
 
 
-def simplest(b: Builder, parameter: Value) -> Value:
-    """A scale or zero point, as a scalar if it is a vector of one element."""
+def scalar_if_single(b: Builder, parameter: Value) -> Value:
     return scalar(b, parameter) if parameter.type.shape == (1,) else parameter
 
 
@@ -56,7 +55,7 @@ def single(b: Builder, parameter: Value) -> Value:
 def _fitted(b: Builder, parameter: Value, x: Value, axis: int) -> Value:
     """If `x` has no such axis, a vector of open length can only hold one number."""
     is_single = parameter.type.shape == (None,) and not -x.type.rank <= axis < x.type.rank
-    return scalar(b, parameter) if is_single else simplest(b, parameter)
+    return scalar(b, parameter) if is_single else scalar_if_single(b, parameter)
 
 
 def broadcastable(b: Builder, parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
@@ -99,7 +98,7 @@ def quantize(
     if _held_as(dtype) not in INTEGERS:
         raise UnsupportedError(f"recaffe does not quantize to {dtype.name}")
     x, scale = cast(b, x, FLOAT32), _fitted(b, cast(b, scale, FLOAT32), x, axis)
-    zero = _fitted(b, _in_bytes(b, zero), x, axis) if zero else b.constant(0, _held_as(dtype))
+    zero = _fitted(b, in_bytes(b, zero), x, axis) if zero else b.constant(0, _held_as(dtype))
     if precision and dtype_of(precision) != FLOAT32:
 
         def coarse(value: Value) -> Value:
@@ -122,9 +121,9 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Value:
     """Integer weights are not folded, so that the optimizer can give them to a layer as they are."""
-    x, factor = _in_bytes(b, x), _fitted(b, cast(b, scale, FLOAT32), x, axis)
+    x, factor = in_bytes(b, x), _fitted(b, cast(b, scale, FLOAT32), x, axis)
     if x.type.dtype in INTEGERS:
-        zero = _fitted(b, _in_bytes(b, zero), x, axis) if zero else like(x, 0)
+        zero = _fitted(b, in_bytes(b, zero), x, axis) if zero else like(x, 0)
         y = b.add("Dequantize", x, factor, zero, **_spacing(x, factor, zero, axis, block_size))
     else:  # floats of 4 or 8 bits
         y = cast(b, x, FLOAT32)

@@ -6,7 +6,7 @@ So do byte weights that are not constant.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict, Unpack
 
 from ...defs.recurrence import GATES, Cell
 from ...ir.builder import Builder
@@ -28,15 +28,32 @@ _BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, Tr
 Direction = Literal["forward", "reverse", "bidirectional"]
 
 
-def _activations(
-    b: Builder, names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
-) -> list[GateFunction]:
-    """Each activation that has an alpha or a beta takes the next one."""
-    given = {"alpha": iter(alphas), "beta": iter(betas)}
-    return [
+class _Gating(TypedDict, total=False):
+    activations: tuple[str, ...]
+    activation_alpha: tuple[float, ...]
+    activation_beta: tuple[float, ...]
+    clip: float
+    input_forget: int
+
+
+def _activations(b: Builder, operator: str, directions: int, gating: _Gating) -> list[list[GateFunction]]:
+    """For each direction. Each one that has an alpha or a beta takes the next."""
+    each = len(_DEFAULT_ACTIVATIONS[operator])
+    names = gating.get("activations") or _DEFAULT_ACTIVATIONS[operator] * directions
+    given = {"alpha": iter(gating.get("activation_alpha", ())), "beta": iter(gating.get("activation_beta", ()))}
+    functions: list[GateFunction] = [
         functools.partial(activate, b, name, {key: next(given[key], None) for key in given if key in PARAMETERS[name]})
         for name in map(known_activation, names)
     ]
+    require(len(functions) >= each * directions, f"it needs {each * directions} activations")
+    return [functions[side * each : (side + 1) * each] for side in range(directions)]
+
+
+def _is_plain(operator: str, directions: int, gating: _Gating) -> bool:
+    """Whether Recurrence has such gates."""
+    pairs = zip(gating.get("activations", ()), _DEFAULT_ACTIVATIONS[operator] * directions, strict=False)
+    are_usual = all(name.lower() == usual.lower() for name, usual in pairs)
+    return are_usual and "clip" not in gating and not gating.get("input_forget")
 
 
 class _Cell(NamedTuple):
@@ -113,17 +130,12 @@ def recurrent(
     direction: Direction,
     layout: Literal[0, 1] = 0,
     hidden_size: int | None = None,
-    activations: tuple[str, ...] = (),
-    activation_alpha: tuple[float, ...] = (),
-    activation_beta: tuple[float, ...] = (),
-    clip: float | None = None,
-    input_forget: int = 0,
     linear_before_reset: int = 0,
+    **gating: Unpack[_Gating],
 ) -> tuple[Value, ...]:
     backwards = _BACKWARDS[direction]
-    count, defaults = len(backwards), _DEFAULT_ACTIVATIONS[operator]
-    functions = _activations(b, activations or defaults * count, activation_alpha, activation_beta)
-    require(len(functions) >= len(defaults) * count, f"it needs {len(defaults) * count} activations")
+    count = len(backwards)
+    functions = _activations(b, operator, count, gating)
     require_rank(x, 3)
     require_rank(r, 3)
     x = move_axis(b, x, layout, 0)
@@ -137,9 +149,8 @@ def recurrent(
         shaped(move_axis(b, state, layout, 0), batch, hidden) if state else zeros(b, x, count, batch, hidden)
         for state in ([initial_h, initial_c] if operator == "LSTM" else [initial_h])
     ]
-    is_plain = _are_usual(activations, defaults * count) and clip is None and not peepholes and not input_forget
-    if is_plain and x.type.dtype == FLOAT32:
-        x_bias, h_bias = _biases(b, bias or like(x, [0] * count * 2 * width), count, width)
+    if _is_plain(operator, count, gating) and not peepholes and x.type.dtype == FLOAT32:
+        x_bias, h_bias = _biases(b, bias, count, width)
         projected = b.add("Dense", x, *(_merged(b, part) for part in (w, x_bias)))
         inputs = projected, r, h_bias, *(*initial, None)[:2], lengths and cast(b, lengths, INT32)
         y, *last = b.node("Recurrence", *inputs, cell=kind, units=hidden, backwards=tuple(backwards)).outputs
@@ -150,9 +161,9 @@ def recurrent(
     for side, is_reversed in enumerate(backwards):
         own = functools.partial(_side, b, side)
         own_biases = [own(bias, start, start + width) if bias else None for start in (0, width)]
-        is_variant = bool(input_forget or linear_before_reset)
+        is_variant = bool(gating.get("input_forget") or linear_before_reset)
         cell = _Cell(
-            b, own(r), own_biases[1], peepholes and own(peepholes), functions[side * len(defaults) :], clip, is_variant
+            b, own(r), own_biases[1], peepholes and own(peepholes), functions[side], gating.get("clip"), is_variant
         )
         projected = b.add("Dense", x, own(w), own_biases[0])
         results.append(
@@ -179,18 +190,14 @@ def dynamic_quantize_lstm(
     *,
     direction: Direction = "forward",
     hidden_size: int | None = None,
-    activations: tuple[str, ...] = (),
-    activation_alpha: tuple[float, ...] = (),
-    activation_beta: tuple[float, ...] = (),
-    clip: float | None = None,
-    input_forget: int = 0,
+    **gating: Unpack[_Gating],
 ) -> tuple[Value, ...]:
     """Weights are bytes [direction, inputs, gates]. The input is quantized once, and the state anew at each step."""
     if not (w_scale and w_zero and r_scale and r_zero):
         raise OpError("it needs a scale and a zero point for both weights")
-    count, defaults = len(_BACKWARDS[direction]), _DEFAULT_ACTIVATIONS["LSTM"]
-    functions = _activations(b, activations or defaults * count, activation_alpha, activation_beta)
-    require(len(functions) >= len(defaults) * count, f"it needs {len(defaults) * count} activations")
+    backwards = _BACKWARDS[direction]
+    count = len(backwards)
+    functions = _activations(b, "LSTM", count, gating)
     require_rank(x, 3)
     require_rank(r, 3)
     batch, hidden = size(b, x, 1), hidden_size or b.size(r, 1)
@@ -199,40 +206,35 @@ def dynamic_quantize_lstm(
     initial = [
         shaped(state, batch, hidden) if state else zeros(b, x, count, batch, hidden) for state in (initial_h, initial_c)
     ]
-    is_plain = _are_usual(activations, defaults * count) and clip is None and not peepholes and not input_forget
-    if is_plain and x.type.dtype == FLOAT32 and r.is_constant and r_zero.is_constant:
+    is_fixed = r.is_constant and r_zero.is_constant
+    if _is_plain("LSTM", count, gating) and not peepholes and x.type.dtype == FLOAT32 and is_fixed:
         w_scale, w_zero, r_scale, r_zero = (
             b.fold("Expand", b.fold("Reshape", each, index([count, -1])), index([count, width]))
             for each in (w_scale, w_zero, r_scale, r_zero)
         )
-        x_bias, h_bias = _biases(b, bias or like(x, [0] * count * 2 * width), count, width)
+        x_bias, h_bias = _biases(b, bias, count, width)
         columns = b.fold("MergeAxes", transpose(b, w, (1, 0, 2)), start=1, stop=3)
         projected = dynamic_quantize_matmul(b, x, columns, *(_merged(b, part) for part in (w_scale, w_zero, x_bias)))
         inputs = projected, transpose(b, r, (0, 2, 1)), h_bias, *initial, lengths and cast(b, lengths, INT32)
-        backwards = tuple(_BACKWARDS[direction])
         y, *last = b.node(
-            "Recurrence", *inputs, r_zero, r_scale, cell="lstm", units=hidden, backwards=backwards
+            "Recurrence", *inputs, r_zero, r_scale, cell="lstm", units=hidden, backwards=tuple(backwards)
         ).outputs
         return transpose(b, y, (0, 2, 1, 3)), *last
 
     results = []
-    for side, is_reversed in enumerate(_BACKWARDS[direction]):
+    for side, is_reversed in enumerate(backwards):
         own = functools.partial(_side, b, side)
         own_biases = [own(bias, start, start + width) if bias else None for start in (0, width)]
-        gates = peepholes and own(peepholes), functions[side * len(defaults) :], clip, bool(input_forget)
+        gates = peepholes and own(peepholes), functions[side], gating.get("clip"), bool(gating.get("input_forget"))
         cell = _Cell(b, own(r), own_biases[1], *gates, (own(r_scale), own(r_zero)))
         projected = dynamic_quantize_matmul(b, x, own(w), own(w_scale), own(w_zero), own_biases[0])
         results.append(_looped(b, cell.lstm, projected, list(map(own, initial)), lengths, is_reversed))
     return _joined(b, results, 0)
 
 
-def _are_usual(activations: Sequence[str], defaults: Sequence[str]) -> bool:
-    return all(name.lower() == usual.lower() for name, usual in zip(activations, defaults, strict=False))
-
-
-def _biases(b: Builder, bias: Value, directions: int, width: int) -> list[Value]:
+def _biases(b: Builder, bias: Value | None, directions: int, width: int) -> list[Value]:
     """Those of the input and of the state, each [direction, width]."""
-    halves = b.fold("Reshape", bias, index([directions, 2, width]))
+    halves = b.fold("Reshape", bias or b.constant([0] * directions * 2 * width, FLOAT32), index([directions, 2, width]))
     return [b.fold("Gather", halves, index(half), axis=1) for half in (0, 1)]
 
 

@@ -13,7 +13,7 @@ from ...ir.schema import checked_axis, require, require_dtype
 from ...ir.types import INDICES, INT64
 from ..dynamic.branching import either, for_each_case
 from ..dynamic.looping import looped
-from ..dynamic.packing import Computed, Packed, Piece, Run, pack, width_for
+from ..dynamic.packing import Computed, MemberRun, Packed, Piece, pack, width_for
 from ..dynamic.values import Maybe, TensorSequence, before_loop, contents
 from ..dynamic.varying import Tensor
 from ..table import GraphAttribute, operator
@@ -70,7 +70,7 @@ def _member(b: Builder, sequence: TensorSequence, place: Value) -> Any:
     """A run at the front may be long and grow in each round of a loop, so it is read where it lies."""
     require(sequence.pieces, "the sequence is empty")
     first, *others = sequence.pieces
-    if not isinstance(first, Run):
+    if not isinstance(first, MemberRun):
         return sequence.packed(b).member(b, place) if others else first
     if not others:
         return first.member(b, place)

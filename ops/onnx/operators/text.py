@@ -12,7 +12,7 @@ from ...ir.schema import checked_count, require_dtype
 from ...ir.types import INDICES, INT32, INT64, STRING
 from ..re2 import translated
 from ..table import NO_LIST, operator
-from .common import cast, either, index, like, positions_among, require_of_model, squeeze, unsqueeze
+from .common import cast, given_list, index, like, positions_among, require_of_model, squeeze, unsqueeze
 
 
 @operator("StringConcat")
@@ -99,7 +99,7 @@ def tf_idf_vectorizer(
     require_dtype((*INDICES, STRING), x.type)
     require_rank(x, 0, 1, 2)
     pool, lengths = (
-        either(pool_strings, pool_int64s),
+        given_list(pool_strings, pool_int64s),
         range(min_gram_length, min(max_gram_length, len(ngram_counts)) + 1),
     )
     require_of_model(

@@ -9,10 +9,10 @@ from ....ir.fragments import require_rank
 from ....ir.graph import Value, constant
 from ....ir.types import FLOAT32, FLOAT64, INT32
 from ...table import NO_LIST, operator
-from ..common import cast, cut, either, like, require_of_model, transpose
+from ..common import cast, cut, given_list, like, require_of_model, transpose
 from .scores import Transform, best_label, both_classes, label_by_sign, rows_of, transformed
 
-Kernel = Literal["LINEAR", "POLY", "RBF", "SIGMOID"]
+KernelType = Literal["LINEAR", "POLY", "RBF", "SIGMOID"]
 _LEAST_CHANCE = 1e-7
 
 
@@ -52,7 +52,7 @@ def linear_classifier(
     classlabels_strings: np.ndarray = NO_LIST,
     post_transform: Transform,
 ) -> tuple[Value, Value]:
-    labels = either(classlabels_ints, classlabels_strings)
+    labels = given_list(classlabels_ints, classlabels_strings)
     count = len(intercepts) or len(labels)
     scores = _linear(b, rows_of(b, x), coefficients, count, intercepts)
     label = label_by_sign(b, labels, scores) if count == 1 else best_label(b, labels, scores)
@@ -61,7 +61,7 @@ def linear_classifier(
     return label, transformed(b, scores, post_transform)
 
 
-def _similarities(b: Builder, x: Value, vectors: np.ndarray, kernel: Kernel, parameters: np.ndarray) -> Value:
+def _similarities(b: Builder, x: Value, vectors: np.ndarray, kernel: KernelType, parameters: np.ndarray) -> Value:
     """Of each row to each support vector."""
     require_of_model(len(parameters) in (0, 3), f"kernel_params must hold three numbers, not {len(parameters)}")
     gamma, offset, degree = parameters.tolist() or (0, 0, 0)
@@ -84,7 +84,7 @@ def svm_regressor(
     rho: np.ndarray,
     support_vectors: np.ndarray = NO_LIST,
     kernel_params: np.ndarray = NO_LIST,
-    kernel_type: Kernel,
+    kernel_type: KernelType,
     n_supports: int,
     one_class: int,
 ) -> Value:
@@ -106,7 +106,7 @@ def svm_classifier(
     support_vectors: np.ndarray = NO_LIST,
     vectors_per_class: np.ndarray = NO_LIST,
     kernel_params: np.ndarray = NO_LIST,
-    kernel_type: Kernel,
+    kernel_type: KernelType,
     prob_a: np.ndarray = NO_LIST,
     prob_b: np.ndarray = NO_LIST,
     classlabels_ints: np.ndarray = NO_LIST,
@@ -114,7 +114,7 @@ def svm_classifier(
     post_transform: Transform,
 ) -> tuple[Value, Value]:
     """With support vectors, each pair of classes has a decision, and the class that wins the most is the label."""
-    x, labels = rows_of(b, x), either(classlabels_ints, classlabels_strings)
+    x, labels = rows_of(b, x), given_list(classlabels_ints, classlabels_strings)
     classes, pairs = len(labels), len(labels) * (len(labels) - 1) // 2
     if not vectors_per_class.any():
         scores = _linear(b, x, coefficients, classes, np.repeat(rho[:1], classes))

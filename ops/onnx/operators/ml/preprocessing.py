@@ -11,7 +11,7 @@ from ....ir.graph import Value, constant
 from ....ir.schema import require, require_dtype
 from ....ir.types import FLOAT32, FLOAT64, INT64, NUMBERS, STRING
 from ...table import NO_LIST, operator
-from ..common import cast, cut, either, like, positions_among, require_of_model, size, unsqueeze, zeros
+from ..common import cast, cut, given_list, like, positions_among, require_of_model, size, unsqueeze, zeros
 
 
 def _as_floats(b: Builder, x: Value) -> Value:
@@ -74,7 +74,7 @@ def imputer(
 def one_hot_encoder(
     b: Builder, x: Value, *, cats_int64s: np.ndarray = NO_LIST, cats_strings: np.ndarray = NO_LIST, zeros: int
 ) -> Value:
-    categories = either(cats_int64s, cats_strings)
+    categories = given_list(cats_int64s, cats_strings)
     require_of_model(len(categories), "it has no categories")
     found = positions_among(b, categories, x if x.type.dtype == STRING else cast(b, x, INT64))
     if not zeros:
@@ -125,8 +125,8 @@ def label_encoder(
         numbers = np.arange(len(classes_strings), dtype=INT64)
         defaults: dict[str, Any] = {"default_string": default_string, "default_int64": default_int64}
         return category_mapper(b, x, cats_strings=classes_strings, cats_int64s=numbers, **defaults)
-    keys = either(keys_tensor, keys_floats, keys_int64s, keys_strings).ravel()
-    values = either(values_tensor, values_floats, values_int64s, values_strings).ravel()
+    keys = given_list(keys_tensor, keys_floats, keys_int64s, keys_strings).ravel()
+    values = given_list(values_tensor, values_floats, values_int64s, values_strings).ravel()
     default = {"f": default_float, "O": encoded(default_string)}.get(values.dtype.kind, default_int64)
     if default_tensor.size:
         require_of_model(default_tensor.dtype == values.dtype, "default_tensor must have the type of the values")
