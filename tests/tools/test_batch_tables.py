@@ -65,6 +65,7 @@ TWINS = {
     "capital.jsonl": (as_json_lines({"id": "007", "X": [1, 2.5], "n": 0}, {"id": "008", "X": [-3, 4]}), ""),
     "quoted.csv": ('"id","a","b"\n"007","1","2,5"\n"008","-3","4"', "--decimal-comma"),
     "spaced.dat": ("a , id , b\n1, 007, 2.5 \n-3.0, 008, 4e0\n", ""),
+    "spaced_quotes.csv": ('"a", "id", "b"\n"1", "007", "2.5"\n-3, 008, "4"\n', ""),
     "empty_rows.csv": ("\n,,,\nid,a,b,\n007,1,2.5,\n\n  \n,,,\n008,-3,4,\n,,,\n", ""),
     "capitals.csv": (CLEAN.upper().replace("A,", "(A),"), "--column a,b"),
     "pandas.csv": (",id,a,b\n0,007,1,2.5\n1,008,-3,4\n", ""),
@@ -133,6 +134,19 @@ def test_no_guess_is_made_about_the_first_line_of_text_alone(batch, above, optio
 )
 def test_a_known_name_shows_the_header_of_text(batch, content, options):
     assert [row["y"] for row in batch(content, options, "words")[1]] == ["good"]
+
+
+def test_quotes_after_a_space_are_no_part_of_the_text(batch):
+    rows = batch('age, town\n1, "a ""b"""\n2, 5" nail\n3, ""\n', model="mixed")[1]
+    assert [row["z"] for row in rows] == [['a "b"'], ['5" nail'], [""]]
+
+
+def test_a_key_of_any_kind_of_list_is_valid_json(batch, need):
+    pa, values = need("pyarrow"), [[0.1, float("nan")]]
+    keys = {"a": pa.array(values, pa.large_list(pa.float32())), "b": pa.array(values, pa.list_(pa.float32(), 2))}
+    need("pyarrow.parquet").write_table(pa.table({"x": [[1.0, 2.0]], **keys}), "made")
+    (row,) = batch(Path("made").read_bytes(), "--key a --key b")[1]
+    assert row["a"] == row["b"] == [0.1, None]
 
 
 def test_a_decimal_comma_is_not_taken_for_the_separator(batch):

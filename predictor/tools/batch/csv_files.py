@@ -25,6 +25,7 @@ from .text_format import TextFormat, open_text, wrong_encoding
 
 _SEPARATORS = ",\t;|"
 _QUOTED = re.compile(r'"[^"]*"')
+_SPACED_QUOTED = r'^ +"([^"]|"")*"$'
 _BLOCK_BYTES = 2**21
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _GIVE_HEADER = GiveOption("header", "with the line that names the columns, if a title lies above it")
@@ -51,7 +52,7 @@ class _Records:
         for batch in self.batches():
             rows = range(rows.stop, rows.stop + len(batch))
             cells = [batch[place] for place in self.places.values()]
-            cells = [pc.utf8_ltrim(column, " ") for column in cells] if self.is_spaced else cells
+            cells = list(map(_unspaced, cells)) if self.is_spaced else cells
             yield Stretch(rows, pa.record_batch(cells, names=list(self.places)))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -199,6 +200,13 @@ def _check_decimals(first: pa.RecordBatch, records: _Records, choice: Choice, re
             if found := cells.filter(pc.match_substring_regex(cells, WITH_DECIMAL_COMMA))[:1].to_pylist():
                 fact = f"column {column!r} has numbers with commas, such as {found[0]!r}"
                 raise InputError(fact, GIVE_DECIMAL_COMMA, "Commas between thousands must be taken out.")
+
+
+def _unspaced(cells: pa.Array) -> pa.Array:
+    """Arrow leaves the quotes of a cell that begins with a space."""
+    bare = pc.utf8_ltrim(cells, " ")
+    inner = pc.replace_substring(pc.utf8_slice_codeunits(bare, 1, -1), '""', '"')
+    return pc.if_else(pc.match_substring_regex(cells, _SPACED_QUOTED), inner, bare)
 
 
 def _is_empty(cells: Sequence[str]) -> bool:

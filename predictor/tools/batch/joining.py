@@ -128,6 +128,8 @@ def _for_json(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         narrow = column.cast(pa.float32()) if column.type == pa.float16() else column
         return pc.if_else(pc.is_finite(narrow), narrow.cast(pa.string()).cast(pa.float64()), None)
+    if pa.types.is_large_list(column.type) or pa.types.is_fixed_size_list(column.type):
+        return _for_json(column.cast(pa.list_(column.type.value_type)))
     if pa.types.is_list(column.type):
         return pa.ListArray.from_arrays(column.offsets, _for_json(column.values), mask=column.is_null())
     if pa.types.is_struct(column.type):
