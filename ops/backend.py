@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..proto.base.errors import DeviceError
-from .buffers import CACHE_LINE, HOST, Buffer, Place, aligned_bytes
+from .buffers import HOST, Buffer, Place
 from .ir.declined import Declined
 from .ir.graph import Graph, Node, Value
 from .ir.schema import OpError
 from .ports import ArenaView, Ports, PortStorage
+from .process.pages import CACHE_LINE, aligned_bytes
 
 Run = Callable[[], float | None]
 """Runs steps to their end. Linked from one step, it returns that step's seconds on a device with a clock of its own."""

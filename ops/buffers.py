@@ -1,7 +1,5 @@
 """Where tensors lie. The planner decides it, and back ends read it."""
 
-import contextlib
-import mmap
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,8 +13,6 @@ HOST = "host"
 ARENA = 1
 """The *home* of most buffers. Homes are what a run gives addresses to: 0 is none, and from 2 on come a plan's inputs
 and then its results, each of which lies in memory of its own."""
-CACHE_LINE = 64
-HUGE_PAGE = 2**21
 _BYTE = np.dtype(np.uint8)
 
 
@@ -67,53 +63,3 @@ class Place(NamedTuple):
             return type_.size * self.buffer.dtype.itemsize
         width = type_.sizes[-1]
         return ((type_.size // width - 1) * self.pitch + width) * self.buffer.dtype.itemsize
-
-
-def aligned_bytes(nbytes: int) -> np.ndarray:
-    """Zeroed host memory that begins on a cache line."""
-    if nbytes >= HUGE_PAGE // 2 and hasattr(mmap, "MADV_HUGEPAGE"):
-        return _in_huge_pages(nbytes)
-    room = np.zeros(nbytes + CACHE_LINE, np.uint8)
-    return room[-room.ctypes.data % CACHE_LINE :][:nbytes]
-
-
-def spare_bytes(nbytes: int) -> int:
-    """Room for a large buffer to grow where it is.
-
-    Untouched pages cost nothing, while touching fresh ones can take a virtual machine milliseconds for each megabyte.
-    """
-    return min(3 * nbytes, 2**28) if nbytes >= 2 * HUGE_PAGE else 0
-
-
-class Allocator:
-    """Places what kernels use besides an arena. A subclass may put guard pages around it."""
-
-    def allocate(self, nbytes: int) -> np.ndarray:
-        """For a kernel to write."""
-        return aligned_bytes(nbytes)
-
-    def hold(self, array: np.ndarray) -> np.ndarray:
-        """For kernels to read: a constant, or an equal one with the same strides."""
-        return array
-
-
-def in_small_pages(nbytes: int) -> np.ndarray:
-    """For memory that is streamed through, and of which only a part may ever be touched."""
-    return np.frombuffer(_mapped(nbytes), np.uint8)
-
-
-def _in_huge_pages(nbytes: int) -> np.ndarray:
-    """Scattered small pages collide in the caches, and the heap of a long-lived process holds little else."""
-    mapping = _mapped(nbytes + -nbytes % HUGE_PAGE + HUGE_PAGE)
-    with contextlib.suppress(OSError):  # the system may have none
-        mapping.madvise(mmap.MADV_HUGEPAGE)
-    room = np.frombuffer(mapping, np.uint8)
-    return room[-room.ctypes.data % HUGE_PAGE :][:nbytes]
-
-
-def _mapped(nbytes: int) -> mmap.mmap:
-    """Private, so that a forked child gets its own."""
-    try:
-        return mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY)
-    except (OSError, OverflowError):
-        raise MemoryError(f"cannot allocate {nbytes:,} bytes") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..backend import Backend, Kernel, PlannedMemory, Segment, Step, works_on_empty
-from ..buffers import Allocator, Buffer
+from ..buffers import Buffer
 from ..constants import ConstantCache
 from ..ir.costs import flops, traffic
 from ..ir.declined import Declined
@@ -13,6 +13,7 @@ from ..ir.graph import Graph, Node
 from ..ir.rounding import round_up
 from ..ir.tracing import most
 from ..ports import Ports
+from ..process.pages import Allocator
 from .jit.library import KernelName, prepare
 from .jit.machine import LINE
 from .jit.records import Signature

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 from ..backend import FaultyDataError
-from ..buffers import aligned_bytes
 from ..ir.tracing import surely
 from ..ports import ArenaView
 from ..process.cancelling import end_if_cancelled
+from ..process.pages import aligned_bytes
 from .encoding import Words
 from .jit.library import KernelName
 from .kernels import scheduler

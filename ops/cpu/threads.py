@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..buffers import aligned_bytes
+from ..process.pages import aligned_bytes
 from .encoding import Words
 from .jit.library import KernelName
 from .jit.records import Signature

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..backend import StepMemory
-from ..buffers import Allocator
 from ..constants import ConstantCache
 from ..ir.graph import Value
 from ..ir.rounding import ceil_div
 from ..ir.tracing import least, most, surely
 from ..ir.types import INT64
+from ..process.pages import Allocator
 from .jit.library import KernelName
 from .jit.records import Signature
 from .launch import Address, Launch, longs

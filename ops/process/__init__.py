@@ -1,1 +1,1 @@
-"""What belongs to the whole process: locks, signals, BLAS and the weight file."""
+"""What belongs to the whole process: locks, signals, BLAS, pages of memory and the weight file."""

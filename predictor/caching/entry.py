@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ...ops.buffers import HUGE_PAGE
 from ...ops.process.interrupts import importing
+from ...ops.process.pages import HUGE_PAGE
 from ...ops.process.weight_file import Volume
 from ...proto.base.cache import DRAFT, new_entry, open_entry
 from ...proto.base.sightings import Sighting

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ...ops.buffers import CACHE_LINE, aligned_bytes
+from ...ops.process.pages import CACHE_LINE, aligned_bytes
 from ...ops.process.weight_file import is_on_disk, release_pages
 
 MIN_MAPPED_BYTES = 2**14

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.buffers import aligned_bytes
 from ...ops.defs.key_cache import BLOCK_POSITIONS
 from ...ops.ir.graph import NodeError
 from ...ops.ir.rounding import ceil_div
 from ...ops.ir.schema import OpError
+from ...ops.process.pages import aligned_bytes
 from ...proto.base.errors import InputError, ModelError, UnsupportedError, within_memory
 from ...proto.base.wording import located
 from ..caching.plans import KeptPlans

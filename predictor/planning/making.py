@@ -8,13 +8,14 @@ from operator import attrgetter
 import numpy as np
 
 from ...ops.backend import SPENT, Backend, Step
-from ...ops.buffers import ARENA, CACHE_LINE, HOST, Buffer, Place
+from ...ops.buffers import ARENA, HOST, Buffer, Place
 from ...ops.ir.graph import Graph, Node, Value
 from ...ops.ir.rounding import round_up
 from ...ops.ir.tracing import most, pinned, word
 from ...ops.ir.twins import Twins
 from ...ops.ir.types import STRING
 from ...ops.ports import Port, Ports, Spot
+from ...ops.process.pages import CACHE_LINE
 from ...proto.base.limits import require_arena
 from ..runtime import Executable
 from .fences import set_fences

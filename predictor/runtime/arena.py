@@ -6,8 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...ops.buffers import HOST, aligned_bytes, spare_bytes
+from ...ops.buffers import HOST
 from ...ops.cpu.kernels.stages import DATA, ROOM
+from ...ops.process.pages import aligned_bytes, spare_bytes
 from ...proto.base.errors import DeviceError
 
 

@@ -7,13 +7,14 @@ from typing import Protocol
 import numpy as np
 
 from ...ops.backend import FaultyDataError, Run
-from ...ops.buffers import HOST, aligned_bytes
+from ...ops.buffers import HOST
 from ...ops.cpu.kernels.stages import APPENDS, HOLDS, PATCHED
 from ...ops.cpu.stages import native_program
 from ...ops.ir.schema import require, require_room
 from ...ops.ir.size_program import holds
 from ...ops.ir.types import TensorType
 from ...ops.ports import ArenaView
+from ...ops.process.pages import aligned_bytes
 from ...proto.base.limits import require_arena
 from .arena import Arena
 from .executable import Executable

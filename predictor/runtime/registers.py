@@ -4,9 +4,9 @@ import weakref
 
 import numpy as np
 
-from ...ops.buffers import CACHE_LINE, in_small_pages, spare_bytes
 from ...ops.cpu.kernels.stages import APPENDS, DATA, DIMS, NBYTES, RANK, ROOM, SPARE, SWAPS
 from ...ops.ir.types import STRING, Quantization
+from ...ops.process.pages import CACHE_LINE, in_small_pages, spare_bytes
 from ...proto.base.limits import MAX_RANK
 from ...proto.base.quantized_array import QuantizedArray
 

@@ -11,9 +11,10 @@ import pytest
 from numpy.lib.array_utils import byte_bounds
 from reliability.plan_checker import check_plan
 
-from recaffe.ops.buffers import HOST, Allocator
+from recaffe.ops.buffers import HOST
 from recaffe.ops.cpu.backend import CpuBackend
 from recaffe.ops.ir.tracing import word
+from recaffe.ops.process.pages import Allocator
 from recaffe.predictor.executing.instruments import Instruments, instrumented
 from recaffe.predictor.planning import make_plan
 from recaffe.predictor.planning.placement import stores_of

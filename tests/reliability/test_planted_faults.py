@@ -11,7 +11,7 @@ from reliability.random_nets import Case
 from reliability.spoiling import spoiling, with_params
 from text_models import parsed
 
-from recaffe.ops.buffers import ARENA, CACHE_LINE, HOST
+from recaffe.ops.buffers import ARENA, HOST
 from recaffe.ops.cpu.kernels.attention import Attention
 from recaffe.ops.cpu.kernels.integer_operands import Margins
 from recaffe.ops.cpu.kernels.pipeline import Pipeline
@@ -20,6 +20,7 @@ from recaffe.ops.cpu.kernels.winograd import Winograd
 from recaffe.ops.cpu.launch import NOWHERE, floats
 from recaffe.ops.defs.epilogue import ACTIVATIONS, EPILOGUE_OPS, Activation
 from recaffe.ops.ir.graph import NodeError
+from recaffe.ops.process.pages import CACHE_LINE
 from recaffe.opt.passes.affine import affine_step
 from recaffe.opt.passes.layers import Layer
 from recaffe.predictor import FallbackWarning, InputError

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ...buffers import aligned_bytes
 from ...defs.blocks import BlockMatrix, pack, portions, unpack
 from ...ir.declined import Declined
 from ...ir.graph import Node, Value, constants_of
 from ...ir.rounding import ceil_div
 from ...ir.types import FLOAT16, FLOAT32, UINT8
+from ...process.pages import aligned_bytes
 from ..jit.codes import MAX_SPAN
 from ..jit.halves import CONVERTS_FLOAT16
 from ..jit.machine import REGISTERS

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...buffers import aligned_bytes
 from ...ir.graph import Value
 from ...ir.rounding import ceil_div
 from ...ir.tracing import surely
 from ...ir.types import INT8, INT32, UINT8
+from ...process.pages import aligned_bytes
 from ..jit.integers import ADDS_PAIRS, QUAD, WEIGHTS_ARE_SIGNED
 from ..jit.machine import LANES
 from ..kernels.integer_operands import BytePacking, pack_byte_panels

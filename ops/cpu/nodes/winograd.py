@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from ...buffers import aligned_bytes
 from ...defs.window import Axis
 from ...ir.graph import Node, Value
 from ...ir.rounding import ceil_div, round_up
 from ...ir.tracing import least, most, pick
 from ...process.locks import BLAS
+from ...process.pages import aligned_bytes
 from ...process.weight_file import on_disk_if_possible, release_pages
 from ..jit.machine import LANES, LINE
 from ..jit.records import Signature
