@@ -10,7 +10,7 @@ import numpy as np
 
 from .adapters import Adapter
 from .ir.graph import Origin, Value
-from .ir.types import INT64
+from .ir.types import INT64, STRING
 
 if TYPE_CHECKING:
     from .ir.builder import Builder
@@ -38,6 +38,14 @@ class Declared(NamedTuple):
     def containers(self) -> tuple[str, ...]:
         """What lies around the tensors, as ONNX writes it up to them: "optional(", "seq(" or "map(int64,"."""
         return ()
+
+    @property
+    def text(self) -> str:
+        """For people, as in "float32[batch, 3]". It is empty if nothing is declared."""
+        if self.containers:
+            return self.type_text
+        dtype = "" if self.dtype is None else "string" if self.dtype == STRING else self.dtype.name
+        return dtype + ("" if self.shape is None else self.shape_text)
 
     @property
     def type_text(self) -> str:
@@ -198,6 +206,10 @@ class Outline(NamedTuple):
     declared: Mapping[str, Declared] = {}
     notes: Sequence[str] = ()
     """Where the front end departs from what the file asks for, or fills in what it leaves out."""
+    embedded: Sequence[tuple[str, np.ndarray]] = ()
+    """The weights that lie in operators and subgraphs, and so in no workspace."""
+    packed: Mapping[str, int] = {}
+    """How many numbers each element holds, for the weights where that is more than one."""
 
 
 class Model(ABC):

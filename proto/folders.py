@@ -15,6 +15,7 @@ from .sources import HEAD_SIZE, OnnxBytes, Source, may_be_model, read_file, read
 
 # Content alone says what a file is. Its name says only whether a failure to read it is worth reporting.
 _MODEL_SUFFIXES = {".pb", ".pbtxt", ".prototxt", ".minidb", ".model", ".c2", ".onnx"}
+_MODEL_SUFFIXES |= {".ort", ".onnxtxt", ".safetensors", ".gguf", ".tflite"}
 
 
 @dataclass
@@ -90,4 +91,6 @@ def _predict_net(whole: Source) -> NetDef:
 
 def _ambiguous(folder: Path, candidates: list[Source]) -> ModelError:
     names = listing(Path(source.label).name for source in candidates)
-    return ModelError(f"the folder {folder} holds more than one model: {names}", "Pass the file or the pair to run.")
+    has_nets = any(isinstance(source.content, NetDef) for source in candidates)
+    advice = f"Pass the file{' or the pair' * has_nets} to run."
+    return ModelError(f"the folder {folder} holds more than one model: {names}", advice)

@@ -10,6 +10,10 @@ _INPUT = "It may be an input for one."
 
 # A pattern for the start of the file, what such a file is, and what to do about it.
 _SIGNATURES: list[tuple[bytes, str, str]] = [
+    # These begin with a length or an offset, which can look like the mark of any other kind.
+    (rb'(?s)....\x00{4}\{\s*"', "a safetensors file", "It holds weights but no graph. Export the model to ONNX."),
+    (rb"(?s)....ORTM", "a model in ONNX Runtime's own .ort format", "Pass the .onnx file that it was made from."),
+    (rb"(?s)....TFL3", "a TensorFlow Lite model", _EXPORT),
     (rb"version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull`, or download the file itself."),
     (rb"[./]*(\.git/)?annex/objects/", "a git-annex pointer", "Run `git annex get`."),
     (rb"(?i)\s*<(!doctype html|html|head|body|!--)", "an HTML page", "Download the raw file, not the page about it."),
@@ -32,13 +36,12 @@ _SIGNATURES: list[tuple[bytes, str, str]] = [
     ),
     (rb"\x93NUMPY", "a numpy .npy array", _INPUT),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|(?s:RIFF....WEBP)", "a picture", _INPUT),
+    (rb"(?s)RIFF....WAVE|fLaC|OggS|ID3[\x02-\x04]", "a sound file", _INPUT),
+    (rb"PAR1", "a Parquet table", _INPUT),
     (rb"\x89HDF", "an HDF5 file", _EXPORT),
-    (rb"(?s)....ORTM", "a model in ONNX Runtime's own .ort format", "Pass the .onnx file that it was made from."),
-    (rb"(?s)....TFL3", "a TensorFlow Lite model", _EXPORT),
-    (rb'(?s)....\x00{4}\{"', "a safetensors file of weights", _EXPORT),
     (rb"GGUF", "a GGUF model", _EXPORT),
     (rb"(?s).{16}\xde\xc0\xef\xbe", "an LMDB database", "Save the model with db_type minidb."),
-    (rb'\s*\{\s*"', "a JSON document", "Pass the model's .pb, .pbtxt or minidb files."),
+    (rb'\s*\{\s*"', "a JSON document", "Pass the model's .onnx, .pb, .pbtxt or minidb files."),
     (
         rb"\xff\xfe\x00\x00|\x00\x00\xfe\xff|\x00?([\t-~]\x00){8}",
         "text in UTF-32, or in UTF-16 without a byte order mark",
@@ -47,6 +50,13 @@ _SIGNATURES: list[tuple[bytes, str, str]] = [
     (rb"\x00\x05\x16\x07", "macOS's notes about another file", 'Pass the file without "._" before its name.'),
     (rb"\x00{64}", "filled with zeros", "A download that never finished looks like this. Download it again."),
 ]
+
+# ONNX's forms of text, by the names under which `onnx.load` knows them.
+_ONNX_TEXTS = {
+    "onnxtxt": rb"<\s*(ir_version|opset_import)\s*:",
+    "textproto": rb"(ir_version|producer_name)\s*:|opset_import\s*:?\s*\{",
+    "json": rb'\{\s*"(ir_version|irVersion)"',
+}
 
 CAFFE1 = (
     "it is a model for the original Caffe, not for Caffe2",
@@ -60,7 +70,19 @@ SAVED_AS_TEXT = (
 
 def describe_foreign(head: bytes) -> tuple[str, str] | None:
     """What a file that starts with `head` is and what to do about it, if it is a known kind that is no model."""
-    for pattern, kind, advice in _SIGNATURES:
-        if re.match(pattern, head):
-            return f"it is {kind}, not a Caffe2 or ONNX model", advice
-    return None
+    for form, pattern in _ONNX_TEXTS.items():
+        if re.match(rb"(?:\s|#[^\n]*)*+(?:%s)" % pattern, head):
+            advice = f'Convert it in Python: onnx.save(onnx.load(FILE, format="{form}"), "model.onnx")'
+            return "it is an ONNX model as text, and recaffe reads the binary form", advice
+    found = _signature(head)
+    return found and (f"it is {found[0]}, not a Caffe2 or ONNX model", found[1])
+
+
+def foreign_kind(head: bytes) -> str | None:
+    """As in "a gzip archive"."""
+    found = _signature(head)
+    return found and found[0]
+
+
+def _signature(head: bytes) -> tuple[str, str] | None:
+    return next(((kind, advice) for pattern, kind, advice in _SIGNATURES if re.match(pattern, head)), None)

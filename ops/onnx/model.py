@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -18,10 +18,22 @@ from . import operators  # noqa: F401  (fills the table)
 from .declared import adapter_of, declared_tensors, output_adapters, tensor_names
 from .left_out import remedies_for
 from .net import OnnxNet
-from .parsed_graph import ParsedGraph
+from .parsed_graph import Call, ParsedGraph
 from .reading import read
 from .table import OPERATORS
 from .tensors import COMPUTABLE
+
+_PACKED_INPUTS = {"com.microsoft.MatMulNBits": 1, "com.microsoft.GatherBlockQuantized": 0}
+
+
+def _embedded(call: Call) -> Iterator[tuple[str, np.ndarray]]:
+    if call.operator == "Constant" and isinstance(value := call.arguments.get("value"), np.ndarray):
+        yield call.origin.output, value
+    if call.operator.startswith("ai.onnx.ml."):  # such as thresholds, leaves and coefficients
+        arrays = (np.asarray(x) for x in call.arguments.values() if isinstance(x, tuple | list | np.ndarray))
+        yield from (("", x.astype(np.float32)) for x in arrays if x.dtype.kind == "f")
+    for body in call.bodies.values():
+        yield from ((name, held.array) for name, held in body.constants.items())
 
 
 class OnnxModel(Model):
@@ -35,7 +47,22 @@ class OnnxModel(Model):
         defined = sorted({call.operator for call in contents.calls if call.function})
         notes = [f"{name} runs as the operators by which the standard defines it" for name in defined]
         written = [call.as_written() for call in contents.calls]
-        return Outline("ONNX", written, contents.inputs, contents.outputs, contents.declared, notes)
+        calls = list(ParsedGraph.of((), (), contents.calls, {}).all_calls())
+        return Outline(
+            "ONNX",
+            written,
+            contents.inputs,
+            contents.outputs,
+            contents.declared,
+            notes,
+            embedded=[weight for call in calls for weight in _embedded(call)],
+            packed={
+                call.inputs[at]: 8 // bits
+                for call in calls
+                if (at := _PACKED_INPUTS.get(call.operator, len(call.inputs))) < len(call.inputs)
+                and (bits := call.arguments.get("bits", 4)) in (2, 4)
+            },
+        )
 
     def init_count(self) -> int:
         return 1

@@ -39,6 +39,7 @@ class _Subcommands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if (name := args[0]) in SUBCOMMANDS:
             from .groups import with_groups
+            from .terms import offered
 
             module, alone = importlib.import_module(f".{name}", __package__), typer.Typer(add_completion=False)
             register = alone.command(
@@ -47,7 +48,9 @@ class _Subcommands(TyperGroup):
                 no_args_is_help=name not in ("cache", "devices"),
             )
             register(with_groups(getattr(module, name)))
-            self.add_command(typer.main.get_command(alone), name)
+            self.add_command(command := typer.main.get_command(alone), name)
+            offered.clear()
+            offered.update(option for parameter in command.params for option in parameter.opts)
         return super().resolve_command(ctx, args)
 
 

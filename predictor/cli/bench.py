@@ -12,6 +12,8 @@ from .groups import ExampleOptions, ModelOptions
 from .progress import compile_progress
 from .tables import milliseconds, print_json, print_table
 
+_SPARE = ("ran on", "p90", "new plans", "calls", "min")
+
 
 class NumberList(tuple[int, ...]):
     """A list with commas."""
@@ -73,7 +75,9 @@ def bench(
         )
         for r in results
     ]
-    print_table("Milliseconds per call" + ", with sizes drawn for each" * example.has_ranges, headers, rows)
+    print_table(
+        "Milliseconds per call" + ", with sizes drawn for each" * example.has_ranges, headers, rows, spare=_SPARE
+    )
     for theirs in [r for r in results if r.level is None]:
         ratio = theirs.p50 / min(r.p50 for r in results if r.level is not None and r.threads == theirs.threads)
         threads = f"{theirs.threads} thread{'s' * (theirs.threads != 1)}"

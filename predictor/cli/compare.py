@@ -11,13 +11,18 @@ from .. import Predictor, tools
 from ..tools.comparison import Comparison, Difference
 from ..tools.peer import PEER
 from . import options
-from .console import FOUND_FAULTS, plain, stdout
+from .console import FOUND_FAULTS, say, stdout
 from .groups import ExampleOptions, ModelOptions
 from .progress import compile_progress
 from .tables import print_json, print_table
 
 _BASELINE = "Baseline"
 _ROWS_SHOWN = 10
+_EXCUSES = {
+    "random": "The model draws random numbers by then, so no two runs agree. --each-step checks all other steps.",
+    "rounding": "The model rounds to integers by then. A value between two may round either way, and later layers "
+    "magnify that. --each-step checks each step without inherited errors.",
+}
 
 Against = Annotated[
     str | None,
@@ -83,17 +88,22 @@ def _print(result: Comparison, show_all: bool, *, with_outputs: bool) -> None:
         title, shown = "The first blobs that differ", differing[:_ROWS_SHOWN]
     else:
         title, shown = "The largest errors", sorted(result.blobs, key=lambda blob: -blob.error)[:_ROWS_SHOWN]
-    if with_outputs:
-        shown = [*shown, *(blob for blob in result.blobs if blob.step is None and blob not in shown)]
+    if with_outputs or differing:
+        shown = [*shown, *[blob for blob in result.blobs if blob.step is None and blob not in shown][:_ROWS_SHOWN]]
     rows = [("" if b.step is None else b.step, b.op, b.blob, b.type, b.device, f"{b.error:.1e}") for b in shown]
-    print_table(title, (">step", "op", "blob", "type", "device", ">error"), rows)
+    print_table(
+        title, (">step", "op", "blob", "type", "device", ">error"), rows, names=["blob"], spare=("type", "device")
+    )
     counts = (
         f"{len(differing)} of {len(result.blobs)} blobs differ" if differing else f"All {len(result.blobs)} blobs agree"
     )
     skipped = f" {result.skipped} more had nothing to be compared with." if result.skipped else ""
-    stdout.print(f"\n{counts}, at a tolerance of {result.tolerance:g}.{skipped}")
+    stdout.print()
+    say(f"{counts}, at a tolerance of {result.tolerance:g}.{skipped}")
     if result.first:
-        stdout.print(plain(f"The first is {_place(result.first)}.", "bold red"))
+        say(f"The first is {_place(result.first)}.", "bold red")
+    if result.excuse:
+        say(_EXCUSES[result.excuse])
 
 
 def _place(blob: Difference) -> str:

@@ -20,6 +20,11 @@ def plain(text: str, style: str = "") -> Text:
     return Text(visible.encode(stdout.encoding, "backslashreplace").decode(stdout.encoding), style)
 
 
+def say(sentences: str, style: str = "") -> None:
+    """Broken between words in a terminal, and on one line in a pipe."""
+    stdout.print(plain(sentences, style), soft_wrap=not stdout.is_terminal)
+
+
 def wrapped(heading: str, items: Sequence[str]) -> Text:
     """A list on the heading's line if it fits there, and else an item a line."""
     line = plain(f"{heading} {', '.join(items)}")

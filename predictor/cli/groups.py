@@ -19,8 +19,8 @@ from ..tools.pictures import PictureFormat
 from ..tools.varying import VaryingInputs
 from . import options
 from .console import stderr, wrapped
-from .families import folded
 from .inputs import Given, InputFile, read_inputs
+from .names import folded
 from .terms import ReplaceMadeUp
 
 

@@ -13,9 +13,12 @@ from ..tools.inspection import BlobRow, Inspection, PassEvent, Placed
 from . import options
 from .console import notice, plain, stdout
 from .groups import ExampleOptions, ModelOptions
+from .names import folded
 from .progress import compile_progress
 from .tables import print_json, print_table, scaled
 from .terms import worded
+
+_LONGEST_VALUE = 160
 
 Blobs = Annotated[
     list[str] | None,
@@ -55,7 +58,7 @@ def inspect(
     if result.findings:
         stdout.print()
     for finding in result.findings:
-        stdout.print(notice(finding.kind, finding.message))
+        stdout.print(notice(finding.kind, finding.message), soft_wrap=not stdout.is_terminal)
 
 
 def _matching(blobs: Sequence[BlobRow], pattern: str) -> list[BlobRow]:
@@ -66,19 +69,27 @@ def _matching(blobs: Sequence[BlobRow], pattern: str) -> list[BlobRow]:
 
 
 def _print_overview(result: Inspection) -> None:
+    inner = result.inner_operators
     facts = {
         "Format": result.format,
-        "Operators": str(sum(result.operators.values())),
+        "Operators": f"{sum(result.operators.values()):,}" + (f", {inner:,} of them in subgraphs" if inner else ""),
         "Parameters": f"{result.parameters:,} in {scaled(result.parameter_bytes, 'B')}",
     }
     if result.flops is not None and result.arena_bytes is not None:
         facts |= {"FLOPs": scaled(result.flops), "Arena": scaled(result.arena_bytes, "B")}
     for name, fact in facts.items():
         stdout.print(plain(name.ljust(11), "bold"), plain(fact))
-    print_table("Metadata", ("key", "value"), result.metadata.items())
-    print_table("Inputs", ("name", "type"), result.inputs.items())
-    print_table("Outputs", ("name", "type"), result.outputs.items())
+    print_table("Metadata", ("key", "value"), [(key, _excerpt(value)) for key, value in result.metadata.items()])
+    for title, declared in ("Inputs", result.inputs), ("Outputs", result.outputs):
+        rows = folded((name, (type_, result.example_types.get(name, ""))) for name, type_ in declared.items())
+        print_table(title, ("name", "declared", "in this call"), [(name, *types) for name, types in rows])
     print_table("Operators", ("operator", ">count"), result.operators.items())
+
+
+def _excerpt(value: str) -> str:
+    if len(value) <= _LONGEST_VALUE:
+        return value
+    return f"{' '.join(value[: _LONGEST_VALUE // 4].split())}... ({len(value):,} characters, all in --json)"
 
 
 def _print_passes(events: Sequence[PassEvent], each: bool) -> None:
@@ -97,6 +108,7 @@ def _print_passes(events: Sequence[PassEvent], each: bool) -> None:
         "Passes (--passes lists each rewrite)",
         ("pass", ">rewrote", ">declined", "first reason"),
         [(name, rewrites[name], declines[name], reasons.get(name, "")) for name in names],
+        spare=["declined"],
     )
 
 
@@ -110,7 +122,7 @@ def _print_steps(steps: Sequence[Placed], each: bool) -> None:
 
     if each:
         rows = [(index, f"{s.op} {s.details}", s.origin, s.device, why(s)) for index, s in enumerate(steps)]
-        print_table("Steps", (">step", "op", "from", "device", "why"), rows)
+        print_table("Steps", (">step", "op", "from", "device", "why"), rows, spare=("why", "device"))
         return
     kinds = Counter((step.op, step.device, why(step)) for step in steps).most_common()
     print_table("Steps (--steps lists each)", (">count", "op", "device", "why"), [(n, *kind) for kind, n in kinds])

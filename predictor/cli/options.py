@@ -167,7 +167,11 @@ DisabledPasses = Annotated[
 PictureSize = Annotated[
     WidthAndHeight | None,
     typer.Option(
-        "--size", parser=_parse_size, metavar="WxH", help="Resize, as in 224 or 640x480.", rich_help_panel=_PICTURES
+        "--size",
+        parser=_parse_size,
+        metavar="WxH",
+        help="Resize, as in 224 or 640x480. By default, to the size that the model declares.",
+        rich_help_panel=_PICTURES,
     ),
 ]
 Crop = Annotated[

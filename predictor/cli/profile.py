@@ -16,14 +16,16 @@ from .. import tools
 from ..tools.new_sizes import NewSizes
 from ..tools.profiling import Profile, StepProfile
 from . import options
-from .console import plain, stdout
+from .console import say, stdout
 from .groups import ExampleOptions, ModelOptions
+from .names import folded
 from .outputs import save_text
 from .progress import compile_progress
 from .tables import milliseconds, print_json, print_table, scaled
 
 _TRACE = FileKind("a Chrome trace", (".json",), marked_by(b'{"traceEvents"'))
 _FIGURES = (">ms", ">lost ms", ">FLOPs", ">bytes", ">GFLOP/s", ">GB/s", ">of limit")
+_SPARE = ("shapes", "bytes", "FLOPs", "limit", "GB/s", "GFLOP/s", "device")
 
 
 class SortKey(StrEnum):
@@ -74,9 +76,13 @@ def _print_steps(steps: Sequence[StepProfile], order: SortKey, count: int) -> No
         SortKey.STEP: lambda s: s.index,
     }
     shown = sorted(steps, key=keys[order])[:count]
-    rows = [(s.index, f"{s.op} {s.details}", s.name, s.device, _shapes(s), *_figures([s]), s.bound) for s in shown]
+    rows = [(s.index, _kind(s), s.name, s.device, _shapes(s), *_figures([s]), s.bound) for s in shown]
     headers = ">step", "op", "result", "device", "shapes", *_FIGURES, "limit"
-    print_table(f"{len(shown)} of {len(steps)} steps, by {order}", headers, rows)
+    print_table(f"{len(shown)} of {len(steps)} steps, by {order}", headers, rows, names=["result"], spare=_SPARE)
+
+
+def _kind(step: StepProfile) -> str:
+    return " ".join(filter(None, (step.op, step.details, f"({step.count} rounds)" * (step.count > 1))))
 
 
 def _shapes(step: StepProfile) -> str:
@@ -90,7 +96,7 @@ def _print_kinds(steps: Sequence[StepProfile]) -> None:
         kinds[f"{step.op} {kernel}", step.device].append(step)
     ranked = sorted(kinds.items(), key=lambda kind: -sum(step.lost_seconds for step in kind[1]))
     rows = [(*kind, len(members), *_figures(members)) for kind, members in [*ranked, (("all", ""), steps)] if members]
-    print_table("Summed by kind", ("op", "device", ">steps", *_FIGURES), rows)
+    print_table("Summed by kind", ("op", "device", ">steps", *_FIGURES), rows, spare=_SPARE)
 
 
 def _figures(steps: Sequence[StepProfile]) -> tuple[str, ...]:
@@ -112,13 +118,15 @@ def _print_totals(result: Profile) -> None:
     for device, peak in result.peaks.items():
         speeds = f"{peak.flops_per_second / 1e9:.1f} GFLOP/s and {peak.bytes_per_second / 1e9:.1f} GB/s"
         stdout.print(f"The limits of {device}, as just measured, are {speeds}.")
-    stdout.print("A step passes 100% by needing less arithmetic than its formula, or by finding its data in cache.")
+    say("A step passes 100% by needing less arithmetic than its formula, or by finding its data in cache.")
 
 
 def _print_new_sizes(found: NewSizes) -> None:
     rows = [
         (
-            ", ".join(f"{name} [{','.join(map(str, shape))}]" for name, shape in call.shapes.items()),
+            ", ".join(
+                map(" ".join, folded((x, str(list(shape)).replace(" ", "")) for x, shape in call.shapes.items()))
+            ),
             *map(milliseconds, (call.first_seconds, call.repeat_seconds, call.extra_seconds)),
             call.plans,
         )
@@ -126,7 +134,7 @@ def _print_new_sizes(found: NewSizes) -> None:
     ]
     print_table("Sizes never seen before", ("inputs", ">first ms", ">repeat ms", ">extra ms", ">new plans"), rows)
     stdout.print()
-    stdout.print(plain(_verdict(found)))
+    say(_verdict(found))
 
 
 def _verdict(found: NewSizes) -> str:

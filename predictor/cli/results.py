@@ -7,19 +7,27 @@ import numpy as np
 from ...ops.ir.types import quantization_of
 from ..tools.classes import are_probabilities, best_classes
 from .console import plain, stdout
+from .names import folded
 
 _ITEMS_SHOWN = 8
 
 
 def print_shapes(outputs: Mapping[str, np.ndarray]) -> None:
-    names = [plain(name, "bold") for name in outputs]
-    width = max((name.cell_len for name in names), default=0)
-    for name, array in zip(names, outputs.values(), strict=True):
+    rows = [(plain(name, "bold"), text) for name, text in folded((y, _described(x)) for y, x in outputs.items())]
+    width = max((name.cell_len for name, _ in rows), default=0)
+    for name, text in rows:
         name.align("left", width)
-        dtype = "string" if array.dtype == object else array.dtype.name
-        meaning = quantization_of(array)
-        scaling = f", scale {meaning.scale:.9g}, zero point {meaning.zero_point}" if meaning else ""
-        stdout.print(name, f" {dtype}{list(array.shape)}{scaling}")
+        stdout.print(name, plain(f" {text}"))
+
+
+def _described(array: np.ndarray) -> str:
+    type_ = f"{'string' if array.dtype == object else array.dtype.name}{list(array.shape)}"
+    if meaning := quantization_of(array):
+        return f"{type_}, scale {meaning.scale:.9g}, zero point {meaning.zero_point}"
+    if array.size != 1:
+        return type_
+    value = array.reshape(-1)[0]
+    return f"{type_}  {value.decode(errors='replace') if isinstance(value, bytes) else value!s:.60}"
 
 
 def print_top_classes(name: str, scores: np.ndarray, labels: Sequence[str] | None, count: int) -> None:

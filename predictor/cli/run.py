@@ -8,13 +8,14 @@ import numpy as np
 import typer
 
 from ...ops.adapters import Adapter
-from ...ops.model import Interface
+from ...ops.model import Declared, Interface
 from ...proto.base.destinations import FileKind, check_destination, marked_by
 from ...proto.base.errors import InputError
 from .. import Predictor
 from ..converting.adapting import adapted_outputs
 from ..tools.classes import class_scores, read_labels
 from .groups import InputOptions, ModelOptions
+from .names import folded
 from .outputs import save_outputs
 from .progress import compile_progress
 from .results import print_shapes, print_top_classes
@@ -42,7 +43,7 @@ def run(
         interface = predictor.config.net.interface
         outputs = _as_arrays(interface, _call(predictor, inputs))
 
-    ranked = class_scores(outputs, labels) if top else {}
+    ranked = class_scores(outputs, labels, interface.declared) if top else {}
     if destination:
         save_outputs(destination, outputs)
     print_shapes(outputs)
@@ -65,8 +66,11 @@ def _as_arrays(interface: Interface, tensors: dict[str, np.ndarray]) -> dict[str
 
 def _call(predictor: Predictor, inputs: InputOptions) -> dict[str, np.ndarray]:
     if predictor.input_names and not inputs.inputs:
-        needed = (f"-i {shlex.quote(name)}=FILE" for name in predictor.input_names)
-        raise InputError(f"the model needs its inputs: {' '.join(needed)}")
+        interface, first = predictor.config.net.interface, shlex.quote(predictor.input_names[0])
+        types = folded((name, interface.declared.get(name, Declared()).text) for name in interface.input_names)
+        needed = "\n".join(f"{name} {type_}".strip() for name, type_ in types)
+        advice = f"Give each as in -i {first}=FILE. `recaffe trace` runs a model on made-up ones."
+        raise InputError(f"the model needs its inputs:\n{needed}", advice)
     given = inputs.read(predictor.config)
     try:
         return predictor.tensors(given.arrays)

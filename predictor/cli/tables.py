@@ -1,39 +1,121 @@
 """Tables, figures and JSON on stdout."""
 
 import dataclasses
+import functools
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from rich import box
-from rich.table import Column, Table
+from rich.cells import cell_len
+from rich.table import Table
+from rich.text import Text
 
 from ...proto.base.errors import RecaffeError
-from .console import plain, stdout
+from .console import plain, say, stdout
+from .names import shortened
 from .terms import worded
 
 _UNLIMITED = 10_000
+_GAP = 2
+_LONGEST_WORD = 32
+_LEAST_TEXT = 16
+"""Spare columns go before any other is cut to fewer cells."""
 
 
-def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A header that starts with ">" is of a column of numbers. Piped, a row is one line of plain text."""
+@dataclasses.dataclass
+class _Column:
+    header: str
+    is_numeric: bool
+    is_name: bool
+    cells: list[str]
+
+    @functools.cached_property
+    def whole(self) -> int:
+        return max(map(cell_len, [self.header, *self.cells]))
+
+    @functools.cached_property
+    def least(self) -> int:
+        words = () if self.is_name else (cell_len(word) for cell in self.cells for word in cell.split())
+        unbroken = max((length for length in words if length <= _LONGEST_WORD), default=0)
+        return self.whole if self.is_numeric else min(self.whole, max(unbroken, _LEAST_TEXT + 4 * self.is_name))
+
+
+def print_table(
+    title: str,
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    names: Collection[str] = (),
+    spare: Sequence[str] = (),
+) -> None:
+    """A header that starts with ">" is of a column of numbers. Piped, a row is one line that holds everything.
+
+    names: the columns of blobs' names, which a narrow terminal shortens where it would wrap other text.
+    spare: the columns that it does without, in that order.
+    """
     columns = [
-        Column(name[1:], justify="right", no_wrap=True) if name.startswith(">") else Column(name, overflow="fold")
-        for name in headers
+        _Column(
+            header.removeprefix(">"),
+            header.startswith(">"),
+            header in names,
+            [plain(str(cell)).plain for cell in cells],
+        )
+        for header, cells in zip(headers, zip(*rows, strict=True), strict=False)
     ]
-    table = Table(*columns, box=box.SIMPLE_HEAD if stdout.is_terminal else None, pad_edge=False, show_edge=False)
-    for row in rows:
-        table.add_row(*(plain(str(cell)) for cell in row))
-    if not table.row_count:
+    if not columns:
         return
+    width = stdout.width if stdout.is_terminal else _UNLIMITED
+    columns, remark = _narrowed(columns, spare, width)
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, _GAP - 1, 0, 0), pad_edge=False, show_edge=False)
+    for column, room in zip(columns, _shared_out(columns, width), strict=True):
+        table.add_column(column.header, justify="right" if column.is_numeric else "left", overflow="fold", width=room)
+        if column.is_name:
+            column.cells = shortened(column.cells, room)
+    for row in zip(*(column.cells for column in columns), strict=True):
+        table.add_row(*map(Text, row))
     stdout.print()
     stdout.print(plain(title, "bold"))
     if stdout.is_terminal:
         stdout.print(table, soft_wrap=False)
     else:
-        for line in stdout.render_lines(table, stdout.options.update_width(_UNLIMITED), pad=False):
+        head, _rule, *body = stdout.render_lines(table, stdout.options.update_width(_UNLIMITED), pad=False)
+        for line in head, *body:
             stdout.out("".join(segment.text for segment in line).rstrip())
+    if remark:
+        say(remark, "dim")
+
+
+def _narrowed(columns: list[_Column], spare: Sequence[str], width: int) -> tuple[list[_Column], str]:
+    """The columns that there is room for, and a remark on the others."""
+    if _span(column.whole for column in columns) <= width:
+        return columns, ""
+    columns = [column for column in columns if any(column.cells)]
+    alike = [c for c in columns if c.header in spare and not c.is_numeric and len(set(c.cells) - {""}) == 1]
+    columns, dropped = [column for column in columns if column not in alike], []
+    for column in [column for header in spare for column in columns if column.header == header]:
+        if _span(kept.least for kept in columns) > width:
+            columns.remove(column)
+            dropped.append(column.header)
+    remarks = [f"{column.header.capitalize()}: {max(column.cells)}." for column in alike]
+    remarks += [f"A wider window or a pipe also shows {', '.join(dropped)}."] if dropped else []
+    return columns, " ".join(remarks)
+
+
+def _shared_out(columns: Sequence[_Column], width: int) -> list[int]:
+    """The widest columns of text give way."""
+    for limit in range(min(max(column.whole for column in columns), width), 0, -1):
+        widths = [max(min(column.whole, limit), column.least) for column in columns]
+        if _span(widths) <= width:
+            return widths
+    numbers = [column.whole for column in columns if column.is_numeric]
+    share = max((width - _span([*numbers, 0]) + _GAP) // max(len(columns) - len(numbers), 1) - _GAP, 4)
+    return [column.whole if column.is_numeric else min(column.whole, share) for column in columns]
+
+
+def _span(widths: Iterable[int]) -> int:
+    return sum(width + _GAP for width in widths) - _GAP
 
 
 def print_json(result: Any) -> None:

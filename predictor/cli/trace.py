@@ -3,7 +3,7 @@
 from .. import tools
 from ..tools.tracing import FirstSighting, Summary, TracedCall
 from . import options
-from .console import plain, stdout
+from .console import say, stdout
 from .groups import ExampleOptions, ModelOptions
 from .progress import compile_progress
 from .tables import print_json, print_table
@@ -24,16 +24,23 @@ def trace(model: ModelOptions, example: ExampleOptions, as_json: options.Json = 
 
 def _print(result: TracedCall) -> None:
     rows: list[tuple[object, ...]] = [("", "input", "", *_cells(x)) for x in result.inputs]
-    rows += [(s.index, f"{s.op} {s.details}", s.device, *_cells(y)) for s in result.steps for y in s.outputs]
-    print_table("Steps", (">step", "op", "device", "blob", "type", ">min", ">max", ">mean", ">NaN", ">inf"), rows)
+    rows += [(s.index, f"{s.op} {s.details}".strip(), s.device, *_cells(y)) for s in result.steps for y in s.outputs]
+    headers = ">step", "op", "device", "blob", "type", ">min", ">max", ">mean", ">NaN", ">inf"
+    print_table("Steps", headers, rows, names=["blob"], spare=("mean", "device"))
     stdout.print()
     for kind, source in ("NaN", result.first_nan), ("infinity", result.first_infinity):
-        stdout.print(plain(_verdict(result, kind, source), "bold red" if source else ""))
+        say(_verdict(result, kind, source), "bold red" if source else "")
 
 
 def _cells(blob: Summary) -> tuple[object, ...]:
     numbers = ("" if number is None else f"{number:.4g}" for number in (blob.least, blob.greatest, blob.mean))
-    return blob.name, blob.type, *numbers, blob.nans or "", blob.infinities or ""
+    return (
+        blob.name,
+        blob.type.removeprefix("float32") if stdout.is_terminal else blob.type,
+        *numbers,
+        blob.nans or "",
+        blob.infinities or "",
+    )
 
 
 def _verdict(result: TracedCall, kind: str, source: FirstSighting | None) -> str:

@@ -12,6 +12,7 @@ from ...ops.ir.sizes import Dim, Equation, Size, Symbol, evaluate, lower_bound, 
 from ...ops.ir.types import INT64
 from ...ops.model import CALL_COUNT, Declared, Net
 from ...proto.base.errors import InputError, RecaffeError
+from ...proto.base.remedies import PythonAdvice
 from .declarations import check_declared_shapes
 from .specialize import Axis, Feeds, Guards, Weights, open_axes, specialize
 
@@ -224,9 +225,9 @@ def _needed(formulas: Sequence[_Formula], symbols: set[Symbol]) -> list[_Formula
 
 def _unknown(name: str, axis: str | None = None, failure: RecaffeError | None = None) -> InputError:
     fact = f"the model does not say what shape the memory '{name}' starts with"
-    remedies = [f"Feed it in the first call, or assign config.workspace['{name}']."]
+    remedies = [PythonAdvice(f"Feed it in the first call, or assign config.workspace['{name}'].")]
     if axis:
         tried = f" (with a size of 1 there, {failure.fact})" if failure else ""
         fact = f"nothing tells the size of {axis}{tried}, so {fact}"
-        remedies.append("Or declare that size with the option input_shapes.")
+        remedies.append(PythonAdvice("Or declare that size with the option input_shapes."))
     return InputError(fact, *remedies, blobs=[name])

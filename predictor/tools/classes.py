@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...ops.model import Declared
 from ...proto.base.errors import InputError
 from ...proto.base.wording import listing
 
@@ -30,11 +31,18 @@ def read_labels(path: Path) -> list[str]:
     return labels
 
 
-def class_scores(outputs: Mapping[str, np.ndarray], labels: Sequence[str] | None) -> dict[str, np.ndarray]:
+def class_scores(
+    outputs: Mapping[str, np.ndarray], labels: Sequence[str] | None, declared: Mapping[str, Declared] = {}
+) -> dict[str, np.ndarray]:
     """The outputs that look like a classifier's, each as [items, classes]."""
     rows = {name: _as_rows(array) for name, array in outputs.items() if _has_class_axis(array)}
     if labels is None:
-        return {name: scores for name, scores in rows.items() if len(outputs) == 1 or are_probabilities(scores)}
+        return {
+            name: scores
+            for name, scores in rows.items()
+            if are_probabilities(scores)
+            or (len(outputs) == 1 and _has_fixed_classes(outputs[name], declared.get(name)))
+        }
     labelled = {name: scores for name, scores in rows.items() if scores.shape[1] == len(labels)}
     if not labelled:
         shapes = listing(f"{name} {list(array.shape)}" for name, array in outputs.items())
@@ -56,6 +64,12 @@ def _has_class_axis(array: np.ndarray) -> bool:
     """True for [classes], [items, classes], and such shapes padded with ones, as pooling leaves them."""
     sizes = array.shape[1:] or array.shape
     return array.dtype.kind == "f" and array.size > 0 and math.prod(sizes) == max(sizes, default=0) > 1
+
+
+def _has_fixed_classes(array: np.ndarray, declared: Declared | None) -> bool:
+    """An axis that the model leaves open holds samples or tokens."""
+    stated = declared.sizes if declared else None
+    return not stated or _as_rows(array).shape[1] in stated or len(stated) != array.ndim
 
 
 def _as_rows(array: np.ndarray) -> np.ndarray:

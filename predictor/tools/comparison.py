@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ...ops.buffers import HOST
 from ...ops.defs.quantized import Rounding
 from ...ops.ir.graph import Node, Value
 from ...ops.ir.schema import OPS
-from ...ops.ir.types import TensorType
+from ...ops.ir.types import INT8, UINT8, TensorType
 from ...ops.model import Declared
 from ...proto.base.errors import InputError
 from ...proto.saved import ModelArgument
@@ -24,6 +24,7 @@ from ..session import Inputs
 from .peer import Peer
 from .step_details import stand_in
 
+Excuse = Literal["random", "rounding"]
 TOLERANCES = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 5e-2}
 _ORDINARY_SPREAD = 256
 """A value is no outlier up to this multiple of the lowest decile, which is 32 deviations of a normal distribution."""
@@ -51,6 +52,8 @@ class Comparison:
     tolerance: float
     skipped: int
     """How many results had nothing to be compared with."""
+    excuse: Excuse | None = None
+    """What happens up to the first difference that may explain it without any fault."""
 
 
 def compare(
@@ -69,10 +72,10 @@ def compare(
         tolerance = max(TOLERANCES[each.config.precision] for each in (predictor, baseline))
     recording = _Recording(tolerance)
     expected = stand_in(baseline).observe(inputs, recording.record)
-    results, actual, rounded = _judged_steps(predictor, inputs, recording, tolerance)
+    results, actual, rounded, excuses = _judged_steps(predictor, inputs, recording, tolerance)
     for name, y, wanted in zip(predictor.config.net.interface.outputs, actual, expected, strict=True):
         results.append(Difference(None, "output", "", "", name, str(TensorType.of(y)), _error(y, wanted, rounded)))
-    return _concluded(results, tolerance)
+    return _concluded(results, tolerance, excuses)
 
 
 def compare_with_onnxruntime(
@@ -93,28 +96,33 @@ def compare_with_onnxruntime(
     stand_in(predictor).observe(inputs, note_names)
     expected = peer.results(inputs, threads)
     recording.add(peer.results(inputs, threads, written))
-    results, actual, rounded = _judged_steps(predictor, inputs, recording, tolerance)
+    results, actual, rounded, excuses = _judged_steps(predictor, inputs, recording, tolerance)
     for name, y in zip(interface.output_names, adapted_outputs(interface, actual), strict=True):
         type_ = (
             str(TensorType.of(y)) if isinstance(y, np.ndarray) else interface.declared.get(name, Declared()).type_text
         )
         results.append(Difference(None, "output", "", "", name, type_, _nested_error(y, expected[name], rounded)))
-    return _concluded(results, tolerance)
+    return _concluded(results, tolerance, excuses)
 
 
 def _judged_steps(
     predictor: Predictor, inputs: Inputs, recording: "_Recording", tolerance: float
-) -> tuple[list[Difference | None], list[np.ndarray], set[np.dtype]]:
-    """A verdict on each result of each step, the call's outputs, and the dtypes that count as quantized."""
+) -> tuple[list[Difference | None], list[np.ndarray], set[np.dtype], dict[Excuse, int]]:
+    """A verdict on each result, the outputs, the dtypes that count as quantized, and where each excuse begins."""
     results: list[Difference | None] = []
     suspects: dict[tuple[str, str], list[int]] = defaultdict(list)
     rounded: set[np.dtype] = set()
+    excuses: dict[Excuse, int] = {}
     steps_run = 0
 
     def observer(step: Step, run: Run, storage: Storage) -> None:
         nonlocal steps_run
         run()
         rounded.update(_rounded_dtypes(step.node))
+        if rounded:
+            excuses.setdefault("rounding", steps_run)
+        if any(part.attrs.get("seed", 0) is None for part in step.node.parts):
+            excuses.setdefault("random", steps_run)
         for y in step.node.outputs:
             array = storage.array(y)
             error = recording.least_error(y, array, rounded)
@@ -127,7 +135,7 @@ def _judged_steps(
             results.append(found)
         steps_run += 1
 
-    return results, stand_in(predictor).observe(inputs, observer), rounded
+    return results, stand_in(predictor).observe(inputs, observer), rounded, excuses
 
 
 def check_steps(predictor: Predictor, inputs: Inputs, *, tolerance: float | None = None) -> Comparison:
@@ -152,7 +160,7 @@ def check_steps(predictor: Predictor, inputs: Inputs, *, tolerance: float | None
         steps_run += 1
 
     stand_in(predictor).observe(inputs, observer)
-    return _concluded(results, TOLERANCES[predictor.config.precision] if tolerance is None else tolerance)
+    return _concluded(results, TOLERANCES[predictor.config.precision] if tolerance is None else tolerance, {})
 
 
 class _Recording:
@@ -193,6 +201,8 @@ class _Recording:
 
 def _forms(array: np.ndarray, expected: np.ndarray) -> Iterator[np.ndarray]:
     """`array` in the shape of `expected`, if it can be that blob with its channels moved or axes of size 1 changed."""
+    if (array.dtype, expected.dtype) == (UINT8, INT8):  # the optimizer makes signed bytes unsigned
+        array = (np.asarray(array) ^ 0x80).view(np.int8)
     if array.dtype == expected.dtype:
         moved = [np.moveaxis(array, -1, 1), np.moveaxis(array, 1, -1)] if array.ndim >= 3 else []
         for form in array, *moved:
@@ -202,11 +212,12 @@ def _forms(array: np.ndarray, expected: np.ndarray) -> Iterator[np.ndarray]:
 
 def _rounded_dtypes(node: Node) -> set[np.dtype]:
     """The integers into which a node quantizes. From there on, tensors of those dtypes count as quantized."""
-    return {
+    dtypes = {
         part.outputs[0].type.dtype
         for part in node.parts
         if part.op in ("Quantize", "DynamicQuantize", "Lookup") or isinstance(part.attrs.get("rounding"), Rounding)
     }
+    return dtypes | {INT8} if UINT8 in dtypes else dtypes
 
 
 def _nested_error(actual: Any, expected: Any, rounded: Collection[np.dtype]) -> float:
@@ -259,7 +270,8 @@ def _difference(index: int, step: Step, y: Value, array: np.ndarray, error: floa
     return Difference(index, step.op, str(step.node.origin or ""), step.device, y.name, type_, error)
 
 
-def _concluded(results: list[Difference | None], tolerance: float) -> Comparison:
+def _concluded(results: list[Difference | None], tolerance: float, excuses: Mapping[Excuse, int]) -> Comparison:
     blobs = [found for found in results if found]
     first = next((found for found in blobs if found.error > tolerance), None)
-    return Comparison(blobs, first, tolerance, len(results) - len(blobs))
+    begun = [why for why, step in excuses.items() if first and (first.step is None or step <= first.step)]
+    return Comparison(blobs, first, tolerance, len(results) - len(blobs), min(begun, default=None))

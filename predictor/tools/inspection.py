@@ -1,16 +1,17 @@
 """What a model is made of, what is odd about it, and what recaffe would do with it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
+from ...ops.backend import Step
 from ...ops.ir.costs import flops
 from ...ops.ir.graph import Node, Origin
-from ...ops.ir.types import STRING, TensorType
-from ...ops.model import CALL_COUNT, Declared, Outline
+from ...ops.ir.types import UINT8, TensorType
+from ...ops.model import CALL_COUNT, Declared, Outline, Written
 from ...opt import Decline, Event
 from ...proto.base.errors import InputError, RecaffeError
 from ...proto.base.wording import listing
@@ -19,7 +20,7 @@ from ..loading import read_outline
 from ..predictor import Predictor
 from .examples import UnknownShapeError, example_inputs
 from .graphs import as_written
-from .step_details import details, parts_of
+from .step_details import details, parts_of, step_keys
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -63,13 +64,18 @@ class Inspection:
 
     format: str
     inputs: dict[str, str]
+    """Their types as the model declares them. Likewise `outputs`."""
     outputs: dict[str, str]
     parameters: int
     parameter_bytes: int
     operators: dict[str, int]
+    """With those in subgraphs."""
+    inner_operators: int
     findings: list[Finding]
     metadata: dict[str, str] = field(default_factory=dict)
     blobs: list[BlobRow] = field(default_factory=list)
+    example_types: dict[str, str] = field(default_factory=dict)
+    """Those of the inputs and outputs in the example call."""
     passes: list[PassEvent] = field(default_factory=list)
     steps: list[Placed] = field(default_factory=list)
     flops: int | None = None
@@ -91,12 +97,14 @@ def inspect(
     """
     outline, workspace = read_outline(model, predict_net)
     read = {name for operator in outline.operators for name in operator.reads}
+    kinds = Counter(_kinds(outline.operators))
     result = Inspection(
         outline.format,
         _declared([name for name in outline.inputs if name not in workspace], outline.declared),
         _declared(outline.outputs, outline.declared),
-        *_count([workspace[name] for name in workspace if name in read]),
-        dict(Counter(operator.origin.operator for operator in outline.operators).most_common()),
+        *_count({name: workspace[name] for name in workspace if name in read}, outline),
+        dict(kinds.most_common()),
+        kinds.total() - len(outline.operators),
         [Finding("warning", message) for message in _oddities(outline, list(workspace))]
         + [Finding("note", message) for message in outline.notes],
     )
@@ -108,7 +116,7 @@ def inspect(
     except RecaffeError as error:
         result.findings.insert(0, Finding("error", wording(error)))
         return result
-    _add_interface(result, config)
+    _add_interface(result, config, outline)
     try:
         examples = inputs(config) if callable(inputs) else inputs
     except UnknownShapeError as error:
@@ -123,17 +131,21 @@ def inspect(
 
 
 def _declared(names: Sequence[str], declared: Mapping[str, Declared]) -> dict[str, str]:
-    def text(known: Declared) -> str:
-        if known.containers:
-            return known.type_text
-        dtype = "" if known.dtype is None else "string" if known.dtype == STRING else known.dtype.name
-        return dtype + ("" if known.shape is None else known.shape_text) or "not declared"
-
-    return {name: text(declared.get(name, Declared())) for name in names}
+    return {name: declared.get(name, Declared()).text or "not declared" for name in names}
 
 
-def _count(weights: Sequence[np.ndarray]) -> tuple[int, int]:
-    return sum(array.size for array in weights), sum(array.nbytes for array in weights)
+def _kinds(operators: Sequence[Written]) -> Iterator[str]:
+    for operator in operators:
+        yield operator.origin.operator
+        for body in operator.bodies.values():
+            yield from _kinds(body)
+
+
+def _count(weights: Arrays, outline: Outline) -> tuple[int, int]:
+    """The numbers and the bytes."""
+    every = [*weights.items(), *outline.embedded]
+    numbers = sum(x.size * (outline.packed.get(name, 1) if x.dtype == UINT8 else 1) for name, x in every)
+    return numbers, sum(x.nbytes for _, x in every)
 
 
 def _oddities(outline: Outline, weights: Sequence[str]) -> Iterator[str]:
@@ -154,11 +166,11 @@ def _oddities(outline: Outline, weights: Sequence[str]) -> Iterator[str]:
         yield f"weights that the predict net does not read: {listing(unused)}"
 
 
-def _add_interface(result: Inspection, config: PredictorConfig) -> None:
+def _add_interface(result: Inspection, config: PredictorConfig, outline: Outline) -> None:
     interface = config.net.interface
     result.inputs = _declared(interface.input_names, interface.declared)
     result.outputs = _declared(interface.output_names, interface.declared)
-    result.parameters, result.parameter_bytes = _count([config.workspace[name] for name in interface.defaults])
+    result.parameters, result.parameter_bytes = _count({x: config.workspace[x] for x in interface.defaults}, outline)
     result.metadata = config.metadata
     if placeholders := [name for name in interface.inputs if name in config.workspace]:
         result.findings.append(Finding("note", f"what the init net puts in {listing(placeholders)} is a placeholder"))
@@ -178,8 +190,8 @@ def _add_blobs(result: Inspection, config: PredictorConfig, examples: Arrays) ->
     result.blobs = [BlobRow(x.name, str(types[x]), "input") for x in graph.inputs if x.name != CALL_COUNT]
     result.blobs += [BlobRow(name, str(type_), str(origin or "")) for (name, origin), type_ in written.items() if name]
     result.blobs += [BlobRow(name, str(TensorType.of(config.workspace[name])), "weight") for name in interface.defaults]
-    result.inputs |= {x.name: str(types[x]) for x in graph.inputs if x.name in result.inputs}
-    result.outputs |= {
+    result.example_types = {x.name: str(types[x]) for x in graph.inputs if x.name in result.inputs}
+    result.example_types |= {
         name: str(types.get(y, y.type))
         for name, y in zip(interface.outputs, graph.outputs, strict=False)
         if name in result.outputs and name not in interface.output_adapters
@@ -189,15 +201,21 @@ def _add_blobs(result: Inspection, config: PredictorConfig, examples: Arrays) ->
 def _add_plan(result: Inspection, predictor: Predictor, examples: Arrays) -> None:
     predictor.graph(examples, lambda event: result.passes.append(_described(event)))
     plan = predictor.plan(examples)
-    for step in plan.steps:
+    once: dict[Hashable, Step] = {}
+    for key, step in zip(step_keys(plan.steps), plan.steps, strict=True):
+        once.setdefault(key, step)
+    for step in once.values():
         node = step.node
         result.steps.append(Placed(step.op, details(node), str(node.origin or ""), step.device, dict(step.declined)))
         if node.op == "Fused":
             parts = [part.op for part in parts_of(node)]
             result.passes.append(PassEvent(node.attrs["fusion"], str(node.origin), parts, [node.op], None))
-    sized = [step.node for step in plan.steps if all(y.type.is_sized for y in step.node.outputs)]
+    sized = [step.node for step in once.values() if all(y.type.is_sized for y in step.node.outputs)]
     result.flops, result.arena_bytes = sum(map(flops, sized)), plan.arena_bytes
-    if len(plan.stages) > 1:
+    if open_outputs := [name for name in result.outputs if "?" in result.example_types.get(name, "")]:
+        tensors = predictor.tensors(examples)
+        result.example_types |= {name: str(TensorType.of(tensors[name])) for name in open_outputs}
+    if len(plan.stages) > 1 or result.inner_operators:
         message = (
             "sizes or branches are settled as the model runs, so steps, FLOPs and memory are those for these inputs, "
             "with one round of each loop"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -12,17 +12,24 @@ import numpy as np
 from ...ops.model import Declared
 from ...proto.base.errors import InputError
 from ...proto.base.limits import TENSOR_BYTES
+from ...proto.base.remedies import GiveOption
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+_CHANNELS = 1, 3
+
+
+class NoPictureError(InputError):
+    """A file is of no kind that Pillow knows."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PictureFormat:
     """How a model wants its pictures."""
 
-    size: tuple[int, int] | None = None
-    """Width and height."""
+    size: tuple[int | None, int | None] | None = None
+    """Width and height. One that is None follows from the picture's proportions."""
     crop: bool = False
     mean: tuple[float, ...] | None = None
     """One number for all channels, or one for each. Likewise `scale`."""
@@ -32,14 +39,24 @@ class PictureFormat:
     nhwc: bool = False
 
     def __post_init__(self) -> None:
-        if self.crop and self.size is None:
-            raise InputError("--crop needs --size")
         channels = 1 if self.grey else 3
-        for option, numbers in (("--mean", self.mean), ("--scale", self.scale)):
+        for option, numbers in (("mean", self.mean), ("scale", self.scale)):
             if numbers and len(numbers) not in (1, channels):
-                raise InputError(f"{option} has {len(numbers)} numbers; give one, or one per channel ({channels})")
-        if self.size and (refusal := TENSOR_BYTES.refusal(math.prod(self.size) * channels * 4)):
-            raise InputError(f"a picture of that --size takes {refusal}")
+                fact = f"has {len(numbers)} numbers; give one, or one per channel ({channels})"
+                raise InputError(fact, option=option)
+
+    def fitted(self, declared: Declared | None) -> PictureFormat:
+        """With what the model declares of its input in place of a size, layout and channels that are not set."""
+        wanted, sizes = self, (declared and declared.sizes) or ()
+        if len(sizes) == 4 and (sizes[1] in _CHANNELS or sizes[3] in _CHANNELS or sizes[1] is None):
+            nhwc = self.nhwc or (sizes[3] in _CHANNELS and sizes[1] not in (3, sizes[3]))
+            channels, height, width = (sizes[3], *sizes[1:3]) if nhwc else sizes[1:]
+            if channels in (*_CHANNELS, None):
+                size = self.size or ((width, height) if width or height else None)
+                wanted = replace(self, size=size, nhwc=nhwc, grey=self.grey or channels == 1)
+        if wanted.crop and not wanted.size:
+            raise InputError("needs a size", GiveOption("size", "too, since the model declares none"), option="crop")
+        return wanted
 
     def require_default(self) -> None:
         """For inputs without a picture, where an option would be ignored and the answer not the one that was meant."""
@@ -57,15 +74,24 @@ def read_picture(path: str | Path, wanted: PictureFormat, stream: BinaryIO | Non
     picture = _open(path, stream)
     if wanted.grey:
         picture = picture.convert("L")
-    if wanted.size and wanted.crop:
-        picture = ImageOps.fit(picture, wanted.size, Image.Resampling.BILINEAR)
-    elif wanted.size:
-        picture = picture.resize(wanted.size, Image.Resampling.BILINEAR)
+    if size := _size(picture, wanted.fitted(None)):
+        bilinear = Image.Resampling.BILINEAR
+        picture = ImageOps.fit(picture, size, bilinear) if wanted.crop else picture.resize(size, bilinear)
     pixels = np.atleast_3d(np.asarray(picture, np.float32))
     if wanted.bgr:
         pixels = pixels[..., ::-1]
     pixels = (pixels - np.array(wanted.mean or 0, np.float32)) * np.array(wanted.scale or 1, np.float32)
     return np.ascontiguousarray(pixels if wanted.nhwc else pixels.transpose(2, 0, 1))[np.newaxis]
+
+
+def _size(picture: Image, wanted: PictureFormat) -> tuple[int, int] | None:
+    width, height = wanted.size or (None, None)
+    if not (factor := width / picture.width if width else height and height / picture.height):
+        return None
+    size = width or max(round(picture.width * factor), 1), height or max(round(picture.height * factor), 1)
+    if refusal := TENSOR_BYTES.refusal(math.prod(size) * len(picture.getbands()) * 4):
+        raise InputError(f"a picture of {size[0]}x{size[1]} takes {refusal}")
+    return size
 
 
 def as_declared(batch: np.ndarray, declared: Declared | None) -> np.ndarray:
@@ -91,7 +117,7 @@ def _open(path: str | Path, stream: BinaryIO | None) -> Image:
                 picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
             return picture.convert("RGB")
     except UnidentifiedImageError:
-        raise InputError(f"{path} is not a .npy file or a picture in a format that Pillow reads") from None
+        raise NoPictureError(f"{path} is not a .npy file or a picture in a format that Pillow reads") from None
     except Exception as error:  # Pillow's decoders raise errors of many types for a damaged file
         raise InputError(
             f"the picture cannot be read: {getattr(error, 'strerror', None) or error}", place=str(path)

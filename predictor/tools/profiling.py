@@ -16,7 +16,7 @@ from ..predictor import Predictor
 from ..session import Inputs
 from .new_sizes import NewSizes, time_new_sizes
 from .peaks import Peak, measure_peak
-from .step_details import as_run, details, stand_in
+from .step_details import as_run, details, stand_in, step_keys
 from .timing import time_calls
 
 
@@ -115,7 +115,8 @@ def profile(predictor: Predictor, inputs: Inputs, *, runs: int = 20, new_sizes: 
         _summary(indices[step], turns, statistics.median(samples[step]), peaks[_hardware(turns[0].step)])
         for step, turns in last.items()
     ]
-    timeline = [Span(indices[turn.step.identity], turn.start, turn.seconds, turn.device_seconds) for turn in calls[-1]]
+    spans = [Span(indices[step], x.start, x.seconds, x.device_seconds) for step, turns in last.items() for x in turns]
+    timeline = sorted(spans, key=lambda span: span.start)
     costs = time_new_sizes(predictor, inputs) if new_sizes else None
     return Profile(steps, call_seconds, threads, peaks, timeline, costs)
 
@@ -137,8 +138,8 @@ def _time_steps(predictor: Predictor, inputs: Inputs) -> list[_Timing]:
 
 def _by_step(timings: Sequence[_Timing]) -> dict[object, list[_Timing]]:
     turns = defaultdict(list)
-    for timing in timings:
-        turns[timing.step.identity].append(timing)
+    for key, timing in zip(step_keys(timing.step for timing in timings), timings, strict=True):
+        turns[key].append(timing)
     return turns
 
 

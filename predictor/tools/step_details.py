@@ -1,5 +1,7 @@
 """What tools say about a step."""
 
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +24,18 @@ def stand_in(predictor: Predictor, **options: Any) -> Predictor:
 
 def parts_of(node: Node) -> tuple[Node, ...]:
     return node.attrs.get("parts", (node,))
+
+
+def step_keys(steps: Iterable[Step]) -> Iterator[Hashable]:
+    """For steps in running order, keys that are equal for each round of a loop, even where rounds differ in plan."""
+    met: Counter[Hashable] = Counter()
+    latest = -1
+    for step in steps:
+        if step.index <= latest:  # another stage begins
+            met.clear()
+        kind, latest = (str(step.node.origin), step.op, step.node.outputs[0].name), step.index
+        met[kind] += 1
+        yield (kind, met[kind]) if step.node.origin else step.identity
 
 
 def as_run(step: Step, storage: Storage) -> Node:

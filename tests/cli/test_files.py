@@ -61,7 +61,7 @@ def test_inputs_find_their_names(specs, names, expected):
         (["a=cut.npy"], "cut.npy is truncated"),
         (["cut.npz"], "cut.npz is truncated"),
         (["a=objects.npy"], "plain arrays"),
-        (["a=notes.txt"], "notes.txt is not a .npy"),
+        (["a=notes.txt"], "notes.txt: it is text"),
     ],
 )
 def test_wrong_inputs_are_explained(specs, words):

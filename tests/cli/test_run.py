@@ -76,7 +76,7 @@ def test_a_mistake_gives_a_message_and_no_file(line, expected_status, words, rec
 def test_a_model_of_integer_pixels_gets_its_picture_as_those(recaffe, save_onnx):
     save_onnx("bytes.onnx", "(uint8[1,1,1,3] x) => (uint8[1,1,1,3] y) { y = Add(x, x) }")
     Image.new("RGB", (1, 1), (10, 20, 30)).save("picture.png")
-    assert recaffe("run bytes.onnx -i picture.png --nhwc -o out.npz")[0] == 0
+    assert recaffe("run bytes.onnx -i picture.png -o out.npz")[0] == 0
     with np.load("out.npz") as saved:
         assert saved["y"].tolist() == [[[[20, 40, 60]]]]
     assert "Check --mean and --scale" in recaffe("run bytes.onnx -i picture.png --nhwc --mean 15")[2]

@@ -8,7 +8,8 @@ from recaffe.predictor import InputError, make_predictor_config, tools
 def test_shapes_work_passes_and_devices(convnet):
     result = tools.inspect(*convnet[0], inputs=convnet[1], device="cpu")
     assert (result.format, result.parameters) == ("Caffe2 NetDef", 216 + 8 + 360 + 5)
-    assert (result.inputs, result.outputs) == ({"x": "float32[1,3,8,8]"}, {"prob": "float32[1,5]"})
+    assert (result.inputs, result.outputs) == ({"x": "not declared"}, {"prob": "not declared"})
+    assert result.example_types == {"x": "float32[1,3,8,8]", "prob": "float32[1,5]"}
     assert {blob.name: blob.type for blob in result.blobs}["pool"] == "float32[1,8,3,3]"
     assert result.flops == 2 * 288 * 27 + 72 * 4 + 2 * 5 * 72 + 5
     assert ("fuse_activations", ["Conv", "Relu"]) in [(event.pass_name, event.before) for event in result.passes]

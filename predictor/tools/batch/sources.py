@@ -54,6 +54,7 @@ class _Pictures:
 
     def read(self, reading: Reading, cursor: Cursor) -> Iterator[Rows | Skipped]:
         ((input_name, declared),) = reading.inputs.items()
+        wanted = reading.pictures.fitted(declared)
         names, alike = list[str](), list[np.ndarray]()
 
         def gathered() -> Rows:
@@ -61,7 +62,7 @@ class _Pictures:
 
         for file in self.files:
             try:
-                picture = as_declared(read_picture(file.path, reading.pictures), declared)
+                picture = as_declared(read_picture(file.path, wanted), declared)
             except InputError as error:
                 yield Skipped(file.name, None, InputError.like(error))
                 continue
