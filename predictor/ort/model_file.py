@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, set_external_data
 
 from ...ops.model import Declared
 from ...ops.onnx.declared import declared_type
@@ -106,7 +107,14 @@ def save(source: str | bytes, path: Path) -> None:
     if isinstance(source, str) and path.exists() and path.samefile(source):
         return
     model = parsed(source)
-    if is_split := bool(external_tensors(model)):
-        embed_data(model, Path(source) if isinstance(source, str) else None, {})
-        path.with_name(f"{path.name}.data").unlink(missing_ok=True)  # onnx would append to it
-    onnx.save_model(model, path, "protobuf", save_as_external_data=is_split, location=f"{path.name}.data")
+    tensors, data = external_tensors(model), path.with_name(f"{path.name}.data")
+    if tensors and isinstance(source, str):
+        # A model that was renamed keeps its data under the old name, which may be the one that is written now.
+        own = {Path(source).parent.joinpath(ExternalDataInfo(tensor).location).resolve() for tensor in tensors}
+        while data.resolve() in own:
+            data = data.with_name(f"{data.name}_")
+        embed_data(model, Path(source), {})
+        data.unlink(missing_ok=True)  # onnx would append to it
+        for tensor in tensors:
+            set_external_data(tensor, data.name)
+    onnx.save_model(model, path, "protobuf")

@@ -1,6 +1,7 @@
 """What the options do on recaffe, and where the stand-in goes its own way."""
 
 import json
+import os
 import pickle
 import threading
 from pathlib import Path
@@ -118,6 +119,16 @@ def test_the_optimized_model_runs_on_either_runtime(split_model):
     answer(split_model, ort.SessionOptions(optimized_model_filepath="saved.onnx"))
     Path("model/weights").unlink()
     assert answer("saved.onnx") == answer("saved.onnx", api=onnxruntime) == [[11, 18]]
+
+
+def test_saving_spares_the_data_of_a_model_that_was_renamed(split_model):
+    for _ in range(2):
+        answer(split_model, ort.SessionOptions(optimized_model_filepath="first.onnx"))
+    Path("first.onnx").rename("kept.onnx")
+    os.utime("first.onnx.data", (0, 0))
+    answer("kept.onnx", ort.SessionOptions(optimized_model_filepath="first.onnx"))
+    assert Path("first.onnx.data").stat().st_mtime == 0
+    assert answer("kept.onnx") == answer("first.onnx") == [[11, 18]]
 
 
 def test_a_session_outlives_its_file_and_pickles():
