@@ -238,6 +238,7 @@ def test_new_batch_and_image_sizes_compile_nothing(level):
     assert compiled == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names x86 CPUs")
 @pytest.mark.parametrize(("cpu", "features"), [("haswell", AVX2), ("x86-64", "+sse2")], ids=["avx2", "sse2"])
 def test_narrower_vectors(cpu, features):
@@ -245,7 +246,7 @@ def test_narrower_vectors(cpu, features):
         pytest.skip(f"this CPU cannot run code for {cpu}")
     names = "layers", "maps", "movement", "fusion", "attention", "integers", "bytes", "blocks", "segments", "detection"
     files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in names]
-    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files]
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", "-m", "not network", *files]
     environment = {**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-3000:]

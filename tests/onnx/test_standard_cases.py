@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 from recaffe.predictor import UnsupportedError, load
@@ -46,6 +47,7 @@ def paired(results, outputs):
             yield got, np.asarray(want)
 
 
+@pytest.mark.slow
 def test_every_case_on_numbers_is_right_or_named_as_refused():
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)

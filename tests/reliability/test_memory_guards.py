@@ -82,6 +82,7 @@ def test_touching_what_lies_beyond_ends_the_process(name):
 def test_the_operator_cases_pass_under_the_guards():
     folders = ["cpu", "caffe2", "onnx", "opt"] if os.environ.get("RECAFFE_GRAPHS") else ["cpu/test_movement.py"]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "reliability.guards", "-k", "not test_kernel_cache"]
+    command += ["-m", "not network and not libraries"]
     command += [str(TESTS / folder) for folder in folders]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[:3000]

@@ -53,6 +53,7 @@ def test_a_malformed_address_starts_nothing_and_leaves_the_folder_free(score, tm
     assert len(score(config)[0]) == 2
 
 
+@pytest.mark.slow
 def test_an_address_without_a_cluster_is_refused(batch_command):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -61,11 +62,13 @@ def test_an_address_without_a_cluster_is_refused(batch_command):
     assert "there is no Ray cluster at" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_cluster_is_joined_by_its_address(batch_command, address, pq, tmp_path):
     assert batch_command(address).returncode == 0
     assert pq.read_table(tmp_path / "out")["y"].to_pylist() == [-1, -2, -3]
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_rows_though_a_worker_dies(score, save, address):
     for index in range(40):
         save(f"{index:02}.parquet", 300, x=[None if row == 77 else [index + row / 8] for row in range(300)])

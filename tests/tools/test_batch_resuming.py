@@ -58,15 +58,13 @@ def begun(job):
     return begin
 
 
+KILLS = [("out", "SIGKILL", 11), pytest.param("out.csv", "SIGTERM", 17, marks=pytest.mark.slow)]
+if stride := os.environ.get("RECAFFE_KILL_STRIDE"):
+    KILLS = [(output, signal, int(stride)) for output in OUTPUTS for signal in ("SIGKILL", "SIGTERM")]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.parametrize(
-    ("output", "signal", "stride"),
-    [
-        ("out", "SIGKILL", 11),
-        ("out.csv", "SIGTERM", 17),
-        *(pytest.param(x, y, 1, marks=pytest.mark.slow) for x in OUTPUTS for y in ("SIGKILL", "SIGTERM")),
-    ],
-)
+@pytest.mark.parametrize(("output", "signal", "stride"), KILLS)
 def test_a_process_is_killed_before_each_step_on_the_disk(need, tmp_path, output, signal, stride):
     need("pandas")
     command = [sys.executable, "-m", "tools.killed_jobs", tmp_path, output, signal, str(stride)]

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from graphs import graph_of, on_reference
 
-from recaffe.ops.vulkan import driver
+from recaffe.ops.vulkan import Speed, driver
 from recaffe.ops.vulkan.backend import VulkanBackend
 from recaffe.ops.vulkan.driver import Device, Instance, Limits, Range
 from recaffe.predictor import DeviceError
+from recaffe.predictor.devices.backends import ThisCpu
 from recaffe.predictor.executing.executor import Executor
 from recaffe.predictor.executing.planner import Planner
 
@@ -53,7 +54,7 @@ def minimal(adapter):
     return Device(replace(adapter, limits=Limits(), kind="discrete", keeps_nans=False, matrices=None))
 
 
-@pytest.fixture(params=["native", "minimal"])
+@pytest.fixture(params=["native", pytest.param("minimal", marks=pytest.mark.slow)])
 def device(request):
     return request.getfixturevalue(request.param)
 
@@ -70,6 +71,15 @@ def use_device(adapter, monkeypatch):
         return device
 
     return use
+
+
+@pytest.fixture
+def slow_cpu(monkeypatch, tmp_path):
+    """One core, beside which any device is a hundred times as fast."""
+    cpu, gpu = Speed(2e10, 1e10, 1e-6), Speed(2e12, 1e12, 1e-5, 1e10, 1e10, 1e-4)
+    monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(ThisCpu, "cores", 1)
+    monkeypatch.setattr(ThisCpu, "measure", lambda self, device: gpu if device else cpu)
 
 
 @pytest.fixture

@@ -15,12 +15,10 @@ import pytest
 from graphs import noise
 from nets import init_net, net, operator
 
-from recaffe.ops.vulkan import Speed
 from recaffe.ops.vulkan.driver import Limits
 from recaffe.ops.vulkan.driver.api import VK, vk
 from recaffe.predictor import DeviceError, FallbackWarning, InputError, UnsupportedError, load
 from recaffe.predictor.cli import main
-from recaffe.predictor.devices.backends import ThisCpu
 
 W, X = noise(8, 8), noise(2, 8)
 LAYER = init_net(w=W, b=np.zeros(8, "f4")), net(operator("FC", ["x", "w", "b"], "fc"), operator("Relu", "fc", "y"))
@@ -36,15 +34,6 @@ MIXED = (
         operator("Negative", "d", "y"),
     ),
 )
-
-
-@pytest.fixture
-def slow_cpu(monkeypatch, tmp_path):
-    """One core, beside which any device is a hundred times as fast."""
-    cpu, gpu = Speed(2e10, 1e10, 1e-6), Speed(2e12, 1e12, 1e-5, 1e10, 1e10, 1e-4)
-    monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(ThisCpu, "cores", 1)
-    monkeypatch.setattr(ThisCpu, "measure", lambda self, device: gpu if device else cpu)
 
 
 def assert_right(predictor, x=X):

@@ -9,11 +9,9 @@ from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.resize import Sampling
 from recaffe.ops.defs.window import Window
 from recaffe.ops.ir.graph import NodeError
-from recaffe.ops.vulkan import Speed
 from recaffe.ops.vulkan.driver import Commands, Limits
 from recaffe.ops.vulkan.recorded_segment import RECORDINGS_KEPT
 from recaffe.predictor import FallbackWarning, load
-from recaffe.predictor.devices.backends import ThisCpu
 
 WORDS, WIDTH = noise(50, 32), noise(32, 32) / 4
 FILTERS, DEPTHWISE = noise(8, 4, 3, 3), noise(8, 1, 3, 3)
@@ -133,11 +131,7 @@ def test_the_limits_of_a_device_hold_at_sizes_that_come_later(use_device):
     assert [predictor.plan([noise(size)]).steps[0].device for size in (8000, 3000)] == ["cpu", "vulkan"]
 
 
-def test_auto_plans_a_range_of_sizes_for_the_gpu_and_leaves_small_ones_to_the_cpu(use_device, monkeypatch, tmp_path):
-    cpu, gpu = Speed(2e10, 1e10, 1e-6), Speed(2e12, 1e12, 1e-5, 1e10, 1e10, 1e-4)
-    monkeypatch.setenv("RECAFFE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(ThisCpu, "cores", 1)
-    monkeypatch.setattr(ThisCpu, "measure", lambda self, device: gpu if device else cpu)
+def test_auto_plans_a_range_of_sizes_for_the_gpu_and_leaves_small_ones_to_the_cpu(use_device, slow_cpu):
     use_device(kind="discrete")
     weights = init_net(w=noise(64, 64, 5, 5), b=noise(64))
     predictor = load(weights, net(operator("Conv", ["x", "w", "b"], "y", kernel=5)), threads=1)

@@ -113,12 +113,14 @@ def test_a_driver_that_drops_constants_is_a_missing_device(machine):
     assert machine.submissions == 0
 
 
+@pytest.mark.slow
 def test_auto_passes_over_a_device_that_fails(machine):
     machine.add(drops_constants=True)
     with warnings.catch_warnings(action="error"):
         np.testing.assert_array_equal(load(*HEAVY)([PICTURE]), load(*HEAVY, device="cpu")([PICTURE]))
 
 
+@pytest.mark.slow
 def test_auto_goes_on_to_the_next_gpu(machine, capsys):
     machine.add(drops_constants=True)
     machine.add()
@@ -130,6 +132,7 @@ def test_auto_goes_on_to_the_next_gpu(machine, capsys):
     assert '"vulkan" means vulkan:0, which is unavailable. "auto" uses vulkan:1 where that is faster.' in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mend", ["a new driver", "--retest"])
 def test_a_failure_lasts_until(machine, capsys, mend):
     machine.add(drops_constants=True)
@@ -169,6 +172,7 @@ def test_without_a_real_gpu_nothing_is_tested_or_measured(machine, monkeypatch):
     assert not (machine.cache / "devices").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [b"", b"\xff\x00junk", b"0\n{", "swapped"])
 def test_a_damaged_cache_costs_only_time(machine, damage):
     machine.add()
@@ -183,7 +187,7 @@ def test_a_damaged_cache_costs_only_time(machine, damage):
     assert machine.measured == ["vulkan", "cpu"]
 
 
-@pytest.mark.parametrize("drops_constants", [False, True])
+@pytest.mark.parametrize("drops_constants", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_without_a_cache_a_process_tests_once(machine, drops_constants):
     machine.cache.write_text("a file, in which no folder can be made")
     machine.add(drops_constants)
@@ -244,6 +248,7 @@ def start_process(cache, when_compiling):
     return subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)], env=environment, text=True, **pipes)
 
 
+@pytest.mark.slow
 def test_a_self_test_that_ends_the_process_is_tried_twice(adapter, tmp_path, monkeypatch, capsys):
     for _ in range(2):
         crashing = start_process(tmp_path / "a", "os._exit(11)")
@@ -258,6 +263,7 @@ def test_a_self_test_that_ends_the_process_is_tried_twice(adapter, tmp_path, mon
     assert reason in warned
 
 
+@pytest.mark.slow
 def test_a_self_test_under_way_in_another_process_is_not_taken_for_a_crash(adapter, tmp_path):
     first = start_process(tmp_path, "print('testing', flush=True), sys.stdin.readline()")
     assert [first.stdout.readline() for _ in range(2)] == ["planning\n", "testing\n"]
