@@ -99,6 +99,7 @@ def test_damaged_entries_are_mended(cache):
     assert outcome(start(cache)) == (0, False)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_nothing_behind(cache):
     entries(cache)[0].unlink()
     before = sorted(cache.rglob("*"))
@@ -106,6 +107,7 @@ def test_a_full_disk_leaves_nothing_behind(cache):
     assert sorted(cache.rglob("*")) == before
 
 
+@pytest.mark.slow
 @needs_modes
 def test_a_read_only_cache_serves_what_it_has(cache):
     entries(cache)[0].unlink()
@@ -116,6 +118,7 @@ def test_a_read_only_cache_serves_what_it_has(cache):
     assert sorted(cache.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_numba_settings_for_debugging_do_not_reach_the_kernels(cache):
     entries(cache)[0].unlink()
     assert outcome(start(cache, NUMBA_DISABLE_JIT="1", NUMBA_OPT="0", NUMBA_BOUNDSCHECK="1")) == (1, True)
@@ -180,6 +183,7 @@ assert "numba" not in sys.modules
     subprocess.run(command, env=os.environ | {"RECAFFE_CACHE_DIR": str(tmp_path)}, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", [None, "PYTHONHASHSEED", "NUMBA_CPU_NAME"], ids=["helps", "fails", "another CPU"])
 def test_other_processes_help_to_compile(monkeypatch, setting):
     signatures = [Signature.given(TypedMap, op="Neg", dtypes=f"int{bits} int{bits}") for bits in (8, 16, 32, 64)]
@@ -210,6 +214,7 @@ pathlib.Path.read_bytes = lambda path: read(path) + b"#" * (path.suffix == ".py"
     assert outcome(start(cache, upgrade)) == (0, False)
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_no_obstacle(tmp_path):
     (tmp_path / "file").touch()
     assert outcome(start(tmp_path / "file"))[0] > 0

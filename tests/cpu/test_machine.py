@@ -72,6 +72,7 @@ assert numba.core.registry.cpu_target.target_context.codegen().magic_tuple()[1:]
 """
 
 
+@pytest.mark.slow
 def test_kernels_use_instructions_that_numba_does_not_know_this_cpu_to_have(tmp_path):
     environment = os.environ | {"RECAFFE_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-c", AMONG_NUMBAS_OWN]

@@ -3,11 +3,14 @@
 Signed weights stay within 7 bits, since that runtime's sums saturate on some CPUs.
 """
 
+from unittest import mock
+
 import ml_dtypes
 import numpy as np
 import pytest
 from graphs import random
 
+from recaffe.ops.defs import quantization
 from recaffe.predictor import load
 
 
@@ -71,13 +74,27 @@ def test_recurrent_weights_may_come_through_dequantize(model, agrees, noise):
     agrees(model(f"g (float[T,N,6] x) => (float[] y) {{ {calls} }}", **held), {"x": noise(5, 2, 6)})
 
 
+def distance_from_a_tie(net, feeds):
+    """The least of any value that is quantized, in codes. At a tie, the last bit of a tanh decides on a whole code."""
+    distances, quantize = [], quantization.quantize
+
+    def measured(x, scale, zero):
+        distances.append(np.abs(x / scale % 1 - 0.5).min())
+        return quantize(x, scale, zero)
+
+    with mock.patch.object(quantization, "quantize", measured):
+        load(net, device="reference", optimization=0)(feeds)
+    return min(distances)
+
+
 @pytest.mark.parametrize(("per_channel", "clip"), [((), ""), ((16,), ""), ((), ", clip=1.5")])
 def test_a_dynamic_lstm_quantizes_its_state_at_each_step(model, agrees, noise, per_channel, clip):
     call = f'DynamicQuantizeLSTM<hidden_size=4, direction="bidirectional"{clip}>(x, w, r, bias, , h0, , , s, z, s, z)'
     held = {"w": weights(2, 6, 16), "r": weights(2, 4, 16), "bias": noise(2, 32), "h0": noise(2, 3, 4)}
     held |= {"s": np.abs(noise(2, *per_channel)) / 64, "z": np.zeros((2, *per_channel), np.int8)}
     net = model(f"g (float[T,3,6] x) => (float[] y, float[] h, float[] c) {{ y, h, c = com.microsoft.{call} }}", **held)
-    steps = agrees(net, {"x": noise(5, 3, 6)})
+    calls = [{"x": noise(5, 3, 6)} for _ in range(4)]
+    steps = agrees(net, *(feeds for feeds in calls if distance_from_a_tie(net, feeds) > 2e-4))
     assert "QuantizedDense" in steps
     assert ("Recurrence" in steps) == (not clip)
 

@@ -16,6 +16,9 @@ from recaffe.predictor import ModelError, RecaffeError, load
 BATCH = 2500
 CASES = int(os.environ.get("RECAFFE_DAMAGED_CASES", BATCH))
 CPU_SHARE = 0.3 if CASES > BATCH else 0.01  # with an empty cache, the time goes into compiling
+SEEDS = (
+    range(-(CASES // -BATCH)) if "RECAFFE_DAMAGED_CASES" in os.environ else [pytest.param(0, marks=pytest.mark.slow)]
+)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +50,7 @@ def test_a_number_that_would_overflow_is_refused(kind):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a memory cap")
-@pytest.mark.parametrize("seed", range(-(CASES // -BATCH)))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_batch_of_damaged_models(seed, folder):
     command = [sys.executable, "-m", "reliability.damaged_batch", f"{seed}", f"{BATCH}", f"{CPU_SHARE}", folder]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # each of its threads reserves memory

@@ -35,6 +35,7 @@ FUSED_PATHS = {
 """A seed that reaches each."""
 
 long_mode = pytest.mark.skipif(not GRAPHS, reason="set RECAFFE_GRAPHS for the long mode")
+slow_sample = (lambda test: test) if GRAPHS else pytest.mark.slow
 
 
 def compare_seeds(seeds, is_varied=True, on_vulkan=False):
@@ -51,6 +52,7 @@ def compare_seeds(seeds, is_varied=True, on_vulkan=False):
     return used
 
 
+@slow_sample
 @settings(max_examples=80, derandomize=True, deadline=None, database=None, phases=[Phase.generate, Phase.shrink])
 @given(seed=st.integers(0, 2**32), moves=st.integers(1, MAX_MOVES))
 def test_random_models(seed, moves):
@@ -73,6 +75,7 @@ def test_quantized_models_with_any_scales():
             raise
 
 
+@slow_sample
 def test_on_vulkan(missing):
     try:
         open_vulkan(None, "float32")

@@ -16,6 +16,9 @@ from text_models import parsed
 
 from recaffe.predictor import Predictor, make_predictor_config
 
+STRIDES = [499, pytest.param(37, marks=pytest.mark.slow)]
+if long_mode := os.environ.get("RECAFFE_INTERRUPT_STRIDE"):
+    STRIDES = [int(long_mode)]
 INTERRUPTED_IMPORT = """
 import signal, sys, warnings
 import numpy as np
@@ -40,7 +43,10 @@ for _ in range(2):
 """
 
 
-@pytest.mark.parametrize(("package", "device"), [("networkx", "reference"), ("onnx", "reference"), ("numba", "cpu")])
+@pytest.mark.parametrize(
+    ("package", "device"),
+    [("networkx", "reference"), ("onnx", "reference"), pytest.param("numba", "cpu", marks=pytest.mark.slow)],
+)
 def test_ctrl_c_during_a_lazy_import(package, device, tmp_path):
     onnx.save(parsed("g (float[2] x) => (int16[2] y) {y = Cast<to = 5>(x)}"), model := tmp_path / "model.onnx")
     command = [sys.executable, "-c", INTERRUPTED_IMPORT, package, model, device]
@@ -71,7 +77,8 @@ def is_interrupted(call, functions):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # it may strike a finalizer
-def test_ctrl_c_at_any_point_of_a_first_call():
+@pytest.mark.parametrize("stride", STRIDES)
+def test_ctrl_c_at_any_point_of_a_first_call(stride):
     weights = init_net(w=noise(16, 3, 3, 3), s=noise(16))
     layers = net(
         operator("Conv", ["x", "w"], "y", kernel=3, pad=1),
@@ -80,7 +87,7 @@ def test_ctrl_c_at_any_point_of_a_first_call():
     )
     config, x = make_predictor_config(weights, layers, device="cpu", threads=2), noise(2, 3, 24, 24)
     (expected,) = Predictor(replace(config))(x)
-    for functions in itertools.count(0, int(os.environ.get("RECAFFE_INTERRUPT_STRIDE", "37"))):
+    for functions in itertools.count(0, stride):
         predictor = Predictor(replace(config))  # which shares no graph or plan
         if not is_interrupted(lambda: predictor(x), functions):  # noqa: B023
             break

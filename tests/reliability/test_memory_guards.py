@@ -17,6 +17,9 @@ from recaffe.ops.cpu.kernels.movement import Copy
 from recaffe.ops.cpu.kernels.product import Product
 
 TESTS = Path(__file__).parent.parent
+GUARDED_FOLDERS = [pytest.param(["cpu/test_movement.py"], marks=pytest.mark.slow)]
+if os.environ.get("RECAFFE_GRAPHS"):
+    GUARDED_FOLDERS = [["cpu", "caffe2", "onnx", "opt"]]
 ENDING_AT_A_FAULT = """
 import ctypes, os
 @ctypes.WINFUNCTYPE(ctypes.c_long, ctypes.POINTER(ctypes.POINTER(ctypes.c_uint32)))
@@ -79,8 +82,8 @@ def test_touching_what_lies_beyond_ends_the_process(name):
         assert -ended.returncode in (signal.SIGSEGV, signal.SIGBUS)
 
 
-def test_the_operator_cases_pass_under_the_guards():
-    folders = ["cpu", "caffe2", "onnx", "opt"] if os.environ.get("RECAFFE_GRAPHS") else ["cpu/test_movement.py"]
+@pytest.mark.parametrize("folders", GUARDED_FOLDERS)
+def test_the_operator_cases_pass_under_the_guards(folders):
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "reliability.guards", "-k", "not test_kernel_cache"]
     command += ["-m", "not network and not libraries"]
     command += [str(TESTS / folder) for folder in folders]
