@@ -5,7 +5,7 @@ Nothing here is modified once built, so graphs share nodes and values freely.
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar, final
 
@@ -115,7 +115,7 @@ class Origin(NamedTuple):
         """The operator as the file has it."""
         return Origin(self.operator, self.output, self.position, self.net)
 
-    def absorbing(self, others: frozenset["Origin"]) -> "Origin":
+    def absorbing(self, others: Set["Origin"]) -> "Origin":
         return self._replace(fused=self.fused | others if self.added_by else (self.fused | others) - {self.alone})
 
     def adding(self, pass_name: str) -> "Origin":

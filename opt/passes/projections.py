@@ -83,10 +83,18 @@ def _merged(layers: list[Layer], context: Context) -> list[Node]:
         first = first._replace(node=replace(first.node, inputs=inputs))
     weights = draft.fold("Concat", *(layer.weights for layer in layers), axis=0)
     whole = first._replace(weights=weights, bias=draft.fold("Concat", *biases, axis=0)).build(draft)
-    whole.name = "+".join(layer.node.output.name for layer in layers)  # no blob of the model holds this
+    whole.name = _joined([layer.node.output.name for layer in layers])  # no blob of the model holds this
     parts = draft.node("Split", whole, draft.constant(widths, INT64), axis=-1, count=len(layers))
     draft.take_over([layer.node.output for layer in layers], parts.outputs)
     return draft.nodes
+
+
+def _joined(names: list[str]) -> str:
+    """As in "layer.0/query+key+value/Add", where the names have their scopes in common."""
+    paths = [name.split("/") for name in names]
+    if len(set(map(len, paths))) > 1:
+        return "+".join(names)
+    return "/".join("+".join(dict.fromkeys(parts)) for parts in zip(*paths, strict=True))
 
 
 def _with_joined_scaling(layers: list[Layer], widths: list[int]) -> tuple[Value | None, ...]:

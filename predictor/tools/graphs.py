@@ -1,20 +1,18 @@
-"""A model's graph as it is written, with sizes, and what became of its operators."""
+"""A model's graph as it is written, with sizes."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from ...ops.ir.graph import Graph, NodeError, Origin, Value, constant
+from ...ops.ir.graph import Graph, Node, NodeError, Value, constant
 from ...ops.ir.types import MAX_CONTENT, TensorType
-from ...opt import Event, Rewrite
 from ...proto.base.errors import InputError
 from ..config import PredictorConfig
 from ..converting.adapting import plain_inputs
 from ..converting.feeds import checked_feeds
 from ..planning.course import Course
-from ..planning.shapes import with_sizes
+from ..planning.shapes import Sizer
 from ..predictor import Predictor
 
 
@@ -23,31 +21,38 @@ def as_written(config: PredictorConfig, inputs: Mapping[str, np.ndarray]) -> tup
     graph = Predictor(replace(config, optimization=0, device="reference")).graph(inputs)
     interface = config.net.interface
     feeds, sources = checked_feeds(interface, plain_inputs(interface, inputs)), Course(graph).sizing
-    sized = {}
+    sizer = Sizer(lambda x: x)
     for x in graph.inputs:
         array = feeds[x.name] if x.name in feeds else config.workspace.get(x.name)
         if array is None:  # a memory that starts as zeros
-            sized[x] = x
-        elif x in sources and array.size <= MAX_CONTENT:
-            sized[x] = constant(array.astype(x.type.dtype), x.name)
+            continue
+        if x in sources and array.size <= MAX_CONTENT:
+            sizer.values[x] = constant(array.astype(x.type.dtype), x.name)
         else:
-            sized[x] = Value(x.name, x.type.with_shape(array.shape))
+            sizer.values[x] = Value(x.name, x.type.with_shape(array.shape))
     try:
-        twins = with_sizes(graph.nodes, sized)
+        _follow(graph, sizer)
     except NodeError as error:
         raise error.blamed_on(InputError) from None
-    values = (*graph.inputs, *(y for node in graph.nodes for y in node.outputs))
-    return graph, {value: twins.get(value, value).type for value in values}
+    values = (*graph.inputs, *(y for node in at_every_depth(graph) for y in node.outputs))
+    return graph, {value: sizer.values.get(value, value).type for value in values}
 
 
-def absorbed(events: Iterable[Event]) -> dict[Origin, set[Origin]]:
-    """For each operator whose nodes took over the work of others, those others and itself."""
-    groups: dict[Origin, set[Origin]] = defaultdict(set)
-    for event in events:
-        if isinstance(event, Rewrite):
-            before = {node.origin for node in event.before if node.origin}
-            members = before.union(*(groups[origin] for origin in before))
-            for node in event.after:
-                if node.origin:
-                    groups[node.origin] |= members
-    return groups
+def at_every_depth(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        for subgraph in node.subgraphs.values():
+            yield from at_every_depth(subgraph)
+        yield node
+
+
+def _follow(graph: Graph, sizer: Sizer) -> None:
+    """Into the branches that the inputs decide on, too."""
+    for node in graph.nodes:
+        operands = list(map(sizer.twin, node.operands))
+        if node.op == "If" and operands[0].is_constant and operands[0].type.size == 1:
+            branch = node.attrs["then" if operands[0].array.all() else "otherwise"]
+            sizer.values.update(zip(branch.inputs, operands[1:], strict=True))
+            _follow(branch, sizer)
+            sizer.values.update(zip(node.outputs, list(map(sizer.twin, branch.outputs)), strict=True))
+        elif all(x.type.is_sized for x in operands):
+            sizer.add(node)

@@ -83,6 +83,7 @@ def test_the_report_joins_a_loop_to_what_comes_before_and_after(config_of):
         y = Tanh(z)
     }""")
     diagram = tools.report(Predictor(config), tools.example_inputs(config), runs=1).after
-    arrows = {" ".join(diagram.boxes[end].lines[0].strip() for end in arrow) for arrow in diagram.arrows}
+    titles = [box.name if box.kind == "end" else box.op for box in diagram.boxes]
+    arrows = {f"{titles[source]} {titles[reader]}" for source, reader in diagram.arrows}
     stacking = {"Exp Unsqueeze", "Unsqueeze rows"}
     assert arrows == {"x Sin", "Sin Softmax", "Softmax Exp", "Softmax Tanh", *stacking, "Tanh y"}

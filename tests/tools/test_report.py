@@ -1,20 +1,35 @@
-import shutil
+"""What a report says about a model."""
+
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
-from nets import net, operator
+from nets import init_net, net, operator
+from text_models import parsed
 
 from recaffe.predictor import load, tools
+from recaffe.predictor.tools.reporting.diagram import Box, Diagram
+from recaffe.predictor.tools.reporting.folding import MOST_MEMBERS, Group, fold
+from recaffe.predictor.tools.short_names import short_names
 
-NAME = '</script><img src=x onerror="document.title=1">&lt;\\N$data'
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+NAME = '</script>"&lt;\\N$data'
+
+
+def report_of(graph, inputs, **weights):
+    return tools.report(load(parsed(graph, **weights), device="reference"), inputs, runs=1)
+
+
+def fates(report):
+    return {box.name: box.kind for box in report.before.boxes if box.kind != "end"}
+
+
+def step(report, op):
+    (box,) = [box for box in report.after.boxes if box.op == op]
+    return box
+
+
+def operators(report, op):
+    return [report.before.boxes[index].name for index in step(report, op).operators]
 
 
 @pytest.fixture
@@ -33,37 +48,118 @@ def test_the_graphs_are_connected_and_the_arenas_blocks_do_not_collide(report):
         assert [b for b in meeting if a.start < b.start + b.nbytes and b.start < a.start + a.nbytes] == [a]
 
 
+def test_a_transpose_that_the_optimizer_adds_stands_for_no_operator(report):
+    first = next(box for box in report.after.boxes if box.op == "Transpose")
+    assert (first.operators, first.facts["added"]) == (
+        [],
+        "by use_channels_last, for Conv 'conv' (op 0 of net 'predict')",
+    )
+    assert [report.before.boxes[index].op for index in step(report, "Conv").operators] == ["Conv", "Relu"]
+
+
 def test_graphviz_shows_names_as_they_are(report, need):
     drawing = need("pygraphviz").AGraph(string=report.dot()).draw(format="svg", prog="dot")
     assert NAME in ElementTree.fromstring(drawing).itertext()
 
 
-def test_the_page_in_a_browser(report, need, missing, tmp_path):
-    need("pygraphviz"), need("playwright")
-    chromium = shutil.which("chromium") or missing("Chromium is needed")
-    file = tmp_path / "report.html"
-    file.write_text(report.html(), "utf-8")
-    faults, requests = [], []
-    with need("playwright.sync_api").sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(file.as_uri())
-        assert (page.text_content("h1"), page.locator("img").count()) == (NAME, 0)
-        assert page.locator("#before .operator").count() == 6
-        overflows = "boxes => boxes.filter(box => box.getBBox().width > box.firstChild.getBBox().width + 1).length"
-        assert page.eval_on_selector_all(".box", overflows) == 0
+def test_every_operator_has_a_fate_and_a_step():
+    graph = """g (float[n,4] x) => (float[n,4] y) {
+        turned = Transpose(w)
+        same = Identity(x)
+        product = MatMul(same, turned)
+        positive = Relu(product)
+        shape = Shape(x)
+        alike = Reshape(positive, shape)
+        y = Softmax(alike)
+    }"""
+    report = report_of(graph, {"x": np.ones((2, 4), "f4")}, w=np.eye(4, dtype="f4"))
+    assert fates(report) == {
+        "turned": "folded",
+        "same": "removed",
+        "product": "fused",
+        "positive": "fused",
+        "shape": "sizes",
+        "alike": "removed",
+        "y": "step",
+    }
+    assert operators(report, "Dense") == ["turned", "same", "product", "positive", "shape", "alike"]
+    assert operators(report, "Softmax") == ["shape", "alike", "y"]
 
-        page.click("#after .fused")
-        assert "Relu 'conv' (op 1" in page.text_content("#facts")
-        assert page.locator("#before .selected").count() == 2
-        page.fill("#search", "onerror")
-        assert NAME in page.text_content("#facts")
 
-        page.click("[data-view=times]")
-        page.click("th:text('FLOPs')")
-        assert page.locator("tbody tr").count() == len(report.profile.steps)
-        assert "Conv" in page.text_content("tbody tr")
-        page.click("[data-view=memory]")
-        assert page.locator("#memory rect:visible").count() == len(report.arenas[0].blocks)
-    assert (faults, requests) == ([], [file.as_uri()])
+@pytest.mark.parametrize(("rate", "taken", "other"), [(16, "sine", "cosine"), (8, "cosine", "sine")])
+def test_the_operators_of_branches_have_boxes(rate, taken, other):
+    graph = """g (float[n] x, int64 rate) => (float[n] y) {
+        fast = Equal(rate, sixteen)
+        y = If(fast) <then_branch = a () => (float[n] sine) { sine = Sin(x) },
+                      else_branch = b () => (float[n] cosine) { cosine = Cos(x) }>
+    }"""
+    report = report_of(graph, {"x": np.ones(3, "f4"), "rate": np.array(rate)}, sixteen=np.array(16))
+    assert fates(report) == {"fast": "sizes", "y": "sizes", taken: "step", other: "idle"}
+    (box,) = [box for box in report.before.boxes if box.name == taken]
+    assert (box.type, operators(report, box.op)) == ("float32[3]", [taken])
+    groups = [member for member in fold(report.before).members if isinstance(member, Group)]
+    assert sorted(group.title for group in groups) == ["If else_branch", "If then_branch"]
+
+
+def test_the_operators_of_a_caffe2_branch_have_boxes():
+    branches = {"then_net": net(operator("Sin", "x", "y")), "else_net": net(operator("Cos", "x", "y"))}
+    predictor = load(init_net(), net(operator("If", ["on", "x"], "y", **branches)), device="reference")
+    report = tools.report(predictor, {"x": np.ones(3, "f4"), "on": np.array(True)}, runs=1)
+    assert {box.op: box.kind for box in report.before.boxes if box.within} == {"Sin": "step", "Cos": "idle"}
+
+
+def test_a_buffer_is_named_after_the_value_that_fills_it():
+    graph = """g (float[1,8] x) => (float[1,16] y) {
+        a = Sin(x)
+        b = Cos(x)
+        both = Concat<axis = 1>(a, b)
+        y = MatMul(both, w)
+    }"""
+    report = tools.report(load(parsed(graph, w=np.eye(16, dtype="f4"))), {"x": np.ones((1, 8), "f4")}, runs=1)
+    largest = max(report.arenas[0].blocks, key=lambda block: block.nbytes)
+    assert (largest.name, largest.others, report.after.boxes[largest.box].op) == ("both", ["a", "b"], "Concat")
+
+
+def chain(*names_and_ops):
+    diagram = Diagram()
+    for name, op in names_and_ops:
+        diagram.add(Box("step", op, name), range(len(diagram.boxes))[-1:])
+    return diagram
+
+
+def assert_readable_and_whole(group, count):
+    def largest(group):
+        return max([len(group.members), *(largest(member) for member in group.members if isinstance(member, Group))])
+
+    assert largest(group) <= MOST_MEMBERS
+    assert sorted(group.boxes()) == list(range(count))
+
+
+def test_a_large_graph_folds_by_scope():
+    layers = [(f"/encoder/layer.{n}/x{i}" if i != 9 else f"onnx::{n}", "Add") for n in range(6) for i in range(50)]
+    top = fold(chain(("/first", "Gather"), *layers))
+    assert [getattr(member, "title", member) for member in top.members] == [0, *(f"layer.{n}" for n in range(6))]
+    assert [len(group.members) for group in top.members[1:]] == [50] * 6
+
+
+def test_a_large_graph_without_scopes_folds_by_repeated_block():
+    block = ["Conv", "Relu", "Conv", "Add", "Relu", "Pad", "Conv", "Mul", "Tanh", "Conv", "Exp"]
+    top = fold(chain(*((f"x{i}", op) for i, op in enumerate(["Cast", *block * 20, "Softmax"]))))
+    assert [getattr(member, "title", member) for member in top.members[:3]] == [0, "block 1 of 20", "block 2 of 20"]
+    assert_readable_and_whole(top, 222)
+
+
+@pytest.mark.parametrize("name", ["x{}", "one/x{}", "s{}/x"])
+@pytest.mark.parametrize("kinds", [1, 1000])
+def test_any_graph_folds_into_small_groups(name, kinds):
+    ops = np.random.default_rng(0).integers(kinds, size=5000)
+    assert_readable_and_whole(fold(chain(*((name.format(i), str(op)) for i, op in enumerate(ops)))), 5000)
+
+
+def test_short_names_keep_what_tells_layers_apart():
+    ends = "attention/output/dense/Add", "output/dense/Add", "attention/self/query/Add"
+    names = [f"/model/encoder/layer.{n}/{end}_output_0" for n in range(12) for end in ends]
+    labels = short_names(names, 32)
+    assert len(set(labels.values())) == len(names)
+    assert all(len(label) <= 32 and name.split("/")[3] in label for name, label in labels.items())
+    assert short_names(["conv1", "a" * 30 + "z" * 30], 7) == {"conv1": "conv1", "a" * 30 + "z" * 30: "aaa…zzz"}

@@ -1,89 +1,69 @@
-"""Boxes and arrows, in Graphviz's language and as Graphviz lays them out."""
+"""A graph as boxes and arrows."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-from ....proto.base.errors import UnsupportedError
-
-_POINTS_PER_INCH = 72
-_CHARACTER_WIDTH, _LINE_HEIGHT, _PADDING = 7.3, 15, 7  # of the page's 12-pixel monospace font
-_LONGEST_LINE = 44
+Kind = Literal["end", "step", "fused", "free", "folded", "sizes", "removed", "idle"]
+"""An input or output, or else what a node costs or what has become of an operator."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Box:
-    kind: Literal["end", "operator", "step", "free"]
-    lines: list[str]
+    kind: Kind
+    op: str
+    name: str
+    """That of its result."""
+    type: str = ""
+    details: str = ""
     facts: dict[str, str] = field(default_factory=dict)
+    within: tuple[str, ...] = ()
+    """The branches and loop bodies around it, the outermost first."""
     step: int | None = None
     """Its index in the profile."""
-    is_fused: bool = False
+    operators: list[int] = field(default_factory=list)
+    """The boxes of the model as written that it stands for, or that have vanished beside it."""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.op} {self.details}".strip()
 
 
 @dataclass
 class Diagram:
+    """Boxes are in running order."""
+
     boxes: list[Box] = field(default_factory=list)
     arrows: list[tuple[int, int]] = field(default_factory=list)
 
-    def add(self, box: Box, sources: Sequence[int | None] = ()) -> int:
+    def add(self, box: Box, sources: Iterable[int | None] = ()) -> int:
         index = len(self.boxes)
-        self.boxes.append(box)
         self.arrows += [(source, index) for source in dict.fromkeys(sources) if source is not None]
+        self.boxes.append(box)
         return index
 
+    def neighbours(self) -> tuple[list[list[int]], list[list[int]]]:
+        """The sources and the readers of each box."""
+        sources: list[list[int]] = [[] for _ in self.boxes]
+        readers: list[list[int]] = [[] for _ in self.boxes]
+        for source, reader in self.arrows:
+            sources[reader].append(source)
+            readers[source].append(reader)
+        return sources, readers
+
     def dot(self) -> str:
-        styles = {"end": "rounded", "free": "dashed"}
-        labels = ["\\n".join(map(_quoted, box.lines)) for box in self.boxes]
-        return self._source(
-            [
-                f'label="{text}", style={styles.get(box.kind, "solid")}'
-                for text, box in zip(labels, self.boxes, strict=True)
-            ]
-        )
+        def attributes(box: Box) -> str:
+            label = "\\n".join(_quoted(line) for line in (box.heading, box.name, box.type) if line)
+            return f'label="{label}", style={ {"end": "rounded", "free": "dashed"}.get(box.kind, "solid") }'
 
-    def laid_out(self) -> dict[str, Any]:
-        """Positions in pixels from the top left. Graphviz sees only the boxes' sizes, and none of their text."""
-        try:
-            from pygraphviz import AGraph  # type: ignore[import-untyped]
-        except ModuleNotFoundError:
-            raise UnsupportedError("the report needs pygraphviz", 'Run: pip install "recaffe[report]"') from None
-        texts = [list(map(_shortened, box.lines)) for box in self.boxes]
-        sizes = [
-            (max(map(len, lines)) * _CHARACTER_WIDTH + 3 * _PADDING, len(lines) * _LINE_HEIGHT + 2 * _PADDING)
-            for lines in texts
-        ]
-        graph = AGraph(
-            string=self._source(
-                [f'label="", width={w / _POINTS_PER_INCH:.3f}, height={h / _POINTS_PER_INCH:.3f}' for w, h in sizes]
-            )
-        )
-        graph.graph_attr.update(ranksep=0.25, nslimit=2, mclimit=0.5)  # the limits keep large graphs to seconds
-        graph.edge_attr.update(arrowhead="none")
-        graph.layout("dot")
-        *_, width, height = map(float, graph.graph_attr["bb"].split(","))
-
-        def point(text: str) -> tuple[float, float]:
-            x, y = map(float, text.split(","))
-            return round(x, 1), round(height - y, 1)
-
-        boxes = [
-            vars(box) | {"lines": lines, "centre": point(graph.get_node(index).attr["pos"]), "size": size}
-            for index, (box, lines, size) in enumerate(zip(self.boxes, texts, sizes, strict=True))
-        ]
-        curves = [list(map(point, edge.attr["pos"].split())) for edge in graph.edges()]
-        return {"width": width, "height": height, "boxes": boxes, "curves": curves}
-
-    def _source(self, attributes: Sequence[str]) -> str:
-        boxes = [f"{index} [{text}];" for index, text in enumerate(attributes)]
-        arrows = [f"{source} -> {target};" for source, target in self.arrows]
-        return "\n  ".join(["digraph model {", "node [shape=box];", *boxes, *arrows]) + "\n}\n"
+        return dot_source(list(map(attributes, self.boxes)), self.arrows)
 
 
-def _shortened(line: str) -> str:
-    """Names tend to differ at their ends."""
-    return line if len(line) <= _LONGEST_LINE else f"{line[:12]}…{line[13 - _LONGEST_LINE :]}"
+def dot_source(attributes: Sequence[str], arrows: Iterable[tuple[int, int]]) -> str:
+    boxes = [f"{index} [{text}];" for index, text in enumerate(attributes)]
+    lines = [f"{source} -> {target};" for source, target in arrows]
+    return "\n  ".join(["digraph model {", "node [shape=box];", *boxes, *lines]) + "\n}\n"
 
 
 def _quoted(text: str) -> str:
