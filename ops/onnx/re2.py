@@ -25,7 +25,8 @@ _MEMBERS = re.compile(
     rf"({_NAMED_CLASS}|\\[pP]\{{[^}}]*\}}|\\[pP].|\\[dDsSwW])|({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL
 )
 _CONTROLS = dict(zip("afnrtv", "\a\f\n\r\t\v", strict=True))
-_ANCHORS = {r"\A": r"\A", r"\z": r"\Z", r"\b": r"(?a:\b)", r"\B": r"(?!(?a:\b))"}
+_START, _END = r"(?:\A)", r"(?:\Z)"  # in groups, since RE2 may repeat them
+_ANCHORS = {"^": _START, "$": _END, r"\A": _START, r"\z": _END, r"\b": r"(?a:\b)", r"\B": r"(?!(?a:\b))"}
 _ASCII_CLASSES = {
     "alnum": "09AZaz",
     "alpha": "AZaz",
@@ -85,21 +86,25 @@ def _atoms(token: str, flags: set[str]) -> Iterable[str]:
     if token.startswith(r"\Q"):
         return map(re.escape, token[2:].removesuffix(r"\E"))
     if token in ("^", "$"):
-        return [f"(?m:{token})" if "m" in flags else {"^": r"\A", "$": r"\Z"}[token]]
+        return [f"(?m:{token})" if "m" in flags else _ANCHORS[token]]
     if token == ".":
         return ["(?s:.)" if "s" in flags else "."]
     if token == "[":
         raise ValueError("a class is not closed")
     if token.startswith("["):
         is_negated = token.startswith("[^")
-        return ["[" + "^" * is_negated + _members(token[1 + is_negated : -1]) + "]"]
-    return [_ANCHORS.get(token) or f"[{_members(token)}]"]
+        return ["[" + "^" * is_negated + _members(token[1 + is_negated : -1], "i" in flags) + "]"]
+    return [_ANCHORS.get(token) or f"[{_members(token, 'i' in flags)}]"]
 
 
-def _members(listed: str) -> str:
+def _members(listed: str, ignores_case: bool) -> str:
     runs: list[tuple[int, int]] = []
     for named, first, last in _MEMBERS.findall(listed):
-        runs += _named_runs(named) if named else [(_code(first), _code(last or first))]
+        runs += _named_runs(named, ignores_case) if named else [(_code(first), _code(last or first))]
+    return _spelled(runs)
+
+
+def _spelled(runs: Iterable[tuple[int, int]]) -> str:
     return "".join(f"{re.escape(chr(first))}-{re.escape(chr(last))}" for first, last in runs)
 
 
@@ -114,7 +119,8 @@ def _code(token: str) -> int:
     return ord(_CONTROLS[escaped] if escaped.isalnum() else escaped)
 
 
-def _named_runs(token: str) -> list[tuple[int, int]]:
+@functools.cache
+def _named_runs(token: str, ignores_case: bool) -> list[tuple[int, int]]:
     is_negated = ("^" in token) != token[1].isupper()
     if token[1] in "pP":
         runs = _category_runs(token[2:].strip("{^}"))
@@ -123,6 +129,8 @@ def _named_runs(token: str) -> list[tuple[int, int]]:
         runs = list(zip(ends[::2], ends[1::2], strict=True))
     if not is_negated:
         return runs
+    if ignores_case:  # or the Kelvin sign, which is no ASCII letter, would bring "k" into the others
+        runs = [(x.start(), x.end() - 1) for x in re.finditer(f"(?i)[{_spelled(runs)}]+", _every_character())]
     gaps = zip([(0, -1), *runs], [*runs, (sys.maxunicode + 1, 0)], strict=True)
     return [(last + 1, first - 1) for (_, last), (first, _) in gaps if last + 1 < first]
 
@@ -130,7 +138,7 @@ def _named_runs(token: str) -> list[tuple[int, int]]:
 @functools.cache
 def _category_runs(name: str) -> list[tuple[int, int]]:
     runs, start = [], 0
-    for category, codes in itertools.groupby(map(unicodedata.category, map(chr, range(sys.maxunicode + 1)))):
+    for category, codes in itertools.groupby(map(unicodedata.category, _every_character())):
         stop = start + len(list(codes))
         if name == "Any" or (name in (category, category[0]) and category != "Cn"):
             runs.append((start, stop - 1))
@@ -138,3 +146,7 @@ def _category_runs(name: str) -> list[tuple[int, int]]:
     if not runs:
         raise UnsupportedError(rf"recaffe knows Unicode's general categories, but no script such as \p{{{name}}}")
     return runs
+
+
+def _every_character() -> str:
+    return "".join(map(chr, range(sys.maxunicode + 1)))
