@@ -58,8 +58,8 @@ def _grow(last: Node, links: set[Node], view: View, context: Context) -> list[No
         candidate = max(candidates, key=view.position)
         candidates.remove(candidate)
         assert candidate is not None
-        if refusal := _cannot_join(candidate, chain, view):
-            context.declined([candidate, last], refusal.reason)
+        if declined := _cannot_join(candidate, chain, view):
+            context.declined([candidate, last], declined.reason)
         else:
             chain.insert(0, candidate)
             candidates |= {view.producer(value) for value in candidate.operands} & links

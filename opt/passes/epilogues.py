@@ -18,8 +18,8 @@ _LAYER = Match(EPILOGUE_OPS, name="node")
 def absorb_residual(site: Site, add: Node, node: Node, residual: Value) -> Outcome:
     """layer(x) + r == layer(x, residual=r). If r turns out to broadcast, planning splits it off again."""
     layer = Layer.of(node)
-    if refusal := _takes_no_more(layer):
-        return refusal
+    if declined := _takes_no_more(layer):
+        return declined
     if layer.residual is not None:
         return Declined("the layer already has a residual")
     if not shapes_may_equal(residual.type.shape, node.output.type.shape):
@@ -31,8 +31,8 @@ def absorb_residual(site: Site, add: Node, node: Node, residual: Value) -> Outco
 def absorb_activation(site: Site, activation: Node, node: Node) -> Outcome:
     """f(layer(x)) == layer(x, activation=f)."""
     layer = Layer.of(node)
-    if refusal := _takes_no_more(layer):
-        return refusal
+    if declined := _takes_no_more(layer):
+        return declined
     slopes = _channel_slopes(activation.operands[1], layer) if activation.op == "PRelu" else ()
     if isinstance(slopes, Declined):
         return slopes

@@ -134,7 +134,7 @@ def row_shape(b: Builder, x: Value) -> Value:
     return sizes_of(b, x, range(1, x.type.rank))
 
 
-def stretch(b: Builder, x: Value, axis: int, start: Value | int, end: Value | int = END) -> Value:
+def cut(b: Builder, x: Value, axis: int, start: Value | int, end: Value | int = END) -> Value:
     """A slice along one axis, with Python's meaning of negative bounds."""
     bounds = (size_vector(b, bound if isinstance(bound, Value) else [bound]) for bound in (start, end))
     return b.fold("Slice", x, *bounds, axes=(checked_axis(axis, x.type),), steps=(1,))

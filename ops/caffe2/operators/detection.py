@@ -24,6 +24,7 @@ from .common import (
     calculate,
     converted,
     count_of,
+    cut,
     expect_shape,
     merged,
     one_per_row,
@@ -32,7 +33,6 @@ from .common import (
     rows_at,
     size_of,
     size_vector,
-    stretch,
     true_positions,
     with_trailing_axes,
 )
@@ -106,7 +106,7 @@ def transform_boxes(
     )
 
     def counts() -> Value:
-        owners = reduced(b, "ReduceSum", stretch(b, regions, 1, 0, -size), 1)  # 0 if there is no such column
+        owners = reduced(b, "ReduceSum", cut(b, regions, 1, 0, -size), 1)  # 0 if there is no such column
         return converted(b, b.node("Group", converted(b, owners, INT64), size_of(b, images)).outputs[0], FLOAT32)
 
     return boxes, counts
@@ -144,9 +144,9 @@ def detect(
     box_classes = calculate(b, "Div", size_of(b, boxes, 1), size)
     boxes = reshaped(b, boxes, size_of(b, boxes), [1] if cls_agnostic_bbox_reg else box_classes, [size])
     # The background is the first class, or else a last column of scores that has no boxes.
-    scores = stretch(b, scores, 1, 1) if input_boxes_include_bg_cls else stretch(b, scores, 1, 0, -1)
+    scores = cut(b, scores, 1, 1) if input_boxes_include_bg_cls else cut(b, scores, 1, 0, -1)
     if not cls_agnostic_bbox_reg:
-        boxes = stretch(b, boxes, 1, 1) if input_boxes_include_bg_cls else boxes
+        boxes = cut(b, boxes, 1, 1) if input_boxes_include_bg_cls else boxes
         boxes = expect_shape(
             b, boxes, size_vector(b, b.add("Shape", scores), [ANY]), "for the classes that have scores"
         )
@@ -198,9 +198,7 @@ def distribute_proposals(b: Builder, regions: Float, *, pyramid: Pyramid, output
     levels = pyramid.roi_max_level - pyramid.roi_min_level + 1
     require_argument(levels > 0 and output_count == levels + 1, f"{levels} levels need an output each, and one more")
     regions = expect_shape(b, regions, size_vector(b, (ANY, 5)), "to be an image's index and a box in each row")
-    sides = calculate(
-        b, "Add", b.add("Sub", stretch(b, regions, 1, 3), stretch(b, regions, 1, 1, 3)), pyramid.legacy_plus_one
-    )
+    sides = calculate(b, "Add", b.add("Sub", cut(b, regions, 1, 3), cut(b, regions, 1, 1, 3)), pyramid.legacy_plus_one)
     sizes = b.add("Sqrt", b.add("Relu", b.add("Mul", at(b, sides, 0), at(b, sides, 1))))
     ratios = calculate(b, "Add", calculate(b, "Div", sizes, pyramid.roi_canonical_scale), 1e-6)
     steps = np.arange(1, checked_count(levels)) + float(pyramid.roi_min_level - pyramid.roi_canonical_level)

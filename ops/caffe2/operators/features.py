@@ -18,12 +18,12 @@ from .common import (
     at,
     calculate,
     converted,
+    cut,
     expect_shape,
     reshaped,
     rows_at,
     size_of,
     size_vector,
-    stretch,
 )
 from .runs import runs_in, starts_of
 
@@ -76,7 +76,7 @@ def _piecewise(b: Builder, x: Value, bounds: Value, slopes: Value, intercepts: V
     bounds = reshaped(b, bounds, size_of(b, x, 1), calculate(b, "Add", pieces, 1))
     x = b.add("Min", b.add("Max", x, at(b, bounds, 0)), at(b, bounds, -1))
     lengths = b.add("Expand", calculate(b, "Sub", pieces, 1), size_vector(b, size_of(b, x, 1)))
-    piece = b.add("Transpose", b.add("Buckets", x, as_vector(b, stretch(b, bounds, 1, 1, -1)), lengths), perm=(1, 0))
+    piece = b.add("Transpose", b.add("Buckets", x, as_vector(b, cut(b, bounds, 1, 1, -1)), lengths), perm=(1, 0))
     slope, intercept = (
         b.add("Transpose", b.add("GatherPaired", table, piece, axis=1), perm=(1, 0)) for table in (slopes, intercepts)
     )
@@ -102,9 +102,9 @@ def piecewise_linear(
         require_rank(x, 2)
         return _piecewise(b, x, *curve)
     rows = as_matrix(b, x, 1)
-    positive = _piecewise(b, stretch(b, rows, 1, -1), *curve)
+    positive = _piecewise(b, cut(b, rows, 1, -1), *curve)
     both = b.add("Concat", calculate(b, "Sub", 1, positive), positive, axis=1)
-    return b.add("Reshape", stretch(b, both, 1, b.add("Neg", size_of(b, rows, 1))), b.add("Shape", x))
+    return b.add("Reshape", cut(b, both, 1, b.add("Neg", size_of(b, rows, 1))), b.add("Shape", x))
 
 
 @operator("NGramFromCategorical")
@@ -155,7 +155,7 @@ def ends_with(b: Builder, x: Value, *, suffix: bytes = b"") -> Value:
 
 def _register_cut(name: str, at: Literal["start", "end"]) -> None:
     @operator(name)
-    def cut(b: Builder, x: Value, *, length: int = 3) -> Value:
+    def affix(b: Builder, x: Value, *, length: int = 3) -> Value:
         require_argument(length >= 0, f"length must not be negative, but it is {length}")
         return b.add("CutStrings", x, length=length, at=at)
 

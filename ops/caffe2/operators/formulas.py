@@ -11,7 +11,7 @@ from ...ir.schema import checked_axis, checked_count, require_dtype
 from ...ir.types import FLOAT16, FLOAT32, FLOAT64, INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Number, Real, operator
-from .common import calculate, converted, one_per_row, row_shape, size_vector, stacked, stretch, with_trailing_axes
+from .common import calculate, converted, cut, one_per_row, row_shape, size_vector, stacked, with_trailing_axes
 
 _HALF_MAX = float(np.finfo(FLOAT16).max)
 _BOX_COX_FLOOR = 1e-6
@@ -134,7 +134,7 @@ def encode_positions(
     require_rank(positions, 2)
     require_argument(embedding_size > 0 and alpha > 0, "embedding_size and alpha must be positive")
     channels = np.arange(checked_count(embedding_size))
-    first = with_trailing_axes(b, converted(b, stretch(b, positions, 1, 0, 1), FLOAT32), 1)
+    first = with_trailing_axes(b, converted(b, cut(b, positions, 1, 0, 1), FLOAT32), 1)
     angles = b.add("Mul", first, b.constant(alpha ** (-channels / embedding_size), FLOAT32))
     waves = b.add("Sin", b.add("Add", angles, b.constant(channels % 2 * math.pi / 2, FLOAT32)))
     return b.add("Expand", calculate(b, "Mul", waves, amplitude), size_vector(b, b.add("Shape", positions), [1]))

@@ -20,6 +20,7 @@ from .common import (
     calculate,
     channel_axis,
     count_of,
+    cut,
     expect_shape,
     filled,
     merged,
@@ -28,7 +29,6 @@ from .common import (
     size_of,
     size_vector,
     spatial_axes,
-    stretch,
     with_rows_set,
 )
 from .geometry import Geometry
@@ -84,7 +84,7 @@ def columns_to_image(b: Builder, columns: Float, like: Value, *, geometry: Geome
     columns = expect_shape(b, columns, b.add("Shape", sources), f"to be the columns of '{like.name}'")
     zeros = filled(b, 0, FLOAT32, calculate(b, "Add", count_of(b, like), 1))
     sums = with_rows_set(b, zeros, as_vector(b, sources), as_vector(b, columns), "add")
-    return b.add("Reshape", stretch(b, sums, 0, 1), b.add("Shape", like))
+    return b.add("Reshape", cut(b, sums, 0, 1), b.add("Shape", like))
 
 
 @operator("LC", "LC1D", "LC2D", "LC3D")

@@ -9,7 +9,7 @@ from ...ir.schema import require
 from ...ir.types import FLOAT32, FLOAT64, INT32
 from ..arguments import require_argument
 from ..table import Float, operator
-from .common import as_scalar, as_vector, shaped_like, size_of, size_vector, stretch
+from .common import as_scalar, as_vector, cut, shaped_like, size_of, size_vector
 from .fills import Extent
 
 
@@ -104,7 +104,7 @@ def weighted_sample(
     require_argument(output_count == 1 + bool(values), "there must be as many outputs as inputs")
     sums = b.add("Accumulate", weights, axis=1)
     unit = b.draw("RandomUniform", size_vector(b, size_of(b, weights), [1]), device_seed)
-    draws = b.add("Mul", unit, stretch(b, sums, 1, -1))
-    passed = b.add("Cast", b.add("LessOrEqual", stretch(b, sums, 1, 0, -1), draws), to=INT32)
+    draws = b.add("Mul", unit, cut(b, sums, 1, -1))
+    passed = b.add("Cast", b.add("LessOrEqual", cut(b, sums, 1, 0, -1), draws), to=INT32)
     columns = b.add("ReduceSum", passed, axes=(1,))
     return [columns, b.add("GatherElements", shaped_like(b, values, weights), columns, axis=1)] if values else [columns]

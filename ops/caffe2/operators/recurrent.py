@@ -12,7 +12,7 @@ from ...ir.schema import require
 from ...ir.types import INT64
 from ..arguments import require_argument
 from ..table import Float, Index, Weight, operator
-from .common import as_vector, calculate, expect_shape, reshaped, shaped_like, size_of, size_vector, stretch
+from .common import as_vector, calculate, cut, expect_shape, reshaped, shaped_like, size_of, size_vector
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class Ending:
         if not self.sequence_lengths:
             return new
         lengths = reshaped(b, timing[0], size_of(b, old, 1), [1])
-        is_running = b.add("Less", stretch(b, as_vector(b, timing[1]), 0, 0, 1), lengths)
+        is_running = b.add("Less", cut(b, as_vector(b, timing[1]), 0, 0, 1), lengths)
         return calculate(b, "Where", is_running, new, 0 if self.drop_states else old)
 
 
@@ -109,7 +109,7 @@ def lstm(
     finals = []
     for first in range(0, count, directions):
         sides = [weights[index * each :][:each] for index in range(first, first + directions)]
-        x, *last = _lstm_layer(b, x, [stretch(b, states, 0, first, first + directions) for states in initial], sides)
+        x, *last = _lstm_layer(b, x, [cut(b, states, 0, first, first + directions) for states in initial], sides)
         finals.append(last)
     x = b.add("Transpose", x, perm=(1, 0, 2)) if batch_first else x
     return [x, *(b.add("Concat", *states, axis=0) for states in zip(*finals, strict=True))]

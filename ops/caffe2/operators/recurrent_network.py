@@ -17,12 +17,12 @@ from ..table import LazyValue, operator
 from .common import (
     as_vector,
     converted,
+    cut,
     reshaped,
     row_shape,
     rows_at,
     size_of,
     size_vector,
-    stretch,
 )
 from .control import Blobs, Subnet
 
@@ -108,16 +108,14 @@ def recurrent_network(
                 )
                 blobs[link.inner] = _window_at(b, outside[link.outer], step, link)
             elif link not in newest:
-                blobs[link.inner] = stretch(
-                    b, carried[states.index(link.outer)], 0, link.offset, link.offset + link.window
-                )
+                blobs[link.inner] = cut(b, carried[states.index(link.outer)], 0, link.offset, link.offset + link.window)
         after: Blobs = step_net(b, blobs)
         nexts, new_rows = [], []
         for link, recent in zip(newest, carried, strict=True):
             require_argument(link.inner in after, f"the step net does not write '{link.inner}'")
             new_rows.append(reshaped(b, after[link.inner], row_shape(b, recent)))
             row = b.add("Unsqueeze", new_rows[-1], axes=(0,))
-            nexts.append(row if link.offset == 1 else b.add("Concat", stretch(b, recent, 0, 1), row, axis=0))
+            nexts.append(row if link.offset == 1 else b.add("Concat", cut(b, recent, 0, 1), row, axis=0))
         return [b.constant(True, BOOL), *nexts, *new_rows]
 
     stacks = add_loop(b, steps, b.constant(True, BOOL), initial, body)[len(states) :]
@@ -129,6 +127,6 @@ def recurrent_network(
         require_argument(name in routes.alias_dst, f"no alias gives the output '{name}'")
         index = routes.alias_dst.index(name)
         require_argument(routes.alias_src[index] in whole, f"the alias '{name}' is of neither a state nor an input")
-        return stretch(b, whole[routes.alias_src[index]], 0, routes.alias_offset[index])
+        return cut(b, whole[routes.alias_src[index]], 0, routes.alias_offset[index])
 
     return [functools.partial(output, name) for name in scope.writes]

@@ -18,6 +18,7 @@ from .common import (
     at,
     calculate,
     converted,
+    cut,
     expect_shape,
     filled,
     one_per_row,
@@ -26,7 +27,6 @@ from .common import (
     size_of,
     size_vector,
     stacked,
-    stretch,
     verified,
     with_rows_set,
     with_trailing_axes,
@@ -154,9 +154,9 @@ def gather_ranges_to_dense(
     starts, found = _starts_and_lengths(b, x, converted(b, ranges, INT64), output_count)
     source, outputs = with_last_row(b, x, zero_of(x.type.dtype)), []
     for column, length in enumerate(lengths):
-        is_used = calculate(b, "Equal", stretch(b, found, 1, column, column + 1), length)
+        is_used = calculate(b, "Equal", cut(b, found, 1, column, column + 1), length)
         entries = b.add(
-            "Add", stretch(b, starts, 1, column, column + 1), b.constant(np.arange(checked_count(length)), INT64)
+            "Add", cut(b, starts, 1, column, column + 1), b.constant(np.arange(checked_count(length)), INT64)
         )
         is_inside = b.add("Or", b.add("Not", is_used), b.add("Less", entries, size_of(b, x)))
         entries = verified(b, entries, is_inside, "a range reaches past the end of the data")

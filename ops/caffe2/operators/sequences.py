@@ -18,6 +18,7 @@ from .common import (
     as_vector,
     calculate,
     converted,
+    cut,
     expect_shape,
     filled,
     merged,
@@ -29,7 +30,6 @@ from .common import (
     size_of,
     size_vector,
     stacked,
-    stretch,
     true_positions,
     verified,
     with_trailing_axes,
@@ -250,7 +250,7 @@ def mask_sequences(
     else:
         require_argument(marks, f"the mode '{mode}' needs a second input")
         assert marks is not None
-        marks = stretch(b, as_vector(b, converted(b, marks, INT64)), 0, 0, size_of(b, blocks, 1))
+        marks = cut(b, as_vector(b, converted(b, marks, INT64)), 0, 0, size_of(b, blocks, 1))
         distances = b.add("Sub", columns, reshaped(b, marks, size_of(b, blocks, 1), [1]))
         is_past = calculate(b, "GreaterOrEqual", distances, 0)
         is_masked = is_past if mode == "sequence" else calculate(b, "Greater", b.add("Abs", distances), radius)

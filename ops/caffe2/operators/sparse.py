@@ -13,6 +13,7 @@ from .common import (
     at,
     calculate,
     converted,
+    cut,
     expect_shape,
     filled,
     not_negative,
@@ -23,7 +24,6 @@ from .common import (
     size_of,
     size_vector,
     stacked,
-    stretch,
     with_rows_set,
 )
 from .runs import runs_in
@@ -60,7 +60,7 @@ def sparse_to_columns(
     entries = b.add(
         "ScatterND", filled(b, -1, INT64, size_of(b, counts), [len(mask) + 1]), places, count_to(b, size_of(b, ids))
     )
-    entries = stretch(b, entries, 1, 0, -1)
+    entries = cut(b, entries, 1, 0, -1)
     entries = entries if lengths else at(b, entries, 0, axis=0)
     source = b.add("Concat", values, b.fold("Unsqueeze", default, axes=(0,)), axis=0)
     return b.add("Gather", source, entries), lambda: calculate(b, "GreaterOrEqual", entries, 0)
