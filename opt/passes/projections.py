@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -90,11 +91,12 @@ def _merged(layers: list[Layer], context: Context) -> list[Node]:
 
 
 def _joined(names: list[str]) -> str:
-    """As in "layer.0/query+key+value/Add", where the names have their scopes in common."""
+    """As in "layer.0/query+key+value/Add": the scopes that they begin and end with are said once."""
     paths = [name.split("/") for name in names]
-    if len(set(map(len, paths))) > 1:
-        return "+".join(names)
-    return "/".join("+".join(dict.fromkeys(parts)) for parts in zip(*paths, strict=True))
+    head = commonprefix([path[:-1] for path in paths])
+    tail = commonprefix([path[: len(head) : -1] for path in paths])[::-1]
+    own = (".".join(path[len(head) : len(path) - len(tail)]) for path in paths)
+    return "/".join([*head, "+".join(own), *tail])
 
 
 def _with_joined_scaling(layers: list[Layer], widths: list[int]) -> tuple[Value | None, ...]:

@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -25,7 +25,7 @@ from .tables import milliseconds, print_json, print_table, scaled
 
 _TRACE = FileKind("a Chrome trace", (".json",), marked_by(b'{"traceEvents"'))
 _FIGURES = (">ms", ">lost ms", ">FLOPs", ">bytes", ">GFLOP/s", ">GB/s", ">of limit")
-_SPARE = ("shapes", "bytes", "FLOPs", "limit", "GB/s", "GFLOP/s", "device")
+_SPARE = ("operators", "shapes", "bytes", "FLOPs", "limit", "GB/s", "GFLOP/s", "device")
 
 
 class SortKey(StrEnum):
@@ -76,13 +76,18 @@ def _print_steps(steps: Sequence[StepProfile], order: SortKey, count: int) -> No
         SortKey.STEP: lambda s: s.index,
     }
     shown = sorted(steps, key=keys[order])[:count]
-    rows = [(s.index, _kind(s), s.name, s.device, _shapes(s), *_figures([s]), s.bound) for s in shown]
-    headers = ">step", "op", "result", "device", "shapes", *_FIGURES, "limit"
+    rows = [(s.index, _kind(s), s.name, s.device, _shapes(s), *_figures([s]), s.bound, _operators(s)) for s in shown]
+    headers = ">step", "op", "result", "device", "shapes", *_FIGURES, "limit", "operators"
     print_table(f"{len(shown)} of {len(steps)} steps, by {order}", headers, rows, names=["result"], spare=_SPARE)
 
 
 def _kind(step: StepProfile) -> str:
     return " ".join(filter(None, (step.op, step.details, f"({step.count} rounds)" * (step.count > 1))))
+
+
+def _operators(step: StepProfile) -> str:
+    counts = Counter(operator.partition(" ")[0] for operator in step.operators)
+    return " ".join(f"{kind}*{count}" if count > 1 else kind for kind, count in counts.items())
 
 
 def _shapes(step: StepProfile) -> str:

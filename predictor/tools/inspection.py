@@ -20,7 +20,7 @@ from ..loading import read_outline
 from ..predictor import Predictor
 from .examples import UnknownShapeError, example_inputs
 from .graphs import as_written
-from .step_details import details, parts_of, step_keys
+from .step_details import details, step_keys
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -208,7 +208,7 @@ def _add_plan(result: Inspection, predictor: Predictor, examples: Arrays) -> Non
         node = step.node
         result.steps.append(Placed(step.op, details(node), str(node.origin or ""), step.device, dict(step.declined)))
         if node.op == "Fused":
-            parts = [part.op for part in parts_of(node)]
+            parts = [part.op for part in node.parts]
             result.passes.append(PassEvent(node.attrs["fusion"], str(node.origin), parts, [node.op], None))
     sized = [step.node for step in once.values() if all(y.type.is_sized for y in step.node.outputs)]
     result.flops, result.arena_bytes = sum(map(flops, sized)), plan.arena_bytes

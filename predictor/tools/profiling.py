@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ...ops.backend import Run, Step, Storage
@@ -28,6 +29,8 @@ class StepProfile:
     op: str
     details: str
     name: str
+    operators: list[str]
+    """Those of the model whose work it does. A step that the optimizer has added has none."""
     device: str
     input: str
     output: str
@@ -157,6 +160,7 @@ def _summary(index: int, turns: Sequence[_Timing], seconds: float, peak: Peak) -
         op=step.op,
         details=details(node),
         name=node.outputs[0].name,
+        operators=[str(origin) for origin in sorted(node.operators, key=attrgetter("position"))],
         device=step.device,
         input=str(node.operands[0].type) if node.operands else "",
         output=str(node.outputs[0].type),

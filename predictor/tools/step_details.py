@@ -22,10 +22,6 @@ def stand_in(predictor: Predictor, **options: Any) -> Predictor:
     return twin
 
 
-def parts_of(node: Node) -> tuple[Node, ...]:
-    return node.attrs.get("parts", (node,))
-
-
 def step_keys(steps: Iterable[Step]) -> Iterator[Hashable]:
     """For steps in running order, keys that are equal for each round of a loop, even where rounds differ in plan."""
     met: Counter[Hashable] = Counter()
@@ -48,7 +44,7 @@ def as_run(step: Step, storage: Storage) -> Node:
 
 def details(node: Node) -> str:
     """What tells a node from others of its op, as in "3x3/2 g32 +residual +Relu"."""
-    return ", ".join(filter(None, map(_details, parts_of(node))))
+    return ", ".join(filter(None, map(_details, node.parts)))
 
 
 def _details(node: Node) -> str:

@@ -123,6 +123,7 @@ def test_profile_counts_the_work_and_sets_it_against_the_limit(convnet, known_pe
     steps = {step.op: step for step in result.steps}
     conv, dense = steps["Conv"], steps["Dense"]
     assert (conv.flops, conv.bound, conv.details) == (2 * 8 * 36 * 27, "compute", "3x3")
+    assert conv.operators == ["Conv 'conv' (op 0 of net 'predict')"]
     assert (dense.bytes, dense.bound) == (4 * (72 + 5 * 72 + 5 + 5), "memory")
     assert (conv.limit_seconds, dense.limit_seconds) == (conv.flops / 4e9, dense.bytes / 1e9)
     spans = [event for event in result.chrome_trace()["traceEvents"] if event["ph"] == "X"]

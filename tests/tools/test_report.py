@@ -10,6 +10,7 @@ from text_models import parsed
 from recaffe.predictor import load, tools
 from recaffe.predictor.tools.reporting.diagram import Box, Diagram
 from recaffe.predictor.tools.reporting.folding import MOST_MEMBERS, Group, fold
+from recaffe.predictor.tools.reporting.sheets import draw
 from recaffe.predictor.tools.short_names import short_names
 
 NAME = '</script>"&lt;\\N$data'
@@ -147,6 +148,15 @@ def test_a_large_graph_without_scopes_folds_by_repeated_block():
     top = fold(chain(*((f"x{i}", op) for i, op in enumerate(["Cast", *block * 20, "Softmax"]))))
     assert [getattr(member, "title", member) for member in top.members[:3]] == [0, "block 1 of 20", "block 2 of 20"]
     assert_readable_and_whole(top, 222)
+
+
+def test_what_every_layer_reads_says_how_many_arrows_it_leaves_out(need):
+    need("pygraphviz")
+    diagram = chain(*((f"x{i}", "Add") for i in range(10)))
+    diagram.arrows += [(0, reader) for reader in range(2, 10)]
+    (sheet,) = draw(diagram, {box.name: box.name for box in diagram.boxes})
+    assert sheet["shapes"][0]["lines"][-1] == "→ also to 7 more"
+    assert [reader for source, reader in sheet["arrows"] if source == 0] == [1, 2]
 
 
 @pytest.mark.parametrize("name", ["x{}", "one/x{}", "s{}/x"])

@@ -39,9 +39,11 @@ class _Repeat(NamedTuple):
 
 
 def fold(diagram: Diagram) -> Group:
-    """Inputs and outputs stay at the top."""
-    ends = [index for index, box in enumerate(diagram.boxes) if box.kind == "end"]
-    inner = [index for index, box in enumerate(diagram.boxes) if box.kind != "end"]
+    """Inputs and outputs stay at the top. Of many, the numbered ones, such as caches, join their layers."""
+    ends = {index for index, box in enumerate(diagram.boxes) if box.kind == "end"}
+    if len(ends) > _FEW:
+        ends = {index for index in ends if not any(map(str.isdigit, diagram.boxes[index].name))}
+    inner = [index for index in range(len(diagram.boxes)) if index not in ends]
     return Group("model", "", sorted([*ends, *_Folder(diagram).by_subgraph(inner, 0)], key=_first_box))
 
 
@@ -122,18 +124,18 @@ def _scopes(diagram: Diagram) -> list[Scope]:
     sources, readers = diagram.neighbours()
     for order, neighbours in (reversed(range(len(own))), readers), (range(len(own)), sources):
         for index in order:
-            if own[index] is None and diagram.boxes[index].kind != "end":
+            if own[index] is None:
                 own[index] = next((own[other] for other in neighbours[index] if own[other] is not None), None)
     return [scope or () for scope in own]
 
 
 def _longest_repeat(signatures: Sequence[int]) -> _Repeat | None:
-    """The longest stretch that is one block several times over, unless it is under a tenth of all."""
+    """The stretch in which most boxes repeat the block before them, unless it is under a tenth of all."""
     codes, best = np.array(signatures), _Repeat(0, 0, 0)
     for period in range(_SMALLEST_BLOCK, min(len(codes) // 2, MOST_MEMBERS) + 1):
         breaks = np.flatnonzero(np.r_[True, codes[period:] != codes[:-period], True])
         longest = int(np.argmax(np.diff(breaks)))
         times = 1 + int(breaks[longest + 1] - breaks[longest] - 1) // period
-        if times > 1 and times * period > best.times * best.period:
+        if (times - 1) * period > (best.times - 1) * best.period:
             best = _Repeat(int(breaks[longest]), period, times)
     return best if 10 * best.times * best.period >= len(codes) else None

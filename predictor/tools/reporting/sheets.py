@@ -1,6 +1,6 @@
 """A drawing for each group of a diagram, laid out by Graphviz."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from .folding import Group, Member, fold
 LONGEST_LINE = 38
 _POINTS_PER_INCH = 72
 _CHARACTER_WIDTH, _LINE_HEIGHT, _PADDING = 7.3, 15, 7  # of the page's 12-pixel monospace font
-_MOST_READERS_IN_LINE = 4
+_MOST_ARROWS = 5
 _MINOR = ("free", "folded", "sizes", "removed")
 """Such boxes cost nothing, so they show only their op."""
 
@@ -63,12 +63,27 @@ def draw(diagram: Diagram, labels: Mapping[str, str]) -> list[dict[str, Any]]:
         for sheet, member in down[depth + 1 :]:
             sheet.shapes.setdefault(port := _Port(source, True), {"lines": [f"→ {label}"], "leads": source})
             sheet.arrows[port, member] = None
-    return list(map(_laid_out, sheets))
+    return [_laid_out(_thinned(sheet)) for sheet in sheets]
+
+
+def _thinned(sheet: _Sheet) -> _Sheet:
+    """What every layer reads, such as a mask, would bury the rest under its arrows. It says how many it leaves out."""
+    readers = defaultdict(list)
+    for source, target in sheet.arrows:
+        readers[source].append(target)
+    held = {target for own in readers.values() for target in (own if len(own) <= _MOST_ARROWS else own[:1])}
+    for source, own in readers.items():
+        if len(own) > _MOST_ARROWS and (spared := [target for target in own[2:] if target in held]):
+            sheet.shapes[source]["lines"].append(f"→ also to {len(spared)} more")
+            for target in spared:
+                del sheet.arrows[source, target]
+    return sheet
 
 
 def _summary(group: Group, diagram: Diagram, labels: Mapping[str, str]) -> list[str]:
     boxes = [diagram.boxes[index] for index in group.boxes()]
-    counts = Counter(box.op for box in boxes if box.kind not in _MINOR) or Counter(box.op for box in boxes)
+    major = [box for box in boxes if box.kind not in (*_MINOR, "end")] or boxes
+    counts = Counter(box.op.rpartition(".")[2] for box in major)
     name = labels.get(group.name, group.name) if group.name != group.title else ""
     return [f"{group.title} ({len(boxes)})", name, listing((op for op, _ in counts.most_common()), 3)]
 
@@ -85,8 +100,6 @@ def _laid_out(sheet: _Sheet) -> dict[str, Any]:
     graph = AGraph(string=dot_source(inches, arrows))
     graph.graph_attr.update(ranksep=0.25, nodesep=0.2, mclimit=0.5)
     graph.edge_attr.update(arrowhead="none")
-    for edge in graph.edges():  # a value that many read, such as a mask, must not bend the main line
-        edge.attr["weight"] = int(graph.out_degree(edge[0]) <= _MOST_READERS_IN_LINE)
     graph.layout("dot")
     *_, width, height = map(float, graph.graph_attr["bb"].split(","))
 
