@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -93,10 +93,14 @@ def _merged(layers: list[Layer], context: Context) -> list[Node]:
 def _joined(names: list[str]) -> str:
     """As in "layer.0/query+key+value/Add": the scopes that they begin and end with are said once."""
     paths = [name.split("/") for name in names]
-    head = commonprefix([path[:-1] for path in paths])
-    tail = commonprefix([path[: len(head) : -1] for path in paths])[::-1]
+    head = _shared_start([path[:-1] for path in paths])
+    tail = _shared_start([path[: len(head) : -1] for path in paths])[::-1]
     own = (".".join(path[len(head) : len(path) - len(tail)]) for path in paths)
     return "/".join([*head, "+".join(own), *tail])
+
+
+def _shared_start(paths: list[list[str]]) -> list[str]:
+    return [scopes[0] for scopes in takewhile(lambda scopes: len(set(scopes)) == 1, zip(*paths, strict=False))]
 
 
 def _with_joined_scaling(layers: list[Layer], widths: list[int]) -> tuple[Value | None, ...]:
