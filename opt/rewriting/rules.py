@@ -76,17 +76,17 @@ class _Sweep:
         return current
 
     def _rewrite(self, root: Node) -> bool:
-        refusals = []
+        declined = []
         for pattern, rewrite in self.rules:
             for found in pattern.at_node(root, self.view) if pattern.admits(root.op) else ():
                 site = Site(self.view, self.context.constants, root.origin)
                 outcome = self._protect(found) or rewrite(site, **found.bindings)
                 if isinstance(outcome, Declined):
-                    refusals.append((found.nodes, outcome.reason))
+                    declined.append((found.nodes, outcome.reason))
                 elif outcome is not None:
                     self._splice(root, found, site, [outcome] if isinstance(outcome, Value) else outcome)
                     return True
-        for nodes, reason in refusals:
+        for nodes, reason in declined:
             self.context.declined(nodes, reason)
         return False
 
