@@ -18,6 +18,7 @@ from .tables import print_json, print_table
 
 _BASELINE = "Baseline"
 _ROWS_SHOWN = 10
+_OUTPUTS_SHOWN = 5
 _EXCUSES = {
     "random": "The model draws random numbers by then, so no two runs agree. --each-step checks all other steps.",
     "rounding": "The model rounds to integers by then. A value between two may round either way, and later layers "
@@ -89,7 +90,8 @@ def _print(result: Comparison, show_all: bool, *, with_outputs: bool) -> None:
     else:
         title, shown = "The largest errors", sorted(result.blobs, key=lambda blob: -blob.error)[:_ROWS_SHOWN]
     if with_outputs or differing:
-        shown = [*shown, *[blob for blob in result.blobs if blob.step is None and blob not in shown][:_ROWS_SHOWN]]
+        outputs = [blob for blob in result.blobs if blob.step is None and blob not in shown]
+        shown = [*shown, *sorted(outputs, key=lambda blob: -blob.error)[:_OUTPUTS_SHOWN]]
     rows = [("" if b.step is None else b.step, b.op, b.blob, b.type, b.device, f"{b.error:.1e}") for b in shown]
     print_table(
         title, (">step", "op", "blob", "type", "device", ">error"), rows, names=["blob"], spare=("type", "device")

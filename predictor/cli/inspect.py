@@ -80,9 +80,10 @@ def _print_overview(result: Inspection) -> None:
     for name, fact in facts.items():
         stdout.print(plain(name.ljust(11), "bold"), plain(fact))
     print_table("Metadata", ("key", "value"), [(key, _excerpt(value)) for key, value in result.metadata.items()])
-    for title, declared in ("Inputs", result.inputs), ("Outputs", result.outputs):
+    headers = "name", "declared", "in this call"
+    for title, declared, spare in ("Inputs", result.inputs, headers[2:]), ("Outputs", result.outputs, ()):
         rows = folded((name, (type_, result.example_types.get(name, ""))) for name, type_ in declared.items())
-        print_table(title, ("name", "declared", "in this call"), [(name, *types) for name, types in rows])
+        print_table(title, headers, [(name, *types) for name, types in rows], spare=spare)
     print_table("Operators", ("operator", ">count"), result.operators.items())
 
 

@@ -38,7 +38,7 @@ def shortened(names: Sequence[str], width: int) -> list[str]:
 
 def _shortened(name: str, uses: Counter[str], width: int) -> str:
     """The numbers of layers go last."""
-    *scopes, leaf = [part for part in name.removesuffix("_output_0").split("/") if part] or [name]
+    *scopes, leaf = [part for part in re.sub("[_/]output_0$", "", name).split("/") if part] or [name]
 
     def joined(last: str) -> str:
         return re.sub(f"/?{_CUT}(/?{_CUT})*/?", _CUT, "/".join([*scopes, last]))

@@ -19,7 +19,7 @@ from .terms import worded
 
 _UNLIMITED = 10_000
 _GAP = 2
-_LONGEST_WORD = 32
+_LONGEST_WORD = 36
 _LEAST_TEXT = 16
 """Spare columns go before any other is cut to fewer cells."""
 

@@ -5,6 +5,7 @@ from ..tools.tracing import FirstSighting, Summary, TracedCall
 from . import options
 from .console import say, stdout
 from .groups import ExampleOptions, ModelOptions
+from .names import folded
 from .progress import compile_progress
 from .tables import print_json, print_table
 
@@ -23,7 +24,8 @@ def trace(model: ModelOptions, example: ExampleOptions, as_json: options.Json = 
 
 
 def _print(result: TracedCall) -> None:
-    rows: list[tuple[object, ...]] = [("", "input", "", *_cells(x)) for x in result.inputs]
+    inputs = folded((x.name, _cells(x)[1:]) for x in result.inputs)
+    rows: list[tuple[object, ...]] = [("", "input", "", name, *cells) for name, cells in inputs]
     rows += [(s.index, f"{s.op} {s.details}".strip(), s.device, *_cells(y)) for s in result.steps for y in s.outputs]
     headers = ">step", "op", "device", "blob", "type", ">min", ">max", ">mean", ">NaN", ">inf"
     print_table("Steps", headers, rows, names=["blob"], spare=("mean", "device"))
@@ -33,14 +35,14 @@ def _print(result: TracedCall) -> None:
 
 
 def _cells(blob: Summary) -> tuple[object, ...]:
-    numbers = ("" if number is None else f"{number:.4g}" for number in (blob.least, blob.greatest, blob.mean))
-    return (
-        blob.name,
-        blob.type.removeprefix("float32") if stdout.is_terminal else blob.type,
-        *numbers,
-        blob.nans or "",
-        blob.infinities or "",
-    )
+    type_ = blob.type.removeprefix("float32") if stdout.is_terminal else blob.type
+    numbers = map(_figure, (blob.least, blob.greatest, blob.mean))
+    return blob.name, type_, *numbers, blob.nans or "", blob.infinities or ""
+
+
+def _figure(number: float | None) -> str:
+    """Ids and rates keep all their digits."""
+    return "" if number is None else f"{number:.0f}" if 1e3 <= abs(number) < 1e8 else f"{number:.4g}"
 
 
 def _verdict(result: TracedCall, kind: str, source: FirstSighting | None) -> str:

@@ -46,8 +46,13 @@ class Endpoint:
         """A model may rightly refuse made-up inputs, but not the example that it was given."""
         try:
             async with asyncio.timeout(WARM_UP_SECONDS if self._example is None else None):
-                feeds = self._first_feeds()
-                self.metadata.learn(feeds, await self._scheduler.warm_up(self._predictor.session(), feeds))
+                try:
+                    await self._warm_up_on(self._first_feeds())
+                except InputError:
+                    if self._example is not None:
+                        raise
+                    # Only now, since fitting takes a lowering, which a warm start does without.
+                    await self._warm_up_on(await asyncio.to_thread(self._first_feeds, is_fitted=True))
         except (InputError, TooLargeError, UnsupportedError, TimeoutError) as error:
             if self._example is not None and not isinstance(error, TimeoutError):
                 raise error.amended(within=[f"warming up '{self.name}'"]) from None
@@ -85,13 +90,16 @@ class Endpoint:
             self._predictor.shrink()
             gc.collect()  # the frames of an earlier error may hold one in a cycle
 
-    def _first_feeds(self) -> dict[str, np.ndarray]:
+    async def _warm_up_on(self, feeds: dict[str, np.ndarray]) -> None:
+        self.metadata.learn(feeds, await self._scheduler.warm_up(self._predictor.session(), feeds))
+
+    def _first_feeds(self, *, is_fitted: bool = False) -> dict[str, np.ndarray]:
         config, given = self._predictor.config, self._example
         if given is None:
             interface = config.net.interface
             saved = {x: shape for x, shape in interface.examples.items() if x in interface.inputs}
-            # Not fitted: that takes a lowering, which a warm start does without.
-            given = ExampleMaker(config).make({x: [size or 1 for size in shape] for x, shape in saved.items()})
+            shapes, maker = {x: [size or 1 for size in shape] for x, shape in saved.items()}, ExampleMaker(config)
+            given = (maker.fitted(shapes, {}) if is_fitted else maker).make(shapes)
         return {name: as_tensor(name, given[name]) for name in sorted(given)}
 
     def _require_room(self) -> None:

@@ -119,13 +119,15 @@ def _judged_steps(
         nonlocal steps_run
         run()
         rounded.update(_rounded_dtypes(step.node))
-        if rounded:
+        if rounded or any(part.attrs.get("rounds_input") for part in step.node.parts):
             excuses.setdefault("rounding", steps_run)
         if any(part.attrs.get("seed", 0) is None for part in step.node.parts):
             excuses.setdefault("random", steps_run)
         for y in step.node.outputs:
             array = storage.array(y)
             error = recording.least_error(y, array, rounded)
+            if error is not None and error > tolerance and _borrows_name(step.node, y):
+                error = None
             found = None if error is None else _difference(steps_run, step, y, array, error)
             if found and found.origin and found.error > tolerance:
                 suspects[y.name, found.origin].append(len(results))
@@ -136,6 +138,12 @@ def _judged_steps(
         steps_run += 1
 
     return results, stand_in(predictor).observe(inputs, observer), rounded, excuses
+
+
+def _borrows_name(node: Node, y: Value) -> bool:
+    """A helper of a lowering or a pass is named after what it reads, and need not hold that blob."""
+    is_own = any(operator.output == y.name for operator in node.operators)
+    return not is_own and any(x.name == y.name for x in node.operands)
 
 
 def check_steps(predictor: Predictor, inputs: Inputs, *, tolerance: float | None = None) -> Comparison:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ...ops.defs.attention import sizes_by_head
 from ...ops.ir.graph import Graph, Node, Value, equations_of
 from ...ops.ir.sizes import Dim, Equation, Symbol, evaluate, symbols_in
 from ..specializing.first_values import inner_nodes, outcomes_of
@@ -27,7 +28,10 @@ class Demands:
     @classmethod
     def of(cls, graph: Graph) -> "Demands":
         found = cls(open_axes(graph, [x.name for x in graph.inputs]))
-        equations = dict.fromkeys(equations_of([*graph.nodes, *inner_nodes(graph.nodes)]))
+        nodes = [*graph.nodes, *inner_nodes(graph.nodes)]
+        uncast = {node.output: node.operands[0] for node in nodes if node.op == "Cast"}
+        extensions = [found._extension(node, uncast) for node in nodes if node.op == "ExtendCache"]
+        equations = dict.fromkeys([*equations_of(nodes), *filter(None, extensions)])
         found.equations = [each for each in equations if found._knows(each.left) and found._knows(each.right)]
         found.equations.sort(key=lambda equation: not equation.is_strict)
         found._find_caches(graph)
@@ -69,12 +73,18 @@ class Demands:
     def _knows(self, size: Dim) -> bool:
         return all(symbol in self.axes for symbol in symbols_in(size))
 
+    def _extension(self, node: Node, uncast: Mapping[Value, Value]) -> Equation | None:
+        """Such a cache may have room to spare, so no shape rule asks that the total be its length and what is new."""
+        past, new, total = node.operands[0].type, node.operands[1].type, node.operands[3]
+        while total in uncast:
+            total = uncast[total]
+        stored, (length,) = past.dims[2], total.type.elements or (None,)
+        self.caches.update(self.axes[symbol] for symbol in symbols_in(stored) if symbol in self.axes)
+        return None if length is None else Equation(length, stored + sizes_by_head(new, past.shape[1])[2], False)
+
     def _find_caches(self, graph: Graph) -> None:
         """Two inputs of one rank that are joined are equals, and neither is a cache."""
         ranks = {x.name: x.type.rank for x in graph.inputs}
-        for node in graph.nodes:
-            if node.op == "ExtendCache" and (past := node.operands[0]) in graph.inputs:
-                self.caches.add((past.name, 2))
         for y in graph.outputs:
             for at, size in enumerate(y.type.dims):
                 for outcome in filter(self._knows, outcomes_of([size])):

@@ -101,9 +101,13 @@ class ExampleMaker:
         for group in free:
             is_cache = self._demands and not self._demands.caches.isdisjoint(group)
             sizes |= dict.fromkeys(group, 0 if is_cache else 1 if _is_batch(group) else self._open_size)
+        sums = self._sums(sizes, free)
+        sizes |= sums
         if self._demands:
             stated = dict.fromkeys(self._demands.axes.values(), self._open_size)  # of memories and containers
-            sizes = self._demands.solved(stated | sizes, [group for group in free if sizes[group[0]]])
+            sizes = self._demands.solved(
+                stated | sizes, [group for group in free if sizes[group[0]] and group[0] not in sums]
+            )
         random, arrays = np.random.default_rng(0), {}
         for name, declared in self._wanted.items():
             dtype = np.dtype(self._dtypes.get(name, FLOAT32 if declared.dtype is None else declared.dtype))
@@ -148,6 +152,21 @@ class ExampleMaker:
                 else:
                     groups[word or (name, axis)].append((name, axis))
         return sizes, sorted(groups.values(), key=_is_batch, reverse=True)[::-1]
+
+    def _sums(self, sizes: Mapping[Axis, int], free: Sequence[Sequence[Axis]]) -> dict[Axis, int]:
+        """For the axes that exporters name as a sum of others, as in "past_length + length" or "past_length + 1"."""
+        words = {
+            (name, axis): word
+            for name in self._names
+            for axis, word in enumerate(self._interface.declared.get(name, Declared()).shape or ())
+            if isinstance(word, str) and (name, axis) in sizes
+        }
+        named, sums = {word: sizes[axis] for axis, word in words.items()}, {}
+        for group in free:
+            terms = [term.strip() for term in words.get(group[0], "").split("+")]
+            if len(terms) > 1 and all(term in named or term.isdecimal() for term in terms):
+                sums |= dict.fromkeys(group, sum(named[term] if term in named else int(term) for term in terms))
+        return sums
 
     def _filled(
         self, name: str, type_: TensorType, sizes: Mapping[Axis, int], random: np.random.Generator

@@ -93,3 +93,26 @@ def test_a_refusal_says_that_the_inputs_were_made_up(recaffe, save_onnx, command
 def test_numbered_inputs_are_listed_once(recaffe, save_onnx):
     save_onnx("m.onnx", "(float[2] x0, float[2] x1, float[2] x2) => (float[2] y) { y = Sum(x0, x1, x2) }")
     assert recaffe("trace m.onnx --device reference")[2] == "Made-up inputs: x{0..2} float32[2]\n"
+
+
+def test_a_mask_covers_a_cache_that_may_have_room_to_spare():
+    parser = pytest.importorskip("onnx.parser")
+    model = parser.parse_model("""<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>
+        g (float[1,new,8] x, int32[1,all] mask, float[1,1,old,8] k, float[1,1,old,8] v) => (float[] y)
+        <int32 one = {1}, int64 axis = {1}, int64[1] axes = {1}> {
+            seen = ReduceSum<keepdims=0>(mask, axes)
+            last = Sub(seen, one)
+            shape = Shape(mask)
+            wide = Gather(shape, axis)
+            total = Cast<to=6>(wide)
+            y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(x, x, x, k, v, last, total) }""")
+    config = make_predictor_config(model, device="reference")
+    for shapes, length in ({"x": [1, 5, 8]}, 5), ({"x": [1, 1, 8], "k": [1, 1, 20, 8]}, 21):
+        inputs = tools.example_inputs(config, shapes)
+        assert inputs["mask"].shape == (1, length)
+        assert Predictor(config)(inputs)["y"].shape == inputs["x"].shape
+
+
+def test_an_axis_that_is_named_as_a_sum_is_that_sum(made_up):
+    graph = '(float[new] x, float["old + new + 1"] mask, float[old] past) => (float[] y) { y = Neg(x) }'
+    assert made_up(graph, {"x": [2], "past": [5]})["mask"].shape == (8,)

@@ -179,8 +179,14 @@ def test_early_requests_that_fill_the_queue_do_not_fail_the_warm_up(serving, own
     eventually(lambda: client.get("/v2/health/ready")[0] == 200)
 
 
-def test_a_model_that_refuses_made_up_inputs_is_served(serve, caplog):
+def test_made_up_inputs_are_fitted_to_the_weights(serve, caplog):
     assert serve("dense").infer("dense", message(x=ROW))[0] == 200
+    assert "no example to warm up on" not in caplog.text
+
+
+def test_a_model_that_refuses_made_up_inputs_is_served(serving, own_server, caplog):
+    model = load(net(operator("Reshape", "x", ["y", "old"], shape=[-1, 3])), input_shapes={"x": [1, None]})
+    assert own_server(serving.make_app({"m": model})).infer("m", message(x=ROW))[0] == 200
     assert "no example to warm up on" in caplog.text
 
 
