@@ -96,10 +96,8 @@ class Endpoint:
     def _first_feeds(self, *, is_fitted: bool = False) -> dict[str, np.ndarray]:
         config, given = self._predictor.config, self._example
         if given is None:
-            interface = config.net.interface
-            saved = {x: shape for x, shape in interface.examples.items() if x in interface.inputs}
-            shapes, maker = {x: [size or 1 for size in shape] for x, shape in saved.items()}, ExampleMaker(config)
-            given = (maker.fitted(shapes, {}) if is_fitted else maker).make(shapes)
+            maker = ExampleMaker(config)
+            given = (maker.fitted({}, {}) if is_fitted else maker).make({})
         return {name: as_tensor(name, given[name]) for name in sorted(given)}
 
     def _require_room(self) -> None:

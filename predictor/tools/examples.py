@@ -123,7 +123,11 @@ class ExampleMaker:
         return full
 
     def _settled(self, shapes: Shapes) -> dict[str, Sequence[int]]:
-        settled = {self._known(name): shape for name, shape in shapes.items()}
+        """Those given, and for an input that declares none, the one that the model was saved with."""
+        settled: dict[str, Sequence[int]] = {self._known(name): shape for name, shape in shapes.items()}
+        for name, saved in self._interface.examples.items():
+            if name in self._wanted and self._wanted[name].shape is None:
+                settled.setdefault(name, [size or 1 for size in saved])
         if missing := [
             name
             for name, declared in self._wanted.items()
@@ -161,7 +165,7 @@ class ExampleMaker:
             for axis, word in enumerate(self._interface.declared.get(name, Declared()).shape or ())
             if isinstance(word, str) and (name, axis) in sizes
         }
-        named, sums = {word: sizes[axis] for axis, word in words.items()}, {}
+        named, sums = {word: sizes[axis] for axis, word in words.items()}, dict[Axis, int]()
         for group in free:
             terms = [term.strip() for term in words.get(group[0], "").split("+")]
             if len(terms) > 1 and all(term in named or term.isdecimal() for term in terms):

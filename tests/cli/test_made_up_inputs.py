@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from nets import init_net, net, operator
 
 from recaffe.predictor import Predictor, make_predictor_config, tools
 
@@ -116,3 +117,9 @@ def test_a_mask_covers_a_cache_that_may_have_room_to_spare():
 def test_an_axis_that_is_named_as_a_sum_is_that_sum(made_up):
     graph = '(float[new] x, float["old + new + 1"] mask, float[old] past) => (float[] y) { y = Neg(x) }'
     assert made_up(graph, {"x": [2], "past": [5]})["mask"].shape == (8,)
+
+
+def test_a_caffe2_model_gets_the_shape_of_its_placeholder():
+    predict = net(operator("Relu", "data", "y"), inputs=["data"], outputs=["y"])
+    config = make_predictor_config(init_net(data=np.zeros((1, 3, 5, 4), np.float32)), predict)
+    assert tools.example_inputs(config)["data"].shape == (1, 3, 5, 4)
