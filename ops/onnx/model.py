@@ -30,10 +30,16 @@ def _embedded(call: Call) -> Iterator[tuple[str, np.ndarray]]:
     if call.operator == "Constant" and isinstance(value := call.arguments.get("value"), np.ndarray):
         yield call.origin.output, value
     if call.operator.startswith("ai.onnx.ml."):  # such as thresholds, leaves and coefficients
-        arrays = (np.asarray(x) for x in call.arguments.values() if isinstance(x, tuple | list | np.ndarray))
-        yield from (("", x.astype(np.float32)) for x in arrays if x.dtype.kind == "f")
+        yield from (("", array) for array in _floats_in(tuple(call.arguments.values())))
     for body in call.bodies.values():
         yield from ((name, held.array) for name, held in body.constants.items())
+
+
+def _floats_in(argument: object) -> Iterator[np.ndarray]:
+    if isinstance(argument, tuple) and not all(isinstance(member, float) for member in argument):
+        yield from (array for member in argument for array in _floats_in(member))
+    elif isinstance(argument, tuple | np.ndarray) and (array := np.asarray(argument)).dtype.kind == "f":
+        yield array.astype(np.float32)  # as the file has them
 
 
 class OnnxModel(Model):

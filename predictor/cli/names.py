@@ -1,17 +1,14 @@
-"""Exporters' long and numbered names, made to fit a terminal."""
+"""Names that differ only in a number, such as the caches of thirty layers, written once."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from typing import TypeVar
 
 Description = TypeVar("Description", bound=Hashable)
 
 _NUMBER = re.compile(r"(0|[1-9][0-9]{0,8})")
 _LEAST_FOLDED = 3
-_LEAST_LEAF = 8
-_CUT = "~"
-"""Every terminal's encoding has it."""
 
 
 def folded(pairs: Iterable[tuple[str, Description]]) -> list[tuple[str, Description]]:
@@ -28,25 +25,3 @@ def folded(pairs: Iterable[tuple[str, Description]]) -> list[tuple[str, Descript
         else:
             rows += [(name, description) for name, _ in members]
     return rows
-
-
-def shortened(names: Sequence[str], width: int) -> list[str]:
-    """A name that is too long loses the scopes that most others have too, so what tells it from them stays."""
-    uses = Counter(scope for name in set(names) for scope in set(name.split("/")))
-    return [name if len(name) <= width else _shortened(name, uses, width) for name in names]
-
-
-def _shortened(name: str, uses: Counter[str], width: int) -> str:
-    """The numbers of layers go last."""
-    *scopes, leaf = [part for part in re.sub("[_/]output_0$", "", name).split("/") if part] or [name]
-
-    def joined(last: str) -> str:
-        return re.sub(f"/?{_CUT}(/?{_CUT})*/?", _CUT, "/".join([*scopes, last]))
-
-    for at in sorted(range(len(scopes)), key=lambda at: (bool(_NUMBER.search(scopes[at])), -uses[scopes[at]])):
-        numbers = _NUMBER.findall(scopes[at])
-        if len(joined(leaf[:_LEAST_LEAF] if numbers else leaf)) > width:
-            scopes[at] = _CUT + ".".join(numbers)
-    text = joined(leaf)
-    kept = max(width - 1 if scopes else width // 2, 0)
-    return text if len(text) <= width else text[:kept] + _CUT + text[len(text) - (width - 1 - kept) :]

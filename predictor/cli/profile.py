@@ -82,7 +82,9 @@ def _print_steps(steps: Sequence[StepProfile], order: SortKey, count: int) -> No
 
 
 def _kind(step: StepProfile) -> str:
-    return " ".join(filter(None, (step.op, step.details, f"({step.count} rounds)" * (step.count > 1))))
+    return " ".join(
+        filter(None, (step.op.replace("+", " +"), step.details, f"({step.count} rounds)" * (step.count > 1)))
+    )
 
 
 def _operators(step: StepProfile) -> str:
@@ -123,7 +125,9 @@ def _print_totals(result: Profile) -> None:
     for device, peak in result.peaks.items():
         speeds = f"{peak.flops_per_second / 1e9:.1f} GFLOP/s and {peak.bytes_per_second / 1e9:.1f} GB/s"
         stdout.print(f"The limits of {device}, as just measured, are {speeds}.")
-    say("A step passes 100% by needing less arithmetic than its formula, or by finding its data in cache.")
+    say(
+        "A step passes 100% by needing less arithmetic than its formula, by computing in bytes, or by hitting the cache."
+    )
 
 
 def _print_new_sizes(found: NewSizes) -> None:

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ...proto.base.errors import RecaffeError
+from ..tools.short_names import short_names
 from .console import plain, say, stdout
-from .names import shortened
 from .terms import worded
 
 _UNLIMITED = 10_000
@@ -72,7 +72,8 @@ def print_table(
     for column, room in zip(columns, _shared_out(columns, width), strict=True):
         table.add_column(column.header, justify="right" if column.is_numeric else "left", overflow="fold", width=room)
         if column.is_name:
-            column.cells = shortened(column.cells, room)
+            short = short_names(column.cells, room, "~")  # which every encoding has
+            column.cells = [name if len(name) <= room else short[name] for name in column.cells]
     for row in zip(*(column.cells for column in columns), strict=True):
         table.add_row(*map(Text, row))
     stdout.print()

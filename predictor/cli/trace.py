@@ -26,7 +26,11 @@ def trace(model: ModelOptions, example: ExampleOptions, as_json: options.Json = 
 def _print(result: TracedCall) -> None:
     inputs = folded((x.name, _cells(x)[1:]) for x in result.inputs)
     rows: list[tuple[object, ...]] = [("", "input", "", name, *cells) for name, cells in inputs]
-    rows += [(s.index, f"{s.op} {s.details}".strip(), s.device, *_cells(y)) for s in result.steps for y in s.outputs]
+    rows += [
+        (s.index, f"{s.op.replace('+', ' +')} {s.details}".strip(), s.device, *_cells(y))
+        for s in result.steps
+        for y in s.outputs
+    ]
     headers = ">step", "op", "device", "blob", "type", ">min", ">max", ">mean", ">NaN", ">inf"
     print_table("Steps", headers, rows, names=["blob"], spare=("mean", "device"))
     stdout.print()

@@ -11,7 +11,8 @@ from rich.console import Console, ConsoleDimensions
 
 from recaffe.predictor import load, tools
 from recaffe.predictor.cli import console
-from recaffe.predictor.cli.names import folded, shortened
+from recaffe.predictor.cli.names import folded
+from recaffe.predictor.tools.short_names import short_names
 
 onnx = pytest.importorskip("onnx")
 NUMPY = "--device reference"
@@ -38,6 +39,11 @@ def test_packed_weights_and_those_in_attributes_are_parameters():
         y = com.microsoft.MatMulNBits<K=16, N=1, bits=4, block_size=16>(x, w, s) }"""
     assert parameters(packed, "com.microsoft") == 16 + 1
     assert parameters("{ y = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(x) }", "ai.onnx.ml") == 2
+    tree = """{ y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=1, nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2],
+        nodes_featureids=[0,0,0], nodes_modes=["BRANCH_LEQ","LEAF","LEAF"], nodes_values=[0.5,0.0,0.0],
+        nodes_truenodeids=[1,0,0], nodes_falsenodeids=[2,0,0], target_treeids=[0,0], target_nodeids=[1,2],
+        target_ids=[0,0], target_weights=[1.0,2.0]>(x) }"""
+    assert parameters(tree, "ai.onnx.ml") == 3 + 2
 
 
 def test_long_metadata_is_shortened_but_for_json(recaffe, save_onnx):
@@ -79,14 +85,13 @@ def test_tables_fit_a_terminal_and_keep_layers_apart(recaffe, monkeypatch, comma
     monkeypatch.setattr(Console, "size", ConsoleDimensions(80, 25))
     lines = recaffe(line)[1].splitlines()
     assert max(map(len, lines)) <= 80
-    assert any("Tanh" in line and "layers.1" in line for line in lines)
+    assert any("Tanh" in line and "1/" in line for line in lines)
 
 
 def test_names_lose_what_they_share():
     names = [f"/net/stages.{stage}/blocks.{block}/conv/Relu_output_0" for stage in (0, 1) for block in (0, 1)]
-    assert shortened(names, 26)[1] == "~stages.0/blocks.1~Relu"
-    assert [len({*shortened(names, width)}) for width in (12, 20)] == [4, 4]
-    assert shortened(["a_long_name_with_end_7", "short"], 11) == ["a_lon~end_7", "short"]
+    assert short_names(names, 28, "~")[names[1]] == "~/stages.0/blocks.1/~/Relu"
+    assert short_names(names, 12, "~")[names[1]] == "~/0/1/~/Relu"
 
 
 def test_only_whole_runs_of_numbers_are_folded():
