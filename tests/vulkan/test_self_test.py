@@ -29,6 +29,8 @@ IMAGE, MATRIX, WORDS = noise(1, 9, 9, 8), noise(36, 40), np.arange(1440).reshape
 FLOAT_ADD, FLOAT_SUBTRACT = 129, 131
 HAS_BIAS, TILE_ROWS = 3, 10
 """Ids of specialization constants in the products."""
+ARE_ROWS = 4
+"""That of LINES_ARE_ROWS in the shaders that work along an axis."""
 
 
 def step(op, *arrays, constants=(), **attrs):
@@ -174,12 +176,19 @@ def test_a_miscompiled_sum_is_found(plan_on, native, monkeypatch, name):
         plan_on(native, *ARITHMETIC[name])
 
 
-def test_a_driver_that_keeps_the_default_of_a_tile_is_found(plan_on, minimal, monkeypatch):
-    """As old MoltenVK does with constants that size arrays. A model that needs no other tile still passes."""
+def test_a_driver_may_keep_the_defaults_of_constants_that_size_arrays(plan_on, minimal, monkeypatch):
+    """As old MoltenVK does. The module itself has the tile's rows, so the self-test passes."""
     compiling(minimal, monkeypatch, lambda code, constants: (code, tuple(c for c in constants if c[0] != TILE_ROWS)))
-    plan_on(minimal, *step("MatMul", noise(1, 36), MATRIX))
-    with pytest.raises(DeviceError, match=r"failed its self-test: MatMul \(product_rows.float32\)"):
-        plan_on(minimal, *step("MatMul", noise(3, 36), MATRIX))
+    plan = plan_on(minimal, *step("MatMul", noise(3, 36), MATRIX))
+    assert "product_rows.float32" in {dispatch.shader for dispatch in dispatches_of(plan)}
+
+
+def test_a_driver_that_keeps_another_default_is_found(plan_on, minimal, monkeypatch):
+    """A model that needs only the default still passes."""
+    compiling(minimal, monkeypatch, lambda code, constants: (code, tuple(c for c in constants if c[0] != ARE_ROWS)))
+    plan_on(minimal, *step("Softmax", noise(5, 40), axis=1))
+    with pytest.raises(DeviceError, match=r"failed its self-test: Softmax \(softmax.float32\)"):
+        plan_on(minimal, *step("Softmax", noise(5, 40, 3), axis=1))
 
 
 def test_weights_of_zero_hide_no_fault(plan_on, native, monkeypatch):
