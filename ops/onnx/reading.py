@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnx import ModelProto, defs
+from onnx import __version__ as onnx_version
 
 from ...proto.base.errors import ModelError, UnsupportedError
+from ...proto.base.extras import Install
 from ...proto.base.wording import FETCH_AGAIN
 from ...proto.model import OnnxSource
 from ...proto.wire import PARSE_ERRORS
@@ -78,7 +80,7 @@ def _opset(model: ModelProto) -> int:
         opset = newest if model.ir_version >= 3 else 1
     if opset > newest:
         raise UnsupportedError(
-            f"it uses opset {opset}, and the onnx package knows {newest}", "Run `pip install -U onnx`."
+            f"it uses opset {opset}, and the onnx package knows {newest}", Install((f"onnx>{onnx_version}",))
         )
     # Exporters give the oldest opset that has all their operators, so an old number does not mean old operators.
     names = (node.op_type for node in all_nodes(model.graph.node)) if opset < OLDEST_OPSET else ()

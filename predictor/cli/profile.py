@@ -125,9 +125,7 @@ def _print_totals(result: Profile) -> None:
     for device, peak in result.peaks.items():
         speeds = f"{peak.flops_per_second / 1e9:.1f} GFLOP/s and {peak.bytes_per_second / 1e9:.1f} GB/s"
         stdout.print(f"The limits of {device}, as just measured, are {speeds}.")
-    say(
-        "A step passes 100% by needing less arithmetic than its formula, by computing in bytes, or by hitting the cache."
-    )
+    say("A step passes 100% by saving arithmetic, by computing in bytes, or by finding its data in cache.")
 
 
 def _print_new_sizes(found: NewSizes) -> None:
