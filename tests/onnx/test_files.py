@@ -127,7 +127,7 @@ def test_weights_of_the_wrong_length(layer):
         load(layer)
 
 
-@pytest.mark.parametrize(("opset", "words"), [(5, "version_converter"), (999, "pip install -U onnx")])
+@pytest.mark.parametrize(("opset", "words"), [(5, "version_converter"), (999, "install .*onnx>")])
 def test_opsets_out_of_range(layer, opset, words):
     layer.opset_import[0].version = opset
     with pytest.raises(UnsupportedError, match=words):
