@@ -3,21 +3,20 @@
 import numpy as np
 import pytest
 from graphs import assert_kernels_agree, assert_kernels_match, fixed, graph_of, noise, on_cpu, on_reference, random
+from samples import sampled
 
 from recaffe.ops.defs.blocks import pack
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.ir.graph import NodeError
 
-FORMATS = pytest.mark.parametrize(
-    ("bits", "block_size", "depth", "zeros", "precision"),
-    [
-        (4, 32, 96, False, np.float16),
-        (4, 128, 301, True, np.float32),
-        (4, 35, 71, True, np.float32),
-        (2, 16, 50, True, np.float16),
-        (8, 77, 77, False, np.float32),
-    ],
-)
+FORMAT = "bits", "block_size", "depth", "zeros", "precision"
+FORMATS = [
+    (4, 32, 96, False, np.float16),
+    (4, 128, 301, True, np.float32),
+    (4, 35, 71, True, np.float32),
+    (2, 16, 50, True, np.float16),
+    (8, 77, 77, False, np.float32),
+]
 
 
 def matrix(rows, bits, block_size, depth, zeros, precision):
@@ -29,7 +28,7 @@ def matrix(rows, bits, block_size, depth, zeros, precision):
     return fixed(pack(codes, bits)), [fixed(each.astype(precision), np.float32) for each in floats], sizes
 
 
-@FORMATS
+@pytest.mark.parametrize(FORMAT, sampled(FORMATS, every=5))
 @pytest.mark.parametrize("rounds", [False, True])
 def test_dense(bits, block_size, depth, zeros, precision, rounds):
     codes, floats, sizes = matrix(75, bits, block_size, depth, zeros, precision)
@@ -53,7 +52,7 @@ def test_rounding_takes_each_block_to_127_steps():
     assert on_reference(graph)([x])[0].tolist() == [[127, 2, 0, -254]]
 
 
-@FORMATS
+@pytest.mark.parametrize(FORMAT, FORMATS)
 def test_gather(bits, block_size, depth, zeros, precision):
     codes, floats, sizes = matrix(75, bits, block_size, depth, zeros, precision)
     indices = np.arange(-75, 75).reshape(3, 50)

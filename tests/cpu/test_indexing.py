@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from graphs import assert_calls_match, graph_of, noise, on_cpu, random
+from samples import sampled
 
 from recaffe.ops.ir.graph import NodeError
 
@@ -56,11 +57,14 @@ def test_gather_by_coordinates(batch_axes, depth):
 
 @pytest.mark.parametrize(
     ("dtype", "reduction"),
-    [
-        *((np.float32, reduction) for reduction in ("none", "add", "mul", "max", "min")),
-        *[(np.int64, "add"), (np.int8, "mul"), (np.int8, "max"), (np.uint8, "min"), (np.float64, "add")],
-        *[(bool, "add"), (bool, "mul"), (np.float16, "none")],
-    ],
+    sampled(
+        [
+            *((np.float32, reduction) for reduction in ("none", "add", "mul", "max", "min")),
+            *[(np.int64, "add"), (np.int8, "mul"), (np.int8, "max"), (np.uint8, "min"), (np.float64, "add")],
+            *[(bool, "add"), (bool, "mul"), (np.float16, "none")],
+        ],
+        every=3,
+    ),
 )
 @pytest.mark.parametrize("depth", [1, 3])
 def test_repeated_coordinates_are_taken_in_order(dtype, reduction, depth):

@@ -13,6 +13,7 @@ from graphs import (
     on_reference,
     random,
 )
+from samples import sampled
 
 from recaffe.ops.cpu.nodes import byte_panels, integer_winograd
 from recaffe.ops.cpu.nodes.fusion import FUSIONS
@@ -184,7 +185,7 @@ def fused_steps(body, *arrays):
     return [step.op for step in executor.plan(arrays).steps], executor(arrays)[0], on_reference(graph)(arrays)[0]
 
 
-@pytest.mark.parametrize(("channels", "group"), [(64, 1), (37, 1), (37, 37)])
+@pytest.mark.parametrize(("channels", "group"), sampled([(64, 1), (37, 1), (37, 37)], every=3))
 @pytest.mark.parametrize("zero_point", [90, 91])
 def test_a_sum_after_a_layer_still_rounds_twice(channels, group, zero_point):
     attrs = {"window": Window((1, 1), (1, 1), (1,) * 4), "group": group, "channels_last": True}

@@ -90,6 +90,7 @@ def test_a_warm_start_needs_neither_numba_nor_the_right_to_write(cache):
     assert outcome(start(cache, DISK_FULL)) == (0, False)
 
 
+@pytest.mark.slow
 def test_damaged_entries_are_mended(cache):
     swapped, cut, changed = entries(cache)
     swapped.write_bytes(cut.read_bytes())

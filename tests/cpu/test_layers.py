@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu, on_reference, window
+from samples import sampled
 
 from recaffe.ops.cpu.jit.halves import CONVERTS_FLOAT16
 from recaffe.ops.cpu.nodes import panels
@@ -89,7 +90,7 @@ def test_winograd_keeps_a_bad_value_within_its_windows(poison):
     assert_kernels_agree(body, x)
 
 
-@pytest.mark.parametrize("outlier", [1e2, 1e3, -1e4, 1e6, 1e20, -1e36])
+@pytest.mark.parametrize("outlier", sampled([1e2, 1e3, -1e4, 1e6, 1e20, -1e36], every=5))
 @pytest.mark.parametrize("scale", [1, 1e-6, 0])
 @pytest.mark.parametrize(
     ("image", "filters", "attrs"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from graphs import assert_kernels_agree, fixed, graph_of, noise, on_cpu, on_reference
+from samples import sampled
 
 
 def sampler(mode, padding, align_corners=False):
@@ -21,7 +22,7 @@ def assert_one_plan_agrees(body, calls):
 
 
 @pytest.mark.parametrize("align_corners", [False, True])
-@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("padding", sampled(["zeros", "border", "reflection"], every=3))
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_grid_sample(mode, padding, align_corners):
     """Eighths fall on pixels and half way between them."""

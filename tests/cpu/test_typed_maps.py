@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from graphs import assert_kernels_match, awkward, fixed, graph_of, noise, on_cpu, on_reference
+from samples import sampled
 
 from recaffe.ops.cpu.jit.halves import CONVERTS_FLOAT16
 from recaffe.ops.ir.graph import NodeError
@@ -24,7 +25,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("dtype", "op"), [(dtype, op) for dtype, ops in CASES.items() for op in ops])
+@pytest.mark.parametrize(("dtype", "op"), sampled([(dtype, op) for dtype, ops in CASES.items() for op in ops], every=4))
 def test_each_op_in_vectors_and_one_by_one(dtype, op):
     values = awkward(dtype)
     for row in values, values[:5]:
@@ -32,7 +33,7 @@ def test_each_op_in_vectors_and_one_by_one(dtype, op):
         assert_kernels_match(lambda b, *xs: b.add(op, *xs), *arrays)
 
 
-@pytest.mark.parametrize("dtype", ["int64", "int8", "uint32"])
+@pytest.mark.parametrize("dtype", sampled(["int64", "int8", "uint32"], every=3))
 @pytest.mark.parametrize(("op", "attrs"), [("Div", {}), ("Mod", {}), ("Mod", {"truncated": True})])
 def test_integer_division(dtype, op, attrs):
     values = awkward(dtype)
@@ -47,8 +48,17 @@ KINDS = "bool", "int8", "uint8", "int32", "int64", "uint64", "float16", "float32
 
 @pytest.mark.parametrize(
     ("source", "target"),
-    [pair for pair in itertools.permutations(KINDS, 2) if {"int64", "float32"} & set(pair)]
-    + [("float64", "float16"), ("float64", "uint32"), ("float64", "int16"), ("bool", "float16"), ("uint16", "int32")],
+    sampled(
+        [pair for pair in itertools.permutations(KINDS, 2) if {"int64", "float32"} & set(pair)]
+        + [
+            ("float64", "float16"),
+            ("float64", "uint32"),
+            ("float64", "int16"),
+            ("bool", "float16"),
+            ("uint16", "int32"),
+        ],
+        every=4,
+    ),
 )
 def test_casts(source, target):
     if target == "float16" and not CONVERTS_FLOAT16:

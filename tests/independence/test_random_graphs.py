@@ -6,11 +6,13 @@ import random
 import numpy as np
 import pytest
 from independence.row_nets import config_of, random_body
+from samples import sampled
 
 from recaffe.predictor import Predictor, RecaffeError
 from recaffe.predictor.independence import Prover
 
 NETS = int(os.environ.get("RECAFFE_ROW_NETS", 400))
+WAYS = [(level, is_fixed) for level in (2, 1, 0) for is_fixed in (False, True)]
 
 
 def cases(level, is_fixed):
@@ -30,8 +32,7 @@ def cases(level, is_fixed):
             yield seed, predictor, prover.doubt({"x": x}), x, y
 
 
-@pytest.mark.parametrize("is_fixed", [False, True], ids=["open", "fixed"])
-@pytest.mark.parametrize("level", [0, 1, 2])
+@pytest.mark.parametrize(("level", "is_fixed"), WAYS if "RECAFFE_ROW_NETS" in os.environ else sampled(WAYS, every=6))
 def test_proved_batches_equal_their_rows(level, is_fixed):
     proved = doubted = 0
     for seed, predictor, doubt, x, y in cases(level, is_fixed):

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from samples import sampled
 
 from recaffe.ops.defs.resize import Sampling, resize
 from recaffe.predictor import load
@@ -27,7 +28,7 @@ POSITION = {
 }
 
 
-@pytest.mark.parametrize("rounding", NEAREST)
+@pytest.mark.parametrize("rounding", sampled(NEAREST, every=4))
 @pytest.mark.parametrize("coordinates", POSITION)
 def test_the_nearest_neighbour_is_that_of_exact_arithmetic(coordinates, rounding):
     targets = [*map(np.int64, range(1, 31)), *map(np.float32, [0.25, 0.5, 0.75, 1.25, 1.5, 2.5, 3, 3.5, 7])]

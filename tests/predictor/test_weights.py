@@ -94,7 +94,11 @@ def test_a_full_disk_costs_only_memory(folder, monkeypatch, tmp_path):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=2**40, free=10**6))
     assert_right(load(folder))
     with pytest.raises(DeviceError, match="nearly full"):
-        load(init_net(w=np.zeros(2**26 + 1, "f4")), net(operator("Add", ["x", "w"], "y")), release_weights=True)
+        load(
+            net(operator("ConstantFill", [], "w", shape=[2**26 + 1])),
+            net(operator("Add", ["x", "w"], "y")),
+            release_weights=True,
+        )
 
 
 def test_weights_are_folded_and_packed_one_at_a_time(folder):

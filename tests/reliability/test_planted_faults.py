@@ -36,9 +36,10 @@ ONNX_MODELS = range(0, 1200, 3)
 QUANTIZED_MODELS = [seed for seed in range(2, 1200, 10) if seed % 3]
 
 
-def first_to_fail(error, match, planner=make_plan, seeds=ANY_MODELS, edit=None):
+def first_to_fail(error, match, planner=make_plan, seeds=ANY_MODELS, edit=None, likely=0):
+    """The `likely` seed is tried first, which only shortens the search."""
     with pytest.raises(error, match=match):
-        for seed in seeds:
+        for seed in sorted(seeds, key=lambda seed: seed != likely):
             compare(case := random_case(seed, is_varied=False), planner=planner, edit=edit)
     return case
 
@@ -87,22 +88,24 @@ def round_ties_up(site, node):
 
 
 @pytest.mark.parametrize(
-    ("wrong", "before", "seeds"),
+    ("wrong", "before", "seeds", "likely"),
     [
-        (lose_the_bias_in_folding, "fold_affine_into_previous_layer", ANY_MODELS),
-        (take_a_pad_for_a_no_op, "remove_no_ops", ANY_MODELS),
-        (take_sizes_that_broadcast_to_be_equal, "simplify_shapes", ONNX_MODELS),
-        (take_a_size_not_to_be_0, "simplify_shapes", ONNX_MODELS),
-        (let_an_activation_replace_another, "move_shuffles_after_depthwise", ANY_MODELS),
-        (drop_any_requantizing, "keep_bytes", QUANTIZED_MODELS),
-        (round_ties_up, "simplify_lookups", QUANTIZED_MODELS),
+        (lose_the_bias_in_folding, "fold_affine_into_previous_layer", ANY_MODELS, 11),
+        (take_a_pad_for_a_no_op, "remove_no_ops", ANY_MODELS, 1),
+        (take_sizes_that_broadcast_to_be_equal, "simplify_shapes", ONNX_MODELS, 282),
+        (take_a_size_not_to_be_0, "simplify_shapes", ONNX_MODELS, 51),
+        (let_an_activation_replace_another, "move_shuffles_after_depthwise", ANY_MODELS, 13),
+        (drop_any_requantizing, "keep_bytes", QUANTIZED_MODELS, 32),
+        (round_ties_up, "simplify_lookups", QUANTIZED_MODELS, 112),
     ],
     ids=lambda x: x.rewrite.__name__ if hasattr(x, "rewrite") else "",
 )
-def test_a_fault_in_a_pass_is_found(wrong, before, seeds):
+def test_a_fault_in_a_pass_is_found(wrong, before, seeds, likely):
     with undone_afterwards():
         register_pass("wrong", Rules(wrong), before=before)
-        case = first_to_fail((AssertionError, InputError), f"{WRONG_ANSWER}|cannot be reshaped", seeds=seeds)
+        case = first_to_fail(
+            (AssertionError, InputError), f"{WRONG_ANSWER}|cannot be reshaped", seeds=seeds, likely=likely
+        )
     compare(case)
 
 
@@ -134,18 +137,18 @@ def leave_out_a_task(launch):
 
 
 @pytest.mark.parametrize(
-    ("record", "spoil"),
+    ("record", "spoil", "likely"),
     [
-        (Winograd, scale_the_filters_by_a_percent),
-        (Pipeline, skip_a_row),
-        (Product, swap_the_bounds_of_clip),
-        (Attention, lose_the_scale),
-        (Margins, pad_bytes_with_zeros),
-        (object, leave_out_a_task),
+        (Winograd, scale_the_filters_by_a_percent, 29),
+        (Pipeline, skip_a_row, 59),
+        (Product, swap_the_bounds_of_clip, 7),
+        (Attention, lose_the_scale, 6),
+        (Margins, pad_bytes_with_zeros, 22),
+        (object, leave_out_a_task, 6),
     ],
 )
-def test_a_fault_in_a_kernel_is_found(record, spoil):
-    compare(first_to_fail(AssertionError, WRONG_ANSWER, spoiling(record, spoil)))
+def test_a_fault_in_a_kernel_is_found(record, spoil, likely):
+    compare(first_to_fail(AssertionError, WRONG_ANSWER, spoiling(record, spoil), likely=likely))
 
 
 def lay_out_again(plan):

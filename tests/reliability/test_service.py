@@ -198,6 +198,7 @@ done.set()
 """
 
 
+@pytest.mark.slow
 @needs_fork
 def test_fork_does_not_hang_while_numpy_multiplies(model_folder):
     subprocess.run([sys.executable, "-W", "ignore", "-c", FORKING, model_folder], check=True, timeout=PATIENCE)

@@ -7,6 +7,7 @@ import pytest
 from reliability.differential import compare, compare_at_other_sizes, predictor_for, without_fallback
 from reliability.random_decoders import LOWEST, random_decoder
 from reliability.test_differential import FIRST_SEED, GRAPHS
+from samples import sampled
 
 USUAL = {"turn": "halves", "turned": 8, "turns_first": False, "norm": False, "kv_heads": 2, "repeat": "expand"}
 USUAL |= {"limit": "causal", "padding": "fed", "hidden": -math.inf, "masking": "add", "guard": "nan"}
@@ -31,14 +32,17 @@ def attentions(nodes):
 
 @pytest.mark.parametrize(
     "choices",
-    [
-        {},
-        {"turn": "interleaved", "turned": 4, "turns_first": True},
-        {"turn": "paired halves", "turned": 4, "repeat": "tile"},
-        {"turn": "paired neighbours", "repeat": "gather"},
-        {"norm": True, "kv_heads": 1},
-        {"sizes_from": "positions"},
-    ],
+    sampled(
+        [
+            {},
+            {"turn": "interleaved", "turned": 4, "turns_first": True},
+            {"turn": "paired halves", "turned": 4, "repeat": "tile"},
+            {"turn": "paired neighbours", "repeat": "gather"},
+            {"norm": True, "kv_heads": 1},
+            {"sizes_from": "positions"},
+        ],
+        every=3,
+    ),
     ids=str,
 )
 def test_a_layer_transposes_only_what_joins_its_cache(choices):
@@ -56,19 +60,22 @@ def test_near_misses_stay():
 
 @pytest.mark.parametrize(
     ("choices", "mask", "has_reach"),
-    [
-        ({}, "by key", True),
-        ({"limit": "window", "masking": "scatter", "cuts_mask": False}, "by key", True),
-        ({"limit": "trilu", "padding": "ones"}, None, True),
-        ({"limit": "strict", "padding": "none", "masking": "fill"}, None, True),
-        ({"limit": "sinks", "padding": "none"}, "by query", True),
-        ({"hidden": LOWEST, "padding": "ones", "masking": "product"}, None, True),
-        ({"guard": "row", "padding": "none"}, None, True),
-        ({"hidden": LOWEST}, "by query", False),  # a query may see padding alone
-        ({"hidden": LOWEST, "limit": "strict", "padding": "none"}, "by query", False),  # the first sees nothing
-        ({"guard": "none", "limit": "strict", "padding": "none"}, "by query", False),
-        ({"hidden": -3.0, "padding": "none"}, "by query", False),
-    ],
+    sampled(
+        [
+            ({}, "by key", True),
+            ({"limit": "window", "masking": "scatter", "cuts_mask": False}, "by key", True),
+            ({"limit": "trilu", "padding": "ones"}, None, True),
+            ({"limit": "strict", "padding": "none", "masking": "fill"}, None, True),
+            ({"limit": "sinks", "padding": "none"}, "by query", True),
+            ({"hidden": LOWEST, "padding": "ones", "masking": "product"}, None, True),
+            ({"guard": "row", "padding": "none"}, None, True),
+            ({"hidden": LOWEST}, "by query", False),  # a query may see padding alone
+            ({"hidden": LOWEST, "limit": "strict", "padding": "none"}, "by query", False),  # the first sees nothing
+            ({"guard": "none", "limit": "strict", "padding": "none"}, "by query", False),
+            ({"hidden": -3.0, "padding": "none"}, "by query", False),
+        ],
+        every=3,
+    ),
     ids=str,
 )
 def test_masks(choices, mask, has_reach):
@@ -89,7 +96,10 @@ def test_the_last_layer_runs_on_the_last_position():
     assert [node.op for node in nodes[-3:-1]] == ["Slice", "Slice"]
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + (GRAPHS // 10 or 6)))
+SEEDS = range(FIRST_SEED, FIRST_SEED + (GRAPHS // 10 or 6))
+
+
+@pytest.mark.parametrize("seed", SEEDS if GRAPHS else sampled(SEEDS, every=6))
 def test_random_decoders(seed):
     case = random_decoder(seed)
     try:

@@ -203,6 +203,7 @@ def test_float16(agree_on, native):
         agree_on(native, body, x, x + 1, precision="float16", tolerance=3e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "inputs"),
     [

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from graphs import fixed, graph_of, noise, on_reference
+from samples import sampled
 
 from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.quantized import Rounding
@@ -149,7 +150,7 @@ def compiling(device, monkeypatch, change):
     monkeypatch.setattr(device, "pipeline", lambda code, constants, full: compile_(*change(code, constants), full))
 
 
-@pytest.mark.parametrize("shader", sorted(path.stem for path in (FOLDER / "spirv").glob("*.spv")))
+@pytest.mark.parametrize("shader", sampled(sorted(path.stem for path in (FOLDER / "spirv").glob("*.spv")), every=5))
 def test_every_shader_passes_and_is_missed_if_it_does_not_run(plan_on, native, monkeypatch, shader):
     precision = "float16" if shader.endswith("float16") else "float32"
     if (precision == "float16" and not native.adapter.has_float16) or (

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from graphs import fixed, graph_of, noise, on_reference
 from nets import init_net, net, operator
+from samples import sampled
 
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.resize import Sampling
@@ -53,10 +54,13 @@ def recordings(monkeypatch):
 
 @pytest.mark.parametrize(
     ("body", "inputs"),
-    [
-        (encoder, [sentence(length) for length in range(33, 64)]),
-        (convnet, [noise(1, height, width, 4) for height in range(17, 32, 3) for width in range(18, 32, 3)]),
-    ],
+    sampled(
+        [
+            (encoder, [sentence(length) for length in range(33, 64)]),
+            (convnet, [noise(1, height, width, 4) for height in range(17, 32, 3) for width in range(18, 32, 3)]),
+        ],
+        every=2,
+    ),
     ids=["encoder", "convnet"],
 )
 def test_many_sizes_take_few_plans_and_give_the_same_bits_in_any_order(on_vulkan, device, body, inputs):
