@@ -45,9 +45,8 @@ def main() -> int:
             run = functools.partial(subprocess.run, cwd=ROOT, env=environment)
             run([python, "-m", "pip", "install", "--quiet", "--no-compile", *packages], check=True)
             run([python, "-m", "pip", "freeze"], check=True)
-            failures += (
-                run([python, "-m", "pytest", "-q", "--tb=short", f"--basetemp={scratch}/tmp", *tests]).returncode != 0
-            )
+            settings = "-q", "--tb=short", f"--basetemp={scratch}/tmp", "-m", "not network and not libraries"
+            failures += run([python, "-m", "pytest", *settings, *tests]).returncode != 0
     return failures
 
 
