@@ -105,11 +105,14 @@ def _narrowed(columns: list[_Column], spare: Sequence[str], width: int) -> tuple
 
 
 def _shared_out(columns: Sequence[_Column], width: int) -> list[int]:
-    """The widest columns of text give way."""
+    """The widest columns of text give way, then names, and only then are words broken."""
     for limit in range(min(max(column.whole for column in columns), width), 0, -1):
         widths = [max(min(column.whole, limit), column.least) for column in columns]
         if _span(widths) <= width:
             return widths
+    excess = _span(column.least for column in columns) - width
+    if any(column.is_name and column.least - excess >= _LEAST_TEXT - 4 for column in columns):
+        return [column.least - excess * column.is_name for column in columns]
     numbers = [column.whole for column in columns if column.is_numeric]
     share = max((width - _span([*numbers, 0]) + _GAP) // max(len(columns) - len(numbers), 1) - _GAP, 4)
     return [column.whole if column.is_numeric else min(column.whole, share) for column in columns]
