@@ -121,6 +121,7 @@ def test_a_read_only_cache_serves_what_it_has(embedder, monkeypatch):
     assert start(model) == 0
 
 
+@pytest.mark.slow
 def test_processes_that_start_together_agree_and_later_ones_share_their_pages(embedder, cache):
     model = embedder()
     answers = {worker.communicate()[0].split()[0] for worker in workers(model, 3)}

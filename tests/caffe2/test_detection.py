@@ -74,6 +74,7 @@ def test_a_keypoint_is_found_between_cells(run):
     assert_allclose(run("HeatmapMaxKeypoint", heatmap, floats([[10, 0, 26, 8]])).ravel(), [19.8, 2.75, 5, 0], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_another_number_of_detections_compiles_nothing(normal):
     model = net(
         operator("BoxWithNMSLimit", ["scores", "boxes"], ["kept", "found", "classes"], cls_agnostic_bbox_reg=1),

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from nets import net, operator
 
 from recaffe.proto import TensorProto
@@ -15,6 +16,7 @@ def warm(folder, cache):
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_warming_twice_compiles_once_and_a_lost_cache_is_an_error(tmp_path):
     (tmp_path / "net.pb").write_bytes(net(operator("Cast", "x", "y", to=TensorProto.INT16)).SerializeToString())
     np.save(tmp_path / "x.npy", np.ones(3, np.float32))  # that cast does not come prebuilt

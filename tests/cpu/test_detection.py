@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from graphs import assert_kernels_agree, graph_of, noise, on_cpu, random
+from samples import sampled
 
 from recaffe.ops.defs.boxes import BoxCoding
 from recaffe.ops.defs.regions import Bins
@@ -35,12 +36,15 @@ def test_proposing():
 @pytest.mark.parametrize("box_classes", [1, 5])
 @pytest.mark.parametrize(
     "rule",
-    [
-        Suppression(0.3),
-        Suppression(0.6, True, threshold=0.1, candidates=60, limit=35),
-        Suppression(0.2, threshold=0.1, method="linear", floor=0.05),
-        Suppression(0.2, threshold=0.1, method="gaussian", floor=0.05),
-    ],
+    sampled(
+        [
+            Suppression(0.3),
+            Suppression(0.6, True, threshold=0.1, candidates=60, limit=35),
+            Suppression(0.2, threshold=0.1, method="linear", floor=0.05),
+            Suppression(0.2, threshold=0.1, method="gaussian", floor=0.05),
+        ],
+        every=4,
+    ),
 )
 def test_suppression_with_ties_and_missing_boxes(rule, box_classes):
     scores, candidates = random.integers(0, 30, (300, 5)).astype(np.float32) / 30, boxes(300, box_classes)

@@ -124,7 +124,7 @@ def test_a_float_bias_is_added_before_rounding():
     )
 
 
-@pytest.mark.parametrize("activation", [None, Activation("Gelu")])
+@pytest.mark.parametrize("activation", sampled([None, Activation("Gelu")], every=2))
 def test_float_results_with_a_fed_scale_and_an_epilogue(activation):
     w, bias, factors = fixed(codes(70, 37, dtype=np.int8)), fixed(noise(70)), fixed(noise(70) / 100)
 

@@ -91,7 +91,7 @@ def test_winograd_keeps_a_bad_value_within_its_windows(poison):
 
 
 @pytest.mark.parametrize("outlier", sampled([1e2, 1e3, -1e4, 1e6, 1e20, -1e36], every=5))
-@pytest.mark.parametrize("scale", [1, 1e-6, 0])
+@pytest.mark.parametrize("scale", sampled([1, 1e-6, 0], every=3))
 @pytest.mark.parametrize(
     ("image", "filters", "attrs"),
     [

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from graphs import assert_kernels_agree, assert_kernels_match, awkward, fixed, noise
+from samples import sampled
 
 SHAPE = 3, 37, 1, 50
 
@@ -52,7 +53,7 @@ def test_the_first_extreme_is_found(op, dtype):
         assert_kernels_match(lambda b, x, axis=axis: b.add(op, x, axis=axis), x)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint64"])
+@pytest.mark.parametrize("dtype", sampled(["float32", "float64", "int32", "uint64"], every=4))
 def test_top_k(dtype):
     arrays = drawn(dtype), (abs(noise(4, 2, 3, 1003)) * 40).astype(dtype)
     for x, axis, k in itertools.product(arrays, [1, -1], [1, 6, 50, 60]):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
+from samples import sampled
 from tiny_decoders import CONTEXT, VOCABULARY, plain_logits, save_decoder
 
 from recaffe.predictor import InputError, ModelError, Predictor, UnsupportedError
@@ -52,7 +53,7 @@ def ops_of(decoder):
     return [step.op for step in steps_of(decoder)]
 
 
-@pytest.mark.parametrize("level", [0, 1, 2])
+@pytest.mark.parametrize("level", sampled([0, 1, 2], every=2))
 @pytest.mark.parametrize("device", ["cpu", "reference"])
 def test_every_level_and_device_gives_the_plain_models_logits(folder, expected, level, device):
     decoder = Decoder(folder, optimization=level, device=device)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from samples import sampled
 from single_nodes import check_node, single_node, strings
 
 from recaffe.predictor import InputError, ModelError, load
@@ -32,7 +33,7 @@ def test_spare_coefficients_are_left_out(noise):
     check_node(ML + "LinearRegressor", noise(1, 1), is_row=True, targets=2, coefficients=noise(6))
 
 
-@pytest.mark.parametrize("kernel", ["LINEAR", "POLY", "RBF", "SIGMOID"])
+@pytest.mark.parametrize("kernel", sampled(["LINEAR", "POLY", "RBF", "SIGMOID"], every=4))
 @pytest.mark.parametrize("counts", [[3, 2], [2, 0, 4, 3]])
 def test_support_vector_machines(noise, counts, kernel):
     vectors, classes, pairs = sum(counts), len(counts), len(counts) * (len(counts) - 1) // 2

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
+from samples import sampled
 from single_nodes import strings
 
 from recaffe.predictor import RecaffeError, UnsupportedError, load
@@ -46,7 +47,7 @@ def large_bytes(*shape):
 LAYERS = [(24, 3, 1, 1), (300, 3, 1, 1), (16, 3, 16, 1), (128, 3, 2, 1), (1, 20, 1, 1), (40, 3, 1, 2)]
 
 
-@pytest.mark.parametrize(("channels", "kernel", "group", "fed"), LAYERS)
+@pytest.mark.parametrize(("channels", "kernel", "group", "fed"), sampled(LAYERS, every=3))
 def test_conv_integer_is_exact(channels, kernel, group, fed):
     x, w = large_bytes(1, channels, 22, 22), large_bytes(16, channels // group, kernel, kernel)
     case = single("ConvInteger", x, w, np.uint8(3), fed=fed, group=group)

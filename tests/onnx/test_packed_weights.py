@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from graphs import random
 from onnx import TensorProto, helper, numpy_helper
+from samples import sampled
 
 from recaffe.ops.cpu.nodes import blocks
 from recaffe.ops.defs.blocks import pack
@@ -36,7 +37,8 @@ def n_bits(model, bits, inputs, level=0, dtype="float", tail="y = Identity(z)"):
 
 
 @pytest.mark.parametrize(
-    ("bits", "inputs", "level"), [(2, ", zeros", 0), (4, ", real", 4), (4, ", zeros, , bias", 4), (8, "", 0)]
+    ("bits", "inputs", "level"),
+    sampled([(2, ", zeros", 0), (4, ", real", 4), (4, ", zeros, , bias", 4), (8, "", 0)], every=2),
 )
 def test_matmul_n_bits(model, agrees, noise, bits, inputs, level):
     assert agrees(n_bits(model, bits, inputs, level), {"x": noise(1, 80)}, {"x": noise(9, 80)}) == "BlockDense"

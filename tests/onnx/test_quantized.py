@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from graphs import random
+from samples import sampled
 
 from recaffe.ops.defs import quantization
 from recaffe.predictor import load
@@ -87,7 +88,7 @@ def distance_from_a_tie(net, feeds):
     return min(distances)
 
 
-@pytest.mark.parametrize(("per_channel", "clip"), [((), ""), ((16,), ""), ((), ", clip=1.5")])
+@pytest.mark.parametrize(("per_channel", "clip"), sampled([((), ""), ((16,), ""), ((), ", clip=1.5")], every=3))
 def test_a_dynamic_lstm_quantizes_its_state_at_each_step(model, agrees, noise, per_channel, clip):
     call = f'DynamicQuantizeLSTM<hidden_size=4, direction="bidirectional"{clip}>(x, w, r, bias, , h0, , , s, z, s, z)'
     held = {"w": weights(2, 6, 16), "r": weights(2, 4, 16), "bias": noise(2, 32), "h0": noise(2, 3, 4)}

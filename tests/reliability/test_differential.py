@@ -65,6 +65,7 @@ def test_the_models_reach_the_fused_paths():
     assert set(compare_seeds(FUSED_PATHS, is_varied=False)) >= set(FUSED_PATHS.values())
 
 
+@slow_sample
 def test_quantized_models_with_any_scales():
     for seed in range(FIRST_SEED, FIRST_SEED + (GRAPHS // 10 or 30)):
         case = random_quantized(seed, 1 + seed % MAX_MOVES, is_varied=bool(GRAPHS), is_exact=False)

@@ -11,6 +11,7 @@ import pytest
 from graphs import fixed, graph_of, noise, on_cpu
 from reliability.guards import checked, guarded
 from reliability.spoiling import spoiling, with_params
+from samples import sampled
 
 from recaffe.ops.cpu.kernels.attention import Attention
 from recaffe.ops.cpu.kernels.movement import Copy
@@ -69,7 +70,7 @@ def test_a_write_before_a_buffer_is_noticed():
         run_spoiled(guarded, Copy, shifting("target", -1))
 
 
-@pytest.mark.parametrize("name", OVERRUNS)
+@pytest.mark.parametrize("name", sampled(OVERRUNS, every=5))
 def test_touching_what_lies_beyond_ends_the_process(name):
     assert np.isfinite(run_spoiled(guarded, OVERRUNS[name][0], lambda launch: launch)).all()
     script = f"from reliability.test_memory_guards import *; run_spoiled(guarded, *OVERRUNS[{name!r}])"

@@ -9,6 +9,7 @@ from reliability.differential import compare, random_case
 from reliability.plan_checker import BadPlanError, is_stored
 from reliability.random_nets import Case
 from reliability.spoiling import spoiling, with_params
+from samples import sampled
 from text_models import parsed
 
 from recaffe.ops.buffers import ARENA, HOST
@@ -138,14 +139,17 @@ def leave_out_a_task(launch):
 
 @pytest.mark.parametrize(
     ("record", "spoil", "likely"),
-    [
-        (Winograd, scale_the_filters_by_a_percent, 29),
-        (Pipeline, skip_a_row, 59),
-        (Product, swap_the_bounds_of_clip, 7),
-        (Attention, lose_the_scale, 6),
-        (Margins, pad_bytes_with_zeros, 22),
-        (object, leave_out_a_task, 6),
-    ],
+    sampled(
+        [
+            (Winograd, scale_the_filters_by_a_percent, 29),
+            (Pipeline, skip_a_row, 59),
+            (Product, swap_the_bounds_of_clip, 7),
+            (Attention, lose_the_scale, 6),
+            (Margins, pad_bytes_with_zeros, 22),
+            (object, leave_out_a_task, 6),
+        ],
+        every=3,
+    ),
 )
 def test_a_fault_in_a_kernel_is_found(record, spoil, likely):
     compare(first_to_fail(AssertionError, WRONG_ANSWER, spoiling(record, spoil), likely=likely))
@@ -194,13 +198,16 @@ def drop_the_pitch_of_parts(plan):
 
 @pytest.mark.parametrize(
     ("edit", "finding"),
-    [
-        (set_no_fence_before_reuse, "does not wait before it writes"),
-        (set_read_fences_a_step_early, "does not wait for what it reads"),
-        (free_buffers_a_step_early, "writes over|is gone"),
-        (overwrite_a_live_input, "is gone when"),
-        (drop_the_pitch_of_parts, "writes over|is gone"),
-    ],
+    sampled(
+        [
+            (set_no_fence_before_reuse, "does not wait before it writes"),
+            (set_read_fences_a_step_early, "does not wait for what it reads"),
+            (free_buffers_a_step_early, "writes over|is gone"),
+            (overwrite_a_live_input, "is gone when"),
+            (drop_the_pitch_of_parts, "writes over|is gone"),
+        ],
+        every=2,
+    ),
 )
 def test_a_fault_in_a_plan_is_found(edit, finding):
     compare(first_to_fail(BadPlanError, finding, edit=edit), edit=lay_out_again)

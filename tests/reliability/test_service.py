@@ -157,6 +157,7 @@ def test_fork_waits_for_a_thread_that_imports_or_compiles(registries):
         assert first.result()
 
 
+@pytest.mark.slow
 def test_all_of_it_at_once():
     parent = make_predictor_config(*DENSE).workspace
     shared = [

@@ -38,6 +38,7 @@ def test_a_token_is_needed_and_sigterm_finishes_the_requests_under_way(models, t
         assert client.process.wait() == 0
 
 
+@pytest.mark.slow
 def test_a_connection_that_never_finishes_its_headers_is_closed(models):
     with serving(models, "double.onnx --device reference --timeout 0.01") as client, client.socket() as connection:
         connection.sendall(b"GET /v2 HTTP/1.1\r\n")

@@ -46,6 +46,7 @@ def with_late_outliers(count):
     return x
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_axis", ["n", 8])
 def test_labels_of_a_dynamically_quantized_classifier(job, model, need, tmp_path, monkeypatch, batch_axis):
     need("onnxruntime")

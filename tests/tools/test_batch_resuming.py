@@ -83,6 +83,7 @@ def test_only_what_is_left_is_scored_though_threads_and_places_differ(job, begun
     assert contents(tmp_path) == finished
 
 
+@pytest.mark.slow
 def test_a_model_is_known_by_its_content_in_any_process_with_or_without_the_cache(need, tmp_path):
     need("pyarrow")
     graph = """(float[n,2] x) => (float[n,2] y) { y = If(yes) <then_branch = a () => (float[n,2] p) { p = Add(x, w) },

@@ -131,6 +131,7 @@ def test_profile_counts_the_work_and_sets_it_against_the_limit(convnet, known_pe
     assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(spans))
 
 
+@pytest.mark.slow
 def test_the_tools_on_vulkan(convnet, known_peaks, missing):
     try:
         predictor = load(*convnet[0], device=["vulkan"])

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from samples import sampled
 from tiny_decoders import plain_logits, save_decoder
 
 from recaffe.predictor import FallbackWarning
 from recaffe.predictor.decoding import Decoder
 
 
-@pytest.mark.parametrize(("kind", "level"), [("spelled", 2), ("grouped", 2), ("spelled", 0)])
+@pytest.mark.parametrize(("kind", "level"), sampled([("spelled", 2), ("grouped", 2), ("spelled", 0)], every=3))
 def test_the_cache_stays_on_the_host(adapter, tmp_path, kind, level):
     decoder = Decoder(save_decoder(tmp_path, kind), device="vulkan", optimization=level)
     with pytest.warns(FallbackWarning) as warned:

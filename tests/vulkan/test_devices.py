@@ -250,6 +250,7 @@ def test_observers_get_device_times_and_device_values(use_device):
     assert (seen["Dense"][0] > 0) if device.adapter.clock_bits else seen["Dense"][0] is None
 
 
+@pytest.mark.slow
 def test_the_devices_command_lists_what_was_found(adapter, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["devices"])

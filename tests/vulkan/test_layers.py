@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from graphs import fixed, graph_of, noise, window
+from samples import sampled
 
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.ir.graph import NodeError
@@ -30,7 +31,7 @@ def test_dense_with_fed_weights(agree):
     agree(lambda b, *xs: b.add("Dense", *xs, activation=prelu(13)), noise(1, 2, 37), noise(13, 37), noise(13))
 
 
-@pytest.mark.parametrize("index", range(10))
+@pytest.mark.parametrize("index", sampled(range(10), every=5))
 def test_every_tile(agree_on, native, monkeypatch, index):
     every = tiles.register_tiles(Limits(threads=256, shared_bytes=2**15))
     assert len(every) == 10
@@ -63,20 +64,23 @@ def test_matmul_broadcasts(agree, a, b, transposed):
 
 @pytest.mark.parametrize(
     ("x", "w", "attrs"),
-    [
-        ((2, 9, 11, 8), (20, 8, 3, 3), {"window": window(pad=1), "channels_last": True}),
-        ((1, 6, 13, 9), (10, 3, 3, 2), {"window": window(stride=2, dilation=2, pad=2), "group": 2}),
-        ((1, 4, 5, 6, 4), (4, 4, 2, 3, 2), {"window": window(3), "channels_last": True}),
-        ((2, 7, 9, 6), (6, 1, 3, 3), {"window": window(stride=2, pad=1), "group": 6, "channels_last": True}),
-        ((1, 8, 15), (8, 1, 3), {"window": window(1, dilation=3, pad=1), "group": 8, "activation": prelu(8)}),
-    ],
+    sampled(
+        [
+            ((2, 9, 11, 8), (20, 8, 3, 3), {"window": window(pad=1), "channels_last": True}),
+            ((1, 6, 13, 9), (10, 3, 3, 2), {"window": window(stride=2, dilation=2, pad=2), "group": 2}),
+            ((1, 4, 5, 6, 4), (4, 4, 2, 3, 2), {"window": window(3), "channels_last": True}),
+            ((2, 7, 9, 6), (6, 1, 3, 3), {"window": window(stride=2, pad=1), "group": 6, "channels_last": True}),
+            ((1, 8, 15), (8, 1, 3), {"window": window(1, dilation=3, pad=1), "group": 8, "activation": prelu(8)}),
+        ],
+        every=3,
+    ),
     ids=["vectors", "groups", "3-D", "depthwise", "dilated depthwise"],
 )
 def test_conv(agree, x, w, attrs):
     agree(layer("Conv", noise(*w), noise(w[0]), **attrs), noise(*x))
 
 
-@pytest.mark.parametrize("fed", [False, True])
+@pytest.mark.parametrize("fed", sampled([False, True], every=2))
 def test_conv_transpose(agree, fed):
     attrs = {"window": window(stride=2, pad=1), "output_padding": (1, 0), "group": 2, "activation": prelu(6)}
 
@@ -141,6 +145,7 @@ def test_a_cache_is_extended_from_starts_that_fit(agree_on, on_vulkan, device):
         on_vulkan(graph_of(body, *arrays), device)([*arrays[:2], np.array([0, 8])])
 
 
+@pytest.mark.slow
 def test_attention_takes_as_many_items_at_once_as_can_be_bound(agree_on, adapter):
     small = Device(replace(adapter, limits=Limits(binding_bytes=2**12)))
     attrs = {"heads": 1, "kv_heads": 1, "scale": 1}
@@ -162,6 +167,7 @@ def test_float16_convolution_uses_matrix_hardware_where_there_is_any(agree):
     agree(body, noise(1, 12, 9, 9), noise(1, 70, 9, 9), tolerance=3e-3, precision="float16")
 
 
+@pytest.mark.slow
 def test_float16_products_with_batches_and_a_cut_depth(agree):
     attrs = {"tolerance": 3e-3, "precision": "float16"}
     agree(lambda b, *xs: b.add("MatMul", *xs), noise(2, 1, 33, 1030), noise(3, 1030, 67), **attrs)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from graphs import fixed, graph_of, noise, on_reference
+from samples import sampled
 
 from recaffe.ops.defs.elementwise import Instruction
 from recaffe.ops.defs.epilogue import Activation
@@ -25,7 +26,7 @@ COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 LOGIC = {"Not", "And", "Or", "Xor", "Where"}
 
 
-@pytest.mark.parametrize("op", sorted(set(MAPS) - LOGIC))
+@pytest.mark.parametrize("op", sampled(sorted(set(MAPS) - LOGIC), every=5))
 def test_each_function_is_accurate_element_by_element(on_vulkan, native, op):
     arrays = np.meshgrid(NUMBERS, NUMBERS) if op in BINARY | COMPARISONS else [NUMBERS]
     graph = graph_of(lambda b, *xs: b.add(op, *xs, **ATTRS.get(op, {})), *arrays)
@@ -34,7 +35,7 @@ def test_each_function_is_accurate_element_by_element(on_vulkan, native, op):
     np.testing.assert_allclose(got, want, rtol=3e-5, atol=5e-7 if cancels else 1e-37)
 
 
-@pytest.mark.parametrize("op", sorted(set(MAPS) - LOGIC))
+@pytest.mark.parametrize("op", sampled(sorted(set(MAPS) - LOGIC), every=4))
 def test_each_function_passes_nan_and_infinity_on(on_vulkan, native, op):
     extremes = np.float32([np.nan, np.inf, -np.inf, 3e38, -3e38, 0, -0.0, 0.25, -1, 1, 2, -3])
     arrays = np.meshgrid(extremes, extremes) if op in BINARY | COMPARISONS else [extremes]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from graphs import fixed, graph_of, noise, on_reference
+from samples import sampled
 
 from recaffe.ops.defs.epilogue import Activation
 from recaffe.ops.defs.quantized import FLIP_SIGN, Rounding
@@ -80,7 +81,15 @@ def convnet(b, x):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns", "result", "dtype"),
-    [(1, 37, 13, "sums", "i1"), (3, 2051, 70, "bytes", "u1"), (67, 37, 13, "bytes", "i1"), (9, 40, 16, "floats", "u1")],
+    sampled(
+        [
+            (1, 37, 13, "sums", "i1"),
+            (3, 2051, 70, "bytes", "u1"),
+            (67, 37, 13, "bytes", "i1"),
+            (9, 40, 16, "floats", "u1"),
+        ],
+        every=2,
+    ),
 )
 def test_dense(agree, rows, depth, columns, result, dtype):
     body = byte_layer("Dense", integers(columns, depth, dtype=dtype), columns, result)
@@ -156,12 +165,15 @@ def test_signed_and_labelled_bytes_are_looked_up_pooled_and_moved(agree):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "bits", "block_size", "options"),
-    [
-        (1, 2051, 4, 32, {"has_zeros": False}),
-        (3, 37, 2, 5, {"rounds_input": True}),
-        (21, 70, 8, 16, {"activation": Activation("PRelu", slopes=tuple(noise(13).tolist()))}),
-        (21, 64, 4, 32, {"rounds_input": True}),
-    ],
+    sampled(
+        [
+            (1, 2051, 4, 32, {"has_zeros": False}),
+            (3, 37, 2, 5, {"rounds_input": True}),
+            (21, 70, 8, 16, {"activation": Activation("PRelu", slopes=tuple(noise(13).tolist()))}),
+            (21, 64, 4, 32, {"rounds_input": True}),
+        ],
+        every=2,
+    ),
 )
 def test_block_dense(agree, rows, depth, bits, block_size, options):
     x = noise(rows, depth) * (np.arange(depth) >= block_size)
@@ -195,6 +207,7 @@ def test_a_table_of_bytes_stays_packed(agree_on, adapter, dtype):
     agree_on(small, lambda b, x: b.add("Gather", fixed(table), x, axis=1), np.array([100, 0, -3, 41]))
 
 
+@pytest.mark.slow
 def test_float16(agree_on, native):
     if not native.adapter.has_float16:
         pytest.skip("the device lacks the feature")
