@@ -91,22 +91,13 @@ def store_some(target: Elements, x: Typed, count: int | None) -> None:
                 copy_elements(held, target, count, _piecewise(x.width))
 
 
-def gathered(xs: Sequence[Typed], sources: Sequence[int]) -> Typed:
+def permuted(xs: Sequence[Typed], sources: Sequence[int]) -> Typed:
     """The lanes at `sources`, which count through all of `xs`."""
     joined = [x.llvm for x in xs]
     while len(joined) > 2:
         pairs = zip(joined[::2], [*joined[1::2], joined[-1]], strict=False)
         joined = [shuffled(a, b, range(2 * a.type.count)) for a, b in pairs]
     return Typed(shuffled(joined[0], joined[-1], sources), xs[0].dtype)
-
-
-def transposed_square(rows: Sequence[Typed]) -> list[Typed]:
-    """Like `vector.transposed`, for a width that is any power of two."""
-    width, half = len(rows), len(rows) // 2
-    zips = [[lane // 2 + start + width * (lane % 2) for lane in range(width)] for start in (0, half)]
-    for _ in range(width.bit_length() - 1):
-        rows = [gathered(pair, order) for pair in zip(rows[:half], rows[half:], strict=True) for order in zips]
-    return list(rows)
 
 
 def _shuffle(name: str, *operands: Typed) -> Typed:
@@ -122,7 +113,7 @@ class ByteTable:
             self._pieces = [(entries + at).load(BYTE_LANES) for at in range(0, 256, BYTE_LANES)]
         elif _HAS_PSHUFB:
             lanes = [lane % 16 for lane in range(BYTE_LANES)]
-            pieces = [gathered([(entries + at).load(16)], lanes) for at in range(0, 256, 16)]
+            pieces = [permuted([(entries + at).load(16)], lanes) for at in range(0, 256, 16)]
             self._pieces = [piece ^ pieces[at - 1] if at % 8 else piece for at, piece in enumerate(pieces)]
 
     def __getitem__(self, x: Typed) -> Typed:

@@ -7,16 +7,14 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from .integers import ADDS_PAIRS, QUAD, IntRegister, IntVec, byte_pair_products, dot, pair_products, splat_int
+from .integers import ADDS_PAIRS, QUAD, IntVec, byte_pair_products, dot, pair_products, splat_int
 from .machine import LANES, has
-from .records import I8
-from .values import INTS, Pointer, Vec, call_llvm, emit, shuffled
-from .vector import fma
+from .shorts import ShortVec
+from .values import I8, INTS, QUADS, Pointer, Vec, call_llvm, emit, shuffled
+from .vector import Register, fma
 
 MAX_SPAN = 32
 """So many products of a 4-bit code and a step, taken in pairs, add up within 16 bits: 8 * 2 * 15 * 127."""
-
-_SHORTS, _BYTES = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(I8, QUAD * LANES)
 
 
 def centred_code(words: IntVec, position: int, bits: int, negated_zero: Vec) -> Vec:
@@ -38,7 +36,7 @@ def field(words: IntVec, index: int, bits: int) -> IntVec:
     return words >> index * bits & (2**bits - 1) * 0x01010101
 
 
-def store_steps(pointer: Pointer, steps: Sequence[IntVec], bits: int) -> None:
+def store_by_fields(pointer: Pointer, steps: Sequence[IntVec], bits: int) -> None:
     """Write the low byte of each lane, in the order in which the fields of successive words hold their codes."""
     joined, count, fields = [x.llvm for x in steps], len(steps) * LANES, 8 // bits
     while len(joined) > 1:
@@ -54,15 +52,15 @@ class SpanSum:
 
     def __init__(self, bits: int, start: Pointer) -> None:
         self._is_narrow, self._start = ADDS_PAIRS and bits < 8, start
-        self._sum = IntRegister(splat_int(0) if self._is_narrow else IntVec.bits_of(start[0]))
+        self._sum = Register(splat_int(0) if self._is_narrow else IntVec.bits_of(start[0]))
 
     def add(self, codes: IntVec, steps: IntVec) -> None:
         total = self._sum.value
         if self._is_narrow:
-            halves = (emit().bitcast(x.llvm, _SHORTS) for x in (total, byte_pair_products(codes, steps)))
-            self._sum.value = IntVec(emit().bitcast(emit().add(*halves), INTS))
+            products = ShortVec.of_pairs(byte_pair_products(codes, steps))
+            self._sum.value = (ShortVec.of_pairs(total) + products).as_pairs()
         elif has("dotprod"):
-            operands = (emit().bitcast(x.llvm, _BYTES) for x in (codes, steps))
+            operands = (emit().bitcast(x.llvm, QUADS) for x in (codes, steps))
             self._sum.value = IntVec(call_llvm("llvm.aarch64.neon.sdot.v4i32.v16i8", INTS, total.llvm, *operands))
         else:
             self._sum.value = dot(total, codes, steps)

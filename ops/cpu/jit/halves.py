@@ -10,7 +10,7 @@ from .values import FLOATS, I32, INTS, Pointer, Vec, as_int, broadcast, call_llv
 CONVERTS_FLOAT16 = not IS_X86 or has("f16c")
 MULTIPLIES_BFLOAT16 = LANES == 16 and has("avx512bf16")
 
-_SHORTS = ir.VectorType(ir.IntType(16), LANES)
+_HALF_BITS = ir.VectorType(ir.IntType(16), LANES)
 
 
 class _BFloat16(ir.Type):  # type: ignore[misc]
@@ -31,14 +31,14 @@ def load_float16(pointer: Pointer) -> Vec:
 
 def load_bfloat16(pointer: Pointer) -> Vec:
     """A bfloat16 is the high half of a float32."""
-    return Vec(emit().bitcast(emit().shl(emit().zext(_load(pointer, _SHORTS), INTS), broadcast(I32(16))), FLOATS))
+    return Vec(emit().bitcast(emit().shl(emit().zext(_load(pointer, _HALF_BITS), INTS), broadcast(I32(16))), FLOATS))
 
 
 def store_bfloat16(row: Pointer, position: int, x: Vec) -> None:
     """Round all lanes, and write them from the 16-bit `position` on."""
-    rounded = emit().bitcast(emit().fptrunc(x.llvm, ir.VectorType(_BFLOAT16, LANES)), _SHORTS)
-    target = emit().gep(emit().bitcast(row.llvm, _SHORTS.element.as_pointer()), [as_int(position)])
-    emit().store(rounded, emit().bitcast(target, _SHORTS.as_pointer()), align=2)
+    rounded = emit().bitcast(emit().fptrunc(x.llvm, ir.VectorType(_BFLOAT16, LANES)), _HALF_BITS)
+    target = emit().gep(emit().bitcast(row.llvm, _HALF_BITS.element.as_pointer()), [as_int(position)])
+    emit().store(rounded, emit().bitcast(target, _HALF_BITS.as_pointer()), align=2)
 
 
 def dot_pairs(a: Vec, b: Vec, total: Vec) -> Vec:

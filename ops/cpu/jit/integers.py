@@ -6,16 +6,17 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 
-from ...ir.types import INT32, UINT8
-from .byte_vectors import gathered, load_some, store_some
+from ...ir.types import FLOAT16, FLOAT32, INT32, UINT8
+from .byte_vectors import load_some, permuted, store_some
 from .machine import IS_X86, LANES, has
-from .records import I8
 from .typed import Elements, Typed
 from .values import (
     FLOATS,
     I32,
     I64,
     INTS,
+    QUADS,
+    SHORTS,
     Emitted,
     Int,
     Pointer,
@@ -37,7 +38,6 @@ WEIGHTS_ARE_SIGNED = not has("dotprod")
 """How `dot` reads its second operand's bytes. The first's are unsigned."""
 
 _BITS = 32 * LANES
-_HALVES, _QUADS = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(I8, QUAD * LANES)
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[LANES]
 _PMADDUBSW = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}[LANES]
 _HAS_PMADDWD = IS_X86 and (LANES < 16 or has("avx512bw"))
@@ -68,23 +68,6 @@ class IntVec(Emitted):
 
     def total(self) -> int:
         return cast(int, Int(emit().sext(call_llvm(f"llvm.vector.reduce.add.v{LANES}i32", I32, self.llvm), I64)))
-
-
-class IntRegister:
-    """Like `Register`, for an IntVec."""
-
-    def __init__(self, initial: IntVec) -> None:
-        with emit().goto_entry_block():
-            self._slot = emit().alloca(INTS)
-        self.value = initial
-
-    @property
-    def value(self) -> IntVec:
-        return IntVec(emit().load(self._slot))
-
-    @value.setter
-    def value(self, new: IntVec) -> None:
-        emit().store(new.llvm, self._slot)
 
 
 def splat_int(x: IntVec | int) -> IntVec:
@@ -118,7 +101,7 @@ def load_quads(pointer: Pointer, count: int | None = None) -> IntVec:
 
 def first_ones(count: int) -> IntVec:
     """Bytes that are 1 before `count`, and 0 from there on."""
-    positions = Typed(_QUADS(list(range(QUAD * LANES))), UINT8)
+    positions = Typed(QUADS(list(range(QUAD * LANES))), UINT8)
     return IntVec(emit().bitcast((positions < count).to(UINT8).llvm, INTS))
 
 
@@ -152,21 +135,13 @@ def load_halves(pointer: Pointer, count: int | None = None) -> Vec:
 
 
 def _halves_to_floats(codes: IntVec) -> Vec:
-    if has("f16c") or not IS_X86:
-        narrow = emit().trunc(codes.llvm, ir.VectorType(ir.IntType(16), LANES))
-        return Vec(emit().fpext(emit().bitcast(narrow, ir.VectorType(ir.HalfType(), LANES)), FLOATS))
-    # LLVM would call a library for this. Moved into a float's fields, a half is too small by a fixed factor.
-    fields = (codes & 0x7FFF) << 13
-    finite = IntVec.bits_of(fields.as_bits() * 2.0**112)
-    is_special = emit().icmp_signed(">=", fields.llvm, splat_int(0x7C00 << 13).llvm)
-    magnitude = IntVec(emit().select(is_special, (fields ^ 0x70000000).llvm, finite.llvm))
-    return (magnitude ^ ((codes & 0x8000) << 16)).as_bits()
+    return Vec(Typed(codes.llvm, INT32).to(np.dtype(np.uint16)).viewed(FLOAT16).to(FLOAT32).llvm)
 
 
 def store_bytes(pointer: Pointer, xs: Sequence[IntVec], count: int | None = None, shift: int = 0) -> None:
     """Write the low byte of each lane of some vectors, plus `shift`: of the first `count` lanes, by default of all."""
     length = len(xs) * LANES
-    narrow = gathered([Typed(x, UINT8) for x in _as(_QUADS, *xs)], range(0, QUAD * length, QUAD)) + shift
+    narrow = permuted([Typed(x, UINT8) for x in _as(QUADS, *xs)], range(0, QUAD * length, QUAD)) + shift
     store_some(Elements(pointer, UINT8), narrow, None if count is None else _within(count, length))
 
 
@@ -177,13 +152,13 @@ def _as(kind: Any, *xs: IntVec) -> list[Any]:
 def pair_products(a: IntVec, b: IntVec) -> IntVec:
     """Each lane holds two signed 16-bit numbers: the sum of their products."""
     if _HAS_PMADDWD:
-        return IntVec(call_llvm(f"llvm.x86.{_PMADDWD}", INTS, *_as(_HALVES, a, b)))
+        return IntVec(call_llvm(f"llvm.x86.{_PMADDWD}", INTS, *_as(SHORTS, a, b)))
     return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
 
 
 def byte_pair_products(x: IntVec, w: IntVec) -> IntVec:
     """Where `ADDS_PAIRS`: the products of neighbouring bytes, added up in 16 bits, which saturate."""
-    return IntVec(emit().bitcast(call_llvm(f"llvm.x86.{_PMADDUBSW}", _HALVES, *_as(_QUADS, x, w)), INTS))
+    return IntVec(emit().bitcast(call_llvm(f"llvm.x86.{_PMADDUBSW}", SHORTS, *_as(QUADS, x, w)), INTS))
 
 
 def multiply_add(total: IntVec, byte: IntVec, factor: IntVec) -> IntVec:
@@ -203,10 +178,10 @@ def dot(total: IntVec, x: IntVec, w: IntVec, pairs_fit: bool = False) -> IntVec:
     if HAS_VNNI:
         return IntVec(call_llvm(f"llvm.x86.avx512.vpdpbusd.{_BITS}", INTS, total.llvm, x.llvm, w.llvm))
     if HAS_DOT:
-        return IntVec(call_llvm("llvm.aarch64.neon.udot.v4i32.v16i8", INTS, total.llvm, *_as(_QUADS, x, w)))
+        return IntVec(call_llvm("llvm.aarch64.neon.udot.v4i32.v16i8", INTS, total.llvm, *_as(QUADS, x, w)))
     # The even and the odd bytes become 16-bit numbers. LLVM does that once for an operand that is used again.
-    builder, eight = emit(), _HALVES([8] * 2 * LANES)
-    xs, ws = _as(_HALVES, x, w)
+    builder, eight = emit(), SHORTS([8] * 2 * LANES)
+    xs, ws = _as(SHORTS, x, w)
     evens = builder.lshr(builder.shl(xs, eight), eight), builder.ashr(builder.shl(ws, eight), eight)
     odds = builder.lshr(xs, eight), builder.ashr(ws, eight)
     for pair in evens, odds:

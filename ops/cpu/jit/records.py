@@ -10,11 +10,7 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from llvmlite import ir
-
-from .values import F32, I32, I64, EmittedPointer, Int, Pointer, as_int, emit, wrap
-
-I8 = ir.IntType(8)
+from .values import F32, I8, I32, I64, EmittedPointer, Int, Pointer, as_int, emit, wrap
 
 T = TypeVar("T")
 Fixed = Annotated[T, "fixed"]

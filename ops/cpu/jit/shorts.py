@@ -4,11 +4,9 @@ from llvmlite import ir
 
 from .integers import IntVec
 from .machine import LANES
-from .records import I8
-from .values import INTS, Emitted, Pointer, emit
+from .values import I8, INTS, SHORTS, Emitted, Pointer, emit
 
 SHORT_LANES = 2 * LANES
-_SHORTS = ir.VectorType(ir.IntType(16), SHORT_LANES)
 
 
 class ShortVec(Emitted):
@@ -16,7 +14,11 @@ class ShortVec(Emitted):
     def of_bytes(cls, pointer: Pointer) -> "ShortVec":
         """The unsigned bytes at any address."""
         narrow = emit().load(emit().bitcast(pointer.llvm, ir.VectorType(I8, SHORT_LANES).as_pointer()), align=1)
-        return cls(emit().zext(narrow, _SHORTS))
+        return cls(emit().zext(narrow, SHORTS))
+
+    @classmethod
+    def of_pairs(cls, x: IntVec) -> "ShortVec":
+        return cls(emit().bitcast(x.llvm, SHORTS))
 
     def __add__(self, other: "ShortVec") -> "ShortVec":
         return ShortVec(emit().add(self.llvm, other.llvm))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from .values import Vec
-from .vector import clamp, fma, nearest_power_of_two, power_of_two, splat, split_exponent, where
+from .vector import NO_FRACTION, clamp, fma, nearest_power_of_two, power_of_two, splat, split_exponent, where
 
 _LN2_HIGH = 355 / 512  # few bits, so that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -19,8 +19,8 @@ def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
 
 
 def _rounded(x: Vec) -> Vec:
-    """The nearest whole number, for |x| < 2**22: the sum has no bits left for a fraction."""
-    return (x + 1.5 * 2**23) - 1.5 * 2**23
+    """The nearest whole number."""
+    return (x + NO_FRACTION) - NO_FRACTION
 
 
 def _reduced_exp(x: Vec) -> tuple[Vec, Vec]:

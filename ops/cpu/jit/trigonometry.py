@@ -8,10 +8,8 @@ from llvmlite import ir
 
 from .machine import LANES
 from .transcendental import polynomial
-from .values import FLOATS, Vec, call_llvm, emit
+from .values import DOUBLES, FLOATS, Vec, call_llvm, emit
 from .vector import Register, any_lane, when, where
-
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 
 _INVERSE_PI = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820FF
 """The first 200 bits after the point."""
@@ -22,11 +20,11 @@ _FEW_PIECES = [_PIECES[0], math.fsum(_PIECES[1:])]
 
 
 def _doubles(number: float) -> Any:
-    return _DOUBLES([ir.DoubleType()(number)] * LANES)
+    return DOUBLES([ir.DoubleType()(number)] * LANES)
 
 
 def _nearest(x: Any) -> Any:
-    return call_llvm(f"llvm.rint.v{LANES}f64", _DOUBLES, x)
+    return call_llvm(f"llvm.rint.v{LANES}f64", DOUBLES, x)
 
 
 def _modulo_two(x: Any) -> Any:
@@ -38,7 +36,7 @@ def _modulo_two(x: Any) -> Any:
 def _sine_by(pieces: Sequence[float], x: Vec, phase: float) -> Vec:
     """With x / pi + phase == whole + rest, the sine is sin(pi * rest), negated if `whole` is odd."""
     b = emit()
-    wide, whole, rest = b.fpext(x.llvm, _DOUBLES), _doubles(0), _doubles(phase)
+    wide, whole, rest = b.fpext(x.llvm, DOUBLES), _doubles(0), _doubles(phase)
     for piece in pieces:
         rest = b.fadd(rest, _modulo_two(b.fmul(wide, _doubles(piece))))
         carry = _nearest(rest)
@@ -46,7 +44,7 @@ def _sine_by(pieces: Sequence[float], x: Vec, phase: float) -> Vec:
     square, series = b.fmul(rest, rest), _doubles(0)
     for k in reversed(range(7)):
         term = (-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1)
-        series = call_llvm(f"llvm.fmuladd.v{LANES}f64", _DOUBLES, series, square, _doubles(term))
+        series = call_llvm(f"llvm.fmuladd.v{LANES}f64", DOUBLES, series, square, _doubles(term))
     sine, parity = (Vec(b.fptrunc(y, FLOATS)) for y in (b.fmul(series, rest), _modulo_two(whole)))
     return where(parity.equals(0), sine, -sine)
 

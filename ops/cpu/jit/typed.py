@@ -221,21 +221,3 @@ class Elements:
 
     def store(self, x: Typed) -> None:
         emit().store((x.to(np.dtype(np.uint8)) if self.dtype == BOOL else x).llvm, self._at(x.width), align=1)
-
-
-class TypedRegister:
-    """Like `Register`, for a Typed."""
-
-    def __init__(self, initial: Typed) -> None:
-        self._dtype = initial.dtype
-        with emit().goto_entry_block():
-            self._slot = emit().alloca(initial.llvm.type)
-        self.value = initial
-
-    @property
-    def value(self) -> Typed:
-        return Typed(emit().load(self._slot), self._dtype)
-
-    @value.setter
-    def value(self, new: Typed) -> None:
-        emit().store(new.llvm, self._slot)

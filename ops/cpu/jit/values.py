@@ -1,15 +1,19 @@
 """The values that intrinsics compute with. Each operation on one emits an LLVM instruction."""
 
 import contextlib
+import copy
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from llvmlite import ir
 
 from .machine import LANES
 
-I1, I32, I64, F32 = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.FloatType()
+I1, I8, I32, I64, F32 = ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType()
 FLOATS, INTS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
+SHORTS, QUADS = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(I8, 4 * LANES)
+"""The same register in narrower parts."""
+DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 
 _builders: list[Any] = []
 
@@ -49,6 +53,12 @@ class Emitted:
 
     def __bool__(self) -> bool:
         raise TypeError("this is only known at run time: use `when` or `where`")
+
+    def holding(self, llvm: Any) -> Self:
+        """A value like this one, for another of the same LLVM type."""
+        twin = copy.copy(self)
+        twin.llvm = llvm
+        return twin
 
 
 class Condition(Emitted):

@@ -17,6 +17,7 @@ from .values import (
     I64,
     INTS,
     Condition,
+    Emitted,
     EmittedPointer,
     Int,
     Pointer,
@@ -31,6 +32,9 @@ from .values import (
 )
 
 Held = TypeVar("Held")
+AnyVector = TypeVar("AnyVector", bound=Emitted)
+NO_FRACTION = 1.5 * 2**23
+"""Adding this rounds a float below 2**22, and leaves the whole number in its low bits."""
 
 # Control flow
 
@@ -82,21 +86,21 @@ def either(condition: Condition | bool) -> Iterator[bool]:
 
 
 class Register(Generic[Held]):
-    """A Vec or an integer that keeps its latest value across the end of a loop or branch."""
+    """An integer or a vector of any kind that keeps its latest value across the end of a loop or branch."""
 
     def __init__(self, initial: Held) -> None:
-        self._is_vector = isinstance(initial, Vec)
+        self._first: Emitted = initial if isinstance(initial, Emitted) else Int(as_int(initial))
         with emit().goto_entry_block():
-            self._slot = emit().alloca(FLOATS if self._is_vector else I64)
+            self._slot = emit().alloca(self._first.llvm.type)
         self.value = initial
 
     @property
     def value(self) -> Held:
-        return cast(Held, (Vec if self._is_vector else Int)(emit().load(self._slot)))
+        return cast(Held, self._first.holding(emit().load(self._slot)))
 
     @value.setter
     def value(self, new: Held) -> None:
-        emit().store(as_floats(new) if self._is_vector else as_int(new), self._slot)
+        emit().store(new.llvm if isinstance(new, Emitted) else as_int(new), self._slot)
 
 
 class Lanes(NamedTuple):
@@ -283,10 +287,16 @@ def permute(a: Vec, b: Vec, sources: Sequence[int]) -> Vec:
     return Vec(shuffled(a.llvm, b.llvm, sources))
 
 
-def transposed(rows: Sequence[Vec]) -> list[Vec]:
-    """The columns of `LANES` rows. Zipping the first half with the second, log2(LANES) times, transposes."""
-    half = LANES // 2
-    zips = [[lane // 2 + start + LANES * (lane % 2) for lane in range(LANES)] for start in (0, half)]
-    for _ in range(LANES.bit_length() - 1):
-        rows = [permute(a, b, order) for a, b in zip(rows[:half], rows[half:], strict=True) for order in zips]
+def zipped(rows: Sequence[AnyVector]) -> list[AnyVector]:
+    """The lanes of the first half of the vectors, taking turns with those of the second."""
+    width, half = rows[0].llvm.type.count, len(rows) // 2
+    orders = [[lane // 2 + start + width * (lane % 2) for lane in range(width)] for start in (0, width // 2)]
+    pairs = zip(rows[:half], rows[half:], strict=True)
+    return [a.holding(shuffled(a.llvm, b.llvm, order)) for a, b in pairs for order in orders]
+
+
+def transposed(rows: Sequence[AnyVector]) -> list[AnyVector]:
+    """The columns of a square, whose side is a power of two."""
+    for _ in range(len(rows).bit_length() - 1):
+        rows = zipped(rows)
     return list(rows)

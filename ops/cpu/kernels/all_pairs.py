@@ -11,8 +11,8 @@ from ..jit.byte_vectors import covering
 from ..jit.decorators import intrinsic, kernel
 from ..jit.machine import LANES
 from ..jit.records import Fixed, Floats
-from ..jit.typed import Elements, Typed, TypedRegister
-from ..jit.vector import either, loop
+from ..jit.typed import Elements, Typed
+from ..jit.vector import Register, either, loop
 
 ROWS_AT_ONCE = 4
 COLUMNS_PER_TASK = 256
@@ -36,7 +36,7 @@ class AllPairs(NamedTuple):
 
 def _sum_tile(p: AllPairs, row: int, rows: int, column: int, width: int) -> None:
     x, columns, bias, y = (Elements(pointer, p.dtype) for pointer in (p.x, p.columns, p.bias, p.y))
-    totals = [TypedRegister(Typed.full(0, x.dtype, width)) for _ in range(rows)]
+    totals = [Register(Typed.full(0, x.dtype, width)) for _ in range(rows)]
     for feature in loop(p.features):
         theirs = (columns + feature * p.column_count + column).load(width)
         for k, total in enumerate(totals):

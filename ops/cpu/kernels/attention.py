@@ -12,6 +12,7 @@ import numpy as np
 
 from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import LANES, LINE
+from ..jit.pointers import as_longs
 from ..jit.records import Fixed, Floats, Longs
 from ..jit.transcendental import relative_weight
 from ..jit.values import Pointer, Vec
@@ -36,7 +37,7 @@ from ..jit.vector import (
     when,
     where,
 )
-from .grids import Grid, as_words, offset_at
+from .grids import Grid, offset_at
 from .reduction import CHAINS, reduce_parts, reduce_row
 from .tile import Lookahead, Tile, accumulate, row_blocks
 
@@ -117,7 +118,7 @@ class _Block(NamedTuple):
         return self.low - self.low % self.p.tile.width
 
     def listed(self, row: int, word: int) -> int:
-        return as_words(self.scratch)[row * LISTED + word]
+        return as_longs(self.scratch)[row * LISTED + word]
 
     def scores(self, row: int) -> Pointer:
         """By key."""
@@ -172,7 +173,7 @@ def list_rows(p: Attention, head: int, top: int, count: int, part: int, listed: 
     for row in range(count):
         own, first, stop = listed + row * LISTED, start, end
         if p.reach.is_given:
-            reach = as_words(p.reach.data) + own[FIRST]
+            reach = as_longs(p.reach.data) + own[FIRST]
             first, stop = max(reach[0], start), min(reach[1], end)
         if first < stop:
             low, high = min(low, first), max(high, stop)
@@ -334,7 +335,7 @@ def attend(p: Attention, task: int, scratch: Floats) -> int:
         rest, part = divmod(item, p.parts)
         head, block = divmod(rest, ceil_div(p.rows, p.block_rows))
         top = block * p.block_rows
-        low, high = list_rows(p, head, top, min(p.block_rows, p.rows - top), part, as_words(scratch))
+        low, high = list_rows(p, head, top, min(p.block_rows, p.rows - top), part, as_longs(scratch))
         attend_block(p, head, top, part, low, high, scratch)
     return 0
 
@@ -363,6 +364,6 @@ def merge_parts(p: Attention, task: int, scratch: Floats) -> int:
     """Here an item is a row of a key head."""
     for item in range(task * p.items_per_task, min((task + 1) * p.items_per_task, p.items)):
         head, row = divmod(item, p.rows)
-        list_operand(p, p.y, head, row, 1, as_words(scratch))
-        merge_row(p, p.partial + item * p.parts * (p.features + STATISTICS), p.y.data + as_words(scratch)[0])
+        list_operand(p, p.y, head, row, 1, as_longs(scratch))
+        merge_row(p, p.partial + item * p.parts * (p.features + STATISTICS), p.y.data + as_longs(scratch)[0])
     return 0

@@ -11,8 +11,9 @@ from ..jit.decorators import intrinsic, kernel
 from ..jit.halves import load_float16
 from ..jit.integers import IntVec, load_codes, load_ints, splat_half
 from ..jit.machine import LANES, LINE
-from ..jit.records import I8, Fixed, Floats
-from ..jit.values import EmittedPointer, Pointer, Vec
+from ..jit.pointers import as_bytes
+from ..jit.records import Fixed, Floats
+from ..jit.values import Pointer, Vec
 from ..jit.vector import lanes, least, load, loop, prefetch, splat
 from .indexing import Indices, index_at
 
@@ -102,12 +103,8 @@ class BlockLookup(NamedTuple):
     wraps: int
 
 
-def _bytes(pointer: Pointer) -> Pointer:
-    return EmittedPointer(pointer.llvm, I8)
-
-
 def _float_of_lane(start: Pointer, lane: int, bits: int) -> Vec:
-    return splat_half(_bytes(start) + 2 * lane) if bits == 16 else start[lane]
+    return splat_half(as_bytes(start) + 2 * lane) if bits == 16 else start[lane]
 
 
 @intrinsic
@@ -121,7 +118,7 @@ def expand_row(b: BlockPanels, row: int, y: Floats, scratch: Floats) -> None:
             scratch[word] = header[header_words(b) + word * WIDTH + lane]
         first = block * b.block_size
         for part in lanes(least(b.block_size, b.depth - first)):
-            codes = load_codes(_bytes(scratch) + part.start * b.bits // 8, bits=b.bits)
+            codes = load_codes(as_bytes(scratch) + part.start * b.bits // 8, bits=b.bits)
             part.store(y + first, (codes.to_floats() - zero) * scale)
 
 

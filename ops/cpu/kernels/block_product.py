@@ -5,15 +5,28 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..jit.codes import SpanSum, centred_code, code_shift, field, store_steps
+from ..jit.codes import SpanSum, centred_code, code_shift, field, store_by_fields
 from ..jit.decorators import intrinsic, kernel
 from ..jit.integers import QUAD, IntVec, splat_int
 from ..jit.machine import LANES
 from ..jit.records import Fixed, Floats
 from ..jit.values import Pointer, Vec
-from ..jit.vector import Lanes, Register, across_lanes, ceil_div, either, fma, least, load, loop, splat, store, where
+from ..jit.vector import (
+    NO_FRACTION,
+    Lanes,
+    Register,
+    across_lanes,
+    ceil_div,
+    either,
+    fma,
+    least,
+    load,
+    loop,
+    splat,
+    store,
+    where,
+)
 from .block_panels import VECTORS, WIDTH, BlockPanels, span_words, spans_of
-from .byte_results import NO_FRACTION
 from .epilogue import Output, anticipate, finish
 from .tile import Tile, accumulate, row_blocks
 
@@ -64,7 +77,7 @@ def _round_block(b: BlockPanels, x: Pointer, length: int | None, records: Pointe
             IntVec.bits_of(part * factor + NO_FRACTION) - IntVec.bits_of(splat(NO_FRACTION))
             for part in _span_of(b, x, at, length)
         ]
-        store_steps(record, steps, b.bits)
+        store_by_fields(record, steps, b.bits)
         total, tail = functools.reduce(operator.add, steps).total(), record + b.span // QUAD
         # Zero points leave the sums through the total: one for all blocks as an integer, and others as floats.
         excess = (0 if b.zero_bits else 2 ** (b.bits - 1)) - code_shift(b.bits)

@@ -12,7 +12,7 @@ from ..jit.machine import LANES
 from ..jit.records import Floats
 from ..jit.transcendental import exp
 from ..jit.values import Pointer, Vec
-from ..jit.vector import Lanes, clamp, lanes, load, permute, splat, where
+from ..jit.vector import Lanes, clamp, lanes, load, permute, splat, where, zipped
 
 
 class Coding(NamedTuple):
@@ -43,10 +43,7 @@ def _load_boxes(boxes: Pointer, part: Lanes) -> list[Vec]:
 
 
 def _store_boxes(boxes: Pointer, part: Lanes, vectors: Sequence[Vec]) -> None:
-    zips = [[lane // 2 + start + LANES * (lane % 2) for lane in range(LANES)] for start in (0, LANES // 2)]
-    for _ in range(2):
-        vectors = [permute(a, b, order) for a, b in zip(vectors[:2], vectors[2:], strict=True) for order in zips]
-    for i, vector in enumerate(vectors):
+    for i, vector in enumerate(zipped(zipped(vectors))):
         Lanes(4 * part.start + i * LANES, _floats_left(part, i)).store(boxes, vector)
 
 

@@ -1,11 +1,11 @@
 """Strided copies and transposes of bytes."""
 
 from ...ir.types import UINT8
-from ..jit.byte_vectors import copy_elements, covering, fill_elements, gathered, transposed_square
+from ..jit.byte_vectors import copy_elements, covering, fill_elements, permuted
 from ..jit.decorators import intrinsic, kernel
 from ..jit.records import Floats
 from ..jit.typed import Elements
-from ..jit.vector import Register, ceil_div, least, loop, when
+from ..jit.vector import Register, ceil_div, least, loop, transposed, when
 from .grids import offset_at
 from .movement import MAX_INTERLEAVED, Copy
 
@@ -17,7 +17,7 @@ def _transpose(p: Copy, source: Elements, target: Elements, rows: int, columns: 
     for top, _ in covering(rows, [side]):
         for left, _ in covering(columns, [side]):
             lines = [(source + ((left + j) * p.source.column_stride + top)).load(side) for j in range(side)]
-            for i, line in enumerate(transposed_square(lines)):
+            for i, line in enumerate(transposed(lines)):
                 (target + ((top + i) * p.target.row_stride + left)).store(line)
 
 
@@ -25,7 +25,7 @@ def _interleave(p: Copy, source: Elements, target: Elements, rows: int, columns:
     """A transpose into a few dense columns, such as a picture's colours or the groups of a shuffle."""
     for top, _ in covering(rows, [TILE]):
         lines = [(source + (j * p.source.column_stride + top)).load(TILE) for j in range(columns)]
-        (target + top * columns).store(gathered(lines, [j * TILE + i for i in range(TILE) for j in range(columns)]))
+        (target + top * columns).store(permuted(lines, [j * TILE + i for i in range(TILE) for j in range(columns)]))
 
 
 def _separate(p: Copy, source: Elements, target: Elements, rows: int, columns: int) -> None:
@@ -33,7 +33,7 @@ def _separate(p: Copy, source: Elements, target: Elements, rows: int, columns: i
     for left, _ in covering(columns, [TILE]):
         mixed = (source + left * rows).load(rows * TILE)
         for i in range(rows):
-            (target + (i * p.target.row_stride + left)).store(gathered([mixed], range(i, rows * TILE, rows)))
+            (target + (i * p.target.row_stride + left)).store(permuted([mixed], range(i, rows * TILE, rows)))
 
 
 def _copy_block(p: Copy, source: Elements, target: Elements, rows: int, columns: int) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 from ...ir.types import INT32, UINT8
 from ..jit.byte_vectors import RUN_WIDTHS, covering, load_some
 from ..jit.decorators import intrinsic, kernel
-from ..jit.integers import IntRegister, IntVec, splat_int
+from ..jit.integers import IntVec, splat_int
 from ..jit.machine import LANES
 from ..jit.records import Bytes, Fixed, Floats
-from ..jit.typed import Elements, Typed, TypedRegister, select
+from ..jit.typed import Elements, Typed, select
 from ..jit.vector import Register, lane_groups, least, loop, pick, splat, when
 from .byte_results import ByteRounding, store_steps
 from .depthwise import Slide, first_tap, tap_stop
@@ -83,7 +83,7 @@ def pool_maxima(p: ByteMaxima, task: int) -> None:
     dtype = np.dtype(p.dtype)
     for window in _windows(p.windows, task):
         for start, width in covering(p.windows.channels, (2 * RUN_WIDTHS[0], *RUN_WIDTHS)):
-            peak = TypedRegister(Typed.full(np.iinfo(dtype).min, dtype, width))
+            peak = Register(Typed.full(np.iinfo(dtype).min, dtype, width))
             for cell in _cells(p.windows, window, dtype):
                 x = (cell + start).load(width)
                 peak.value = select(x > peak.value, x, peak.value)
@@ -113,7 +113,7 @@ def pool_averages(p: ByteAverages, task: int) -> None:
         counted = _taps_inside(p.counted_down, window.row)[1] * _taps_inside(p.counted_across, window.column)[1]
         factor = p.x_scale / (splat(counted) * p.y_scale)
         for group in lane_groups(p.windows.channels, GROUP):
-            sums = [IntRegister(splat_int(0 - window.height * window.width * p.zero_point)) for _ in group]
+            sums = [Register(splat_int(0 - window.height * window.width * p.zero_point)) for _ in group]
             for cell in _cells(p.windows, window, UINT8):
                 for part, total in zip(group, sums, strict=True):
                     total.value += IntVec(load_some(cell + part.start, LANES, part.count).to(INT32).llvm)

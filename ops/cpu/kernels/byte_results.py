@@ -7,10 +7,7 @@ from ...defs.quantized import Rounding
 from ..jit.integers import IntVec, store_bytes
 from ..jit.records import Bytes
 from ..jit.values import Vec
-from ..jit.vector import where
-
-NO_FRACTION = 1.5 * 2**23
-"""Adding this rounds a float, and leaves the whole number in its low bits."""
+from ..jit.vector import NO_FRACTION, where
 
 
 class ByteRounding(NamedTuple):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
 from ..jit.machine import LANES, REGISTERS
+from ..jit.pointers import as_longs
 from ..jit.records import Fixed, Floats, Longs
 from ..jit.vector import Lanes, Register, across_lanes, fma, lanes, least, loop, permute, splat, when
 from .epilogue import Output, finish
-from .grids import Grid, as_words, list_offsets
+from .grids import Grid, list_offsets
 
 MAX_COLUMNS = 4 if REGISTERS == 32 else 3
 ROWS = 6 if REGISTERS == 32 else 4
@@ -58,7 +59,7 @@ def dot_rows(p: Dots, top: int, stop: int, offsets: Longs, pixels: Longs) -> Non
 @kernel
 def multiply_by_dots(p: Dots, task: int, scratch: Floats) -> int:
     stop = min((task + 1) * p.rows_per_task, p.rows)
-    offsets, pixels = as_words(scratch), as_words(scratch) + BLOCK
+    offsets, pixels = as_longs(scratch), as_longs(scratch) + BLOCK
     for first in range(task * p.rows_per_task, stop, BLOCK):
         count = min(BLOCK, stop - first)
         list_offsets(p.a_rows, first, count, offsets)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
+from ..jit.pointers import as_longs
 from ..jit.records import Fixed, Floats, KernelAddress
 from ..jit.values import I64, EmittedPointer, Pointer, Vec, emit
 from ..jit.vector import Lanes, Register, ceil_div, either, lanes, loop, splat
-from .grids import Grid, as_words, offset_at
+from .grids import Grid, offset_at
 from .maps import MAPS
 from .scheduler import call_kernel
 
@@ -65,12 +66,12 @@ class Chain(NamedTuple):
 
 @intrinsic
 def set_address(scratch: Floats, slot: int, start: Floats) -> None:
-    emit().store(emit().ptrtoint(start.llvm, I64), (as_words(scratch) + ADDRESSES + slot).llvm)
+    emit().store(emit().ptrtoint(start.llvm, I64), (as_longs(scratch) + ADDRESSES + slot).llvm)
 
 
 def get_address(scratch: Floats, slot: int) -> Pointer:
     assert isinstance(scratch, EmittedPointer)
-    word = as_words(scratch)[ADDRESSES + slot].llvm
+    word = as_longs(scratch)[ADDRESSES + slot].llvm
     return EmittedPointer(emit().inttoptr(word, scratch.llvm.type), scratch.element)
 
 
@@ -86,8 +87,8 @@ def map_block(p: Link, scratch: Floats) -> None:
     slots = [p.slots[index] for index in range(1 + p.operand_count)]
     starts = [get_address(scratch, slot.index) for slot in slots]
     attrs = (p.first_attr, p.second_attr)[: p.attr_count]
-    columns = as_words(scratch)[COLUMNS]
-    for row in loop(as_words(scratch)[ROWS]):
+    columns = as_longs(scratch)[COLUMNS]
+    for row in loop(as_longs(scratch)[ROWS]):
         result, *operands = (start + row * slot.row_stride for start, slot in zip(starts, slots, strict=True))
         for part in lanes(columns):
             xs = [read(operand, slot, part) for operand, slot in zip(operands, slots[1:], strict=True)]
@@ -102,7 +103,7 @@ def map_link(p: Link, task: int, scratch: Floats) -> int:
 
 @kernel
 def run_chain(p: Chain, task: int, scratch: Floats) -> int:
-    words = as_words(scratch)
+    words = as_longs(scratch)
     for link in range(p.call_count):
         set_address(scratch, p.tensor_count + link, scratch + p.first_block + link * BLOCK)
     for block in range(task * p.blocks_per_task, min((task + 1) * p.blocks_per_task, p.blocks)):

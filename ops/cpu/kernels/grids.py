@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import helper, intrinsic
-from ..jit.records import Floats, Longs
-from ..jit.values import I64, EmittedPointer
+from ..jit.records import Longs
 from ..jit.vector import Register, loop
 
 
@@ -21,11 +20,6 @@ class Grid(NamedTuple):
     axes: Sequence[GridAxis]
     """At least one, the innermost first."""
     rank: int
-
-
-@intrinsic
-def as_words(scratch: Floats) -> Longs:
-    return EmittedPointer(scratch.llvm, I64)
 
 
 @intrinsic

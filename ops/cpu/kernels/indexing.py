@@ -8,8 +8,9 @@ from llvmlite import ir
 
 from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import LANES
-from ..jit.records import I8, Bytes, Fixed, Floats, Ints
-from ..jit.values import F32, I64, EmittedPointer, emit
+from ..jit.pointers import as_longs
+from ..jit.records import Bytes, Fixed, Floats, Ints
+from ..jit.values import F32, I8, EmittedPointer, emit
 from ..jit.vector import either, loop
 from .grids import Grid, GridAxis, offset_at
 
@@ -21,7 +22,7 @@ class Indices(NamedTuple):
 
 @intrinsic
 def index_at(indices: Indices, position: int) -> int:
-    return (EmittedPointer(indices.data.llvm, I64) if indices.is_wide else indices.data)[position]
+    return (as_longs(indices.data) if indices.is_wide else indices.data)[position]
 
 
 class Runs(NamedTuple):

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ..jit.integers import IntVec, load_codes, load_ints
 from ..jit.machine import LANES
-from ..jit.records import I8, Bytes, Fixed, Floats, Ints
-from ..jit.values import EmittedPointer, Vec
+from ..jit.pointers import as_bytes
+from ..jit.records import Bytes, Fixed, Floats, Ints
+from ..jit.values import Vec
 from ..jit.vector import Lanes, Register, either, when
 from .byte_results import ByteRounding, rounded, store_steps
 from .epilogue import Output, finish
@@ -79,4 +80,4 @@ def _store_pixel(y: IntegerOutput, pixel: int, start: int, count: int | None, st
             theirs = (load_codes(other.data + at, left) - other.zero_point).to_floats()
             steps[j] = rounded(rounding, own) * other.own_factor + theirs * other.factor + other.offset
         rounding = other.rounding
-    store_steps(EmittedPointer(y.out.data.llvm, I8) + (pixel * y.out.pitch + start), rounding, steps, count)
+    store_steps(as_bytes(y.out.data) + (pixel * y.out.pitch + start), rounding, steps, count)

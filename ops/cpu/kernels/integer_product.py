@@ -9,24 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ..jit.decorators import intrinsic, kernel
-from ..jit.integers import (
-    QUAD,
-    IntRegister,
-    IntVec,
-    dot,
-    first_ones,
-    load_ints,
-    load_quads,
-    splat_int,
-    splat_quad,
-    store_ints,
-)
+from ..jit.integers import QUAD, IntVec, dot, first_ones, load_ints, load_quads, splat_int, splat_quad, store_ints
 from ..jit.machine import LANES
+from ..jit.pointers import as_ints, as_longs
 from ..jit.records import Bytes, Floats, Ints, Longs
-from ..jit.values import I32, EmittedPointer, Pointer, Vec
+from ..jit.values import Pointer, Vec
 from ..jit.vector import Lanes, Register, ceil_div, either, lane_sums, least, loop, pick, when
 from .epilogue import anticipate
-from .grids import Grid, as_words, list_offsets, offset_at
+from .grids import Grid, list_offsets, offset_at
 from .integer_epilogue import IntegerOutput, finish_sums, first_sum
 from .product import Groups
 from .tile import Lookahead, Tile, accumulate, row_blocks
@@ -115,7 +105,7 @@ def store_row_terms(
     rest = length % (QUAD * LANES)
     for first in loop(count, 0, LANES):
         rows = [row_at(least(first + i, count - 1)) for i in range(LANES)]
-        totals = [IntRegister(splat_int(0)) for _ in rows]
+        totals = [Register(splat_int(0)) for _ in rows]
         for run in runs():
             for at in loop(run + length - rest, run, QUAD * LANES):
                 for row, total in zip(rows, totals, strict=True):
@@ -132,7 +122,7 @@ def _add_integers(a: Vec, b: Vec) -> Vec:
 
 
 def _row_terms(p: IntegerProduct, offsets: Longs) -> Ints:
-    return EmittedPointer((offsets + 2 * p.block_rows).llvm, I32)
+    return as_ints(offsets + 2 * p.block_rows)
 
 
 @intrinsic
@@ -175,7 +165,7 @@ def multiply_bytes(p: IntegerProduct, task: int, scratch: Floats) -> int:
     task, panel_block = divmod(task, ceil_div(panels, p.block_panels))
     row_block, group = divmod(task, p.group_count)
     top, first = row_block * p.block_rows, panel_block * p.block_panels
-    a, count, offsets = p.a + offset_at(p.groups.a, group), min(p.block_rows, p.rows - top), as_words(scratch)
+    a, count, offsets = p.a + offset_at(p.groups.a, group), min(p.block_rows, p.rows - top), as_longs(scratch)
     list_offsets(p.a_rows, top, count, offsets)
     list_offsets(p.y_pixels, top, count, offsets + p.block_rows)
     if p.b.is_skewed:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from ..jit.decorators import intrinsic, kernel
 from ..jit.integers import QUAD, load_ints, store_ints
 from ..jit.machine import LANES, LINE
-from ..jit.records import I8, Bytes, Floats, Ints, Longs
+from ..jit.pointers import as_bytes, as_longs
+from ..jit.records import Bytes, Floats, Ints, Longs
 from ..jit.shorts import SHORT_LANES, ShortVec
-from ..jit.values import EmittedPointer
 from ..jit.vector import Lanes, Register, ceil_div, load, loop, round_up, splat, store, when
-from .grids import Grid, as_words, list_offsets
+from .grids import Grid, list_offsets
 from .integer_epilogue import IntegerOutput, finish_sums, first_sum
 from .tile import Lookahead, Tile, accumulate, row_blocks
 
@@ -86,7 +86,7 @@ def multiply_points(p: IntegerWinograd, count: int, index: int, scratch: Floats)
         panel = p.panels + (index * POINTS + point) * words * tile.width
         for first, height in row_blocks(tile, count):
             sums = [[Register(splat(0)) for _ in range(tile.vectors)] for _ in range(height)]
-            rows = [EmittedPointer(a.llvm, I8) + (first + i) * words * QUAD for i in range(height)]
+            rows = [as_bytes(a) + (first + i) * words * QUAD for i in range(height)]
             ahead = Lookahead.of(tile, panel + words * tile.width, words, first, p.lookahead)
             accumulate(tile, sums, rows, panel, words, ahead)
             for i, totals in enumerate(sums):
@@ -122,8 +122,8 @@ def convolve_bytes_by_winograd(p: IntegerWinograd, task: int, scratch: Floats) -
     block, panel_block = divmod(task, ceil_div(panels, p.block_panels))
     top, first = block * p.block_patches, panel_block * p.block_panels
     count = min(p.block_patches, p.patch_count - top)
-    list_offsets(p.patches, top, count, as_words(scratch))
-    transform_patches(p, count, as_words(scratch), scratch)
+    list_offsets(p.patches, top, count, as_longs(scratch))
+    transform_patches(p, count, as_longs(scratch), scratch)
     for panel in range(first, min(first + p.block_panels, panels)):
         multiply_points(p, count, panel, scratch)
         finish_patches(p, top, count, panel, scratch)

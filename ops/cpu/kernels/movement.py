@@ -7,9 +7,9 @@ from ...ir.types import UINT8
 from ..jit.byte_vectors import copy_elements, fill_elements
 from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import LANES
-from ..jit.records import I8, Bytes, Floats
+from ..jit.records import Bytes, Floats
 from ..jit.typed import Elements, Typed
-from ..jit.values import EmittedPointer, Pointer
+from ..jit.values import I8, EmittedPointer, Pointer
 from ..jit.vector import ceil_div, either, lanes, least, load, loop, permute, splat, store, transposed, when
 from .grids import LISTED, AxisMap, Grid, offset_at, source_offset
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ..jit.decorators import intrinsic, kernel
 from ..jit.halves import store_bfloat16
 from ..jit.machine import LANES, LINE
+from ..jit.pointers import as_longs
 from ..jit.records import Fixed, Floats, Longs
 from ..jit.vector import Lanes, Register, ceil_div, clamp, fma, lanes, loop, pick, round_up, store, when
 from .epilogue import Output, anticipate, finish
-from .grids import Grid, as_words, list_offsets, offset_at
+from .grids import Grid, list_offsets, offset_at
 from .tile import Lookahead, Tile, accumulate, row_blocks
 
 
@@ -79,7 +80,7 @@ def stage_rows(p: Product, group: int, count: int, scratch: Floats) -> None:
     for row in loop(count):
         target = scratch + listing_size(p.block_rows) + row * p.staged_stride
         for run in loop(p.run_count):
-            source = a + as_words(scratch)[row] + runs[run]
+            source = a + as_longs(scratch)[row] + runs[run]
             for part in lanes(p.run_length):
                 x = Register(part.load(source))
                 with when(p.before.is_on != 0):
@@ -97,7 +98,7 @@ def multiply_panel(p: Product, group: int, top: int, count: int, index: int, scr
     """Rows `top` to `top + count` times one panel."""
     tile, depth = p.tile, p.panel_depth
     a, runs = p.a + offset_at(p.groups.a, group), p.runs + group * p.groups.run
-    offsets, staged = as_words(scratch), scratch + listing_size(p.block_rows)
+    offsets, staged = as_longs(scratch), scratch + listing_size(p.block_rows)
     panel = p.panels + (offset_at(p.groups.panel, group) + index) * depth * tile.row_words
     starts = [index * tile.width + j * LANES for j in range(tile.vectors)]
     channels = [Lanes(group * p.groups.channel + start, p.columns - start) for start in starts]
@@ -132,8 +133,8 @@ def multiply(p: Product, task: int, scratch: Floats) -> int:
     row_block, group = divmod(task, p.group_count)
     top, first = row_block * p.block_rows, panel_block * p.block_panels
     count = min(p.block_rows, p.rows - top)
-    list_offsets(p.a_rows, top, count, as_words(scratch))
-    list_offsets(p.out_pixels, top, count, as_words(scratch) + p.block_rows)
+    list_offsets(p.a_rows, top, count, as_longs(scratch))
+    list_offsets(p.out_pixels, top, count, as_longs(scratch) + p.block_rows)
     stage_rows(p, group, count, scratch)
     for panel in range(first, min(first + p.block_panels, panels)):
         multiply_panel(p, group, top, count, panel, scratch)

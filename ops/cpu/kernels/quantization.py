@@ -10,10 +10,10 @@ from ..jit.decorators import intrinsic, kernel
 from ..jit.integers import IntVec
 from ..jit.machine import LANES
 from ..jit.records import Bytes, Fixed, Floats
-from ..jit.typed import Typed, TypedRegister, select
+from ..jit.typed import Typed, select
 from ..jit.values import Vec
-from ..jit.vector import lane_groups, lanes, least, splat, when, where
-from .byte_results import NO_FRACTION, ByteRounding, rounded, store_steps
+from ..jit.vector import NO_FRACTION, Register, lane_groups, lanes, least, splat, when, where
+from .byte_results import ByteRounding, rounded, store_steps
 from .rows import GROUP, BroadcastRow, Walk, first_of, floats_at, rows_of
 
 
@@ -101,7 +101,7 @@ def _extremes(x: Floats, length: int) -> list[Vec]:
     The greatest bits are those of the least float if read as unsigned, and those of the greatest if read as signed.
     """
     starts = Typed.full(1 << 31, np.dtype(np.uint32), LANES), Typed.full(0, INT32, LANES)
-    peaks = [TypedRegister(start) for start in starts]
+    peaks = [Register(start) for start in starts]
     for group in lane_groups(length, GROUP):
         for part in group:
             bits = IntVec.bits_of(part.load(x)).llvm

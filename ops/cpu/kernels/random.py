@@ -7,10 +7,10 @@ import numpy as np
 
 from ...defs.random import GAMMA, mixed
 from ..jit.decorators import helper, intrinsic, kernel
+from ..jit.pointers import as_longs
 from ..jit.records import Fixed, Floats, Longs
 from ..jit.values import I64, Int, emit
 from .doubles import logarithm, on_circle, square_root
-from .grids import as_words
 from .movement import copy_run
 
 helper(mixed)
@@ -52,7 +52,7 @@ def fraction(key: np.uint64, counter: int, bits: int) -> float:
 @helper
 def put(p: Draw, y: Floats, at: int, number: float) -> None:
     if p.is_double:
-        as_words(y)[at] = np.float64(number).view(np.int64)
+        as_longs(y)[at] = np.float64(number).view(np.int64)
     else:
         y[at] = np.float32(number)
 

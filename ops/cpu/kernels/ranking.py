@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ...ir.types import BOOL
 from ..jit.decorators import helper, intrinsic, kernel
+from ..jit.pointers import as_longs
 from ..jit.records import Fixed, Floats, Longs
 from ..jit.typed import WIDTH, Elements, Typed, order_key, select
-from .grids import as_words
 
 
 class TopK(NamedTuple):
@@ -60,7 +60,7 @@ def sink(heap: Longs, size: int, at: int, key: int, position: int) -> None:
 
 @kernel
 def top_k(p: TopK, task: int, scratch: Floats) -> int:
-    heap, size = as_words(scratch), min(p.k, p.length)
+    heap, size = as_longs(scratch), min(p.k, p.length)
     for row in range(task * p.rows_per_task, min((task + 1) * p.rows_per_task, p.rows)):
         outer, column = divmod(row, p.inner)
         source, target = outer * p.length * p.inner + column, outer * p.k * p.inner + column

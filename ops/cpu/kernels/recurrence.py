@@ -5,9 +5,10 @@ from typing import NamedTuple
 from ..jit.decorators import intrinsic, kernel
 from ..jit.integers import QUAD, IntVec, load_ints
 from ..jit.machine import LANES
-from ..jit.records import I8, Fixed, Floats, Ints, Longs
+from ..jit.pointers import as_bytes, as_ints
+from ..jit.records import Fixed, Floats, Ints, Longs
 from ..jit.transcendental import sigmoid, tanh
-from ..jit.values import I32, EmittedPointer, Vec
+from ..jit.values import Vec
 from ..jit.vector import Lanes, Register, ceil_div, either, lanes, load, loop, pick, splat, store, when
 from .integer_product import BytePanels, add_spills, remove_skews, store_row_terms
 from .quantization import quantize_whole
@@ -83,8 +84,8 @@ def _multiply(
 def _multiply_bytes(p: Recurrence, side: int, h: Floats, step: int, products: Floats) -> None:
     """Quantize the state of the whole batch, and multiply it by all gates' weights; see `integer_product`."""
     b, tile, columns = p.byte_panels, p.tile, p.gates * p.units
-    row_sums = EmittedPointer((products + p.batch * columns).llvm, I32)
-    stored = EmittedPointer((row_sums + p.batch).llvm, I8)
+    row_sums = as_ints(products + p.batch * columns)
+    stored = as_bytes(row_sums + p.batch)
     scale, zero_point = quantize_whole(h, stored, p.batch * p.units)
     with when(b.is_skewed != 0):
         store_row_terms(b, row_sums, p.batch, lambda row: stored + row * p.units, lambda: [0], p.units)

@@ -7,12 +7,12 @@ import numpy as np
 
 from ...defs.regions import MAX_COORDINATE, MAX_PEAK_SHIFT, MIN_CURVATURE
 from ..jit.decorators import helper, intrinsic, kernel
+from ..jit.pointers import as_ints
 from ..jit.records import Fixed, Floats, Ints
 from ..jit.transcendental import exp_of_negative
 from ..jit.values import Vec
 from ..jit.vector import Register, fma, lane_groups, loop, maximum, splat, where
 from .reduction import CHAINS, reduce_row
-from .suppression import as_ints
 
 
 class Regions(NamedTuple):

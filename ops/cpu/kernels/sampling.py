@@ -13,15 +13,14 @@ from llvmlite import ir
 
 from ..jit.decorators import intrinsic, kernel
 from ..jit.machine import LANES
+from ..jit.pointers import as_ints
 from ..jit.records import Fixed, Floats
-from ..jit.values import FLOATS, I32, INTS, EmittedPointer, Vec, as_int, broadcast, call_llvm, emit
+from ..jit.values import DOUBLES, FLOATS, I32, INTS, Vec, as_int, broadcast, call_llvm, emit
 from ..jit.vector import Register, any_lane, ceil_div, clamp, lanes, load, loop, splat, store, when, where
 from .grids import GridAxis
 
 BLOCK = 128
 TAPS = {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
-
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 
 
 class Sample(NamedTuple):
@@ -45,10 +44,10 @@ def _remainder(x: Vec, period: Vec) -> Vec:
     """Exact, for a whole `period`: a huge `x` is reduced in steps whose products fit doubles."""
     b, result = emit(), Register(where(x < 0, x + period, x))
     with when(any_lane(~(abs(x) < period))):
-        rest = b.fpext(x.llvm, _DOUBLES)
+        rest = b.fpext(x.llvm, DOUBLES)
         for scale, rounding in (2.0**80, "trunc"), (2.0**40, "trunc"), (1.0, "floor"):
-            step = b.fpext((period * scale).llvm, _DOUBLES)
-            rest = b.fsub(rest, b.fmul(call_llvm(f"llvm.{rounding}.v{LANES}f64", _DOUBLES, b.fdiv(rest, step)), step))
+            step = b.fpext((period * scale).llvm, DOUBLES)
+            rest = b.fsub(rest, b.fmul(call_llvm(f"llvm.{rounding}.v{LANES}f64", DOUBLES, b.fdiv(rest, step)), step))
         result.value = Vec(b.fptrunc(rest, FLOATS))
     return result.value
 
@@ -104,7 +103,7 @@ def sum_taps(p: Sample, scratch: Floats, plane: Floats, y: Floats, count: int) -
         total = Register(splat(0))
         for tap in loop(len(TAPS[p.mode]) ** p.rank):
             row = scratch + (p.rank + 2 * tap) * BLOCK + part.start
-            weights, offsets, pixels = load(row), EmittedPointer((row + BLOCK).llvm, I32), FLOATS(None)
+            weights, offsets, pixels = load(row), as_ints(row + BLOCK), FLOATS(None)
             for lane in range(LANES):  # as fast as a gather instruction, which many CPUs lack
                 pixels = emit().insert_element(pixels, emit().load((plane + offsets[lane]).llvm), I32(lane))
             total.value += where(weights.equals(0), 0, Vec(pixels) * weights)

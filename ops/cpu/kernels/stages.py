@@ -9,8 +9,8 @@ from typing import NamedTuple, cast
 
 from ...ir import size_program
 from ..jit.decorators import helper, intrinsic, kernel
-from ..jit.records import I8, Bytes, EmittedRecord, Floats, Longs, Signature
-from ..jit.values import I64, EmittedPointer, as_int, emit
+from ..jit.records import Bytes, EmittedRecord, Floats, Longs, Signature
+from ..jit.values import I8, I64, EmittedPointer, as_int, emit
 from .scheduler import PORTION, SPINNING, cost_of_table, is_shared, observe, run_rows, table_at
 
 DATA, ROOM, SPARE, _, NBYTES, RANK, DIMS = range(7)

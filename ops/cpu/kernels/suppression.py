@@ -10,11 +10,11 @@ import numpy as np
 
 from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import LANES
+from ..jit.pointers import as_ints, as_longs
 from ..jit.records import Fixed, Floats, Ints, Longs
 from ..jit.transcendental import exp
-from ..jit.values import I32, EmittedPointer, Vec
+from ..jit.values import Vec
 from ..jit.vector import Lanes, any_lane, clamp, lanes, load, maximum, minimum, splat, where
-from .grids import as_words
 from .indexing import Indices, index_at
 
 COLUMNS = 6
@@ -29,11 +29,6 @@ class Boxes(NamedTuple):
     one: float
     form: Fixed[str]
     """Caffe2's is "ordered", with the low corner first. ONNX's are "corners" and "centered"."""
-
-
-@intrinsic
-def as_ints(scratch: Floats) -> Ints:
-    return EmittedPointer(scratch.llvm, I32)
 
 
 def _corners(boxes: Boxes, box: Floats) -> list[Vec]:
@@ -100,7 +95,7 @@ def suppress_hard(boxes: Boxes, first: Floats, scratch: Floats, count: int, cand
 
     A heap sorts no more candidates than it takes to reach the limit.
     """
-    keys, held, kept = as_words(scratch), scratch + 2 * boxes.capacity, 0
+    keys, held, kept = as_longs(scratch), scratch + 2 * boxes.capacity, 0
     for position in range(count // 2 - 1, -1, -1):
         sink(keys, keys[position], position, count)
     for last in range(count - 1, max(count - candidates, 0) - 1, -1):
@@ -171,7 +166,7 @@ def suppress_soft(p: Suppress, class_: int, first: Floats, scratch: Floats, coun
 
 @helper
 def suppress_group(p: Suppress, class_: int, start: int, stop: int, scratch: Floats) -> None:
-    keys, first, count = as_words(scratch), p.boxes.data + class_ % p.box_classes * 4, 0
+    keys, first, count = as_longs(scratch), p.boxes.data + class_ % p.box_classes * 4, 0
     for row in range(start, stop):
         p.y[row * p.classes + class_], score = math.nan, p.scores[row * p.classes + class_]
         if p.is_soft:
@@ -220,7 +215,7 @@ def is_any_above(scores: Floats, count: int, threshold: float) -> bool:
 
 @kernel
 def choose_boxes(p: Choose, task: int, scratch: Floats) -> int:
-    keys, rows, threshold = as_words(scratch), p.boxes.capacity, p.min_score[0]
+    keys, rows, threshold = as_longs(scratch), p.boxes.capacity, p.min_score[0]
     for group in range(task * p.groups_per_task, min((task + 1) * p.groups_per_task, p.groups)):
         scores, y, count = p.scores + group * rows, p.y + group * p.limit, 0
         for start in range(0, rows, LANES):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...defs.trees import NOTHING
-from ...ir.types import INT32
 from ..jit.byte_vectors import copy_elements
 from ..jit.decorators import intrinsic, kernel
+from ..jit.pointers import as_ints
 from ..jit.records import Fixed, Floats, Ints
 from ..jit.typed import WIDTH, Elements, Typed, order_key, select, signed_like
 from ..jit.vector import Register, ceil_div, loop, repeat_while
@@ -127,11 +127,6 @@ def add_leaves(p: Walks, leaves: Ints, sums: Floats, slot: int) -> None:
 def write_scores(p: Walks, sums: Floats, slot: int, row: int) -> None:
     count, dtype = p.trees.target_count, p.trees.dtype
     copy_elements(Elements(sums, dtype) + slot * p.sums_pitch, Elements(p.y, dtype) + row * count, count, (4, 1))
-
-
-@intrinsic
-def as_ints(scratch: Floats) -> Ints:
-    return Elements(scratch, INT32).pointer
 
 
 @kernel

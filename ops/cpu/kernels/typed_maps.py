@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..jit.typed import Typed, TypedRegister, select
-from ..jit.vector import loop
+from ..jit.typed import Typed, select
+from ..jit.vector import Register, loop
 
 
 def maximum(a: Typed, b: Typed) -> Typed:
@@ -42,7 +42,7 @@ def _power(base: Typed, exponent: Typed) -> Typed:
     """By squaring, for one integer."""
     is_inverse = exponent < 0
     bits = select(is_inverse, exponent & 1, exponent)
-    result, square = TypedRegister(base.like(1)), TypedRegister(base)
+    result, square = Register(base.like(1)), Register(base)
     for bit in loop(select(bits < 16, 4, bits.like(8 * bits.dtype.itemsize)).as_int()):
         result.value = select(((bits >> bit) & 1).equals(1), result.value * square.value, result.value)
         square.value *= square.value

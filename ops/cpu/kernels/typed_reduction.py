@@ -9,8 +9,8 @@ from ...defs.reduction import highest, lowest
 from ...ir.types import BOOL, INT64
 from ..jit.decorators import intrinsic, kernel
 from ..jit.records import Fixed, Floats
-from ..jit.typed import WIDTH, Elements, Typed, TypedRegister, order_key, select
-from ..jit.vector import either, least, loop, pick, when
+from ..jit.typed import WIDTH, Elements, Typed, order_key, select
+from ..jit.vector import Register, either, least, loop, pick, when
 from .typed_maps import TYPED_MAPS
 
 
@@ -58,9 +58,9 @@ def reduce_strips(p: Walk, task: int) -> None:
     combine = TYPED_MAPS[p.op]
     for outer, left, width in _strips(p, task):
         x = Elements(p.x, p.dtype) + (outer * p.length * p.inner + left)
-        result, done = TypedRegister(_neutral(p, width)), 0
+        result, done = Register(_neutral(p, width)), 0
         if width == 1 and not (p.op == "Mul" and x.dtype.kind == "f"):  # in another order, that could overflow
-            partial, done = TypedRegister(_neutral(p, WIDTH)), _leading_vectors(p)
+            partial, done = Register(_neutral(p, WIDTH)), _leading_vectors(p)
             with when(done > 0):
                 for at in loop(done, 0, WIDTH):
                     partial.value = combine(partial.value, (x + at).load(WIDTH))
@@ -87,7 +87,7 @@ def accumulate_strips(params: Accumulation, task: int) -> None:
     p = params.walk
     first, step = pick(params.is_reversed == 1, p.length - 1, 0), pick(params.is_reversed == 1, -1, 1)
     for outer, left, width in _strips(p, task):
-        total, is_exclusive = TypedRegister(_neutral(p, width)), Typed.full(params.is_exclusive, BOOL, width)
+        total, is_exclusive = Register(_neutral(p, width)), Typed.full(params.is_exclusive, BOOL, width)
         for at in loop(p.length):
             offset, before = (outer * p.length + first + at * step) * p.inner + left, total.value
             total.value = TYPED_MAPS[p.op](before, (Elements(p.x, p.dtype) + offset).load(width))
@@ -103,14 +103,14 @@ def accumulate(p: Accumulation, task: int, scratch: Floats) -> int:
 def _search_row(p: Walk, x: Elements, length: int) -> tuple[Typed, Typed]:
     """The highest key in whole vectors, and the position where it first occurs."""
     first = order_key(x.load(WIDTH), p.op == "Min")
-    best, start = TypedRegister(first), TypedRegister(Typed.full(0, INT64, WIDTH))
+    best, start = Register(first), Register(Typed.full(0, INT64, WIDTH))
     for at in loop(length, WIDTH, WIDTH):
         _keep_better(order_key((x + at).load(WIDTH), p.op == "Min"), at, best, start)
     peak, positions = best.value.folded(TYPED_MAPS["Max"]), start.value + Typed.counting(0, WIDTH)
     return peak, select(best.value < peak.repeated(WIDTH), length, positions).folded(TYPED_MAPS["Min"])
 
 
-def _keep_better(key: Typed, at: int, best: TypedRegister, position: TypedRegister) -> None:
+def _keep_better(key: Typed, at: int, best: Register[Typed], position: Register[Typed]) -> None:
     is_better = key > best.value
     best.value, position.value = select(is_better, key, best.value), select(is_better, at, position.value)
 
@@ -119,8 +119,8 @@ def _keep_better(key: Typed, at: int, best: TypedRegister, position: TypedRegist
 def search_strips(p: Walk, task: int) -> None:
     for outer, left, width in _strips(p, task):
         x = Elements(p.x, p.dtype) + (outer * p.length * p.inner + left)
-        best = TypedRegister(order_key(x.load(width), p.op == "Min"))
-        position, done = TypedRegister(Typed.full(0, INT64, width)), 0
+        best = Register(order_key(x.load(width), p.op == "Min"))
+        position, done = Register(Typed.full(0, INT64, width)), 0
         if width == 1:
             done = _leading_vectors(p)
             with when(done > 0):

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..jit.decorators import helper, intrinsic, kernel
 from ..jit.machine import LANES, LINE
+from ..jit.pointers import as_longs
 from ..jit.records import Fixed, Floats, Longs
 from ..jit.values import Condition, Pointer, Vec
 from ..jit.vector import (
@@ -35,7 +36,7 @@ from ..jit.vector import (
     when,
 )
 from .epilogue import Output, finish
-from .grids import AxisMap, as_words, source_offset
+from .grids import AxisMap, source_offset
 from .tile import Lookahead, Tile, accumulate, row_blocks
 
 POINTS = {4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0)}
@@ -312,7 +313,7 @@ def convolve_by_winograd(p: Winograd, task: int, scratch: Floats) -> int:
     block, group = divmod(task, p.groups)
     first = block * p.block_patches
     count = min(p.block_patches, p.patches - first)
-    places = as_words(scratch + area * LANES)
+    places = as_longs(scratch + area * LANES)
     points = scratch + area * LANES + p.block_patches * 2 * PATCH_WORDS
     products = points + p.block_patches * area * p.point_stride
     uneven = products + p.block_patches * products_size(p)
