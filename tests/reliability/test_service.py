@@ -18,7 +18,8 @@ from graphs import noise
 from nets import init_net, net, operator
 
 from recaffe.ops.cpu.kernels import scheduler
-from recaffe.ops.cpu.kernels.movement import Copy, Side, copy_strided
+from recaffe.ops.cpu.kernels.blocking import Blocking, Side
+from recaffe.ops.cpu.kernels.movement import Copy, copy_strided
 from recaffe.ops.cpu.launch import Address, Launch
 from recaffe.ops.cpu.launch_table import NativeSegment, StepLaunches
 from recaffe.ops.cpu.operands import ONE
@@ -223,8 +224,8 @@ def test_ctrl_c_ends_an_endless_loop_and_leaves_no_trace(call, device):
 
 def test_a_long_table_comes_back_to_python_between_its_portions():
     x, y = np.arange(8, dtype="f4"), np.zeros((3, 8), "f4")
-    source = Side(Address(x), ONE, 8, 1)
-    copies = [Launch(copy_strided, Copy(source, Side(Address(row), ONE, 8, 1), 1, 8, 1, 8, 1, 1), 1) for row in y]
+    source, cut = Side(Address(x), ONE, 8, 1), Blocking(1, 8, 1, 8, 1, 1)
+    copies = [Launch(copy_strided, Copy(source, Side(Address(row), ONE, 8, 1), cut), 1) for row in y]
     table = NativeSegment([StepLaunches([copy], cost=scheduler.PORTION + 1) for copy in copies], threads=1).load()
     assert native(scheduler.run_table, scheduler.TableHeader)(table.address, 0, None) == 1
     assert y.any(axis=1).tolist() == [True, False, False]

@@ -11,8 +11,9 @@ from ..jit.decorators import intrinsic, kernel
 from ..jit.records import Bytes, Fixed, Floats
 from ..jit.typed import Elements
 from ..jit.vector import either, lane_groups
+from .blocking import Walk
 from .byte_results import ByteRounding, store_steps
-from .rows import GROUP, BroadcastRow, Walk, rows_of
+from .rows import GROUP, BroadcastRow, rows_of
 
 
 class Term(NamedTuple):

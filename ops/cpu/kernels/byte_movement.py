@@ -5,7 +5,8 @@ from ..jit.byte_vectors import copy_elements, covering, fill_elements, permuted
 from ..jit.decorators import intrinsic, kernel
 from ..jit.records import Floats
 from ..jit.typed import Elements
-from ..jit.vector import Register, ceil_div, least, loop, transposed, when
+from ..jit.vector import Register, least, loop, transposed, when
+from .blocking import corner_of
 from .grids import offset_at
 from .movement import MAX_INTERLEAVED, Copy
 
@@ -63,17 +64,18 @@ def _copy_block(p: Copy, source: Elements, target: Elements, rows: int, columns:
 
 @intrinsic
 def copy_byte_block(p: Copy, block: int) -> None:
-    across, down = ceil_div(p.columns, p.block_columns), ceil_div(p.rows, p.block_rows)
-    plane, top, left = block // across // down, block // across % down * p.block_rows, block % across * p.block_columns
+    plane, top, left = corner_of(p.cut, block)
     source, target = (
         Elements(side.data, UINT8) + (offset_at(side.planes, plane) + top * side.row_stride + left * side.column_stride)
         for side in (p.source, p.target)
     )
-    _copy_block(p, source, target, least(p.block_rows, p.rows - top), least(p.block_columns, p.columns - left))
+    _copy_block(
+        p, source, target, least(p.cut.block_rows, p.cut.rows - top), least(p.cut.block_columns, p.cut.columns - left)
+    )
 
 
 @kernel
 def copy_bytes(p: Copy, task: int, scratch: Floats) -> int:
-    for block in range(task * p.blocks_per_task, min((task + 1) * p.blocks_per_task, p.blocks)):
+    for block in range(task * p.cut.blocks_per_task, min((task + 1) * p.cut.blocks_per_task, p.cut.blocks)):
         copy_byte_block(p, block)
     return 0

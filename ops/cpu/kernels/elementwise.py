@@ -8,6 +8,7 @@ from ..jit.pointers import as_longs
 from ..jit.records import Fixed, Floats, KernelAddress
 from ..jit.values import I64, EmittedPointer, Pointer, Vec, emit
 from ..jit.vector import Lanes, Register, ceil_div, either, lanes, loop, splat
+from .blocking import Blocking
 from .grids import Grid, offset_at
 from .maps import MAPS
 from .scheduler import call_kernel
@@ -56,12 +57,7 @@ class Chain(NamedTuple):
     call_count: int
     first_block: int
     """Where in scratch the inner results begin. They take the slots after the tensors'."""
-    rows: int
-    columns: int
-    block_rows: int
-    block_columns: int
-    blocks: int
-    blocks_per_task: int
+    cut: Blocking
 
 
 @intrinsic
@@ -106,11 +102,12 @@ def run_chain(p: Chain, task: int, scratch: Floats) -> int:
     words = as_longs(scratch)
     for link in range(p.call_count):
         set_address(scratch, p.tensor_count + link, scratch + p.first_block + link * BLOCK)
-    for block in range(task * p.blocks_per_task, min((task + 1) * p.blocks_per_task, p.blocks)):
-        rest, column_block = divmod(block, ceil_div(p.columns, p.block_columns))
-        plane, row_block = divmod(rest, ceil_div(p.rows, p.block_rows))
-        top, left = row_block * p.block_rows, column_block * p.block_columns
-        words[ROWS], words[COLUMNS] = min(p.block_rows, p.rows - top), min(p.block_columns, p.columns - left)
+    for block in range(task * p.cut.blocks_per_task, min((task + 1) * p.cut.blocks_per_task, p.cut.blocks)):
+        rest, column_block = divmod(block, ceil_div(p.cut.columns, p.cut.block_columns))
+        plane, row_block = divmod(rest, ceil_div(p.cut.rows, p.cut.block_rows))
+        top, left = row_block * p.cut.block_rows, column_block * p.cut.block_columns
+        size = min(p.cut.block_rows, p.cut.rows - top), min(p.cut.block_columns, p.cut.columns - left)
+        words[ROWS], words[COLUMNS] = size
         for index in range(p.tensor_count):
             tensor = p.tensors[index]
             offset = offset_at(tensor.planes, plane) + top * tensor.slot.row_stride + left * tensor.slot.column_stride

@@ -11,30 +11,17 @@ from ..jit.records import Bytes, Floats
 from ..jit.typed import Elements, Typed
 from ..jit.values import I8, EmittedPointer, Pointer
 from ..jit.vector import ceil_div, either, lanes, least, load, loop, permute, splat, store, transposed, when
-from .grids import LISTED, AxisMap, Grid, offset_at, source_offset
+from .blocking import Blocking, Side
+from .grids import LISTED, AxisMap, offset_at, source_offset
 
 MAX_INTERLEAVED = 4
-
-
-class Side(NamedTuple):
-    """One end of a copy, as planes of rows and columns."""
-
-    data: Floats
-    planes: Grid
-    row_stride: int
-    column_stride: int
 
 
 class Copy(NamedTuple):
     source: Side
     target: Side
     """Its columns are contiguous."""
-    rows: int
-    columns: int
-    block_rows: int
-    block_columns: int
-    blocks: int
-    blocks_per_task: int
+    cut: Blocking
 
 
 def _holds_bytes(pointer: Pointer) -> bool:
@@ -77,7 +64,7 @@ def transpose_block(p: Copy, source: Floats, target: Floats, rows: int, columns:
 def interleave_block(p: Copy, source: Floats, target: Floats, rows: int) -> None:
     """A transpose into a few dense columns, such as a picture's colours. Square blocks would be mostly empty."""
     for columns in range(2, MAX_INTERLEAVED + 1):
-        with when(p.columns == columns):
+        with when(p.cut.columns == columns):
             for part in lanes(rows):
                 lines = [part.load(source + j * p.source.column_stride) for j in range(columns)]
                 for first in range(0, columns * LANES, LANES):
@@ -92,15 +79,15 @@ def interleave_block(p: Copy, source: Floats, target: Floats, rows: int) -> None
 @kernel
 def copy_strided(p: Copy, task: int, scratch: Floats) -> int:
     step = p.source.column_stride
-    for block in range(task * p.blocks_per_task, min((task + 1) * p.blocks_per_task, p.blocks)):
-        rest, column_block = divmod(block, ceil_div(p.columns, p.block_columns))
-        plane, row_block = divmod(rest, ceil_div(p.rows, p.block_rows))
-        top, left = row_block * p.block_rows, column_block * p.block_columns
-        rows, columns = min(p.block_rows, p.rows - top), min(p.block_columns, p.columns - left)
+    for block in range(task * p.cut.blocks_per_task, min((task + 1) * p.cut.blocks_per_task, p.cut.blocks)):
+        rest, column_block = divmod(block, ceil_div(p.cut.columns, p.cut.block_columns))
+        plane, row_block = divmod(rest, ceil_div(p.cut.rows, p.cut.block_rows))
+        top, left = row_block * p.cut.block_rows, column_block * p.cut.block_columns
+        rows, columns = min(p.cut.block_rows, p.cut.rows - top), min(p.cut.block_columns, p.cut.columns - left)
         source = p.source.data + offset_at(p.source.planes, plane) + top * p.source.row_stride + left * step
         target = p.target.data + offset_at(p.target.planes, plane) + top * p.target.row_stride + left
         if step > 1 and p.source.row_stride == 1:
-            if 2 <= p.target.row_stride == p.columns <= MAX_INTERLEAVED:
+            if 2 <= p.target.row_stride == p.cut.columns <= MAX_INTERLEAVED:
                 interleave_block(p, source, target, rows)
             else:
                 transpose_block(p, source, target, rows, columns)

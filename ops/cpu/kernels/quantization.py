@@ -13,8 +13,9 @@ from ..jit.records import Bytes, Fixed, Floats
 from ..jit.typed import Typed, select
 from ..jit.values import Vec
 from ..jit.vector import NO_FRACTION, Register, lane_groups, lanes, least, splat, when, where
+from .blocking import Walk
 from .byte_results import ByteRounding, rounded, store_steps
-from .rows import GROUP, BroadcastRow, Walk, first_of, floats_at, rows_of
+from .rows import GROUP, BroadcastRow, first_of, floats_at, rows_of
 
 
 class Conversion(NamedTuple):

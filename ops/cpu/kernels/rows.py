@@ -1,7 +1,6 @@
 """The walk of elementwise kernels on quantized tensors: row by row, through operands that may be broadcast."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,39 +9,20 @@ from ..jit.byte_vectors import load_some
 from ..jit.machine import LANES
 from ..jit.typed import Elements
 from ..jit.values import Vec
-from ..jit.vector import Lanes, ceil_div, least, loop, pick, when
-from .grids import offset_at
-from .movement import Side
+from ..jit.vector import Lanes, least, loop, pick, when
+from .blocking import Walk, WalkedBlock
 
 GROUP = 4
 """The vectors of floats that make one of bytes."""
 
 
-class Walk(NamedTuple):
-    sides: Sequence[Side]
-    """The operands, then the result. Strides count elements, and those of columns are 0 or 1."""
-    rows: int
-    columns: int
-    block_rows: int
-    block_columns: int
-    blocks: int
-    blocks_per_task: int
-
-
 def rows_of(walk: Walk, task: int, dtypes: Sequence[np.dtype | str]) -> Iterator[tuple[list[Elements], int]]:
-    """A run-time loop over a task's rows: where each side's begins, and their length."""
-    across, down = ceil_div(walk.columns, walk.block_columns), ceil_div(walk.rows, walk.block_rows)
-    sides = [walk.sides[index] for index in range(len(dtypes))]
-    for block in loop(least((task + 1) * walk.blocks_per_task, walk.blocks), task * walk.blocks_per_task):
-        plane, top = block // across // down, block // across % down * walk.block_rows
-        left = block % across * walk.block_columns
-        starts = [
-            Elements(side.data, dtype) + (offset_at(side.planes, plane) + left * side.column_stride)
-            for side, dtype in zip(sides, dtypes, strict=True)
-        ]
-        length = least(walk.block_columns, walk.columns - left)
-        for row in loop(least(top + walk.block_rows, walk.rows), top):
-            yield [start + row * side.row_stride for start, side in zip(starts, sides, strict=True)], length
+    """A run-time loop over a task's rows: where each side's begins, and their length. Columns are 0 or 1 apart."""
+    cut = walk.cut
+    for number in loop(least((task + 1) * cut.blocks_per_task, cut.blocks), task * cut.blocks_per_task):
+        block = WalkedBlock(walk, number, dtypes)
+        for row in block.rows():
+            yield row, block.length
 
 
 def floats_at(row: Elements, part: Lanes) -> Vec:

@@ -3,25 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ...ir.types import FLOAT16, FLOAT32
 from ..jit.decorators import intrinsic, kernel
 from ..jit.records import Fixed, Floats
 from ..jit.typed import WIDTH, Elements, Typed
-from ..jit.vector import Register, ceil_div, either, least, loop, pick
-from .grids import offset_at
-from .movement import Side
+from ..jit.vector import Register, either, loop, pick
+from .blocking import Walk, WalkedBlock
 from .typed_maps import FAULTS, ONE_BY_ONE, TYPED_MAPS
 
 
 class TypedMap(NamedTuple):
-    sides: Sequence[Side]
-    """The operands, then the result. Strides count elements."""
-    rows: int
-    columns: int
-    block_rows: int
-    block_columns: int
-    blocks: int
-    blocks_per_task: int
+    walk: Walk
     op: Fixed[str]
     dtypes: Fixed[str]
     """Those of the sides, with spaces between."""
@@ -63,32 +57,25 @@ def _map_vectors(
 
 
 @intrinsic
-def map_typed_block(p: TypedMap, block: int) -> int:
+def map_typed_block(p: TypedMap, number: int) -> int:
     """1 if the op refuses an element."""
-    across, down = ceil_div(p.columns, p.block_columns), ceil_div(p.rows, p.block_rows)
-    plane, top, left = block // across // down, block // across % down * p.block_rows, block % across * p.block_columns
     dtypes = p.dtypes.split()
-    sides = [p.sides[index] for index in range(len(dtypes))]
-    steps = [side.column_stride for side in sides]
-    starts = [
-        Elements(side.data, dtype) + (offset_at(side.planes, plane) + left * side.column_stride)
-        for side, dtype in zip(sides, dtypes, strict=True)
-    ]
-    length, faults = least(p.block_columns, p.columns - left), Register(0)
+    block = WalkedBlock(p.walk, number, dtypes)
+    steps, length, faults = [side.column_stride for side in block.sides], block.length, Register(0)
     fits_vectors = (length >= WIDTH) & (steps[-1] == 1)
     for step in steps[:-1]:
         fits_vectors &= (step == 0) | (step == 1)
-    is_one_by_one = p.op in ONE_BY_ONE and starts[0].dtype.kind != "f"
+    is_one_by_one = p.op in ONE_BY_ONE and np.dtype(dtypes[0]).kind != "f"
     for has_vectors in [False] if is_one_by_one else either(fits_vectors):
-        for row in loop(least(top + p.block_rows, p.rows), top):
-            rows = [start + row * side.row_stride for start, side in zip(starts, sides, strict=True)]
+        for rows in block.rows():
             (_map_vectors if has_vectors else _map_elements)(p, rows, steps, length, faults)
     return faults.value
 
 
 @kernel
 def map_typed(p: TypedMap, task: int, scratch: Floats) -> int:
-    for block in range(task * p.blocks_per_task, min((task + 1) * p.blocks_per_task, p.blocks)):
+    cut = p.walk.cut
+    for block in range(task * cut.blocks_per_task, min((task + 1) * cut.blocks_per_task, cut.blocks)):
         if map_typed_block(p, block):
             return 1
     return 0

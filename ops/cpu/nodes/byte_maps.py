@@ -12,7 +12,7 @@ from ..kernels.byte_results import ByteRounding
 from ..launch import Address, Launch
 from ..work import Work
 from .registry import Accepted, answers
-from .rows import fills_vectors, walk
+from .rows import as_rows, fills_vectors, walk
 
 
 @answers("QuantizedSum", "QuantizedProduct", dtypes=(UINT8,))
@@ -23,7 +23,7 @@ def sum_or_product(node: Node) -> Accepted:
 
     def build(work: Work) -> None:
         y = work.operand(node.output)
-        rows, tasks = walk(work, [*(work.operand(x).broadcast(y.shape) for x in node.operands), y], 2)
+        rows, tasks = walk(work, as_rows([*(work.operand(x).broadcast(y.shape) for x in node.operands), y]), 2)
         terms = [kernels.Term(*term) for term in zip(node.attrs["zero_points"], factors, strict=True)]
         params = kernels.Combination(rows, terms, node.attrs["offset"], rounding, len(node.operands), is_product)
         work.add(Launch(kernels.combine_bytes, params, tasks))
@@ -37,7 +37,7 @@ def lookup(node: Node) -> Accepted:
     table: bytes = node.attrs["table"]
 
     def build(work: Work) -> None:
-        rows, tasks = walk(work, [work.operand(x) for x in everything(node)], 4)
+        rows, tasks = walk(work, as_rows([work.operand(x) for x in everything(node)]), 4)
         params = kernels.Lookup(rows, Address(np.frombuffer(table, UINT8).copy()), table == FLIP_SIGN)
         work.add(Launch(kernels.look_up, params, tasks))
 

@@ -16,11 +16,12 @@ from ..jit.records import Signature
 from ..jit.values import Pointer
 from ..kernels.byte_movement import copy_bytes
 from ..kernels.grids import LISTED, ZEROS, AxisMap
-from ..kernels.movement import ByteRemap, Copy, Remap, Side, copy_strided, remap
+from ..kernels.movement import ByteRemap, Copy, Remap, copy_strided, remap
 from ..kernels.typed_elementwise import TypedMap, map_typed
 from ..launch import NOWHERE, Address, Launch
-from ..operands import WordView, grid
+from ..operands import WordView
 from ..work import Work
+from .rows import blocking, side, walk
 
 BLOCK = 4096
 """Words that are copied at a stretch."""
@@ -49,16 +50,8 @@ def launch_map(
     work: Work, op: str, operands: Sequence[WordView], y: WordView, dtypes: Sequence[np.dtype], follows: bool = True
 ) -> None:
     """`y` = one of TYPED_MAPS of the broadcast `operands`. `dtypes` are theirs, and then that of `y`."""
-    views = collapsed(*(x.broadcast(y.shape) for x in operands), y, least_rank=2)
-    *planes, rows, columns = views[0].shape
-    block_columns = least(columns, BLOCK)
-    block_rows = least(rows, BLOCK // block_columns)
-    blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)
-    per_task, tasks = work.split(blocks, 30 + block_rows * (8 + block_columns // 4))
-    sides = [Side(x.data, grid(planes, x.strides[:-2]), *x.strides[-2:]) for x in views]
-    names = " ".join(dtype.name for dtype in dtypes)
-    params = TypedMap(sides, rows, columns, block_rows, block_columns, blocks, per_task, op, names)
-    work.add(Launch(map_typed, params, tasks, follows=follows))
+    rows, tasks = walk(work, collapsed(*(x.broadcast(y.shape) for x in operands), y, least_rank=2), 4, BLOCK)
+    work.add(Launch(map_typed, TypedMap(rows, op, " ".join(dtype.name for dtype in dtypes)), tasks, follows=follows))
 
 
 def copy(work: Work, source: WordView, target: WordView, follows: bool = True) -> None:
@@ -74,15 +67,14 @@ def copy(work: Work, source: WordView, target: WordView, follows: bool = True) -
     is_transpose = bool(contiguous) and rank - 1 not in contiguous and not surely(source.strides[-1] <= 1)
     row_axis = contiguous[0] if is_transpose else rank - 2
     order = [*(axis for axis in range(rank - 1) if axis != row_axis), row_axis, rank - 1]
-    sides = [x.transpose(*order) for x in (source, target)]
-    *planes, rows, columns = sides[0].shape
+    source, target = source.transpose(*order), target.transpose(*order)
+    rows, columns = source.shape[-2:]
 
     block_columns = least(columns, BLOCK // least(rows, 4 * LANES) // LANES * LANES if is_transpose else BLOCK)
     block_rows = least(rows, round_up(BLOCK // block_columns, LANES) if is_transpose else BLOCK // block_columns)
-    blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)
-    per_task, tasks = work.split(blocks, 30 + block_rows * (4 + block_columns * target.data.unit // 16))
-    ends = [Side(x.data, grid(planes, x.strides[:-2]), *x.strides[-2:]) for x in sides]
-    params = Copy(ends[0], ends[1], rows, columns, block_rows, block_columns, blocks, per_task)
+    cycles = 30 + block_rows * (4 + block_columns * target.data.unit // 16)
+    cut, tasks = blocking(work, source.shape, block_rows, block_columns, cycles)
+    params = Copy(side(source), side(target), cut)
     work.add(Launch(copy_bytes if target.data.unit == 1 else copy_strided, params, tasks, follows=follows))
 
 

@@ -1,15 +1,13 @@
 """Elementwise ops and chains of them."""
 
-import math
 from collections.abc import Sequence
 
 from ...backend import everything
 from ...defs.elementwise import Instruction
 from ...ir.declined import Declined
 from ...ir.graph import Node
-from ...ir.rounding import ceil_div, round_up
-from ...ir.strided import collapsed
-from ...ir.tracing import least, surely
+from ...ir.rounding import round_up
+from ...ir.tracing import least
 from ..jit.library import KernelName
 from ..jit.machine import LANES, LINE
 from ..kernels.elementwise import ADDRESSES, BLOCK, Chain, Link, LinkCall, Planes, Slot, map_link, run_chain
@@ -18,6 +16,7 @@ from ..launch import Launch
 from ..operands import WordView, grid
 from ..work import Work
 from .registry import Accepted, answers
+from .rows import as_rows, blocking
 
 
 def attr_values(attrs: Sequence[tuple[str, object]]) -> list[float]:
@@ -50,10 +49,8 @@ def channel_affine(node: Node) -> Accepted:
 
 
 def launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[WordView], y: WordView) -> None:
-    operands = collapsed(*(x.broadcast(y.shape) for x in inputs), y, least_rank=2)
-    if not all(surely(x.strides[-1] <= 1) for x in operands):  # a single column with a pitch
-        operands = [x.with_unit_axis() for x in operands]
-    *planes, rows, columns = operands[0].shape
+    operands = as_rows([*(x.broadcast(y.shape) for x in inputs), y])
+    *planes, rows, columns = shape = operands[0].shape
     block_columns = least(columns, BLOCK)
     padded_columns = round_up(block_columns, LANES)
     block_rows = least(rows, BLOCK // padded_columns)
@@ -72,19 +69,6 @@ def launch_chain(work: Work, program: Sequence[Instruction], inputs: Sequence[Wo
         calls.append(LinkCall(KernelName.of(map_link, link), [link]))
 
     first_block = round_up(2 * (ADDRESSES + len(tensors) + len(calls)), LINE)
-    blocks = math.prod(planes) * ceil_div(rows, block_rows) * ceil_div(columns, block_columns)
-    per_task, tasks = work.split(blocks, 60 + len(calls) * block_rows * padded_columns // 4)
-    chain = Chain(
-        tensors,
-        len(tensors),
-        calls,
-        len(calls),
-        first_block,
-        rows,
-        columns,
-        block_rows,
-        block_columns,
-        blocks,
-        per_task,
-    )
+    cut, tasks = blocking(work, shape, block_rows, block_columns, 60 + len(calls) * block_rows * padded_columns // 4)
+    chain = Chain(tensors, len(tensors), calls, len(calls), first_block, cut)
     work.add(Launch(run_chain, chain, tasks, scratch=first_block + len(calls) * BLOCK))

@@ -14,7 +14,7 @@ from ..launch import Address, Launch
 from ..operands import WordView
 from ..work import Work
 from .registry import Accepted, answers
-from .rows import walk
+from .rows import as_rows, walk
 
 
 def _elements(work: Work, value: Value) -> WordView:
@@ -56,8 +56,8 @@ def convert(node: Node) -> Accepted | Declined:
         else:
             parts = [[x, *(each.along(axis, len(x.shape)).broadcast(x.shape) for each in (scale, zero)), y]]
         for views in parts:
-            rows, tasks = walk(work, views, 2)
-            is_uniform = surely(rows.columns == 1) or all(surely(side.column_stride == 0) for side in rows.sides[1:3])
+            rows, tasks = walk(work, as_rows(views), 2)
+            is_uniform = surely(rows.cut.columns == 1) or all(surely(x.column_stride == 0) for x in rows.sides[1:3])
             params = kernels.Conversion(rows, low, high, stored.name, zero_point.type.dtype.name, is_uniform)
             work.add(Launch(kernels.quantize if is_quantize else kernels.dequantize, params, tasks, follows=False))
 
