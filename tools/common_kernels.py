@@ -135,7 +135,7 @@ def _the_rest() -> Iterator[KernelName]:
     yield from map(_variant, without_variants)
     numbers, either = ("float32", "int64", "int32"), (False, True)
     runs = [_record(indexing.Runs, indices=_record(indexing.Indices, is_wide=is_wide)) for is_wide in either]
-    sums = [_record(typed_reduction.Walk, op="Add", dtype=dtype) for dtype in numbers]
+    sums = [_record(typed_reduction.AxisWalk, op="Add", dtype=dtype) for dtype in numbers]
     yield from _each(indexing.gather, runs=runs)
     yield from _each(indexing.scatter, runs=runs, reduction=["none"], kind=["u"], itemsize=[1])
     yield from _each(reduction.reduce_axis, combiner=reduction.COMBINERS)
@@ -155,7 +155,7 @@ def _the_rest() -> Iterator[KernelName]:
         forest = _record(trees.Trees, dtype="float32", key_dtype="uint32", combination="sum", has_targets=has_targets)
         yield _variant(trees.walk_trees, trees=forest)
     for kernel in selection.count_non_zero, selection.non_zero:
-        yield from _each(kernel, x=[_record(selection.Elements, itemsize=size) for size in (1, 4, 8)])
+        yield from _each(kernel, x=[_record(selection.Flags, itemsize=size) for size in (1, 4, 8)])
 
 
 def _wide_tiles() -> list[int]:

@@ -14,8 +14,8 @@ from ..jit.records import Bytes, Fixed, Floats
 from ..jit.typed import Elements, Typed, select
 from ..jit.vector import Register, lane_groups, least, loop, pick, splat, when
 from .byte_results import ByteRounding, store_steps
-from .depthwise import Slide, first_tap, tap_stop
 from .rows import GROUP
+from .slides import Slide, first_tap, tap_stop
 
 MAX_CELLS = 2**31 // 255
 """The sum of so many bytes fits 32 bits."""

@@ -5,22 +5,12 @@ from typing import NamedTuple
 from ..jit.decorators import intrinsic, kernel
 from ..jit.machine import LANES
 from ..jit.records import Fixed, Floats
-from ..jit.vector import Register, ceil_div, either, fma, lanes, load, loop, pick, when
+from ..jit.vector import Register, either, fma, lanes, load, loop, pick, when
 from .epilogue import Output, finish
+from .slides import Slide, first_tap, tap_stop
 
 PIXELS = 7
 """Outputs along a row that are computed together: enough to hide latency, and it divides the usual sizes."""
-
-
-class Slide(NamedTuple):
-    """A window along one axis; see `defs.window.Axis`."""
-
-    size: int
-    count: int  # type: ignore[assignment]
-    kernel: int
-    stride: int
-    dilation: int
-    head: int
 
 
 class Depthwise(NamedTuple):
@@ -41,21 +31,6 @@ class Depthwise(NamedTuple):
     stride: Fixed[int]
     dilation: Fixed[int]
     """These three are those of `across`."""
-
-
-@intrinsic
-def first_tap(slide: Slide, position: int) -> int:
-    """The first position in the kernel that falls on the input."""
-    short = slide.head - position * slide.stride
-    return pick(short > 0, ceil_div(short, slide.dilation), 0)
-
-
-@intrinsic
-def tap_stop(slide: Slide, position: int) -> int:
-    """One past the last position in the kernel that falls on the input."""
-    room = slide.size + slide.head - position * slide.stride
-    stop = pick(room > 0, ceil_div(room, slide.dilation), 0)
-    return pick(stop < slide.kernel, stop, slide.kernel)
 
 
 @intrinsic

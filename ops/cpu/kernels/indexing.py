@@ -77,7 +77,7 @@ def _copy_in_pieces(source: Bytes, target: Bytes, count: int, width: int) -> Non
 
 
 @intrinsic
-def copy_bytes(source: Bytes, target: Bytes, count: int) -> None:
+def move_bytes(source: Bytes, target: Bytes, count: int) -> None:
     """At least one."""
     for is_word in either(count == 4):
         if is_word:
@@ -101,7 +101,7 @@ def gather_runs(p: Gather, source: Bytes, target: Bytes, row: int, count: int) -
         offset = displacement(p.runs, row + at)
         if offset < 0:
             return False
-        copy_bytes(source + (at * p.runs.step + offset), target + at * p.runs.nbytes, p.runs.nbytes)
+        move_bytes(source + (at * p.runs.step + offset), target + at * p.runs.nbytes, p.runs.nbytes)
     return True
 
 
@@ -115,7 +115,7 @@ def gather_words(p: Gather, source: Bytes, target: Bytes, row: int, count: int) 
         index += span if index < 0 else 0
         if np.uint64(index) >= np.uint64(size):
             return False
-        copy_bytes(source + (at * step + index * stride), target + 4 * at, 4)
+        move_bytes(source + (at * step + index * stride), target + 4 * at, 4)
     return True
 
 
@@ -155,7 +155,7 @@ class Scatter(NamedTuple):
 @intrinsic
 def update_run(p: Scatter, source: Bytes, target: Bytes, nbytes: int) -> None:
     if p.reduction == "none":
-        copy_bytes(source, target, nbytes)
+        move_bytes(source, target, nbytes)
         return
     b, is_float = emit(), p.kind == "f"
     element = (F32 if p.itemsize == 4 else ir.DoubleType()) if is_float else ir.IntType(8 * p.itemsize)
@@ -176,7 +176,7 @@ def scatter(p: Scatter, task: int, scratch: Floats) -> int:
     """A task owns a stretch of `y` and goes through all updates, so those to one element keep their order."""
     runs = p.runs
     first, stop = task * p.bytes_per_task, min((task + 1) * p.bytes_per_task, p.nbytes)
-    copy_bytes(p.x + first, p.y + first, stop - first)
+    move_bytes(p.x + first, p.y + first, stop - first)
     for line in range(runs.total // runs.per_line):
         origin = offset_at(runs.lines, line)
         for at in range(runs.per_line):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ..jit.decorators import helper, kernel
 from ..jit.records import Floats, KernelAddress, Longs
-from .depthwise import Slide
 from .scheduler import call_kernel
+from .slides import Slide
 
 
 class PipelineStage(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ..jit.decorators import intrinsic, kernel
 from ..jit.records import Fixed, Floats
 from ..jit.vector import Register, lane_groups, loop, pick, splat
-from .depthwise import Slide, first_tap, tap_stop
 from .reduction import CHAINS, COMBINERS
+from .slides import Slide, first_tap, tap_stop
 
 
 class Pooling(NamedTuple):

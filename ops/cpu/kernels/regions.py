@@ -36,9 +36,10 @@ class Regions(NamedTuple):
     takes_max: Fixed[bool]
 
 
-def taps_size(height: int, width: int) -> int:
-    """The scratch for one bin's taps along one axis: their number, their cells, then their weights."""
-    return 1 + 2 * (height + width)
+@helper
+def taps_size(room: int) -> int:
+    """The scratch for one bin's taps along one axis: their number, then `room` for their cells and their weights."""
+    return 1 + 2 * room
 
 
 @helper
@@ -103,7 +104,7 @@ def pool_bin(p: Regions, image: Floats, down: Floats, across: Floats, room: int,
 def pool_regions(p: Regions, task: int, scratch: Floats) -> int:
     """Scratch holds the taps of one row of bins, then those of each column."""
     room = max(p.height, p.width)
-    stride = 1 + 2 * room
+    stride = taps_size(room)
     for region in range(task * p.count_per_task, min((task + 1) * p.count_per_task, p.count)):
         box = p.regions + (region + 1) * p.region_columns + -4
         left, top, right, bottom = box[0] * p.scale, box[1] * p.scale, box[2] * p.scale, box[3] * p.scale

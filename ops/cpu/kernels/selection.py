@@ -11,7 +11,9 @@ from ..jit.values import EmittedPointer
 from .grids import GridAxis
 
 
-class Elements(NamedTuple):
+class Flags(NamedTuple):
+    """Elements of which it only matters whether they are zero."""
+
     data: Bytes
     size: int
     telling_bits: int
@@ -20,12 +22,12 @@ class Elements(NamedTuple):
 
 
 @intrinsic
-def is_non_zero(x: Elements, position: int) -> bool:
+def is_non_zero(x: Flags, position: int) -> bool:
     return (EmittedPointer(x.data.llvm, ir.IntType(8 * x.itemsize))[position] & x.telling_bits) != 0
 
 
 class Count(NamedTuple):
-    x: Elements
+    x: Flags
     y: Longs
 
 
@@ -39,7 +41,7 @@ def count_non_zero(p: Count, task: int, scratch: Floats) -> int:
 
 
 class NonZero(NamedTuple):
-    x: Elements
+    x: Flags
     axes: Sequence[GridAxis]
     rank: int
     y: Longs

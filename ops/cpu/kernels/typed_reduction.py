@@ -14,7 +14,7 @@ from ..jit.vector import Register, either, least, loop, pick, when
 from .typed_maps import TYPED_MAPS
 
 
-class Walk(NamedTuple):
+class AxisWalk(NamedTuple):
     """The inner axis is cut into strips: whole vectors, and then single columns."""
 
     x: Floats
@@ -33,7 +33,7 @@ def strips_across(inner: int) -> int:
     return inner // WIDTH + inner % WIDTH
 
 
-def _strips(p: Walk, task: int) -> Iterator[tuple[int, int, int]]:
+def _strips(p: AxisWalk, task: int) -> Iterator[tuple[int, int, int]]:
     """A run-time loop that gives the outer position, the first column and the width of each."""
     across, vectors = strips_across(p.inner), p.inner // WIDTH
     for strip in loop(least((task + 1) * p.strips_per_task, p.strips), task * p.strips_per_task):
@@ -42,19 +42,19 @@ def _strips(p: Walk, task: int) -> Iterator[tuple[int, int, int]]:
             yield (outer, at * WIDTH, WIDTH) if is_vector else (outer, at + vectors * (WIDTH - 1), 1)
 
 
-def _neutral(p: Walk, width: int) -> Typed:
+def _neutral(p: AxisWalk, width: int) -> Typed:
     dtype = np.dtype(p.dtype)
     numbers: dict[str, Any] = {"Add": 0, "Mul": 1, "Max": lowest(dtype), "Min": highest(dtype)}
     return Typed.full(numbers[p.op], dtype, width)
 
 
-def _leading_vectors(p: Walk) -> int:
+def _leading_vectors(p: AxisWalk) -> int:
     """How much of a strip that is one column can be read as whole vectors."""
     return pick(p.inner == 1, p.length - p.length % WIDTH, 0)
 
 
 @intrinsic
-def reduce_strips(p: Walk, task: int) -> None:
+def reduce_strips(p: AxisWalk, task: int) -> None:
     combine = TYPED_MAPS[p.op]
     for outer, left, width in _strips(p, task):
         x = Elements(p.x, p.dtype) + (outer * p.length * p.inner + left)
@@ -71,13 +71,13 @@ def reduce_strips(p: Walk, task: int) -> None:
 
 
 @kernel
-def reduce_typed(p: Walk, task: int, scratch: Floats) -> int:
+def reduce_typed(p: AxisWalk, task: int, scratch: Floats) -> int:
     reduce_strips(p, task)
     return 0
 
 
 class Accumulation(NamedTuple):
-    walk: Walk
+    walk: AxisWalk
     is_exclusive: int
     is_reversed: int
 
@@ -100,7 +100,7 @@ def accumulate(p: Accumulation, task: int, scratch: Floats) -> int:
     return 0
 
 
-def _search_row(p: Walk, x: Elements, length: int) -> tuple[Typed, Typed]:
+def _search_row(p: AxisWalk, x: Elements, length: int) -> tuple[Typed, Typed]:
     """The highest key in whole vectors, and the position where it first occurs."""
     first = order_key(x.load(WIDTH), p.op == "Min")
     best, start = Register(first), Register(Typed.full(0, INT64, WIDTH))
@@ -116,7 +116,7 @@ def _keep_better(key: Typed, at: int, best: Register[Typed], position: Register[
 
 
 @intrinsic
-def search_strips(p: Walk, task: int) -> None:
+def search_strips(p: AxisWalk, task: int) -> None:
     for outer, left, width in _strips(p, task):
         x = Elements(p.x, p.dtype) + (outer * p.length * p.inner + left)
         best = Register(order_key(x.load(width), p.op == "Min"))
@@ -131,6 +131,6 @@ def search_strips(p: Walk, task: int) -> None:
 
 
 @kernel
-def search_extreme(p: Walk, task: int, scratch: Floats) -> int:
+def search_extreme(p: AxisWalk, task: int, scratch: Floats) -> int:
     search_strips(p, task)
     return 0

@@ -5,6 +5,7 @@ from ...defs.epilogue import channel_axis
 from ...defs.suppression import Suppression
 from ...ir.declined import Declined
 from ...ir.graph import Node
+from ...ir.tracing import most
 from ...ir.types import FLOAT32, INT32
 from ..kernels import boxes, regions, suppression
 from ..launch import Launch, floats
@@ -164,7 +165,7 @@ def pool_regions(node: Node) -> Accepted | Declined:
                 count_per_task=per_task,
                 takes_max=node.op == "RegionMax",
             )
-            scratch = (1 + columns) * regions.taps_size(height, width)
+            scratch = (1 + columns) * regions.taps_size(most(height, width))
             work.add(Launch(regions.pool_regions, params, tasks, scratch))
 
     return Accepted(build, pitched=[node.operands[0], node.output])

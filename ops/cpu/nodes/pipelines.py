@@ -15,9 +15,10 @@ from ...ir.tracing import is_roughly_above, least, most
 from ..jit.library import KernelName
 from ..jit.machine import LINE
 from ..jit.records import Signature
-from ..kernels.depthwise import Depthwise, Slide
+from ..kernels.depthwise import Depthwise
 from ..kernels.pipeline import Band, Pipeline, PipelineStage, run_pipeline
 from ..kernels.product import Product, listing_size
+from ..kernels.slides import Slide
 from ..launch import NOWHERE, Address, Launch
 from ..operands import WordView, grid
 from ..work import Work

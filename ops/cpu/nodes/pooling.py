@@ -10,8 +10,8 @@ from ...ir.graph import Node
 from ...ir.types import BYTES, UINT8
 from ..kernels.byte_pooling import MAX_CELLS, ByteAverages, ByteMaxima, Windows, average_pool_bytes, max_pool_bytes
 from ..kernels.byte_results import ByteRounding
-from ..kernels.depthwise import Slide
 from ..kernels.pooling import Pooling, pool
+from ..kernels.slides import Slide
 from ..launch import Launch
 from ..operands import WordView
 from ..work import Work

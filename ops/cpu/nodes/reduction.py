@@ -14,7 +14,7 @@ from ...ir.types import BOOL, FLOAT32, FLOAT64, INTEGERS, NUMBERS
 from ..jit.machine import LANES
 from ..kernels import ranking, typed_reduction
 from ..kernels.reduction import CHAINS, AxisReduction, reduce_axis
-from ..kernels.typed_reduction import Accumulation, Walk, strips_across
+from ..kernels.typed_reduction import Accumulation, AxisWalk, strips_across
 from ..launch import Address, Launch
 from ..work import Work
 from .registry import Accepted, answers
@@ -60,11 +60,11 @@ def _along_axis(work: Work, node: Node) -> _Run:
     return _Run(x.data, work.operand(node.outputs[0]).data, *_around(x.shape, axis, axis + 1))
 
 
-def _walk(work: Work, run: _Run, op: str, dtype: np.dtype) -> tuple[Walk, int]:
+def _walk(work: Work, run: _Run, op: str, dtype: np.dtype) -> tuple[AxisWalk, int]:
     """With the number of tasks."""
     strips = run.outer * strips_across(run.inner)
     per_task, tasks = work.split(strips, 20 + run.length)
-    return Walk(run.x, run.y, run.length, run.inner, strips, per_task, op, dtype.name), tasks
+    return AxisWalk(run.x, run.y, run.length, run.inner, strips, per_task, op, dtype.name), tasks
 
 
 @answers(*_COMBINERS)

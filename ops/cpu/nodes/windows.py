@@ -8,9 +8,9 @@ import numpy as np
 
 from ...defs.window import Axis
 from ...ir.tracing import surely
-from ..kernels.depthwise import Slide
 from ..kernels.grids import AxisMap
 from ..kernels.product import Preactivation
+from ..kernels.slides import Slide
 from ..operands import WordView, outer_offsets
 from ..work import Work
 from .copies import padded_axis, take
