@@ -169,7 +169,7 @@ def register_pass(name: str, run: Pass, *, level: int = 1, before: str = "simpli
 
 
 def register_backend(name: str, make: Callable[[int, str], Backend]) -> None:
-    """Let `device` name a back end. `make(threads, precision)` is called once for each predictor."""
+    """Let `device` name a back end. `make(threads, precision)` is called once for the predictors of a config."""
     if name in ("auto", *DEVICE_NAMES, *ADDED_BACKENDS):
         raise InputError(f"there is already a device named {name!r}.")
     ADDED_BACKENDS[name] = make
