@@ -106,6 +106,8 @@ def _print(result: Comparison, show_all: bool, *, with_outputs: bool) -> None:
         say(f"The first is {_place(result.first)}.", "bold red")
     if result.excuse:
         say(_EXCUSES[result.excuse])
+    elif differing and all(blob.step is not None for blob in differing):
+        say("The outputs agree, so this may be rounding that a step magnifies. --each-step checks each step alone.")
 
 
 def _place(blob: Difference) -> str:

@@ -76,7 +76,7 @@ def _print_overview(result: Inspection) -> None:
         "Parameters": f"{result.parameters:,} in {scaled(result.parameter_bytes, 'B')}",
     }
     if result.flops is not None and result.arena_bytes is not None:
-        facts |= {"FLOPs": scaled(result.flops), "Arena": scaled(result.arena_bytes, "B")}
+        facts |= {"FLOPs": scaled(result.flops), "Arena": f"{scaled(result.arena_bytes, 'B')}, with inputs and results"}
     for name, fact in facts.items():
         stdout.print(plain(name.ljust(11), "bold"), plain(fact))
     print_table("Metadata", ("key", "value"), [(key, _excerpt(value)) for key, value in result.metadata.items()])

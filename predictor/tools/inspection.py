@@ -211,7 +211,8 @@ def _add_plan(result: Inspection, predictor: Predictor, examples: Arrays) -> Non
             parts = [part.op for part in node.parts]
             result.passes.append(PassEvent(node.attrs["fusion"], str(node.origin), parts, [node.op], None))
     sized = [step.node for step in once.values() if all(y.type.is_sized for y in step.node.outputs)]
-    result.flops, result.arena_bytes = sum(map(flops, sized)), plan.arena_bytes
+    result.flops = sum(map(flops, sized))
+    result.arena_bytes = max(stage.arena_bytes for stage in plan.stages or [plan])
     if open_outputs := [name for name in result.outputs if "?" in result.example_types.get(name, "")]:
         tensors = predictor.tensors(examples)
         result.example_types |= {name: str(TensorType.of(tensors[name])) for name in open_outputs}

@@ -80,6 +80,13 @@ def test_a_quantized_model_is_compared_with_the_float_one(recaffe, save_onnx):
     assert "cannot go with" in recaffe(f"{line} --each-step")[2]
 
 
+def test_compare_says_when_only_inner_blobs_differ(recaffe, save_onnx):
+    for op in "Neg", "Abs":
+        save_onnx(f"{op}.onnx", f"(float[1,3] x) => (float[1,3] y) {{ inner = {op}(x) y = Cos(inner) }}")
+    status, out, _ = recaffe("compare Neg.onnx --against Abs.onnx -i x.npy --device reference -O 0")
+    assert (status, "The outputs agree" in out) == (3, True)
+
+
 def test_batch_reports_what_it_skips(recaffe):
     pytest.importorskip("pyarrow")
     Path("data").mkdir()
