@@ -62,7 +62,17 @@ def outcome(case, **options):
         return "endless loop", None
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return "result", answer if _is_tame(predictor.graph(feeds), list(feeds.values())) else None
+    return "result", dict(_tensors(answer)) if _is_tame(predictor.graph(feeds), list(feeds.values())) else None
+
+
+def _tensors(whole, prefix=""):
+    """The members of sequences and maps each under a name of its own."""
+    for key, x in enumerate(whole) if isinstance(whole, list) else whole.items():
+        if isinstance(x, list | dict):
+            yield f"{prefix}{key} length", np.array(len(x))
+            yield from _tensors(x, f"{prefix}{key} ")
+        else:
+            yield f"{prefix}{key}", np.asarray(x)
 
 
 def _floats(x):
