@@ -5,6 +5,7 @@ python benchmarks/new_sizes.py FOLDER, where FOLDER holds NAME/model.onnx for th
 
 import argparse
 import multiprocessing
+import os
 import resource
 import time
 from collections.abc import Callable
@@ -72,6 +73,8 @@ def main() -> None:
     parser.add_argument("--timed", type=int, default=100, help="how many of them are also repeated")
     parser.add_argument("--rounds", type=int, default=3, help="processes that time them; each call's best time counts")
     options = parser.parse_args()
+    # Or a process would find the plans of those before it, and be spared the time and memory of planning.
+    os.environ["RECAFFE_MODEL_CACHE"] = "off"
     for name in options.only:
         model = options.folder / name / "model.onnx", name
         alone = [in_new_process(*model, 0, 0)[0] for _ in range(2)][-1]  # the first process may have to compile
