@@ -2,7 +2,7 @@
 
     pip install matplotlib && python benchmarks/chart.py
 
-Each heading becomes a row, and each number in a column whose title begins with "Speed-up" becomes a dot.
+Each heading becomes a row, and each number in a column with the title "Speed-up" becomes a dot.
 """
 
 import statistics
@@ -28,8 +28,8 @@ def races(page: str) -> dict[str, list[float]]:
             titles = cells
         elif not line.startswith("|---"):
             for title, cell in zip(titles, cells, strict=True):
-                if title.startswith("Speed-up") and cell:
-                    found[heading + title.removeprefix("Speed-up")].append(float(cell))
+                if title == "Speed-up":
+                    found[heading].append(float(cell))
     return found
 
 
