@@ -18,6 +18,7 @@ from foreign_python import ROOT, create_python, pip_install, requirements
 WHEELS = ("win_amd64",)
 PACKAGES = Path("Lib", "site-packages")
 EXTRAS = ("onnx", "test", "batch")
+"""Not chat, since Wine 8 cannot load tokenizers."""
 ONLY_ON_WINDOWS = ("colorama", "tzdata")
 """pip judges markers by the system that it runs on."""
 FOR_WINE = ("typer==0.20.0", "click<8.4", "hypothesis==6.140.*")

@@ -22,9 +22,11 @@ def opened(source: str | bytes, options: SessionOptions) -> tuple[Predictor, Hea
     keywords = load_keywords(options)
     if options._is_load_cancelled:
         raise also(RecaffeError("the loading of the model was cancelled."), errors.ModelLoadCanceled)
-    if isinstance(source, str) and not os.path.isfile(source):  # noqa: PTH113 (which never raises)
-        theirs = errors.InvalidProtobuf if os.path.isdir(source) else errors.NoSuchFile  # noqa: PTH112
-        raise also(ModelError("there is no such file", place=source), theirs)
+    if isinstance(source, str) and os.path.isdir(source):  # noqa: PTH112 (which never raises)
+        theirs = errors.Fail if os.name == "nt" else errors.InvalidProtobuf
+        raise also(ModelError("this is a folder, not a model's file", place=source), theirs)
+    if isinstance(source, str) and not os.path.isfile(source):  # noqa: PTH113
+        raise also(ModelError("there is no such file", place=source), errors.NoSuchFile)
     try:
         edited = _edited(source, options)
         predictor = load(edited, **keywords)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -56,8 +57,8 @@ def test_what_stands_in_the_way_is_named(recaffe, save_onnx, monkeypatch, comman
     save_onnx("m.onnx", "(float[2,3] x) => (float[2,3] y) { y = Abs(x) }")
     line = f"{command} m.onnx -i x.npy --any-shape x {AGAINST}" + " --seconds 0" * (command == "bench")
     assert "ONNX Runtime does not run this" in recaffe(line)[2]
-    for module, words in (None, "pip install onnxruntime"), (ort, "own stand-in"):
+    for module, words in (None, r"pip install .*onnxruntime\n"), (ort, "own stand-in"):
         monkeypatch.setitem(sys.modules, "onnxruntime", module)
         monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-        assert words in recaffe(line)[2]
+        assert re.search(words, recaffe(line)[2])
         assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

@@ -26,8 +26,9 @@ def framed(*messages):
 
 
 @pytest.fixture
-def folder(recaffe):
+def folder(recaffe, need):
     """Its tokenizer has a token for each byte."""
+    need("tokenizers")
     folder, specials = save_decoder(Path("model"), "grouped"), ["<|open|>", "<|end|>"]
     words = [*specials, *(f"<0x{byte:02X}>" for byte in range(256))]
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
@@ -128,4 +129,4 @@ def test_what_is_missing_is_named(recaffe, folder, monkeypatch):
     for name in "dialogue", "vocabulary":
         monkeypatch.delitem(sys.modules, f"recaffe.predictor.decoding.{name}")
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    assert re.search(r"needs tokenizers.\n  Run: .*pip install .*'tokenizers>=", recaffe("chat model -p hi")[2])
+    assert re.search(r"""needs tokenizers.\n  Run: .*pip install .*['"]tokenizers>=""", recaffe("chat model -p hi")[2])

@@ -45,7 +45,9 @@ def test_run_shows_labels_and_members(recaffe):
         ("report -o m.html", "m.html"),
     ],
 )
-def test_the_tools_work_on_the_plain_tensors(recaffe, command, shown, inputs):
+def test_the_tools_work_on_the_plain_tensors(recaffe, need, command, shown, inputs):
+    if command.startswith("report"):
+        need("pygraphviz")
     status, out, err = recaffe(f"{command} m.onnx {inputs} --device reference")
     assert status == 0, err
     assert shown in out + err

@@ -25,6 +25,8 @@ def runtime():
     """Makes a function that runs a model, or a file, on ONNX Runtime as it is written."""
     import onnxruntime
 
+    onnxruntime.set_default_logger_severity(4)  # under Wine, it crashes when it logs
+
     def session(model):
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -1,3 +1,4 @@
+import os
 import random
 import subprocess
 import sys
@@ -179,4 +180,4 @@ def test_without_the_onnx_package_the_error_says_what_to_install(layer, tmp_path
         [sys.executable, "-c", script, tmp_path / "model.onnx"], capture_output=True, text=True, check=False
     )
     assert "needs onnx.\n  Run: " in run.stderr
-    assert "'onnx>=" in run.stderr
+    assert ('"onnx>=' if os.name == "nt" else "'onnx>=") in run.stderr

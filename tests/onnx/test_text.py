@@ -1,5 +1,7 @@
 """Operators on strings, against ONNX Runtime."""
 
+import os
+
 import numpy as np
 import pytest
 from onnx import TensorProto
@@ -79,7 +81,10 @@ def test_split(delimiter, maxsplit):
 @pytest.mark.parametrize("action", ["NONE", "LOWER", "UPPER"])
 @pytest.mark.parametrize("sensitive", [0, 1])
 def test_normalizer(action, sensitive):
-    options = {"case_change_action": action, "is_case_sensitive": sensitive, "locale": "C.UTF-8"}
+    if os.name == "nt" and action == "LOWER":
+        pytest.skip("ONNX Runtime asks the system for cases, and that of Windows leaves İ as it is")
+    locale = "en-US" if os.name == "nt" else "C.UTF-8"
+    options = {"case_change_action": action, "is_case_sensitive": sensitive, "locale": locale}
     check_node("StringNormalizer", TEXTS, **options)
     for x in strings("The", "the", "É", "é", "İ"), strings(["the", "é"]):
         check_node("StringNormalizer", x, is_row=True, stopwords=["the", "é"], **options)

@@ -48,6 +48,7 @@ def plain(value):
 
 
 def assert_same_outcome(use):
+    onnxruntime.set_default_logger_severity(4)  # under Wine, it crashes when it logs
     try:
         expected = use(onnxruntime)
     except Exception as error:
