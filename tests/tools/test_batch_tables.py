@@ -141,6 +141,17 @@ def test_quotes_after_a_space_are_no_part_of_the_text(batch):
     assert [row["z"] for row in rows] == [['a "b"'], ['5" nail'], [""]]
 
 
+@pytest.mark.parametrize("content", ['age,town\n1,a\n2,"Hi" she said\n', 'age\ttown\n1\ta\n"2"5\tb\n'])
+def test_a_cell_that_goes_on_after_its_quotes_is_refused(batch, content):
+    status, rows, said = batch(content, model="mixed")
+    assert (status, rows, "line 3 has a quote" in said) == (1, [], True), said
+
+
+def test_quotes_within_a_cell_reach_the_model(batch):
+    rows = batch('age,town\n1,"""Hi"" she said"\n2,she said "Hi"\n', model="mixed")[1]
+    assert [row["z"] for row in rows] == [['"Hi" she said'], ['she said "Hi"']]
+
+
 def test_a_key_of_any_kind_of_list_is_valid_json(batch, need):
     pa, values = need("pyarrow"), [[0.1, float("nan")]]
     keys = {"a": pa.array(values, pa.large_list(pa.float32())), "b": pa.array(values, pa.list_(pa.float32(), 2))}

@@ -75,8 +75,12 @@ class _Records:
         with arrow_csv.open_csv(pa.input_stream(self.path), *options) as reader:
             yield from filter(len, map(_without_empty_rows, reader))
 
+    def has_quotes(self) -> bool:
+        with open_text(self.path, self.encoding) as text:
+            return any('"' in line for line in itertools.islice(text, self.lines_above, None))
+
     def check_lines(self) -> None:
-        """Arrow does not number lines, and lets a quote that is never closed swallow the rows after it."""
+        """Arrow numbers no lines, drops quotes that end inside a cell, and lets an open one swallow later rows."""
         with open_text(self.path, self.encoding) as text:
             lines = itertools.islice(text, self.lines_above, None)
             records, line = csv.reader(lines, delimiter=self.separator, strict=True), self.lines_above + 1
@@ -128,11 +132,8 @@ def _counted(file: File, records: _Records, names: Sequence[str], reading: Readi
     wanted, place_of = choice.columns, {names[at]: at for at in places}
     records = replace(records, places={name: place_of[name] for name in wanted})
     _check_decimals(first, records, choice, reading)
-    count, spans_lines = 0, False
-    for batch in itertools.chain([first], batches):
-        count += len(batch)
-        spans_lines = spans_lines or any(map(_has_line_break, batch.columns))
-    if spans_lines:
+    count = len(first) + sum(map(len, batches))
+    if records.has_quotes():
         records.check_lines()
     return [TableRows(file, range(count), records, choice, frozenset(wanted))]
 
@@ -220,8 +221,3 @@ def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
         if not is_filled.false_count:
             return batch
     return batch.filter(is_filled)
-
-
-def _has_line_break(column: pa.Array) -> bool:
-    text = column.buffers()[2].to_pybytes()
-    return b"\n" in text or b"\r" in text
