@@ -1,5 +1,6 @@
 """Predictors among threads, forks, signals and assignments."""
 
+import contextlib
 import multiprocessing
 import os
 import pickle
@@ -31,6 +32,7 @@ from recaffe.proto.base.resources import usable_cores
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="needs a fork that is safe among threads")
 PATIENCE = 120
+ONE_FORK = threading.Lock()
 X = noise(256, 64)
 WEIGHTS = {"w": noise(64, 64) / 8, "b": noise(64)}
 DENSE = init_net(**WEIGHTS), net(operator("FC", ["x", "w", "b"], "y"))
@@ -50,7 +52,11 @@ def is_right(predictor, rows=256):
 
 def succeeds_in_fork(check):
     """Without multiprocessing, whose children fail at exit if a pool's thread forked them."""
-    if child := os.fork():
+    # Once a batch job has used filelock, its audit hook refuses two forks at once.
+    is_audited = sys.version_info >= (3, 12) and "filelock" in sys.modules
+    with ONE_FORK if is_audited else contextlib.nullcontext():
+        child = os.fork()
+    if child:
         return os.waitpid(child, 0)[1] == 0
     try:
         signal.alarm(PATIENCE)
