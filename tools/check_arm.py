@@ -1,8 +1,9 @@
 """Run tests on an emulated 64-bit Arm CPU. It needs micromamba, and Debian's qemu-user and libc6-arm64-cross.
 
-python tools/check_arm.py FOLDER [--cpu cortex-a72] [pytest's arguments]
+python tools/check_arm.py FOLDER [--cpu cortex-a72] tests/cpu tests/caffe2 [pytest's arguments]
 
-FOLDER keeps Python, the dependencies and the kernel cache for the next run. Tests that start a process cannot run.
+FOLDER keeps Python, the dependencies and the kernel cache for the next run. Tests that start a process or import
+ONNX Runtime cannot run.
 """
 
 import argparse
